@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+RUST := $(shell find native -name target -prune -o -type f -print)
+PACKAGES := api common offline online workers
+
+.PHONY: install demo test test-packaging lint lock clean
+
+install: .venv/.installed
+
+demo: install
+	$(BIN)/triplemint demo
+
+test: install
+	$(BIN)/pytest
+
+test-packaging: install
+	$(BIN)/pytest -m packaging
+
+lint: install build/tree
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p triplemint
+	cd build/tree && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cargo fmt --manifest-path native/Cargo.toml --all --check
+	PYO3_PYTHON=$(abspath $(BIN)/python) cargo clippy --manifest-path native/Cargo.toml --locked --all-targets -- -D warnings
+
+# Needs uv.
+lock:
+	uv pip compile pyproject.toml --group build --group test --group lint --universal --python-version 3.11 \
+		--generate-hashes --no-header --quiet --output-file requirements.lock
+
+clean:
+	rm -rf .venv build dist native/target *.egg-info common/*.so offline/*.so
+
+.venv/.locked: requirements.lock
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "triplemint needs Python 3.11 or later: run make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --require-hashes -r requirements.lock
+	touch $@
+
+.venv/.installed: .venv/.locked pyproject.toml $(RUST)
+	@command -v cargo >/dev/null || { echo "triplemint needs Rust 1.89 or later: see https://rustup.rs" >&2; exit 1; }
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+# mypy and import-linter need the installed shape, so they get a tree of links to the sources.
+.PHONY: build/tree
+build/tree:
+	@rm -rf $@/triplemint
+	@for file in $$(find triplemint $(PACKAGES) -name '*.py' -o -name '*.pyi'); do \
+		link=$@/triplemint/$${file#triplemint/}; mkdir -p $$(dirname $$link); ln -s "$(CURDIR)/$$file" $$link; \
+	done

@@ -1,0 +1,145 @@
+"""Errors that users see. Each has a stable code, says what happened, and may say what to do.
+
+No share, key or input may be put in one: errors reach logs, clients and other parties.
+"""
+
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict
+
+
+class ErrorInfo(BaseModel):
+    """An error as JSON."""
+
+    model_config = ConfigDict(extra="allow")
+
+    code: str
+    detail: str
+    hint: str | None = None
+    party: int | None = None
+
+
+class TriplemintError(Exception):
+    """The base of every expected failure. `party` is the party concerned, where one is known."""
+
+    code: str = "failed"
+    status: ClassVar[int] = 500
+    exit_code: ClassVar[int] = 1
+
+    def __init__(self, detail: str, *, hint: str | None = None, party: int | None = None, **facts: Any) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.hint = hint
+        self.party = party
+        self.facts = facts
+
+    def __str__(self) -> str:
+        return f"{self.detail} Hint: {self.hint}" if self.hint else self.detail
+
+    def info(self) -> ErrorInfo:
+        """The JSON form. Its `detail` ends with the hint, for clients that show nothing else."""
+        return ErrorInfo(code=self.code, detail=str(self), hint=self.hint, party=self.party, **self.facts)
+
+    def with_code(self, code: str) -> Self:
+        self.code = code
+        return self
+
+
+class InvalidInput(TriplemintError):
+    """The user's own request, file or setting is wrong."""
+
+    code = "invalid_input"
+    status = 422
+    exit_code = 2
+
+
+class TooLarge(InvalidInput):
+    code = "too_large"
+    status = 413
+
+
+class NotFound(InvalidInput):
+    code = "not_found"
+    status = 404
+
+
+class Conflict(InvalidInput):
+    code = "conflict"
+    status = 409
+
+
+class Unauthorized(InvalidInput):
+    code = "unauthorized"
+    status = 401
+
+
+class Busy(TriplemintError):
+    code = "busy"
+    status = 429
+
+
+class Refused(TriplemintError):
+    code = "refused"
+    status = 409
+
+
+class Cancelled(TriplemintError):
+    code = "cancelled"
+    status = 409
+
+
+class InsufficientStock(TriplemintError):
+    code = "insufficient_stock"
+    status = 409
+
+
+class ProgramMismatch(TriplemintError):
+    code = "program_mismatch"
+    status = 409
+
+
+class PeerUnreachable(TriplemintError):
+    code = "peer_unreachable"
+    status = 503
+
+
+class Unavailable(TriplemintError):
+    """One of this party's own services does not answer."""
+
+    code = "unavailable"
+    status = 503
+
+
+class Timeout(TriplemintError):
+    code = "timeout"
+    status = 504
+
+
+class StoreDamaged(TriplemintError):
+    code = "store_damaged"
+
+
+class CheckFailed(TriplemintError):
+    """Some party broke the protocol. The fact `check` names the check that showed it."""
+
+    code = "check_failed"
+    exit_code = 3
+
+    @property
+    def check(self) -> str | None:
+        return self.facts.get("check")
+
+
+def from_info(info: ErrorInfo) -> TriplemintError:
+    """The exception that `info` describes, of the class that its code belongs to."""
+    classes = {cls.code: cls for cls in (*TriplemintError.__subclasses__(), *InvalidInput.__subclasses__())}
+    detail = info.detail.removesuffix(f" Hint: {info.hint}")
+    error = classes.get(info.code, TriplemintError)(detail, hint=info.hint, party=info.party)
+    error.facts = dict(info.model_extra or {})
+    return error.with_code(info.code)
+
+
+def name_parties(parties: list[int]) -> str:
+    """For example "party 2", or "parties 2, 3 and 5"."""
+    *most, last = sorted(parties)
+    return f"parties {', '.join(map(str, most))} and {last}" if most else f"party {last}"

@@ -1,0 +1,1 @@
+"""Preprocessing: Paillier, TripleGen, TripleTest, distillation and the planner."""

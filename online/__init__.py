@@ -1,0 +1,1 @@
+"""Programs, and the engine that runs them on stock."""

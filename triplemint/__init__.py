@@ -1,0 +1,1 @@
+"""Multiparty computation as a service."""

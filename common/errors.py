@@ -3,6 +3,7 @@
 No share, key or input may be put in one: errors reach logs, clients and other parties.
 """
 
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict
@@ -143,3 +144,20 @@ def name_parties(parties: list[int]) -> str:
     """For example "party 2", or "parties 2, 3 and 5"."""
     *most, last = sorted(parties)
     return f"parties {', '.join(map(str, most))} and {last}" if most else f"party {last}"
+
+
+def explain(problems: Sequence[Mapping[str, Any]]) -> str:
+    """Pydantic's findings as one sentence, without the values, which may be secret."""
+
+    def describe(problem: Mapping[str, Any]) -> str:
+        place = ".".join(str(part)[:60] for part in problem["loc"] if part != "body")
+        if problem["type"] == "extra_forbidden":
+            return f'"{place}" is not a known field'
+        if problem["type"] == "json_invalid":
+            return "the text is not valid JSON"
+        message = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        message = message[:1].lower() + message[1:]
+        return f"{place}: {message}" if place else message
+
+    more = f"; and {len(problems) - 5} more" if len(problems) > 5 else ""
+    return "; ".join(map(describe, problems[:5])) + more + "."

@@ -1,4 +1,18 @@
+//! Loops over vectors of field elements and of ristretto255 points. The protocols themselves are in Python.
+
+#![forbid(unsafe_code)]
+
+mod accumulator;
+mod element;
+mod expand;
+mod points;
+mod support;
+mod vector;
+
 use pyo3::prelude::*;
 
 #[pymodule]
-mod _algebra {}
+mod _algebra {
+    #[pymodule_export]
+    use super::{accumulator::Accumulator, expand::expand, points::Points, vector::Vector};
+}

@@ -1,0 +1,76 @@
+from collections.abc import Sequence
+from typing import final
+
+import numpy as np
+from numpy.typing import NDArray
+
+@final
+class Vector:
+    """Elements of Z_p. In `+ - *`, a vector of one element stands for any length."""
+
+    @staticmethod
+    def zeros(length: int) -> Vector: ...
+    @staticmethod
+    def from_bytes(data: bytes) -> Vector:
+        """32 little-endian bytes an element. Raises ValueError unless each is below p."""
+
+    @staticmethod
+    def from_int64(array: NDArray[np.int64]) -> Vector: ...
+    @staticmethod
+    def reduce(data: bytes, width: int) -> Vector:
+        """Little-endian numbers of `width` bytes each, mod p."""
+
+    @staticmethod
+    def concatenate(parts: Sequence[Vector]) -> Vector: ...
+    def to_bytes(self) -> bytes: ...
+    def __len__(self) -> int: ...
+    def __getitem__(self, key: slice | NDArray[np.int64], /) -> Vector: ...
+    def __add__(self, other: Vector, /) -> Vector: ...
+    def __sub__(self, other: Vector, /) -> Vector: ...
+    def __mul__(self, other: Vector, /) -> Vector: ...
+    def __neg__(self) -> Vector: ...
+    def dot(self, other: Vector) -> Vector: ...
+    def row_products(self, other: Vector, width: int) -> Vector:
+        """A·Bᵀ, where both are matrices stored in rows of `width`."""
+
+    def inverse(self) -> Vector:
+        """Zero stays zero."""
+
+    def vartime_sqrt(self) -> Vector:
+        """The even root of each element. Raises ValueError for a non-square."""
+
+@final
+class Accumulator:
+    """Running sums, which start at zero."""
+
+    def __new__(cls, length: int) -> Accumulator: ...
+    def add(self, terms: Vector, start: int = 0) -> None: ...
+    def add_at(self, terms: Vector, places: NDArray[np.int64]) -> None: ...
+    def finish(self) -> Vector:
+        """The sums. The accumulator is empty afterwards."""
+
+@final
+class Points:
+    """Elements of ristretto255."""
+
+    @staticmethod
+    def from_bytes(data: bytes) -> Points:
+        """32 bytes a point. Raises ValueError unless each is a canonical encoding."""
+
+    @staticmethod
+    def from_uniform_bytes(data: bytes) -> Points:
+        """RFC 9496's element derivation, from 64 bytes a point."""
+
+    @staticmethod
+    def commit(x: Vector, rho1: Vector, rho2: Vector) -> Points:
+        """x·g + ρ1·h1 + ρ2·h2 for each element, in constant time."""
+
+    def to_bytes(self) -> bytes: ...
+    def __len__(self) -> int: ...
+    def __getitem__(self, key: slice | NDArray[np.int64], /) -> Points: ...
+    def __add__(self, other: Points, /) -> Points: ...
+    def vartime_dot(self, scalars: Vector) -> Points:
+        """The one point Σ scalar·point."""
+
+def expand(context: bytes, seeds: bytes, width: int) -> bytes:
+    """`width` pseudorandom bytes from each 32-byte seed, bound to a 32-byte `context`."""

@@ -1,0 +1,170 @@
+"""A party's folder: its settings, keys, card, the other parties' cards, and its stores."""
+
+import os
+import secrets
+import ssl
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from pydantic import ValidationError
+
+from triplemint.common.errors import Conflict, InvalidInput, explain
+from triplemint.common.identity import Card, Cluster, Service, self_signed_certificate
+from triplemint.common.settings import read_settings, render_settings
+
+SETTINGS_FILE = "triplemint.toml"
+CARD_FILE = "card.json"
+MAX_CARD_BYTES = 65_536
+
+
+class PartyFolder:
+    """Reads each file when it is first needed, so that a process loads only the keys that it uses."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        if not (self.path / SETTINGS_FILE).is_file():
+            raise InvalidInput(
+                f"{path} is not a party's folder: it has no {SETTINGS_FILE}.",
+                hint="make one with `triplemint init`, or a whole cluster with `triplemint dev`.",
+            )
+        self.settings = read_settings(self.path / SETTINGS_FILE)
+
+    @classmethod
+    def create(cls, path: Path, name: str, host: str, ports: Sequence[int], **settings: Any) -> "PartyFolder":
+        """`ports` are the node's and the engine's for REST, then theirs for peers."""
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+            raise Conflict(f"{path} is not empty.", hint="choose a new folder: keys are never overwritten.")
+        tls_key, signing_key = Ed25519PrivateKey.generate(), Ed25519PrivateKey.generate()
+        try:
+            card = Card(
+                name=name,
+                host=host,
+                ports={"node": ports[2], "engine": ports[3]},
+                certificate=self_signed_certificate(name[:63] or "-", tls_key),
+                signing_key=signing_key.public_key().public_bytes_raw().hex(),
+            )
+        except ValidationError as problems:
+            hint = "give a name of small letters, digits and . _ -, and a host without a scheme or port."
+            raise InvalidInput(explain(problems.errors()), hint=hint) from None
+
+        for folder in (path, path / "keys", path / "peers"):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+        write_private(path / "keys/tls.pem", _pem(tls_key) + card.certificate)
+        write_private(path / "keys/signing.pem", _pem(signing_key))
+        write_private(path / "keys/store.key", secrets.token_hex(32) + "\n")
+        write_private(path / "keys/token", f"tm1_{secrets.token_urlsafe(32)}\n")
+        (path / CARD_FILE).write_text(card.model_dump_json(indent=2) + "\n")
+        names = ("node_port", "engine_port", "node_peer_port", "engine_peer_port")
+        write_private(path / SETTINGS_FILE, render_settings(dict(zip(names, ports, strict=True)) | settings))
+        return cls(path)
+
+    def add_peers(self, cards: Sequence[Card]) -> Cluster:
+        """Adding a card again is harmless, and so is this party's own. A known party's address may change."""
+        known = {card.name: card for card in self._cards()}
+        for card in cards:
+            if known.get(card.name, card).signing_key != card.signing_key:
+                raise Conflict(
+                    f'another party is already called "{card.name}".', hint="each party needs a name of its own."
+                )
+            if card.name not in known and any(self.store_path(service).exists() for service in ("node", "engine")):
+                raise Conflict(
+                    f'"{card.name}" cannot join: this party has already run in a cluster without it.',
+                    hint="stock belongs to one set of parties; run `triplemint init` in a new folder for a new set.",
+                )
+            known[card.name] = card
+        cluster = Cluster.of(known.values())
+        for card in cards:
+            if card.name != self.card.name:
+                write_private(self.path / "peers" / f"{card.name}.json", card.model_dump_json(indent=2) + "\n")
+        return cluster
+
+    @cached_property
+    def card(self) -> Card:
+        return read_card(self.path / CARD_FILE)
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        return Cluster.of(self._cards())
+
+    @cached_property
+    def party(self) -> int:
+        return self.cluster.cards.index(self.card) + 1
+
+    @cached_property
+    def peers(self) -> list[int]:
+        return [party for party in range(1, len(self.cluster) + 1) if party != self.party]
+
+    @cached_property
+    def token(self) -> str:
+        token = self._key("token").strip()
+        if len(token) < 16:
+            raise InvalidInput(f"{self.path}/keys/token is too short.", hint="write 32 or more random letters in it.")
+        return token
+
+    @cached_property
+    def store_key(self) -> bytes:
+        return bytes.fromhex(self._key("store.key"))
+
+    @cached_property
+    def signing_key(self) -> Ed25519PrivateKey:
+        key = serialization.load_pem_private_key(self._key("signing.pem").encode(), None)
+        if not isinstance(key, Ed25519PrivateKey):
+            raise InvalidInput(f"{self.path}/keys/signing.pem is not an Ed25519 key.", hint="restore that file.")
+        return key
+
+    @property
+    def tls_identity(self) -> Path:
+        """The private key and certificate by which peers know this party."""
+        return self.path / "keys/tls.pem"
+
+    def store_path(self, service: Service) -> Path:
+        return self.path / f"{service}.db"
+
+    def api_trust(self) -> ssl.SSLContext | None:
+        """For calls to this party's own REST ports, if they use TLS."""
+        if not self.settings.tls_certificate:
+            return None
+        context = ssl.create_default_context(cafile=self.path / self.settings.tls_certificate)
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        return context
+
+    def _cards(self) -> list[Card]:
+        return [self.card, *map(read_card, sorted((self.path / "peers").glob("*.json")))]
+
+    def _key(self, name: str) -> str:
+        path = self.path / "keys" / name
+        try:
+            return path.read_text()
+        except OSError as problem:
+            hint = "run as the user who owns the folder."
+            raise InvalidInput(f"cannot read {path}: {problem.strerror}.", hint=hint) from None
+
+
+def read_card(path: Path) -> Card:
+    hint = f"use the {CARD_FILE} that `triplemint init` wrote, unchanged."
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            return Card.model_validate_json(file.read(MAX_CARD_BYTES))
+    except OSError as problem:
+        raise InvalidInput(f"cannot read {path}: {problem.strerror}.", hint=hint) from None
+    except ValidationError as problems:
+        raise InvalidInput(f"{path} is not a card: {explain(problems.errors())}", hint=hint) from None
+
+
+def write_private(path: Path, text: str) -> None:
+    """Write a file that only its owner can read: whole or not at all, and durably."""
+    partial = path.with_name(f"{path.name}.partial")
+    with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def _pem(key: Ed25519PrivateKey) -> str:
+    encoding, layout = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    return key.private_bytes(encoding, layout, serialization.NoEncryption()).decode()

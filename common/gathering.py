@@ -1,0 +1,122 @@
+"""Meeting all other parties on one topic, and saying who is missing."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from types import TracebackType
+from typing import Self
+
+from websockets.asyncio.connection import Connection
+from websockets.exceptions import ConnectionClosed
+
+from triplemint.common.channel import FrameChannel
+from triplemint.common.errors import PeerUnreachable, Timeout, name_parties
+from triplemint.common.mesh import Mesh
+from triplemint.common.outbox import Outbox
+
+_PROBE_SECONDS = 2.0
+_FAREWELL_SECONDS = 30.0
+
+
+class Gathering:
+    """`with Gathering(mesh, topic) as gathering: await gathering.complete(timeout)`, then use `links` or `channel`.
+
+    Until all are there, a party may leave and come back. `topic` must be safe in a URL's path.
+    """
+
+    def __init__(self, mesh: Mesh, topic: str) -> None:
+        self.links: dict[int, Connection] = {}
+        self._mesh = mesh
+        self._topic = topic
+        self._seen: set[int] = set()
+        self._whole = asyncio.Event()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        for connection in self.links.values():
+            self._mesh.hang_up(connection)
+
+    @property
+    def waiting_for(self) -> list[int]:
+        return [] if self._whole.is_set() else [peer for peer in self._mesh.peers if peer not in self.links]
+
+    async def complete(self, timeout: float) -> None:
+        """Raises `PeerUnreachable` if a missing party is down, and `Timeout` if it is up but has not come."""
+        tasks = [asyncio.create_task(self._meet(peer)) for peer in self._mesh.peers]
+        probes: dict[int, asyncio.Task[bool]] = {}
+        last_stretch = min(_PROBE_SECONDS, timeout / 2)
+        try:
+            if await self._whole_within(timeout - last_stretch):
+                return
+            probes = {peer: asyncio.create_task(self._mesh.probe(peer)) for peer in self.waiting_for}
+            if await self._whole_within(last_stretch):
+                return
+            down = [peer for peer, probe in probes.items() if not (probe.done() and probe.result())]
+        finally:
+            for task in (*tasks, *probes.values()):
+                task.cancel()
+
+        if down := [peer for peer in down if peer not in self.links]:
+            raise PeerUnreachable(
+                f"{name_parties(down)} could not be reached within {timeout:g} s.",
+                hint="ask whether it is running and its peer ports are open, then try again.",
+                party=down[0],
+            )
+        # One that came and gave up before this party did is not the cause.
+        absent = [peer for peer in self.waiting_for if peer not in self._seen] or self.waiting_for
+        raise Timeout(
+            f"{name_parties(absent)} did not join within {timeout:g} s.",
+            hint="every party must submit under the same name; try again with a longer timeout.",
+            party=absent[0],
+        )
+
+    @contextlib.asynccontextmanager
+    async def channel(self, *, timeout: float, backlog: int) -> AsyncIterator[FrameChannel]:
+        """A channel over the completed links. When the block ends the peers learn how, and the links are closed."""
+        links, self.links = self.links, {}
+        outboxes = {peer: Outbox(connection.send) for peer, connection in links.items()}
+        channel = FrameChannel(
+            self._mesh.party,
+            len(links) + 1,
+            lambda to, frame: outboxes[to].put(frame),
+            timeout=timeout,
+            backlog=backlog,
+        )
+
+        async def read(peer: int) -> None:
+            with contextlib.suppress(ConnectionClosed):
+                while True:
+                    channel.deliver(peer, await links[peer].recv(decode=False))
+            channel.disconnect(peer)
+
+        async def part(peer: int, reader: asyncio.Task[None]) -> None:
+            await outboxes[peer].close(_FAREWELL_SECONDS)
+            await links[peer].close()
+            await reader
+
+        readers = {peer: asyncio.create_task(read(peer)) for peer in links}
+        try:
+            with channel.concluding():
+                yield channel
+        finally:
+            for peer, reader in readers.items():
+                self._mesh.in_background(part(peer, reader))
+
+    async def _meet(self, peer: int) -> None:
+        while True:
+            self.links[peer] = connection = await self._mesh.link(peer, self._topic)
+            self._seen.add(peer)
+            if not self.waiting_for:
+                self._whole.set()
+            await connection.wait_closed()
+            if self._whole.is_set():
+                return
+            del self.links[peer]
+
+    async def _whole_within(self, seconds: float) -> bool:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._whole.wait()
+        return self._whole.is_set()

@@ -1,0 +1,193 @@
+"""Mutually authenticated TLS 1.3 websockets between the same service of all parties.
+
+A peer is known by its pinned certificate. Each topic (an attempt at a batch, a computation) has connections of its own,
+so none can stall another. The higher-numbered party dials. The other parks the connection until it wants that topic
+too, and then says hello. Pings are off, as they go unanswered under load: the protocols have deadlines, and TCP
+keep-alive notices a host that vanished.
+"""
+
+import asyncio
+import contextlib
+import logging
+import socket
+import ssl
+from collections.abc import AsyncIterator, Coroutine, Iterable
+from http import HTTPStatus
+from typing import Any
+
+from websockets.asyncio.client import connect
+from websockets.asyncio.connection import Connection
+from websockets.asyncio.server import ServerConnection, serve
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.http11 import Request, Response
+
+from triplemint.common.channel import MAX_FRAME_BYTES
+from triplemint.common.folder import PartyFolder
+from triplemint.common.identity import Service
+from triplemint.common.settings import address
+from triplemint.common.sockets import listen
+
+WIRE_VERSION = "1"
+MAX_PARKED_PER_PEER = 512
+
+_HELLO = b"hello"
+_PROBE = "probe"
+_LONGEST_PAUSE = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Mesh:
+    def __init__(self, folder: PartyFolder, service: Service, max_message: int = MAX_FRAME_BYTES) -> None:
+        self.folder = folder
+        self.party = folder.party
+        self.peers = folder.peers
+        self._service = service
+        self._headers = {
+            "Triplemint-Wire": WIRE_VERSION,
+            "Triplemint-Cluster": folder.cluster.id.hex(),
+            "Triplemint-Service": service,
+        }
+        self._options: dict[str, Any] = {
+            "compression": None,
+            "ping_interval": None,
+            "max_size": max_message,
+            "max_queue": 4,
+            "close_timeout": 5,
+        }
+        self._by_certificate = {folder.cluster.card(peer).certificate_der: peer for peer in self.peers}
+        self._dialling = {peer: self._context(ssl.PROTOCOL_TLS_CLIENT, [peer]) for peer in self.peers}
+        self._parked: dict[int, dict[str, Connection]] = {peer: {} for peer in self.peers}
+        self._arrival = asyncio.Event()
+        self._complaints: dict[int, str] = {}
+        self._background: set[asyncio.Task[None]] = set()
+
+    @contextlib.asynccontextmanager
+    async def listening(self) -> AsyncIterator[None]:
+        settings = self.folder.settings
+        async with serve(
+            self._park,
+            sock=listen(settings.peer_host, settings.peer_port(self._service)),
+            ssl=self._context(ssl.PROTOCOL_TLS_SERVER, self.peers),
+            process_request=self._admit,
+            **self._options,
+        ):
+            try:
+                yield
+            finally:
+                if self._background:
+                    await asyncio.wait(self._background, timeout=1)
+
+    async def link(self, peer: int, topic: str) -> Connection:
+        """Wait, for as long as it takes, until the peer asks for this topic too. The caller closes the connection."""
+        pause = 0.02
+        while True:
+            connection = await (self._dial(peer, topic) if peer < self.party else self._claim(peer, topic))
+            if connection is not None:
+                try:
+                    if peer > self.party:
+                        await connection.send(_HELLO)
+                        return connection
+                    if await connection.recv() == _HELLO:
+                        return connection
+                except ConnectionClosed:
+                    pass
+                except asyncio.CancelledError:
+                    self.hang_up(connection)
+                    raise
+                self.hang_up(connection)
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    async def probe(self, peer: int) -> bool:
+        """Whether the peer's service answers."""
+        connection = await self._dial(peer, _PROBE)
+        if connection is not None:
+            self.hang_up(connection)
+        return connection is not None
+
+    def hang_up(self, connection: Connection) -> None:
+        self.in_background(connection.close())
+
+    def in_background(self, farewell: Coroutine[Any, Any, None]) -> None:
+        """For closing: a peer that has frozen must not delay the caller."""
+        task = asyncio.create_task(farewell)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+
+    async def _dial(self, peer: int, topic: str) -> Connection | None:
+        card = self.folder.cluster.card(peer)
+        where = address(card.host, card.ports[self._service])
+        try:
+            connection = await connect(
+                f"wss://{where}/{topic}",
+                ssl=self._dialling[peer],
+                additional_headers=self._headers,
+                proxy=None,
+                **self._options,
+            )
+        except (OSError, EOFError, WebSocketException) as problem:
+            reason = bytes(problem.response.body[:200]) if isinstance(problem, InvalidStatus) else problem
+            if self._complaints.get(peer) != repr(reason):
+                self._complaints[peer] = repr(reason)
+                log.info("cannot reach party %d at %s: %r", peer, where, reason)
+            return None
+        if self._identify(connection) != peer:
+            self.hang_up(connection)
+            return None
+        self._complaints.pop(peer, None)
+        _keep_alive(connection)
+        return connection
+
+    async def _claim(self, peer: int, topic: str) -> Connection:
+        while topic not in self._parked[peer]:
+            await self._arrival.wait()
+        return self._parked[peer].pop(topic)
+
+    def _admit(self, connection: ServerConnection, request: Request) -> Response | None:
+        peer = self._identify(connection)
+        if peer is None:
+            return connection.respond(HTTPStatus.FORBIDDEN, "this certificate is not a party's")
+        for name, value in self._headers.items():
+            if request.headers.get_all(name) != [value]:
+                return connection.respond(HTTPStatus.CONFLICT, f"{name} is {value} here")
+        if len(self._parked[peer]) >= MAX_PARKED_PER_PEER:
+            return connection.respond(HTTPStatus.TOO_MANY_REQUESTS, "too many connections are waiting")
+        return None
+
+    async def _park(self, connection: ServerConnection) -> None:
+        peer = self._identify(connection)
+        if peer is None or connection.request is None or connection.request.path == f"/{_PROBE}":
+            return
+        _keep_alive(connection)
+        topic, parked = connection.request.path[1:], self._parked[peer]
+        if topic in parked:
+            self.hang_up(parked[topic])
+        parked[topic] = connection
+        self._arrival.set()
+        self._arrival = asyncio.Event()
+        await connection.wait_closed()
+        if parked.get(topic) is connection:
+            del parked[topic]
+
+    def _identify(self, connection: Connection) -> int | None:
+        tls = connection.transport.get_extra_info("ssl_object")
+        return self._by_certificate.get(tls.getpeercert(binary_form=True)) if tls else None
+
+    def _context(self, side: Any, trusted: Iterable[int]) -> ssl.SSLContext:
+        context = ssl.SSLContext(side)
+        context.minimum_version = ssl.TLSVersion.TLSv1_3
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_REQUIRED
+        context.load_cert_chain(self.folder.tls_identity)
+        context.load_verify_locations(cadata="".join(self.folder.cluster.card(peer).certificate for peer in trusted))
+        return context
+
+
+def _keep_alive(connection: Connection) -> None:
+    with contextlib.suppress(OSError, AttributeError):
+        tcp = connection.transport.get_extra_info("socket")
+        tcp.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 20)
+        tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 10)
+        tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 6)

@@ -1,0 +1,130 @@
+"""Open, Mul and the linear check. This is the only code that sends a share of a value.
+
+An opening sends value shares alone, and leaves a claim: that the sharing equals what was opened. Claims are checked
+together, later. The one rule of opening says how much later: only an opening under a fresh uniform mask that nobody
+knows may go before the check of earlier openings. A false earlier opening could otherwise steer a secret into view.
+"""
+
+from collections.abc import Mapping
+
+from triplemint.common.commitments import Committed, Shares
+from triplemint.common.errors import CheckFailed
+from triplemint.common.field import ELEMENT_BYTES, Points, Vector, derived_vector, random_vector, total
+from triplemint.common.session import Session, compute, decode
+from triplemint.common.sharing import Form, Shared, Triples, pull_back
+
+# Commitments are decoded this many at a time, which bounds a check's memory.
+_BLOCK = 16_384
+
+
+class Opener:
+    """Opens values within one session. `rounds` counts rounds that carry values, and `check_rounds` the others."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.rounds = 0
+        self.check_rounds = 0
+        self._unchecked: list[Form] = []
+
+    async def open_masked(self, masked: Shared) -> Vector:
+        """Open values that each hide behind a fresh uniform mask. The result is unchecked."""
+        self.rounds += 1
+        opened = await self._sum_of_shares("open", masked.values)
+        self._unchecked.append((masked - opened).form)
+        return opened
+
+    async def open(self, secret: Shared) -> Vector:
+        """Open any values, with a check before and a check after."""
+        await self.check()
+        opened = await self.open_masked(secret)
+        await self.check()
+        return opened
+
+    async def mul(self, x: Shared, y: Shared, triples: Triples) -> Shared:
+        """x·y, spending one triple an element. The product's commitment depends on its own triple only."""
+        a, b, c = triples
+        opened = await self.open_masked(Shared.concatenate([x - a, y - b]))
+        d, e = opened[: len(x)], opened[len(x) :]
+        return c + b * d + a * e + d * e
+
+    async def check(self) -> None:
+        """Check everything that was opened so far."""
+        if self._unchecked:
+            await self._linear_check(self._unchecked, "opening", "an opened value is not the committed one")
+            self._unchecked = []
+
+    async def expect_zero(self, secret: Shared, check: str, failure: str) -> None:
+        """Show that values are zero. Its ρ's would expose a value that is not, so this counts as an opening."""
+        await self.check()
+        await self._linear_check([secret.form], check, failure)
+
+    async def open_to(self, masks: Mapping[int, Committed]) -> Vector:
+        """Open stored randoms to single parties: `masks[i]` to party i. Returns this party's, checked."""
+        await self.check()
+        self.rounds += 1
+        session = self.session
+        for peer in session.peers:
+            if peer in masks:
+                session.channel.send(peer, "mask", _joined(masks[peer].shares).to_bytes())
+        if session.party not in masks:
+            return Vector.zeros(0)
+
+        mine = masks[session.party]
+        length = len(mine)
+        sums = _joined(mine.shares)
+        for peer in session.peers:
+            received = await session.channel.receive(peer, "mask", len(sums) * ELEMENT_BYTES)
+            sums += decode(Vector.from_bytes, peer, received)
+        opened = Shares(sums[:length], sums[length : 2 * length], sums[2 * length :])
+
+        # One random combination stands for all. The weights are drawn after the shares have arrived.
+        weights = random_vector(length)
+        expected = await compute(length, lambda: _weighted_commitments(mine, weights))
+        if Points.commit(*(part.dot(weights) for part in (opened.values, opened.rho1, opened.rho2))) != expected:
+            raise CheckFailed("some party sent a false share of an input's or output's mask.", check="mask")
+        return opened.values
+
+    async def _linear_check(self, zeros: list[Form], check: str, failure: str) -> None:
+        """Show that all of `zeros` are zero, by opening the two ρ's of one random combination of them.
+
+        The weights χ are a hash of the transcript, which fixes every commitment and opened value. A value that is not
+        zero passes with probability 1/p for each transcript tried, or by opening a commitment in two ways.
+        """
+        self.check_rounds += 1
+        session = self.session
+        context = session.digest("chi", check)
+
+        def combine() -> tuple[Points, Vector, Vector]:
+            chi = derived_vector(context, session.transcript, sum(form.length for form in zeros))
+            weighted, start = [], 0
+            for form in zeros:
+                weighted.append((form, chi[start : start + form.length]))
+                start += form.length
+            sources, constant = pull_back(weighted)
+            commitment, rhos = Points.from_bytes(bytes(ELEMENT_BYTES)), Vector.zeros(2)
+            for source, weights in sources:
+                commitment += _weighted_commitments(source, weights)
+                rhos += Vector.concatenate([source.shares.rho1.dot(weights), source.shares.rho2.dot(weights)])
+            return commitment, constant, rhos
+
+        # The work grows with all that the values came from, however few they are.
+        commitment, constant, own_rhos = await compute(_BLOCK, combine)
+        rhos = await self._sum_of_shares("check", own_rhos)
+        if Points.commit(-constant, rhos[:1], rhos[1:]) != commitment:
+            raise CheckFailed(f"some party cheated: {failure}.", check=check)
+
+    async def _sum_of_shares(self, kind: str, shares: Vector) -> Vector:
+        received = await self.session.exchange(kind, shares.to_bytes())
+        return total([shares, *(decode(Vector.from_bytes, peer, received[peer]) for peer in self.session.peers)])
+
+
+def _joined(shares: Shares) -> Vector:
+    return Vector.concatenate([shares.values, shares.rho1, shares.rho2])
+
+
+def _weighted_commitments(source: Committed, weights: Vector) -> Points:
+    combined = Points.from_bytes(bytes(ELEMENT_BYTES))
+    for start in range(0, len(source), _BLOCK):
+        encoded = source.commitments[start * ELEMENT_BYTES : (start + _BLOCK) * ELEMENT_BYTES]
+        combined += Points.from_bytes(encoded).vartime_dot(weights[start : start + _BLOCK])
+    return combined

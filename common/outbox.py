@@ -1,0 +1,33 @@
+"""Sending that never makes the sender wait."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from websockets.exceptions import ConnectionClosed
+
+
+class Outbox:
+    """Frames for one socket, sent in order by a task of their own. It holds no more than the protocol sends."""
+
+    def __init__(self, send: Callable[[bytes], Awaitable[None]]) -> None:
+        self._frames: asyncio.Queue[bytes | None] = asyncio.Queue()
+        self._task = asyncio.create_task(self._pump(send))
+
+    def put(self, frame: bytes) -> None:
+        self._frames.put_nowait(frame)
+
+    async def close(self, patience: float) -> None:
+        """Send what is left, for at most `patience` seconds."""
+        self._frames.put_nowait(None)
+        try:
+            await asyncio.wait([self._task], timeout=patience)
+        finally:
+            self._task.cancel()
+
+    async def _pump(self, send: Callable[[bytes], Awaitable[None]]) -> None:
+        try:
+            while (frame := await self._frames.get()) is not None:
+                await send(frame)
+        except ConnectionClosed:
+            # Whoever reads from the socket reports its loss.
+            return

@@ -1,0 +1,179 @@
+"""What the node's and the engine's REST services share: the token, limits, problem documents and the server."""
+
+import hmac
+import logging
+import resource
+import signal
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from importlib.metadata import version
+from typing import Any
+
+import uvicorn
+from fastapi import APIRouter, FastAPI, Request, Security
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from triplemint.common.errors import ErrorInfo, InvalidInput, NotFound, TooLarge, TriplemintError, Unauthorized, explain
+from triplemint.common.folder import PartyFolder
+from triplemint.common.identity import Service
+from triplemint.common.settings import is_loopback
+from triplemint.common.sockets import listen
+
+MAX_WAIT = 300
+MAX_SOCKET_MESSAGE = 1 << 20
+
+log = logging.getLogger(__name__)
+
+
+class Problem(ErrorInfo):
+    """An RFC 9457 problem document."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+
+
+def problem(error: TriplemintError, status: int | None = None) -> JSONResponse:
+    status = status or error.status
+    document = Problem(title=HTTPStatus(status).phrase, status=status, **error.info().model_dump())
+    headers = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else None
+    return JSONResponse(document.model_dump(exclude_none=True), status, headers, "application/problem+json")
+
+
+def v1_router() -> APIRouter:
+    """For routes under /v1. It only describes the token and the errors: `_Gate` enforces the token."""
+    schema = {
+        "description": "A problem",
+        "content": {"application/problem+json": {"schema": Problem.model_json_schema()}},
+    }
+    return APIRouter(
+        prefix="/v1", dependencies=[Security(HTTPBearer(auto_error=False))], responses={"4XX": schema, "5XX": schema}
+    )
+
+
+def create_app(folder: PartyFolder, service: Service, *, max_body: int) -> FastAPI:
+    app = FastAPI(title=f"triplemint {service}", version=version("triplemint"), redoc_url=None)
+    app.add_middleware(_Gate, token=folder.token, max_body=max_body)
+
+    @app.get("/healthz", summary="The process is alive")
+    @app.get("/readyz", summary="The service can serve")
+    async def status() -> dict[str, str]:
+        # The port opens only after the store and the peer port have.
+        return {"status": "ok"}
+
+    @app.get("/v1/party", summary="Who this party is", dependencies=[Security(HTTPBearer(auto_error=False))])
+    async def party() -> dict[str, int | str]:
+        cluster = folder.cluster
+        return {"party": folder.party, "name": folder.card.name, "parties": len(cluster), "cluster": cluster.id.hex()}
+
+    @app.exception_handler(TriplemintError)
+    async def expected(request: Request, error: TriplemintError) -> JSONResponse:
+        return problem(error)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(request: Request, error: RequestValidationError) -> JSONResponse:
+        hint = "/docs describes this request."
+        if isinstance(error.body, bytes):
+            hint = "send JSON, with the header Content-Type: application/json."
+        return problem(InvalidInput(explain(error.errors()), hint=hint))
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(request: Request, error: HTTPException) -> JSONResponse:
+        kind = NotFound if error.status_code == HTTPStatus.NOT_FOUND else InvalidInput
+        response = problem(kind(f"{error.detail}.", hint=f"/docs lists the {service}'s routes."), error.status_code)
+        response.headers.update(error.headers or {})
+        return response
+
+    @app.exception_handler(Exception)
+    async def unexpected(request: Request, error: Exception) -> JSONResponse:
+        return problem(TriplemintError(f"the {service} failed.", hint="its log has the cause.").with_code("internal"))
+
+    return app
+
+
+class _Gate:
+    """Refuses a /v1 request that lacks the token before reading its body, and any body over the limit."""
+
+    def __init__(self, app: ASGIApp, token: str, max_body: int) -> None:
+        self._app = app
+        self._token = token.encode()
+        self._max_body = max_body
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan" or not scope["path"].startswith("/v1"):
+            return await self._app(scope, receive, send)
+        headers = Headers(scope=scope)
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        try:
+            if scheme.lower() != "bearer" or not hmac.compare_digest(token.strip().encode(), self._token):
+                raise Unauthorized(
+                    "the token is missing or wrong.",
+                    hint="send Authorization: Bearer TOKEN, with the token in keys/token of this party's folder.",
+                )
+            if scope["type"] == "http":
+                receive = await self._buffered(int(headers.get("content-length", 0)), receive)
+        except TriplemintError as error:
+            return await problem(error)(scope, receive, send)
+        return await self._app(scope, receive, send)
+
+    async def _buffered(self, announced: int, receive: Receive) -> Callable[[], Awaitable[Message]]:
+        messages: list[Message] = []
+        size = 0
+        while max(announced, size) <= self._max_body:
+            if messages and not messages[-1].get("more_body"):
+                messages.reverse()
+
+                async def replay() -> Message:
+                    return messages.pop() if messages else await receive()
+
+                return replay
+            messages.append(await receive())
+            size += len(messages[-1].get("body", b""))
+        raise TooLarge(f"the body is over the limit of {self._max_body:,} bytes.", hint="send less in one request.")
+
+
+async def serve_app(app: FastAPI, folder: PartyFolder, service: Service) -> None:
+    """Serve until SIGINT or SIGTERM."""
+    settings = folder.settings
+    tls: dict[str, Any] = {}
+    if settings.tls_certificate:
+        tls = {"ssl_certfile": folder.path / settings.tls_certificate, "ssl_keyfile": folder.path / settings.tls_key}
+    elif not is_loopback(settings.api_host):
+        raise InvalidInput(
+            f"api_host is {settings.api_host}, and shares would cross the network in the clear.",
+            hint="set tls_certificate and tls_key in triplemint.toml, or serve on 127.0.0.1.",
+        )
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        ws="websockets-sansio",
+        ws_max_size=MAX_SOCKET_MESSAGE,
+        ws_ping_interval=None,
+        ws_per_message_deflate=False,
+        timeout_graceful_shutdown=1,
+        timeout_keep_alive=60,
+        **tls,
+    )
+    try:
+        config.load()
+    except OSError as error:
+        hint = "set tls_certificate and tls_key to a matching pair of PEM files."
+        raise InvalidInput(f"the REST certificate cannot be loaded: {error.strerror}.", hint=hint) from None
+
+    # Every waiting computation or running batch holds a connection to every peer.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10_240 if hard < 0 else min(hard, 65_536)), hard))
+    server = uvicorn.Server(config)
+    # uvicorn raises the signal again when it has stopped, which would end the process before the stores are closed.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)
+    listener = listen(settings.api_host, settings.api_port(service))
+    log.info("party %d's %s serves at %s", folder.party, service, settings.url(service))
+    await server.serve([listener])

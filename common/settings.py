@@ -1,0 +1,97 @@
+"""A party's settings: `triplemint.toml` in its folder, overridden by `TRIPLEMINT_<NAME>` variables."""
+
+import ipaddress
+import json
+import tomllib
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from triplemint.common.errors import InvalidInput, explain
+from triplemint.common.identity import Port, Service
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="TRIPLEMINT_", extra="forbid", frozen=True, env_ignore_empty=True)
+
+    settings_version: Literal[1] = Field(1, description="The format of this folder.")
+    api_host: str = Field("127.0.0.1", description="Where REST is served. Off loopback it needs the TLS settings.")
+    node_port: Port = Field(8100, description="The node's REST port.")
+    engine_port: Port = Field(8101, description="The engine's REST port.")
+    peer_host: str = Field("0.0.0.0", description="Where the node and the engine listen for the other parties.")
+    node_peer_port: Port = Field(8102, description="The port for the other parties' nodes.")
+    engine_peer_port: Port = Field(8103, description="The port for the other parties' engines.")
+    tls_certificate: str = Field("", description="A PEM certificate chain for the REST ports, valid for api_name.")
+    tls_key: str = Field("", description="Its private key. Both paths are relative to this folder.")
+    api_name: str = Field("", description="The host name by which REST is reached, if that is not api_host.")
+    broker: str = Field(
+        "",
+        pattern=r"^(rediss?://.+)?$",
+        repr=False,
+        description="A Redis URL, such as redis://127.0.0.1:6379/0. If empty, tasks go through this folder.",
+    )
+    kernel: str = Field("auto", description="The arithmetic for Paillier: auto, ifma, avx2 or gmpy2.")
+    round_timeout: float = Field(600, gt=0, description="Seconds that a batch waits for one message of a peer.")
+    accept_timeout: float = Field(30, gt=0, description="Seconds that a new job waits for a party that is down.")
+    outage_timeout: float = Field(3600, gt=0, description="Seconds that an accepted job waits for one.")
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    def api_port(self, service: Service) -> int:
+        return self.node_port if service == "node" else self.engine_port
+
+    def peer_port(self, service: Service) -> int:
+        return self.node_peer_port if service == "node" else self.engine_peer_port
+
+    def url(self, service: Service) -> str:
+        host = self.api_name or {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.api_host, self.api_host)
+        return f"{'https' if self.tls_certificate else 'http'}://{address(host, self.api_port(service))}"
+
+
+def address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def read_settings(path: Path) -> Settings:
+    try:
+        values = tomllib.loads(path.read_text("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as problem:
+        raise InvalidInput(f"{path} is not valid TOML: {problem}.", hint="correct that line.") from None
+    if values.get("settings_version", 1) != 1:
+        raise InvalidInput(f"{path} is from a newer triplemint.", hint="upgrade triplemint.")
+    if unknown := sorted(values.keys() - Settings.model_fields.keys()):
+        raise InvalidInput(
+            f'{path} has the unknown setting "{unknown[0]}".', hint=f"use {', '.join(Settings.model_fields)}."
+        )
+    try:
+        return Settings(**values)
+    except ValidationError as problems:
+        hint = "correct it there, or in its TRIPLEMINT_ variable."
+        raise InvalidInput(f"a setting in {path} is wrong: {explain(problems.errors())}", hint=hint) from None
+
+
+def render_settings(chosen: dict[str, Any]) -> str:
+    """A settings file with the `chosen` values, and every other setting as a comment that shows its default."""
+    chosen = {"settings_version": 1, **chosen}
+    return "\n".join(
+        f"# {field.description}\n{'' if name in chosen else '# '}{name} = {json.dumps(chosen.get(name, field.default))}\n"
+        for name, field in Settings.model_fields.items()
+    )

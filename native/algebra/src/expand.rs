@@ -1,0 +1,28 @@
+//! Seeds into streams: ChaCha20 under the key SHA-256(context ‖ seed), with a zero nonce.
+
+use chacha20::ChaCha20;
+use chacha20::cipher::{KeyIvInit, StreamCipher};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use sha2::{Digest, Sha256};
+use zeroize::Zeroizing;
+
+use crate::support::rows;
+
+#[pyfunction]
+pub fn expand<'py>(py: Python<'py>, context: &[u8], seeds: &[u8], width: usize) -> PyResult<Bound<'py, PyBytes>> {
+    if context.len() != 32 {
+        return Err(PyValueError::new_err("the context must be a digest of 32 bytes"));
+    }
+    PyBytes::new_with(py, rows(seeds.len(), 32)? * width, |buffer| {
+        py.detach(|| {
+            for (row, seed) in buffer.chunks_exact_mut(width.max(1)).zip(seeds.chunks_exact(32)) {
+                let key: Zeroizing<[u8; 32]> =
+                    Zeroizing::new(Sha256::new().chain_update(context).chain_update(seed).finalize().into());
+                ChaCha20::new((&*key).into(), &[0; 12].into()).apply_keystream(row);
+            }
+        });
+        Ok(())
+    })
+}

@@ -1,0 +1,100 @@
+//! Vectors of ristretto255 points, and the commitment Com(x, ρ1, ρ2) = x·g + ρ1·h1 + ρ2·h2.
+//!
+//! g is the standard generator. h1 and h2 are labels hashed to the group, so nobody knows their logarithms.
+//! Points are public. The scalars of a commitment are secret, and meet only constant-time table code.
+
+use std::sync::LazyLock;
+
+use curve25519_dalek::RistrettoPoint;
+use curve25519_dalek::ristretto::{CompressedRistretto, RistrettoBasepointTable};
+use curve25519_dalek::traits::VartimeMultiscalarMul;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use sha2::{Digest, Sha512};
+use zeroize::Zeroizing;
+
+use crate::element::Element;
+use crate::support::{rows, same_length, select};
+use crate::vector::Vector;
+
+static H1: LazyLock<RistrettoBasepointTable> = LazyLock::new(|| generator(b"triplemint/v1/commitment/h1"));
+static H2: LazyLock<RistrettoBasepointTable> = LazyLock::new(|| generator(b"triplemint/v1/commitment/h2"));
+
+/// Pippenger's method gains nothing past this many points, and its working set would leave the cache.
+const MULTISCALAR_BLOCK: usize = 8192;
+
+fn generator(label: &[u8]) -> RistrettoBasepointTable {
+    RistrettoBasepointTable::create(&RistrettoPoint::from_uniform_bytes(&Sha512::digest(label).into()))
+}
+
+fn commit(x: Element, rho1: Element, rho2: Element) -> RistrettoPoint {
+    let scalars = Zeroizing::new([x, rho1, rho2].map(Element::to_scalar));
+    RistrettoPoint::mul_base(&scalars[0]) + &*H1 * &scalars[1] + &*H2 * &scalars[2]
+}
+
+#[pyclass(frozen, module = "triplemint.common._algebra")]
+pub struct Points(Vec<RistrettoPoint>);
+
+#[pymethods]
+impl Points {
+    #[staticmethod]
+    fn from_bytes(py: Python<'_>, data: &[u8]) -> PyResult<Self> {
+        let mut points = Vec::with_capacity(rows(data.len(), 32)?);
+        py.detach(|| {
+            for &bytes in data.as_chunks::<32>().0 {
+                let point = CompressedRistretto(bytes).decompress();
+                points.push(point.ok_or_else(|| PyValueError::new_err("a point is not in ristretto255"))?);
+            }
+            Ok(Self(points))
+        })
+    }
+
+    #[staticmethod]
+    fn from_uniform_bytes(py: Python<'_>, data: &[u8]) -> PyResult<Self> {
+        rows(data.len(), 64)?;
+        Ok(py.detach(|| Self(data.as_chunks::<64>().0.iter().map(RistrettoPoint::from_uniform_bytes).collect())))
+    }
+
+    #[staticmethod]
+    fn commit(py: Python<'_>, x: &Vector, rho1: &Vector, rho2: &Vector) -> PyResult<Self> {
+        same_length(x.0.len(), rho1.0.len())?;
+        same_length(x.0.len(), rho2.0.len())?;
+        Ok(py.detach(|| Self((0..x.0.len()).map(|i| commit(x.0[i], rho1.0[i], rho2.0[i])).collect())))
+    }
+
+    fn to_bytes<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
+        let encoded: Vec<_> = py.detach(|| self.0.iter().map(|point| point.compress().to_bytes()).collect());
+        PyBytes::new(py, encoded.as_flattened())
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.len()
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<Points of {}>", self.0.len())
+    }
+
+    fn __eq__(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+
+    fn __getitem__(&self, key: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(Self(select(&self.0, key)?))
+    }
+
+    fn __add__(&self, py: Python<'_>, other: &Self) -> PyResult<Self> {
+        same_length(self.0.len(), other.0.len())?;
+        Ok(py.detach(|| Self(self.0.iter().zip(&other.0).map(|(a, b)| a + b).collect())))
+    }
+
+    fn vartime_dot(&self, py: Python<'_>, scalars: &Vector) -> PyResult<Self> {
+        same_length(self.0.len(), scalars.0.len())?;
+        let blocks = scalars.0.chunks(MULTISCALAR_BLOCK).zip(self.0.chunks(MULTISCALAR_BLOCK));
+        let sums = blocks.map(|(scalars, points)| {
+            RistrettoPoint::vartime_multiscalar_mul(scalars.iter().map(|scalar| scalar.to_scalar()), points)
+        });
+        Ok(Self(vec![py.detach(|| sums.sum())]))
+    }
+}

@@ -1,0 +1,166 @@
+//! Immutable vectors over Z_p, wiped when dropped. Lengths and indices are public; values may be secret.
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use subtle::{ConditionallySelectable, ConstantTimeEq};
+use zeroize::Zeroizing;
+
+use crate::element::Element;
+use crate::support::{compute, int64s, rows, same_length, select};
+
+#[pyclass(frozen, module = "triplemint.common._algebra")]
+pub struct Vector(pub Zeroizing<Vec<Element>>);
+
+impl From<Vec<Element>> for Vector {
+    fn from(elements: Vec<Element>) -> Self {
+        Self(Zeroizing::new(elements))
+    }
+}
+
+impl FromIterator<Element> for Vector {
+    fn from_iter<I: IntoIterator<Item = Element>>(elements: I) -> Self {
+        Vec::from_iter(elements).into()
+    }
+}
+
+impl Vector {
+    /// Element by element; a vector of one element stands for any length.
+    fn zip(&self, py: Python<'_>, other: &Self, op: impl Fn(Element, Element) -> Element + Sync) -> PyResult<Self> {
+        compute(py, self.0.len().max(other.0.len()), || match (self.0.as_slice(), other.0.as_slice()) {
+            (&[a], right) => Ok(right.iter().map(|&b| op(a, b)).collect()),
+            (left, &[b]) => Ok(left.iter().map(|&a| op(a, b)).collect()),
+            (left, right) => {
+                same_length(left.len(), right.len())?;
+                Ok(left.iter().zip(right).map(|(&a, &b)| op(a, b)).collect())
+            }
+        })
+    }
+
+    /// Allocates once, since growing would leave copies of secrets behind.
+    fn try_map<T>(items: &[T], convert: impl Fn(&T) -> Option<Element>, problem: &'static str) -> PyResult<Self> {
+        let mut out = Self::from(Vec::with_capacity(items.len()));
+        for item in items {
+            out.0.push(convert(item).ok_or_else(|| PyValueError::new_err(problem))?);
+        }
+        Ok(out)
+    }
+}
+
+fn dot(left: &[Element], right: &[Element]) -> Element {
+    left.iter().zip(right).fold(Element::ZERO, |sum, (&a, &b)| sum + a * b)
+}
+
+#[pymethods]
+impl Vector {
+    #[staticmethod]
+    fn zeros(length: usize) -> Self {
+        vec![Element::ZERO; length].into()
+    }
+
+    #[staticmethod]
+    fn from_bytes(py: Python<'_>, data: &[u8]) -> PyResult<Self> {
+        let length = rows(data.len(), 32)?;
+        let problem = "a field element is not below p";
+        compute(py, length, || Self::try_map(data.as_chunks::<32>().0, Element::from_canonical, problem))
+    }
+
+    #[staticmethod]
+    fn from_int64(array: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let values = Zeroizing::new(int64s(array)?);
+        Ok(compute(array.py(), values.len(), || values.iter().map(|&value| Element::from_i64(value)).collect()))
+    }
+
+    #[staticmethod]
+    fn reduce(py: Python<'_>, data: &[u8], width: usize) -> PyResult<Self> {
+        let length = rows(data.len(), width)?;
+        Ok(compute(py, length, || data.chunks_exact(width).map(Element::reduce).collect()))
+    }
+
+    #[staticmethod]
+    fn concatenate(parts: Vec<Bound<'_, Self>>) -> Self {
+        parts.iter().map(|part| part.get().0.as_slice()).collect::<Vec<_>>().concat().into()
+    }
+
+    fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        PyBytes::new_with(py, 32 * self.0.len(), |buffer| {
+            compute(py, self.0.len(), || {
+                for (bytes, element) in buffer.as_chunks_mut::<32>().0.iter_mut().zip(self.0.iter()) {
+                    *bytes = element.to_bytes();
+                }
+            });
+            Ok(())
+        })
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.len()
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<Vector of {}>", self.0.len())
+    }
+
+    fn __eq__(&self, other: &Self) -> bool {
+        self.0.as_slice().ct_eq(other.0.as_slice()).into()
+    }
+
+    fn __getitem__(&self, key: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(select(&self.0, key)?.into())
+    }
+
+    fn __add__(&self, py: Python<'_>, other: &Self) -> PyResult<Self> {
+        self.zip(py, other, |a, b| a + b)
+    }
+
+    fn __sub__(&self, py: Python<'_>, other: &Self) -> PyResult<Self> {
+        self.zip(py, other, |a, b| a - b)
+    }
+
+    fn __mul__(&self, py: Python<'_>, other: &Self) -> PyResult<Self> {
+        self.zip(py, other, |a, b| a * b)
+    }
+
+    fn __neg__(&self, py: Python<'_>) -> Self {
+        compute(py, self.0.len(), || self.0.iter().map(|&a| -a).collect())
+    }
+
+    fn dot(&self, py: Python<'_>, other: &Self) -> PyResult<Self> {
+        same_length(self.0.len(), other.0.len())?;
+        Ok(vec![compute(py, self.0.len(), || dot(&self.0, &other.0))].into())
+    }
+
+    fn row_products(&self, py: Python<'_>, other: &Self, width: usize) -> PyResult<Self> {
+        let (left, right) = (rows(self.0.len(), width)?, rows(other.0.len(), width)?);
+        Ok(compute(py, left * right * width, || {
+            let mut out = Vec::with_capacity(left * right);
+            for row in self.0.chunks_exact(width) {
+                out.extend(other.0.chunks_exact(width).map(|column| dot(row, column)));
+            }
+            out.into()
+        }))
+    }
+
+    /// Montgomery's trick: one inversion, and three products an element.
+    fn inverse(&self, py: Python<'_>) -> Self {
+        py.detach(|| {
+            let nonzero = |a: &Element| Element::conditional_select(a, &Element::ONE, a.ct_eq(&Element::ZERO));
+            let mut out = Self::from(Vec::with_capacity(self.0.len()));
+            let mut product = Element::ONE;
+            for a in self.0.iter() {
+                out.0.push(product);
+                product = product * nonzero(a);
+            }
+            let mut inverse = product.inverse();
+            for (prefix, a) in out.0.iter_mut().zip(self.0.iter()).rev() {
+                *prefix = Element::conditional_select(&(inverse * *prefix), a, a.ct_eq(&Element::ZERO));
+                inverse = inverse * nonzero(a);
+            }
+            out
+        })
+    }
+
+    fn vartime_sqrt(&self, py: Python<'_>) -> PyResult<Self> {
+        py.detach(|| Self::try_map(&self.0, |a| a.vartime_sqrt(), "an element is not a square"))
+    }
+}

@@ -25,6 +25,15 @@ class Opener:
         self.rounds = 0
         self.check_rounds = 0
         self._unchecked: list[Form] = []
+        self._unconfirmed = False
+
+    async def announce(self, values: Vector, lengths: Mapping[int, int]) -> dict[int, Vector]:
+        """Broadcast masked inputs. That all parties received the same is confirmed by the next `check`."""
+        self.rounds += 1
+        self._unconfirmed = True
+        sizes = {party: length * ELEMENT_BYTES for party, length in lengths.items()}
+        received = await self.session.exchange("input", values.to_bytes(), sizes)
+        return {party: decode(Vector.from_bytes, party, data) for party, data in received.items()}
 
     async def open_masked(self, masked: Shared) -> Vector:
         """Open values that each hide behind a fresh uniform mask. The result is unchecked."""
@@ -42,16 +51,30 @@ class Opener:
 
     async def mul(self, x: Shared, y: Shared, triples: Triples) -> Shared:
         """x·y, spending one triple an element. The product's commitment depends on its own triple only."""
+        product, _ = await self.mul_and_open(x, y, triples, x[:0])
+        return product
+
+    async def mul_and_open(self, x: Shared, y: Shared, triples: Triples, blurred: Shared) -> tuple[Shared, Vector]:
+        """`mul`, and in the same round open values whose masks are only statistical. The result is unchecked.
+
+        Such a mask hides nothing of a value that a false opening has pushed out of range, so a check comes first.
+        """
+        if len(blurred):
+            await self.check()
         a, b, c = triples
-        opened = await self.open_masked(Shared.concatenate([x - a, y - b]))
-        d, e = opened[: len(x)], opened[len(x) :]
-        return c + b * d + a * e + d * e
+        count = len(x)
+        opened = await self.open_masked(await compute(count, lambda: Shared.concatenate([x - a, y - b, blurred])))
+        d, e = opened[:count], opened[count : 2 * count]
+        return await compute(count, lambda: c + b * d + a * e + d * e), opened[2 * count :]
 
     async def check(self) -> None:
-        """Check everything that was opened so far."""
+        """Check everything that was opened or announced so far."""
         if self._unchecked:
             await self._linear_check(self._unchecked, "opening", "an opened value is not the committed one")
-            self._unchecked = []
+        elif self._unconfirmed:
+            self.check_rounds += 1
+            await self.session.confirm()
+        self._unchecked, self._unconfirmed = [], False
 
     async def expect_zero(self, secret: Shared, check: str, failure: str) -> None:
         """Show that values are zero. Its ρ's would expose a value that is not, so this counts as an opening."""

@@ -1,0 +1,69 @@
+"""What the interpreter asks of a protocol."""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Protocol, Self, TypeVar
+
+from triplemint.common.field import Indices, Vector
+from triplemint.common.stock import Kind
+
+
+class Stock(Protocol):
+    async def take(self, kind: Kind, count: int) -> bytes:
+        """Exactly `count` packed items that nobody has used."""
+
+
+class Linear(Protocol):
+    """A secret vector, with the operations that need no messages. A public operand may have one element."""
+
+    def __len__(self) -> int: ...
+    def __add__(self, other: Self | Vector, /) -> Self: ...
+    def __sub__(self, other: Self | Vector, /) -> Self: ...
+    def __neg__(self) -> Self: ...
+    def __mul__(self, factors: Vector, /) -> Self: ...
+    def __getitem__(self, key: slice | Indices, /) -> Self: ...
+    def fold(self, places: Indices, length: int) -> Self: ...
+    def row_products(self, matrix: Vector, width: int) -> Self: ...
+
+
+S = TypeVar("S", bound=Linear)
+
+
+class Backend(Protocol[S]):
+    """One party's run of one schedule: `enter`, then `draw` and `round` for each layer, then `leave`."""
+
+    @property
+    def rounds(self) -> int: ...
+
+    @property
+    def check_rounds(self) -> int: ...
+
+    def constant(self, values: Vector) -> S: ...
+
+    def concatenate(self, parts: Sequence[S]) -> S:
+        """There may be no parts."""
+
+    async def enter(self, own: Mapping[str, Vector]) -> list[S]:
+        """Share all the entries, of which this party knows its `own`, and hold each to its conditions."""
+
+    async def draw(self, kind: Literal["random", "bit"], count: int) -> S: ...
+
+    async def round(self, x: S, y: S, masked: S) -> tuple[S, Vector]:
+        """x·y, and the values of `masked`, whose masks are statistical."""
+
+    async def leave(self, secrets: Sequence[S]) -> list[Vector | None]:
+        """The checked values of the exits; None for those that are not for this party."""
+
+
+class Price(NamedTuple):
+    """What a run takes. `spending` is (operation, kind, count); `traffic` bounds one party's bytes to another."""
+
+    spending: Sequence[tuple[int, Kind, int]]
+    rounds: int
+    check_rounds: int
+    traffic: int
+
+
+def split(joined: Any, sizes: Iterable[int]) -> list[Any]:
+    """The inverse of concatenation."""
+    return [joined[start:stop] for start, stop in itertools.pairwise(itertools.accumulate(sizes, initial=0))]

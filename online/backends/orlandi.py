@@ -1,0 +1,139 @@
+"""The online phase of Orlandi's protocol: secure against all other parties together, with abort.
+
+Every share leaves through the `Opener`, which keeps the one rule of opening.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Literal
+
+from triplemint.common.channel import FRAME_BYTES, FRAME_OVERHEAD
+from triplemint.common.commitments import Committed, Shares, unpack_items
+from triplemint.common.field import ELEMENT_BYTES, Vector
+from triplemint.common.opening import Opener
+from triplemint.common.session import Session, compute
+from triplemint.common.sharing import Shared, Triples
+from triplemint.common.stock import CHUNK_ITEMS, ITEM_BYTES, SHARING_BYTES, Kind
+from triplemint.online.backends.interface import Price, Stock, split
+from triplemint.online.compiler.schedule import Schedule, total_size
+
+
+class Orlandi:
+    def __init__(self, schedule: Schedule, session: Session, stock: Stock) -> None:
+        self._schedule = schedule
+        self._party = session.party
+        self._parties = session.parties
+        self._stock = stock
+        self._opener = Opener(session)
+        self._output_masks: dict[str, Shared] = {}
+        self._known_output_masks: dict[str, Vector] = {}
+
+    @property
+    def rounds(self) -> int:
+        return self._opener.rounds
+
+    @property
+    def check_rounds(self) -> int:
+        return self._opener.check_rounds
+
+    def constant(self, values: Vector) -> Shared:
+        return Shared.constant(self._party, values)
+
+    def concatenate(self, parts: Sequence[Shared]) -> Shared:
+        return Shared.concatenate(parts) if parts else self.constant(Vector.zeros(0))
+
+    async def enter(self, own: Mapping[str, Vector]) -> list[Shared]:
+        """Open a random [r] to each owner, who announces x − r. Private outputs get their masks in the same round."""
+        entries = self._schedule.entries
+        private = [exit_ for exit_ in self._schedule.exits if exit_.to]
+        masks, known = await self._open_masks(
+            [((entry.party,), entry.wire.size) for entry in entries] + [(e.to or (), e.wire.size) for e in private]
+        )
+        for position, exit_ in enumerate(private, len(entries)):
+            self._output_masks[exit_.name] = masks[position]
+            if position in known:
+                self._known_output_masks[exit_.name] = known[position]
+
+        sizes: dict[int, list[int]] = {party: [] for party in self._parties}
+        for entry in entries:
+            sizes[entry.party].append(entry.wire.size)
+        if not any(map(sum, sizes.values())):
+            return masks[: len(entries)]
+        mine = [own[entry.name] - known[k] for k, entry in enumerate(entries) if entry.party == self._party]
+        announced = await self._opener.announce(Vector.concatenate(mine), {j: sum(sizes[j]) for j in sizes})
+        differences = {party: iter(split(announced[party], sizes[party])) for party in sizes}
+        return [mask + next(differences[entry.party]) for entry, mask in zip(entries, masks, strict=False)]
+
+    async def draw(self, kind: Literal["random", "bit"], count: int) -> Shared:
+        (items,) = await self._take(kind, count)
+        return Shared.of(self._party, items)
+
+    async def round(self, x: Shared, y: Shared, masked: Shared) -> tuple[Shared, Vector]:
+        triples = Triples(*(Shared.of(self._party, part) for part in await self._take("triple", len(x))))
+        return await self._opener.mul_and_open(x, y, triples, masked)
+
+    async def leave(self, secrets: Sequence[Shared]) -> list[Vector | None]:
+        """Open y, or y − r where only the recipients know r."""
+        exits = self._schedule.exits
+        hidden = [y - self._output_masks[e.name] if e.to else y for e, y in zip(exits, secrets, strict=True)]
+        opened = split(await self._opener.open(self.concatenate(hidden)), map(len, hidden))
+        known = self._known_output_masks
+        return [
+            y + known[e.name] if e.name in known else None if e.to else y for e, y in zip(exits, opened, strict=True)
+        ]
+
+    async def _open_masks(self, wanted: Sequence[tuple[Sequence[int], int]]) -> tuple[list[Shared], dict[int, Vector]]:
+        """For each (recipients, size), randoms that the recipients learn; and those that we do, by position."""
+        (randoms,) = await self._take("random", sum(size for _, size in wanted))
+        parts: list[Committed] = await compute(len(randoms), lambda: split(randoms, (size for _, size in wanted)))
+        positions = defaultdict(list)
+        for position, (recipients, _) in enumerate(wanted):
+            for party in recipients:
+                positions[party].append(position)
+        opened = Vector.zeros(0)
+        if len(randoms):
+            opened = await self._opener.open_to({j: _joined([parts[k] for k in positions[j]]) for j in positions})
+        mine = positions[self._party]
+        known = dict(zip(mine, split(opened, (len(parts[k]) for k in mine)), strict=True))
+        return [Shared.of(self._party, part) for part in parts], known
+
+    async def _take(self, kind: Kind, count: int) -> list[Committed]:
+        chunks = []
+        for start in range(0, count, CHUNK_ITEMS):
+            items = min(CHUNK_ITEMS, count - start)
+            chunks.append(await compute(items, partial(unpack_items, kind, await self._stock.take(kind, items))))
+        parts = range(ITEM_BYTES[kind] // SHARING_BYTES)
+        return await compute(count, lambda: [_joined([chunk[k] for chunk in chunks]) for k in parts])
+
+
+def _joined(parts: Sequence[Committed]) -> Committed:
+    if len(parts) == 1:
+        return parts[0]
+    shares = [part.shares for part in parts]
+    columns = ([s.values for s in shares], [s.rho1 for s in shares], [s.rho2 for s in shares])
+    return Committed(Shares(*map(Vector.concatenate, columns)), b"".join(part.commitments for part in parts))
+
+
+def price(schedule: Schedule) -> Price:
+    """What `Orlandi` spends and sends, step for step."""
+    masks = [(entry.wire.origin, entry.wire.size) for entry in schedule.entries]
+    announced = sum(count for _, count in masks)
+    masks += [(exit_.origin, exit_.wire.size) for exit_ in schedule.exits if exit_.to]
+    opened_masks = sum(count for _, count in masks)
+
+    rounds, checks, elements = bool(opened_masks) + bool(announced), 0, 3 * opened_masks + announced
+    unchecked = bool(announced)
+    for layer in schedule.layers[:-1]:
+        checks += unchecked and bool(layer.openings)
+        rounds, unchecked = rounds + 1, True
+        elements += 2 * total_size(layer.products) + total_size(layer.openings)
+    rounds, checks = rounds + 1, checks + unchecked + 1
+    elements += total_size([exit_.wire for exit_ in schedule.exits]) + 2 * checks
+
+    # Beside its payload, a frame has a header and at most one echo. A few more messages open and close the session.
+    frames = rounds + checks + elements * ELEMENT_BYTES // FRAME_BYTES + 32
+    spending: list[tuple[int, Kind, int]] = [(origin, "random", count) for origin, count in masks]
+    return Price(
+        [*spending, *schedule.spending()], rounds, checks, elements * ELEMENT_BYTES + frames * 2 * FRAME_OVERHEAD
+    )

@@ -1,0 +1,1 @@
+"""From the operations of a program to a scheduled circuit over Z_p."""

@@ -1,0 +1,149 @@
+"""Arrays as the compiler knows them, and the operations that only move or add up their elements."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from triplemint.common.errors import InvalidInput
+from triplemint.common.field import Indices
+from triplemint.online.compiler.circuit import Wire
+from triplemint.online.limits import MAX_AXES, MAX_ELEMENTS, within
+
+Shape = tuple[int, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Array:
+    """A wire with a shape and a type. Elements lie in row-major order.
+
+    A number is its wire's integer divided by `denominator`, and that integer is between `low` and `high`. A fixed-point
+    number is shown with `fraction` bits; until it has to be, its denominator may be any other. A `modular` array is a
+    `tm.Field`, and has no bounds. `values` are the integers of a constant.
+    """
+
+    wire: Wire
+    shape: Shape
+    low: int = 0
+    high: int = 0
+    denominator: int = 1
+    fraction: int | None = None
+    modular: bool = False
+    values: Sequence[int] | None = None
+    rounded: "Array | None" = None
+
+    @property
+    def size(self) -> int:
+        return self.wire.size
+
+    @property
+    def magnitude(self) -> int:
+        return max(-self.low, self.high)
+
+    @property
+    def whole(self) -> bool:
+        return self.fraction is None and self.denominator == 1
+
+    @property
+    def is_bit(self) -> bool:
+        return self.whole and not self.modular and self.low >= 0 and self.high <= 1
+
+    def moved(self, wire: Wire, shape: Shape) -> "Array":
+        """Other elements of the same type and range."""
+        return Array(wire, shape, self.low, self.high, self.denominator, self.fraction, self.modular)
+
+    def ranged(self, wire: Wire, low: int, high: int) -> "Array":
+        """Elements of the same type and shape, in another range."""
+        if self.modular:
+            return self.moved(wire, self.shape)
+        return Array(wire, self.shape, low, high, self.denominator, self.fraction)
+
+
+def size_of(shape: Shape) -> int:
+    """The number of elements, once the shape is known to be within the limits."""
+    within(len(shape), MAX_AXES, "axes in one array")
+    within(math.prod(length or 1 for length in shape), MAX_ELEMENTS, "elements in one array")
+    return math.prod(shape)
+
+
+def strides_of(shape: Shape) -> Shape:
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * shape[axis]
+    return tuple(strides)
+
+
+def positions(offset: int, shape: Shape, strides: Shape) -> Indices:
+    """offset + Σ index·stride, for every index of `shape`."""
+    result = np.array([offset], dtype=np.int64)
+    for length, stride in zip(shape, strides, strict=True):
+        result = (result[:, None] + np.arange(length, dtype=np.int64) * stride).ravel()
+    return result
+
+
+def view(array: Array, offset: int, shape: Shape, strides: Shape) -> Array:
+    """The elements at `positions`. This covers slicing, reshaping, transposing and broadcasting."""
+    size = size_of(shape)
+    if not size:
+        return array.moved(array.wire.part(0, 0), shape)
+    reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
+    if offset + sum(r for r in reaches if r < 0) < 0 or offset + sum(r for r in reaches if r > 0) >= array.size:
+        raise InvalidInput(f"the view reaches outside the {array.size:,} elements of its operand.")
+    if all(length == 1 or a == b for length, a, b in zip(shape, strides, strides_of(shape), strict=True)):
+        return array.moved(array.wire.part(offset, offset + size), shape)
+    return array.moved(array.wire.take(size, lambda: positions(offset, shape, strides)), shape)
+
+
+def take(array: Array, indices: Indices, shape: Shape) -> Array:
+    return array.moved(array.wire.take(len(indices), lambda: indices), shape)
+
+
+def reshape(array: Array, shape: Shape) -> Array:
+    return array.moved(array.wire, shape)
+
+
+def transpose(array: Array, axes: Sequence[int]) -> Array:
+    strides = strides_of(array.shape)
+    return view(array, 0, tuple(array.shape[axis] for axis in axes), tuple(strides[axis] for axis in axes))
+
+
+def common_shape(*shapes: Shape) -> Shape:
+    """The shape that NumPy broadcasts to."""
+    if shapes.count(shapes[0]) == len(shapes):
+        return shapes[0]
+    result = []
+    for axis in range(-max(map(len, shapes)), 0):
+        lengths = {shape[axis] for shape in shapes if len(shape) >= -axis} - {1}
+        if len(lengths) > 1:
+            raise InvalidInput(
+                f"the shapes {' and '.join(map(str, shapes))} do not match.",
+                hint="make the last axes equal or 1, for example with x[:, None], x.T or x.reshape(…).",
+            )
+        result.append(lengths.pop() if lengths else 1)
+    size_of(tuple(result))
+    return tuple(result)
+
+
+def broadcast(array: Array, shape: Shape) -> Array:
+    if array.shape == shape:
+        return array
+    strides = [0 if length == 1 else step for length, step in zip(array.shape, strides_of(array.shape), strict=True)]
+    return view(array, 0, shape, (0,) * (len(shape) - len(strides)) + tuple(strides))
+
+
+def paired(a: Array, b: Array) -> tuple[Wire, Wire, Shape]:
+    """The wires of two arrays, ready for an element-wise gate."""
+    shape = common_shape(a.shape, b.shape)
+    left, right = (x.wire if x.size == 1 and not x.wire.secret else broadcast(x, shape).wire for x in (a, b))
+    return left, right, shape
+
+
+def sum_over(array: Array, axes: Sequence[int]) -> Array:
+    shape = tuple(length for axis, length in enumerate(array.shape) if axis not in axes)
+    terms = math.prod(array.shape[axis] for axis in axes)
+    kept = iter(strides_of(shape))
+    strides = tuple(0 if axis in axes else next(kept) for axis in range(len(array.shape)))
+    source = array.shape
+    wire = array.wire if terms == 1 else array.wire.fold(math.prod(shape), lambda: positions(0, source, strides))
+    return array.moved(wire, shape).ranged(wire, array.low * terms, array.high * terms)

@@ -1,0 +1,148 @@
+"""Circuits: what every operation is lowered to, and all that a back end has to run.
+
+A wire is a flat vector over Z_p, secret or public, together with the gate that makes it. Building a circuit touches no
+element: constants and index arrays are functions, called when the gate runs.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from triplemint.common.field import Indices, P, Vector, fold, scalar, vector
+from triplemint.online.limits import MAX_ELEMENTS, MAX_GATES, MAX_WORK, within
+
+# "join" concatenates secret and public parts into a secret. "open" opens a statistically masked value.
+Gate = Literal["local", "join", "input", "random", "bit", "mul", "open"]
+
+
+class Circuit:
+    """Wires, each after its operands. New wires are charged to the operation numbered `origin`."""
+
+    def __init__(self, security: int) -> None:
+        self.security = security
+        # A number of this many bits, plus a mask that is `security` bits longer, stays below p.
+        self.capacity = P.bit_length() - 2 - security
+        self.wires: list[Wire] = []
+        self.origin = 0
+        self._work = 0
+
+    def charge(self, work: int) -> None:
+        self._work += work
+        within(self._work, MAX_WORK, "field operations")
+
+    def source(self, gate: Literal["input", "random", "bit"], size: int) -> "Wire":
+        return Wire(self, gate, (), size, True)
+
+    def public(self, size: int, make: Callable[..., Vector], *operands: "Wire") -> "Wire":
+        """Any function of public wires."""
+        return Wire(self, "local", operands, size, False, make)
+
+    def scalar(self, value: int) -> "Wire":
+        return self.public(1, partial(scalar, value))
+
+    def constant(self, values: Sequence[int]) -> "Wire":
+        return self.public(len(values), partial(vector, values))
+
+    def zeros(self, size: int) -> "Wire":
+        return self.public(size, partial(Vector.zeros, size))
+
+    def join(self, parts: Sequence["Wire"]) -> "Wire":
+        if len(parts) == 1:
+            return parts[0]
+        size = sum(part.size for part in parts)
+        if any(part.secret for part in parts):
+            return Wire(self, "join", tuple(parts), size, True)
+        return self.public(size, lambda *values: Vector.concatenate(values), *parts)
+
+
+class Wire:
+    """In `+ - *`, the sizes are equal, or one side is an integer or a public wire of one element."""
+
+    __slots__ = ("apply", "circuit", "gate", "number", "operands", "origin", "secret", "size")
+
+    def __init__(
+        self,
+        circuit: Circuit,
+        gate: Gate,
+        operands: tuple["Wire", ...],
+        size: int,
+        secret: bool,
+        apply: Callable[..., Any] | None = None,
+    ) -> None:
+        within(size, MAX_ELEMENTS, "elements in one vector")
+        within(len(circuit.wires), MAX_GATES, "gates")
+        circuit.charge(size)
+        self.circuit = circuit
+        self.gate = gate
+        self.operands = operands
+        self.size = size
+        self.secret = secret
+        self.apply = apply
+        self.origin = circuit.origin
+        self.number = len(circuit.wires)
+        circuit.wires.append(self)
+
+    def __add__(self, other: "Wire | int") -> "Wire":
+        return self if other == 0 else self._combine(operator.add, other)
+
+    def __sub__(self, other: "Wire | int") -> "Wire":
+        if isinstance(other, int) or (other.secret and not self.secret):
+            return self + -other
+        return self._combine(operator.sub, other)
+
+    def __rsub__(self, other: int) -> "Wire":
+        return -self + other
+
+    def __neg__(self) -> "Wire":
+        return self._map(self.size, operator.neg)
+
+    def __mul__(self, other: "Wire | int") -> "Wire":
+        if isinstance(other, Wire) and self.secret and other.secret:
+            assert self.size == other.size
+            return Wire(self.circuit, "mul", (self, other), self.size, True) if self.size else self
+        return self if other == 1 else self._combine(operator.mul, other)
+
+    def as_secret(self) -> "Wire":
+        return self if self.secret else Wire(self.circuit, "join", (self,), self.size, True)
+
+    def open(self) -> "Wire":
+        """Make public a value that is hidden by a statistical mask."""
+        return Wire(self.circuit, "open", (self,), self.size, False) if self.size else self.circuit.zeros(0)
+
+    def part(self, start: int, stop: int) -> "Wire":
+        return self if stop - start == self.size else self._map(stop - start, operator.itemgetter(slice(start, stop)))
+
+    def take(self, size: int, indices: Callable[[], Indices]) -> "Wire":
+        return self._map(size, lambda value: value[indices()]) if size else self.part(0, 0)
+
+    def fold(self, size: int, places: Callable[[], Indices]) -> "Wire":
+        """`size` sums, where element k is added to sum number `places()[k]`."""
+        if not self.size:
+            return self.circuit.zeros(size)
+        self.circuit.charge(self.size)
+        if self.secret:
+            return self._map(size, lambda value: value.fold(places(), size))
+        return self._map(size, lambda value: fold(value, places(), size))
+
+    def row_products(self, matrix: "Wire", width: int) -> "Wire":
+        """A·Bᵀ for a public B, where both are stored in rows of `width`. Neither may be empty."""
+        size = (self.size // width) * (matrix.size // width)
+        self.circuit.charge(size * width)
+        return Wire(self.circuit, "local", (self, matrix), size, self.secret, lambda a, b: a.row_products(b, width))
+
+    def tile(self, times: int) -> "Wire":
+        size = self.size
+        return self if times == 1 else self.take(size * times, lambda: np.tile(np.arange(size), times))
+
+    def _map(self, size: int, apply: Callable[..., Any]) -> "Wire":
+        return Wire(self.circuit, "local", (self,), size, self.secret, apply)
+
+    def _combine(self, apply: Callable[..., Any], other: "Wire | int") -> "Wire":
+        other = self.circuit.scalar(other) if isinstance(other, int) else other
+        left, right = (other, self) if other.secret and not self.secret else (self, other)
+        size = right.size if left.size == 1 and not left.secret else left.size
+        assert right.size == size or (right.size == 1 and not right.secret)
+        return Wire(self.circuit, "local", (left, right), size, left.secret, apply)

@@ -1,0 +1,91 @@
+"""NumPy's ways to name shapes, axes and elements, turned into the fields of operations."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from triplemint.common.errors import InvalidInput
+from triplemint.online.compiler.arrays import Shape, strides_of
+
+
+def whole(value: Any, what: str) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise InvalidInput(
+            f"{what} must be an integer, not a {type(value).__name__}.", hint="write a whole number."
+        ) from None
+
+
+def wholes(values: Any, what: str) -> list[int]:
+    """One integer, or several."""
+    several = isinstance(values, tuple | list | range | set) or (isinstance(values, np.ndarray) and values.ndim)
+    return [whole(value, what) for value in (values if several else [values])]
+
+
+def axis_of(axis: Any, rank: int) -> int:
+    number = whole(axis, "an axis")
+    if not -rank <= number < rank:
+        hint = f"use an axis from 0 to {rank - 1}." if rank else "leave the axis out."
+        raise InvalidInput(f"there is no axis {number} in an array of {rank} axes.", hint=hint)
+    return number % rank
+
+
+def axes_of(axis: Any, rank: int) -> list[int]:
+    return list(range(rank)) if axis is None else [axis_of(number, rank) for number in wholes(axis, "an axis")]
+
+
+def reshaped(shape: Shape, lengths: list[int]) -> Shape:
+    size, known = math.prod(shape), math.prod(length for length in lengths if length != -1)
+    result = tuple(size // known if length == -1 and known else length for length in lengths)
+    if lengths.count(-1) > 1 or math.prod(result) != size or any(length < 0 for length in result):
+        raise InvalidInput(
+            f"the shape {shape} cannot become {tuple(lengths)}.",
+            hint=f"give lengths whose product is {size}; one of them may be -1.",
+        )
+    return result
+
+
+def selection(shape: Shape, key: Any) -> tuple[str, dict[str, Any]]:
+    """The operation that gives `array[key]`."""
+    items = key if isinstance(key, tuple) else (key,)
+    if all(item is None or item is ... or type(item) in (int, slice) or isinstance(item, np.integer) for item in items):
+        return "view", _basic(shape, items)
+    try:
+        chosen = np.arange(math.prod(shape)).reshape(shape)[key]
+    except (IndexError, ValueError) as problem:
+        raise InvalidInput(
+            f"this index does not fit the shape {shape}: {problem}.",
+            hint="index with integers, slices, or public arrays of integers or booleans.",
+        ) from None
+    return "take", {"shape": list(chosen.shape), "indices": chosen.ravel().tolist()}
+
+
+def _basic(shape: Shape, items: tuple[Any, ...]) -> dict[str, Any]:
+    spare = len(shape) - sum(item is not None and item is not ... for item in items)
+    if spare < 0 or items.count(...) > 1:
+        raise InvalidInput(f"there are too many indices for the shape {shape}.", hint="give at most one an axis.")
+    at = items.index(...) if ... in items else len(items)
+    axes = zip(shape, strides_of(shape), strict=True)
+    offset, lengths, strides = 0, [], []
+    for item in (*items[:at], *[slice(None)] * spare, *items[at + 1 :]):
+        length, stride = (1, 0) if item is None else next(axes)
+        if item is None or isinstance(item, slice):
+            chosen = _sliced(length, item or slice(None))
+            offset += chosen.start * stride if chosen else 0
+            lengths.append(len(chosen))
+            strides.append(chosen.step * stride if len(chosen) > 1 else 0)
+        elif -length <= item < length:
+            offset += int(item) % length * stride
+        else:
+            raise InvalidInput(f"index {item} is outside an axis of length {length}.", hint="indices start at 0.")
+    return {"offset": offset, "shape": lengths, "strides": strides}
+
+
+def _sliced(length: int, item: slice) -> range:
+    try:
+        return range(length)[item]
+    except (TypeError, ValueError) as problem:
+        raise InvalidInput(f"{problem}.", hint="write start:stop:step with whole numbers.") from None

@@ -1,0 +1,117 @@
+"""Running a schedule, layer by layer, on any back end."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+from triplemint.common.field import Vector
+from triplemint.common.session import Session, compute
+from triplemint.common.stock import KINDS, Grade, Kind
+from triplemint.online.backends import PROTOCOLS
+from triplemint.online.backends.interface import Backend, Stock, split
+from triplemint.online.compiler.circuit import Wire
+from triplemint.online.compiler.schedule import Layer, Schedule, total_size
+from triplemint.online.program import Program
+from triplemint.online.values import Inputs, outputs_to_json
+
+__all__ = ["Outcome", "Stock", "evaluate", "execute"]
+
+# The interpreter's own work on a gate takes about as long as this many elements.
+_GATE_ELEMENTS = 16
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`outputs` are this party's, as JSON, and have been checked."""
+
+    outputs: dict[str, Any]
+    rounds: int
+    check_rounds: int
+    used: dict[Kind, int]
+
+
+async def execute(program: Program, grade: Grade, session: Session, stock: Stock, inputs: Inputs) -> Outcome:
+    """This party's side of a computation. The parties must have agreed on the program, the grade and the stock."""
+    schedule = await asyncio.to_thread(program.schedule, grade.security)
+    meter = _Meter(stock)
+    backend = PROTOCOLS[grade.protocol].start(schedule, session, meter)
+    values = await evaluate(schedule, backend, inputs.entered)
+    outputs = await compute(sum(map(len, values.values())), partial(outputs_to_json, program, values))
+    return Outcome(outputs, backend.rounds, backend.check_rounds, meter.used)
+
+
+async def evaluate(schedule: Schedule, backend: Backend[Any], own: Mapping[str, Vector]) -> dict[str, Vector]:
+    """The outputs that the back end lets this party see."""
+    wires = _Wires(schedule, backend)
+    wires.write([entry.wire for entry in schedule.entries], await backend.enter(own))
+    for layer in schedule.layers:
+        await wires.draw("random", layer.randoms)
+        await wires.draw("bit", layer.bits)
+        await compute(_work(layer.local), partial(wires.run_local, layer.local))
+        if layer.products or layer.openings:
+            await wires.run_round(layer)
+        # A party whose peers are ahead never has to wait for them, and would keep the event loop to itself.
+        await asyncio.sleep(0)
+    values = await backend.leave([wires.read(exit_.wire) for exit_ in schedule.exits])
+    return {exit_.name: value for exit_, value in zip(schedule.exits, values, strict=True) if value is not None}
+
+
+class _Wires:
+    """The values of the wires, each kept until its last use."""
+
+    def __init__(self, schedule: Schedule, backend: Backend[Any]) -> None:
+        self._backend = backend
+        self._uses = list(schedule.uses)
+        self._values: dict[int, Any] = {}
+
+    def read(self, wire: Wire) -> Any:
+        self._uses[wire.number] -= 1
+        return self._values[wire.number] if self._uses[wire.number] else self._values.pop(wire.number)
+
+    def write(self, wires: Sequence[Wire], values: Sequence[Any]) -> None:
+        for wire, value in zip(wires, values, strict=True):
+            if self._uses[wire.number]:
+                self._values[wire.number] = value
+
+    async def draw(self, kind: Literal["random", "bit"], wires: Sequence[Wire]) -> None:
+        if wires:
+            await self._distribute(wires, await self._backend.draw(kind, total_size(wires)))
+
+    def run_local(self, wires: Sequence[Wire]) -> None:
+        backend = self._backend
+        for wire in wires:
+            if wire.apply is not None:
+                value = wire.apply(*map(self.read, wire.operands))
+            else:
+                parts = [self.read(p) if p.secret else backend.constant(self.read(p)) for p in wire.operands]
+                value = backend.concatenate(parts)
+            self._values[wire.number] = value
+
+    async def run_round(self, layer: Layer) -> None:
+        def gather() -> list[Any]:
+            sides = ((layer.products, 0), (layer.products, 1), (layer.openings, 0))
+            return [self._backend.concatenate([self.read(w.operands[k]) for w in wires]) for wires, k in sides]
+
+        operands = await compute(_work(layer.products) + _work(layer.openings), gather)
+        products, opened = await self._backend.round(*operands)
+        await self._distribute(layer.products, products)
+        await self._distribute(layer.openings, opened)
+
+    async def _distribute(self, wires: Sequence[Wire], joined: Any) -> None:
+        await compute(_work(wires), lambda: self.write(wires, split(joined, (wire.size for wire in wires))))
+
+
+def _work(wires: Sequence[Wire]) -> int:
+    return sum(_GATE_ELEMENTS + wire.size + (wire.operands[0].size if wire.operands else 0) for wire in wires)
+
+
+class _Meter:
+    def __init__(self, stock: Stock) -> None:
+        self.used = dict.fromkeys(KINDS, 0)
+        self._stock = stock
+
+    async def take(self, kind: Kind, count: int) -> bytes:
+        self.used[kind] += count
+        return await self._stock.take(kind, count)

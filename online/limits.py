@@ -1,0 +1,23 @@
+"""How large a program may be. Sizes are counted before anything is allocated, so a refusal is quick."""
+
+from triplemint.common.errors import TooLarge
+
+MAX_OPERATIONS = 500_000
+MAX_GATES = 1_500_000
+MAX_AXES = 16
+# In one array, and in one of the vectors that its operations work on.
+MAX_ELEMENTS = 2**24
+MAX_LIVE_ELEMENTS = 2**26
+# Field operations, over the whole program.
+MAX_WORK = 2**31
+MAX_STOCK = 20_000_000
+MAX_DIGITS = 700
+MAX_NAME = 128
+
+
+def within(amount: int, limit: int, what: str) -> None:
+    if amount > limit:
+        raise TooLarge(
+            f"the program needs more than {limit:,} {what}.",
+            hint="split it into several computations, or use smaller arrays and narrower types.",
+        )

@@ -1,0 +1,48 @@
+"""The record of one run of a user's function: its operations, and the line that each came from."""
+
+import sys
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from triplemint.common.stock import DEFAULT_SECURITY
+from triplemint.online.compiler.lowering import Lowering
+from triplemint.online.program import Source
+
+_LIBRARIES = tuple(f"{Path(file).parent}/" for file in (__file__, np.__file__))
+# Each of these is a new value or event, however like an earlier one it looks.
+_UNIQUE = frozenset({"input", "table", "output", "random", "random_bits"})
+
+
+def is_users(file: str) -> bool:
+    return not file.startswith(_LIBRARIES)
+
+
+class Trace:
+    def __init__(self, parties: int) -> None:
+        self.lowering = Lowering(parties, DEFAULT_SECURITY)
+        self.operations: list[dict[str, Any]] = []
+        self.sources: list[Source] = []
+        self._known: dict[str, int] = {}
+
+    def record(self, op: str, **fields: Any) -> int:
+        """The number of the operation. One that was recorded before is not paid for again."""
+        operation = {"op": op, **fields}
+        key = "" if op in _UNIQUE else repr(operation)
+        if key in self._known:
+            return self._known[key]
+        self.lowering.add(operation)
+        self.operations.append(operation)
+        self.sources.append(_caller())
+        if key:
+            self._known[key] = len(self.operations) - 1
+        return len(self.operations) - 1
+
+
+def _caller() -> Source:
+    frame: FrameType = sys._getframe(2)
+    while frame.f_back is not None and not is_users(frame.f_code.co_filename):
+        frame = frame.f_back
+    return Source(frame.f_code.co_filename, frame.f_lineno)

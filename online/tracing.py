@@ -1,0 +1,120 @@
+"""Turning a Python function into a program, by running it once on secrets that have no values."""
+
+import functools
+import inspect
+import traceback
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from triplemint.common.errors import InvalidInput, TriplemintError
+from triplemint.common.stock import MAX_PARTIES
+from triplemint.online.document import quoted, suggestion
+from triplemint.online.dtypes import DType, Field
+from triplemint.online.indexing import whole, wholes
+from triplemint.online.limits import MAX_NAME
+from triplemint.online.program import Program, Source, located
+from triplemint.online.secret import Secret, reference
+from triplemint.online.trace import Trace, is_users
+
+
+class Tracer:
+    """The `p` that a program's function is given."""
+
+    def __init__(self, parties: int | None) -> None:
+        self.trace = Trace(parties or MAX_PARTIES)
+        self.reads_parties = False
+        self._parties = parties
+
+    @property
+    def parties(self) -> int:
+        """How many parties there are. A program that reads this is for clusters of that size only."""
+        if self._parties is None:
+            raise InvalidInput("the program reads p.parties, and there is no cluster to ask.", hint="pass --parties N.")
+        self.reads_parties = True
+        return self._parties
+
+    def input(self, name: str, party: int, shape: Any = (), dtype: DType = Field) -> Secret:
+        """An array that `party` gives when it runs the program."""
+        fields = {"name": name, "party": whole(party, "party"), "shape": wholes(shape, "a length")}
+        return Secret(self.trace, self.trace.record("input", **fields, dtype={"type": "field"}))
+
+    def random(self, shape: Any = ()) -> Secret:
+        """Uniform elements of `tm.Field` that nobody knows."""
+        return Secret(self.trace, self.trace.record("random", shape=wholes(shape, "a length")))
+
+    def random_bits(self, shape: Any = ()) -> Secret:
+        """Uniform bits that nobody knows."""
+        return Secret(self.trace, self.trace.record("random_bits", shape=wholes(shape, "a length")))
+
+    def output(self, name: str, value: Any, to: Any = None) -> None:
+        """Reveal `value` to all parties, or only to the party or parties in `to`."""
+        recipients = {} if to is None else {"to": sorted(set(wholes(to, "a party")))}
+        self.trace.record("output", name=name, args=[reference(self.trace, value)], **recipients)
+
+
+class ProgramFunction:
+    """What `@tm.program` makes of a function."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        if not inspect.isfunction(function):
+            raise InvalidInput("tm.program takes a function.", hint="write @tm.program above `def name(p):`.")
+        self.function = function
+        self.name = function.__name__[:MAX_NAME]
+        self._source = Source(function.__code__.co_filename, function.__code__.co_firstlineno)
+        functools.update_wrapper(self, function)
+
+    def __repr__(self) -> str:
+        return f"<program {self.name}>"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> object:
+        """Run the function as a part of another program."""
+        if not args or not isinstance(args[0], Tracer):
+            raise InvalidInput(
+                f"{self.name} is a program, and cannot be called by itself.",
+                hint=f"write party.run({self.name}, …), or tm.simulate({self.name}, inputs).",
+            )
+        return self.function(*args, **kwargs)
+
+    def compile(self, parties: int | None = None, params: Mapping[str, object] | None = None) -> Program:
+        """Trace the function, with `params` as its keyword arguments.
+
+        With `parties` None, the program is for as many as the highest party that it names, and at least 2.
+        """
+        if parties is not None and (type(parties) is not int or not 2 <= parties <= MAX_PARTIES):
+            raise InvalidInput(f"a cluster has 2 to {MAX_PARTIES} parties.", hint="pass a number in that range.")
+        p = Tracer(parties)
+        try:
+            self._check_params(params or {})
+            self.function(p, **(params or {}))
+            trace = p.trace
+            count = parties or max(2, trace.lowering.highest_party)
+            return Program.of(self.name, count, p.reads_parties, trace.operations, trace.lowering, trace.sources)
+        except InvalidInput as error:
+            raise located(error, self._place(error), "see the reference on programs.") from None
+        except TriplemintError:
+            raise
+        except Exception as error:
+            detail = f"{self._place(error)}: {type(error).__name__}: {str(error).rstrip('.')}."
+            raise InvalidInput(detail, hint="correct that line of the program.") from error
+
+    def _check_params(self, params: Mapping[str, object]) -> None:
+        parameters = list(inspect.signature(self.function).parameters.values())
+        if not parameters:
+            raise InvalidInput(f"{self.name} takes no argument.", hint=f"write `def {self.name}(p):`.")
+        named = {q.name: q for q in parameters[1:] if q.kind in (q.POSITIONAL_OR_KEYWORD, q.KEYWORD_ONLY)}
+        for name in params:
+            if name not in named and parameters[-1].kind != inspect.Parameter.VAR_KEYWORD:
+                raise InvalidInput(f"{self.name} has no parameter {quoted(name)}.", hint=suggestion(name, named))
+        for name, parameter in named.items():
+            if parameter.default is parameter.empty and name not in params:
+                raise InvalidInput(f'{self.name} needs the parameter "{name}".', hint=f"pass --param {name}=VALUE.")
+
+    def _place(self, error: Exception) -> Source:
+        """The innermost line of the user's code that the error passed through."""
+        lines = [Source(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+        return next((line for line in reversed(lines) if is_users(line.file)), self._source)
+
+
+def program(function: Callable[..., object]) -> ProgramFunction:
+    """Mark a function `f(p, …)` as a program."""
+    return ProgramFunction(function)

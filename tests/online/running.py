@@ -1,0 +1,72 @@
+"""Running programs among parties in one process, on a dealer's stock."""
+
+import json
+from functools import cache
+
+from tests.parties import deal_items, run_parties
+from triplemint.common.stock import ITEM_BYTES, Grade
+from triplemint.online.cost import cost
+from triplemint.online.interpreter import execute
+from triplemint.online.program import Program
+from triplemint.online.values import inputs_to_json, outputs_from_json, read_inputs
+
+DEALT = 1009
+
+
+@cache
+def dealt(parties, kind):
+    return deal_items(parties, kind, DEALT)
+
+
+class CyclingStock:
+    """Dealing is slow, so the same items go round. That would leak secrets, but changes no result."""
+
+    def __init__(self, parties, party):
+        self.parties, self.party = parties, party
+        self.taken = dict.fromkeys(ITEM_BYTES, 0)
+
+    async def take(self, kind, count):
+        start = self.taken[kind] % DEALT
+        self.taken[kind] += count
+        items = dealt(self.parties, kind)[self.party] * ((start + count) // DEALT + 1)
+        return items[start * ITEM_BYTES[kind] : (start + count) * ITEM_BYTES[kind]]
+
+
+def through_json(value):
+    return json.loads(json.dumps(value))
+
+
+def protocol_for(program, inputs, grade=None):
+    """One party's side, with the program and the inputs sent as a client sends them."""
+    received = Program.from_json(through_json(program.to_json()), program.parties)
+
+    async def protocol(session):
+        own = {name: value for name, value in inputs.items() if program.inputs[name].party == session.party}
+        given = read_inputs(received, session.party, through_json(inputs_to_json(program, session.party, own)))
+        session.channel.backlog = cost(received, grade or Grade()).backlog
+        return await execute(received, grade or Grade(), session, CyclingStock(program.parties, session.party), given)
+
+    return protocol
+
+
+async def attempt(function, inputs, parties=3, cheats=None):
+    return await run_parties(parties, protocol_for(function.compile(parties), inputs), cheats)
+
+
+async def run_each(function, inputs, parties=2, grade=None):
+    """Every party's outputs of an honest run, which must take exactly what `cost` says."""
+    program = function.compile(parties)
+    expected = cost(program, grade or Grade())
+    outcomes = await run_parties(parties, protocol_for(program, inputs, grade))
+    for outcome in outcomes.values():
+        if isinstance(outcome, BaseException):
+            raise outcome
+        assert outcome.used == expected.needs
+        assert (outcome.rounds, outcome.check_rounds) == (expected.rounds, expected.check_rounds)
+    return {party: outputs_from_json(program, through_json(outcome.outputs)) for party, outcome in outcomes.items()}
+
+
+async def run(function, inputs, parties=2, grade=None):
+    first, *others = (await run_each(function, inputs, parties, grade)).values()
+    assert all(other == first for other in others)
+    return first

@@ -18,7 +18,7 @@ from typing import Annotated, Protocol
 
 from pydantic import BaseModel, Field, ValidationError
 
-from triplemint.common.errors import CheckFailed, PeerUnreachable, Timeout, TriplemintError
+from triplemint.common.errors import CheckFailed, PeerUnreachable, Timeout, TriplemintError, Unavailable
 
 FRAME_BYTES = 256 * 1024
 MAX_FRAME_BYTES = FRAME_BYTES + 512
@@ -71,6 +71,9 @@ class _Abort(BaseModel):
             return lost(
                 f"party {sender} no longer hears from party {self.party}.", party=self.party, reported_by=sender
             )
+        if self.code == Unavailable.code:
+            hint = f"ask party {sender} to start its node, then try again."
+            return PeerUnreachable(f"the node of party {sender} is down.", hint=hint, party=sender)
         return TriplemintError(f"party {sender} stopped, giving the reason {self.code}.", party=sender).with_code(
             "peer_aborted"
         )

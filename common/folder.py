@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from triplemint.common.errors import Conflict, InvalidInput, explain
 from triplemint.common.identity import Card, Cluster, Service, self_signed_certificate
-from triplemint.common.settings import read_settings, render_settings
+from triplemint.common.settings import PORT_SETTINGS, amend_settings, read_settings, render_settings
 
 SETTINGS_FILE = "triplemint.toml"
 CARD_FILE = "card.json"
@@ -58,8 +58,7 @@ class PartyFolder:
         write_private(path / "keys/store.key", secrets.token_hex(32) + "\n")
         write_private(path / "keys/token", f"tm1_{secrets.token_urlsafe(32)}\n")
         (path / CARD_FILE).write_text(card.model_dump_json(indent=2) + "\n")
-        names = ("node_port", "engine_port", "node_peer_port", "engine_peer_port")
-        write_private(path / SETTINGS_FILE, render_settings(dict(zip(names, ports, strict=True)) | settings))
+        write_private(path / SETTINGS_FILE, render_settings(dict(zip(PORT_SETTINGS, ports, strict=True)) | settings))
         return cls(path)
 
     def add_peers(self, cards: Sequence[Card]) -> Cluster:
@@ -81,6 +80,17 @@ class PartyFolder:
             if card.name != self.card.name:
                 write_private(self.path / "peers" / f"{card.name}.json", card.model_dump_json(indent=2) + "\n")
         return cluster
+
+    def reconfigure(self, **settings: Any) -> "PartyFolder":
+        """Change settings, keeping the rest of the file as it is. The card follows the peer ports."""
+        path = self.path / SETTINGS_FILE
+        write_private(path, amend_settings(path.read_text("utf-8-sig"), settings))
+        folder = PartyFolder(self.path)
+        ports = {service: folder.settings.peer_port(service) for service in self.card.ports}
+        (self.path / CARD_FILE).write_text(
+            self.card.model_copy(update={"ports": ports}).model_dump_json(indent=2) + "\n"
+        )
+        return folder
 
     @cached_property
     def card(self) -> Card:

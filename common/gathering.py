@@ -73,36 +73,42 @@ class Gathering:
         )
 
     @contextlib.asynccontextmanager
-    async def channel(self, *, timeout: float, backlog: int) -> AsyncIterator[FrameChannel]:
-        """A channel over the completed links. When the block ends the peers learn how, and the links are closed."""
+    async def outboxes(self) -> AsyncIterator[tuple[dict[int, Connection], dict[int, Outbox]]]:
+        """The completed links, and an outbox for each. After the block, what is left is sent and the links close."""
         links, self.links = self.links, {}
         outboxes = {peer: Outbox(connection.send) for peer, connection in links.items()}
-        channel = FrameChannel(
-            self._mesh.party,
-            len(links) + 1,
-            lambda to, frame: outboxes[to].put(frame),
-            timeout=timeout,
-            backlog=backlog,
-        )
-
-        async def read(peer: int) -> None:
-            with contextlib.suppress(ConnectionClosed):
-                while True:
-                    channel.deliver(peer, await links[peer].recv(decode=False))
-            channel.disconnect(peer)
-
-        async def part(peer: int, reader: asyncio.Task[None]) -> None:
-            await outboxes[peer].close(_FAREWELL_SECONDS)
-            await links[peer].close()
-            await reader
-
-        readers = {peer: asyncio.create_task(read(peer)) for peer in links}
         try:
-            with channel.concluding():
-                yield channel
+            yield links, outboxes
         finally:
-            for peer, reader in readers.items():
-                self._mesh.in_background(part(peer, reader))
+            for peer, connection in links.items():
+                self._mesh.in_background(_part(connection, outboxes[peer]))
+
+    @contextlib.asynccontextmanager
+    async def channel(self, *, timeout: float, backlog: int) -> AsyncIterator[FrameChannel]:
+        """A channel over the completed links. When the block ends, the peers learn how."""
+        async with self.outboxes() as (links, outboxes):
+            channel = FrameChannel(
+                self._mesh.party,
+                len(links) + 1,
+                lambda to, frame: outboxes[to].put(frame),
+                timeout=timeout,
+                backlog=backlog,
+            )
+
+            async def read(peer: int) -> None:
+                with contextlib.suppress(ConnectionClosed):
+                    while True:
+                        channel.deliver(peer, await links[peer].recv(decode=False))
+                channel.disconnect(peer)
+
+            readers = [asyncio.create_task(read(peer)) for peer in links]
+            try:
+                with channel.concluding():
+                    yield channel
+            finally:
+                for reader in readers:
+                    reader.cancel()
+                await asyncio.wait(readers)
 
     async def _meet(self, peer: int) -> None:
         while True:
@@ -120,3 +126,18 @@ class Gathering:
             async with asyncio.timeout(seconds):
                 await self._whole.wait()
         return self._whole.is_set()
+
+
+async def _part(connection: Connection, outbox: Outbox) -> None:
+    async def discard() -> None:
+        # Unread frames would keep the peer's closing frame from being seen.
+        with contextlib.suppress(ConnectionClosed):
+            while True:
+                await connection.recv()
+
+    discarding = asyncio.create_task(discard())
+    try:
+        await outbox.close(_FAREWELL_SECONDS)
+        await connection.close()
+    finally:
+        discarding.cancel()

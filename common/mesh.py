@@ -21,6 +21,7 @@ from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.http11 import Request, Response
 
+from triplemint.common.changes import Changes
 from triplemint.common.channel import MAX_FRAME_BYTES
 from triplemint.common.folder import PartyFolder
 from triplemint.common.identity import Service
@@ -38,7 +39,7 @@ log = logging.getLogger(__name__)
 
 
 class Mesh:
-    def __init__(self, folder: PartyFolder, service: Service, max_message: int = MAX_FRAME_BYTES) -> None:
+    def __init__(self, folder: PartyFolder, service: Service) -> None:
         self.folder = folder
         self.party = folder.party
         self.peers = folder.peers
@@ -51,14 +52,14 @@ class Mesh:
         self._options: dict[str, Any] = {
             "compression": None,
             "ping_interval": None,
-            "max_size": max_message,
+            "max_size": MAX_FRAME_BYTES,
             "max_queue": 4,
             "close_timeout": 5,
         }
         self._by_certificate = {folder.cluster.card(peer).certificate_der: peer for peer in self.peers}
         self._dialling = {peer: self._context(ssl.PROTOCOL_TLS_CLIENT, [peer]) for peer in self.peers}
         self._parked: dict[int, dict[str, Connection]] = {peer: {} for peer in self.peers}
-        self._arrival = asyncio.Event()
+        self._arrivals = Changes()
         self._complaints: dict[int, str] = {}
         self._background: set[asyncio.Task[None]] = set()
 
@@ -78,12 +79,14 @@ class Mesh:
                 if self._background:
                     await asyncio.wait(self._background, timeout=1)
 
-    async def link(self, peer: int, topic: str) -> Connection:
+    async def link(self, peer: int, topic: str, max_message: int = MAX_FRAME_BYTES) -> Connection:
         """Wait, for as long as it takes, until the peer asks for this topic too. The caller closes the connection."""
         pause = 0.02
         while True:
             connection = await (self._dial(peer, topic) if peer < self.party else self._claim(peer, topic))
             if connection is not None:
+                # Only now, so that connections which nobody has asked for can hold little.
+                connection.protocol.max_message_size = max_message
                 try:
                     if peer > self.party:
                         await connection.send(_HELLO)
@@ -140,8 +143,7 @@ class Mesh:
         return connection
 
     async def _claim(self, peer: int, topic: str) -> Connection:
-        while topic not in self._parked[peer]:
-            await self._arrival.wait()
+        await self._arrivals.until(lambda: topic in self._parked[peer], None)
         return self._parked[peer].pop(topic)
 
     def _admit(self, connection: ServerConnection, request: Request) -> Response | None:
@@ -164,8 +166,7 @@ class Mesh:
         if topic in parked:
             self.hang_up(parked[topic])
         parked[topic] = connection
-        self._arrival.set()
-        self._arrival = asyncio.Event()
+        self._arrivals.notify()
         await connection.wait_closed()
         if parked.get(topic) is connection:
             del parked[topic]

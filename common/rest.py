@@ -7,10 +7,10 @@ import signal
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from importlib.metadata import version
-from typing import Any
+from typing import Annotated, Any
 
 import uvicorn
-from fastapi import APIRouter, FastAPI, Request, Security
+from fastapi import APIRouter, FastAPI, Path, Query, Request, Security
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
@@ -23,9 +23,15 @@ from triplemint.common.folder import PartyFolder
 from triplemint.common.identity import Service
 from triplemint.common.settings import is_loopback
 from triplemint.common.sockets import listen
+from triplemint.common.stock import NAME_PATTERN
 
-MAX_WAIT = 300
 MAX_SOCKET_MESSAGE = 1 << 20
+
+Name = Annotated[str, Path(pattern=NAME_PATTERN, description="Up to 128 letters, digits and . _ -")]
+Wait = Annotated[
+    float, Query(ge=0, le=3600, description="Hold the answer for up to so many seconds, until it is final.")
+]
+Limit = Annotated[int, Query(ge=1, le=1000)]
 
 log = logging.getLogger(__name__)
 

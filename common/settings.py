@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, Literal
@@ -11,6 +12,8 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from triplemint.common.errors import InvalidInput, explain
 from triplemint.common.identity import Port, Service
+
+PORT_SETTINGS = ("node_port", "engine_port", "node_peer_port", "engine_peer_port")
 
 
 class Settings(BaseSettings):
@@ -90,8 +93,17 @@ def read_settings(path: Path) -> Settings:
 
 def render_settings(chosen: dict[str, Any]) -> str:
     """A settings file with the `chosen` values, and every other setting as a comment that shows its default."""
-    chosen = {"settings_version": 1, **chosen}
-    return "\n".join(
-        f"# {field.description}\n{'' if name in chosen else '# '}{name} = {json.dumps(chosen.get(name, field.default))}\n"
+    defaults = "\n".join(
+        f"# {field.description}\n# {name} = {json.dumps(field.default)}\n"
         for name, field in Settings.model_fields.items()
     )
+    return amend_settings(defaults, {"settings_version": 1, **chosen})
+
+
+def amend_settings(text: str, chosen: dict[str, Any]) -> str:
+    lines = text.splitlines()
+    for name, value in chosen.items():
+        places = [k for mark in ("", "# ") for k, line in enumerate(lines) if re.match(rf"\s*{mark}{name}\s*=", line)]
+        place = places[0] if places else len(lines)
+        lines[place : place + 1] = [f"{name} = {json.dumps(value, ensure_ascii=False)}"]
+    return "\n".join(lines) + "\n"

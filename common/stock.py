@@ -1,10 +1,10 @@
 """What stock is, and the documents by which an engine reserves it from its node."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from triplemint.common.errors import ErrorInfo
+from triplemint.common.errors import ErrorInfo, InvalidInput, explain
 
 Kind = Literal["triple", "random", "bit"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -41,6 +41,15 @@ class Grade(Document):
     protocol: ProtocolName = DEFAULT_PROTOCOL
     security: Security = DEFAULT_SECURITY
     insecure: bool = Field(False, strict=True, description="Use the separate pools of stock made with short keys.")
+
+
+def grade(**level: Any) -> Grade:
+    """A grade from a user's own words."""
+    try:
+        return Grade(**level)
+    except ValidationError as problems:
+        hint = f"give a protocol ({', '.join(get_args(ProtocolName))}) and a security level from 1 to {MAX_SECURITY}."
+        raise InvalidInput(explain(problems.errors()), hint=hint) from None
 
 
 class ReservationRequest(Grade):

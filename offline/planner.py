@@ -103,7 +103,7 @@ def _packed_shapes(outputs: int, _cap: int) -> Integers:
 
 def _paper_shapes(outputs: int, cap: int) -> Integers:
     counts = np.arange(outputs, max(outputs, _FEW_BUCKETS) + 1)
-    count, d = (axis.ravel() for axis in np.meshgrid(counts, np.arange(cap // (2 * outputs) + 1)))
+    count, d = (axis.ravel() for axis in np.meshgrid(counts, np.arange(min(cap // (2 * outputs), MAX_DEGREE) + 1)))
     return np.stack([count, 2 * d + 1, d, count])
 
 
@@ -119,6 +119,8 @@ def _verify_packed(batch: BatchPlan, _security: int) -> None:
 
 def _verify_paper(batch: BatchPlan, security: int) -> None:
     d = batch.bucket_size // 2
+    if d > MAX_DEGREE:
+        raise _refusal(f"a paper bucket holds at most {2 * MAX_DEGREE + 1} candidates, not {batch.bucket_size:,}")
     if batch.tolerated != d:
         raise _refusal(f"a paper bucket of {batch.bucket_size:,} tolerates exactly {d:,}, not {batch.tolerated:,}")
     if batch.outputs != batch.buckets:

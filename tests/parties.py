@@ -115,7 +115,7 @@ def deal_items(parties, kind, count):
 
 
 def recombine(kind, items_by_party):
-    """The values behind all parties' packed items, a list for each part, after checking them against the commitments."""
+    """The values behind all parties' packed items, a list for each part, checked against the commitments."""
     values = []
     for sharings in zip(*(unpack_items(kind, items) for items in items_by_party), strict=True):
         x, rho1, rho2 = (total(getattr(s.shares, name) for s in sharings) for name in ("values", "rho1", "rho2"))

@@ -1,0 +1,55 @@
+"""Calling a party's own REST services: their problem documents become the exceptions that they describe."""
+
+import contextlib
+import ssl
+from collections.abc import Iterator
+from typing import Any
+
+import httpx
+from pydantic import ValidationError
+
+from triplemint.common.errors import ErrorInfo, TriplemintError, Unavailable, from_info
+from triplemint.common.identity import Service
+
+# Beyond any time for which the server was asked to hold its answer.
+ANSWER_SECONDS = 120.0
+
+
+def client_options(url: str, token: str, trust: ssl.SSLContext | None) -> dict[str, Any]:
+    """For an httpx client. Proxy variables are ignored: shares and inputs must not take a detour."""
+    return {
+        "base_url": url,
+        "headers": {"Authorization": f"Bearer {token}"},
+        "verify": trust
+        or (ssl.create_default_context() if url.startswith("https") else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)),
+        "trust_env": False,
+        "timeout": httpx.Timeout(ANSWER_SECONDS, connect=10),
+        # Shorter than the server's, so that no request meets a connection that is being closed.
+        "limits": httpx.Limits(max_connections=None, keepalive_expiry=20),
+    }
+
+
+@contextlib.contextmanager
+def reaching(service: Service, url: object) -> Iterator[None]:
+    try:
+        yield
+    except httpx.TransportError as problem:
+        command = "serve" if service == "node" else "engine"
+        raise Unavailable(
+            f"this party's {service} at {url} does not answer: {str(problem) or type(problem).__name__}.",
+            hint=f"start it with `triplemint {command}` or `triplemint dev`.",
+        ) from None
+
+
+def checked(response: httpx.Response) -> httpx.Response:
+    if response.is_success:
+        return response
+    try:
+        info = ErrorInfo.model_validate_json(response.content)
+    except ValidationError:
+        detail = f"{response.url.copy_with(query=None)} answered with status {response.status_code}."
+        raise TriplemintError(detail, hint="check that the address is a triplemint service's.") from None
+    error = from_info(info)
+    for member in ("type", "title", "status"):
+        error.facts.pop(member, None)
+    raise error

@@ -1,0 +1,83 @@
+"""The two tests of candidates. Cut-and-choose shows that few have leaked; TripleTest, that all are correct."""
+
+import asyncio
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from triplemint.common.commitments import select_encoded
+from triplemint.common.errors import CheckFailed
+from triplemint.common.field import Indices, Vector, total
+from triplemint.common.opening import Opener
+from triplemint.common.session import Session
+from triplemint.common.sharing import Shared, Triples
+from triplemint.offline.draws import Draws, ciphertexts_per_candidate, slot_values
+from triplemint.offline.triplegen import Candidates, Parts, gamma, product_shares
+
+
+async def cut_and_choose(session: Session, candidates: Candidates, tested: Indices) -> None:
+    """Reveal the seeds of the `tested` candidates, and repeat every other party's work on them.
+
+    `tested` must come from a coin that was flipped after TripleGen. Those candidates are public afterwards.
+    """
+    own = candidates.draws[tested]
+    seeds = await session.broadcast("seeds", own.seeds)
+    draws = {party: replace(own, party=party, seeds=seeds[party]) for party in session.parties}
+    width = ciphertexts_per_candidate(own.scheme)
+    rows = (tested[:, None] * width + np.arange(width)).ravel()
+
+    def expect_commitments(party: int, check: str, failure: str, **values: Vector) -> None:
+        for name, shares in values.items():
+            published = select_encoded(getattr(candidates.commitments[party], name), tested)
+            if draws[party].blind(name, shares).commit().to_bytes() != published:
+                raise CheckFailed(f"party {party} cheated: {failure}.", party=party, check=check)
+
+    def check_factors(peer: int) -> None:
+        factors = {name: draws[peer].values(name) for name in Parts._fields[:3]}
+        expect_commitments(peer, "seed", "its seed does not give the shares that it committed to", **factors)
+
+    def check_alpha(peer: int) -> None:
+        expected = candidates.keys[peer].encrypt(draws[peer].plaintexts(), draws[peer].nonces())
+        if candidates.alphas[peer][rows] != expected:
+            raise CheckFailed(f"party {peer} cheated: its α does not encrypt its share.", party=peer, check="alpha")
+
+    def check_gammas() -> None:
+        key, alpha = candidates.keys[session.party], candidates.alphas[session.party][rows]
+        expected = reduce(key.add, (gamma(key, alpha, draws[peer], session.party) for peer in session.peers))
+        if candidates.gamma_product[rows] != expected:
+            raise CheckFailed("some party cheated: its γ does not follow from its seed.", check="gamma")
+
+    def check_products(peer: int) -> None:
+        c, c_hat = product_shares(draws[peer], _cross_terms(draws, peer))
+        expect_commitments(peer, "product", "its share of a product is wrong", c=c, c_hat=c_hat)
+
+    for peer in session.peers:
+        await asyncio.to_thread(check_factors, peer)
+        await asyncio.to_thread(check_alpha, peer)
+    await asyncio.to_thread(check_gammas)
+    # A false γ spoils its receiver's product. Hear that no party found one, before blaming a party for its product.
+    await session.confirm()
+    for peer in session.peers:
+        await asyncio.to_thread(check_products, peer)
+
+
+def _cross_terms(draws: dict[int, Draws], party: int) -> tuple[Vector, Vector]:
+    """The slots that `party` decrypted, if the γ's that it received were right."""
+    others = [other for sender, other in draws.items() if sender != party]
+    b = total(other.values("b") for other in others)
+    d, d_hat = map(total, zip(*(slot_values(other.masks(party), other.scheme) for other in others), strict=True))
+    return draws[party].values("a") * b + d, draws[party].values("a_hat") * b + d_hat
+
+
+async def triple_test(opener: Opener, candidates: Parts[Shared], r: Vector) -> Triples:
+    """Keep (a, b, c) of each candidate, spending (â, ĉ) to show that c = ab.
+
+    A wrong c survives with probability 1/p, provided r was drawn after the commitments were fixed.
+    """
+    a, a_hat, b, c, c_hat = candidates
+
+    sigma = await opener.open_masked(a * r - a_hat)
+    await opener.expect_zero(c * r - c_hat - b * sigma, "triple-test", "a candidate's c is not a·b")
+
+    return Triples(a, b, c)

@@ -1,0 +1,147 @@
+"""Which items a reservation gets. Party 1 decides, in numbered decisions; every node checks and applies them in order.
+
+A node that missed some decisions gets them when it returns, and spends their items too, so inventories stay equal.
+"""
+
+import logging
+from collections import deque
+from typing import Any
+
+from triplemint.api.context import Context
+from triplemint.api.reservations import Holding, ReservationRecord, Reservations
+from triplemint.api.stock_store import StockStore
+from triplemint.api.view import LEADER, PAGE, Decision, View
+from triplemint.common.errors import InsufficientStock, Refused, TriplemintError
+from triplemint.common.labels import digest
+from triplemint.common.stock import KINDS
+
+log = logging.getLogger(__name__)
+
+
+class Allocation:
+    def __init__(self, context: Context, stock: StockStore, reservations: Reservations) -> None:
+        self._context = context
+        self._db = context.db
+        self._stock = stock
+        self._reservations = reservations
+
+    @property
+    def _applied(self) -> int:
+        number: int = self._context.fact("applied", 0)
+        return number
+
+    def step(self) -> None:
+        # Any one peer may know that this store has gone back in time, so hand nothing out before hearing from all.
+        if not self._context.absent:
+            if self._context.leads:
+                self._decide()
+            else:
+                self._follow()
+        self._reservations.expire()
+
+    def describe(self, peer: int, theirs: View) -> dict[str, Any]:
+        rows = self._db.execute(
+            "SELECT document FROM decisions WHERE number > ? ORDER BY number LIMIT ?", theirs.applied, PAGE
+        )
+        decisions = [Decision.model_validate_json(document) for (document,) in rows]
+        return {"wishes": self._reservations.wishes(), "applied": self._applied, "decisions": decisions}
+
+    def reset(self) -> None:
+        self._db.execute("DELETE FROM decisions")
+        self._context.set_fact("applied", 0)
+
+    def _decide(self) -> None:
+        views = self._context.views
+        for wish in self._reservations.wishes():
+            tickets = {LEADER: wish.ticket, **self._reservations.matches(wish)}
+            record = self._reservations.by_ticket(wish.ticket) if len(tickets) > len(views) else None
+            if record is None or self._answered(tickets):
+                continue
+            ranges = {kind: self._stock.choose(record.request, kind, count) for kind, count in record.needs.items()}
+            found = {kind: sum(map(len, ranges[kind])) for kind in KINDS}
+            if found == record.needs:
+                self._apply(Decision(number=self._applied + 1, tickets=tickets, ranges=ranges))
+            else:
+                available = {kind: self._stock.available(record.request, kind) for kind in KINDS}
+                self._apply(Decision(number=self._applied + 1, tickets=tickets, shortage=available))
+
+    def _answered(self, tickets: dict[int, str]) -> bool:
+        """Whether a peer still shows a wish only because an earlier decision on it has not reached it."""
+        return any(
+            decision.tickets[peer] == tickets[peer]
+            for peer, view in self._context.views.items()
+            for decision in self.describe(peer, view)["decisions"]
+        )
+
+    def _follow(self) -> None:
+        for decision in self._context.views[LEADER].decisions:
+            if decision.number == self._applied + 1:
+                named = {items.batch for ranges in decision.ranges.values() for items in ranges}
+                if any(batch.id in named for batch in self._stock.pending()):
+                    # Party 1 has that batch's signatures, and is about to pass them on.
+                    return
+                self._apply(decision)
+
+    def _apply(self, decision: Decision) -> None:
+        """All kinds in one transaction: a decision that is refused moves nothing."""
+        record = self._reservations.by_ticket(decision.tickets.get(self._context.party, ""))
+        if record is None or record.decided:
+            log.warning("party 1 sent a decision on no request of this node")
+            self._record(decision)
+            return
+        holding: Holding = {}
+        try:
+            with self._db.transaction():
+                outcome = _shortage(record, decision) if decision.shortage else self._assign(record, decision, holding)
+                decided = self._reservations.write_decision(record, outcome)
+                self._record(decision)
+        except Refused as reason:
+            holding = {}
+            detail = f"party {self._context.party} refused party 1's assignment of stock: {reason.detail}."
+            log.warning(detail)
+            refusal = Refused(detail, hint="party 1 is faulty or cheating; ask its operator.", party=LEADER)
+            with self._db.transaction():
+                decided = self._reservations.write_decision(record, refusal)
+                self._record(decision)
+        self._reservations.announce(decided, holding)
+
+    def _assign(self, record: ReservationRecord, decision: Decision, holding: Holding) -> str:
+        fields: list[bytes | str | int] = [self._context.folder.cluster.id, decision.model_dump_json()]
+        for kind, count in record.needs.items():
+            ranges = decision.ranges.get(kind, [])
+            holding[kind] = deque()
+            for items in ranges:
+                batch = self._stock.assign(record.request, kind, items)
+                holding[kind].append((batch.pool, items))
+                fields.append(batch.statement)
+            if sum(map(len, ranges)) != count:
+                raise Refused("it has another number of items than was asked for")
+        return digest("assignment", *fields).hex()
+
+    def _record(self, decision: Decision) -> None:
+        with self._db.transaction():
+            self._context.set_fact("applied", decision.number)
+            self._context.advance_clock()
+            if self._context.leads:
+                everywhere = min(view.applied for view in self._context.views.values())
+                self._db.execute("DELETE FROM decisions WHERE number <= ?", everywhere)
+                self._db.execute("INSERT INTO decisions VALUES (?, ?)", decision.number, decision.model_dump_json())
+        self._context.changes.notify()
+
+
+def _shortage(record: ReservationRecord, decision: Decision) -> TriplemintError:
+    request, needs = record.request, record.needs
+    available = {kind: decision.shortage.get(kind, 0) for kind in KINDS}
+    short = [kind for kind in KINDS if available[kind] < needs[kind]] or [kind for kind in KINDS if needs[kind]]
+    grade = f"{'insecure ' if request.insecure else ''}{request.protocol}"
+    lacks = "; ".join(
+        f"it needs {needs[kind]:,} {grade} {kind}s at security {request.security}, "
+        f"and {available[kind]:,} are available"
+        for kind in short
+    )
+    return InsufficientStock(
+        f'not enough stock for "{record.name}": {lacks}.',
+        hint="triplemint jobs create --for PROGRAM.py --wait",
+        needed=needs,
+        available=available,
+    )

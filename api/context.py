@@ -1,0 +1,60 @@
+"""What all parts of a node share: its folder and store, and what it last heard from each peer."""
+
+import json
+import secrets
+import time
+from typing import Any, Protocol
+
+from triplemint.api.view import LEADER, View
+from triplemint.common.changes import Changes
+from triplemint.common.database import Database
+from triplemint.common.folder import PartyFolder
+
+
+class Context:
+    """Everything runs on one event loop and the store never yields to it, so each step is atomic."""
+
+    def __init__(self, folder: PartyFolder, db: Database) -> None:
+        self.folder = folder
+        self.db = db
+        self.party = folder.party
+        self.peers = folder.peers
+        self.leads = folder.party == LEADER
+        self.changes = Changes()
+        # Only peers that are connected, and in this node's epoch.
+        self.views: dict[int, View] = {}
+        self.absent_since = dict.fromkeys(self.peers, time.time())
+
+    @property
+    def absent(self) -> list[int]:
+        return [peer for peer in self.peers if peer not in self.views]
+
+    def forget(self, peer: int) -> None:
+        if self.views.pop(peer, None):
+            self.absent_since[peer] = time.time()
+        self.changes.notify()
+
+    def fact(self, name: str, default: Any) -> Any:
+        row = self.db.execute("SELECT value FROM facts WHERE name = ?", name).fetchone()
+        return json.loads(row["value"]) if row else default
+
+    def set_fact(self, name: str, value: Any) -> None:
+        self.db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, json.dumps(value))
+
+    def advance_clock(self) -> None:
+        """Call in every transaction that adds or assigns stock. Peers remember the clock, and so notice a rollback."""
+        self.set_fact("clock", self.fact("clock", 0) + 1)
+
+
+class Concern(Protocol):
+    """One subject on which the nodes coordinate."""
+
+    def step(self) -> None:
+        """Act on the present state, the peers' views and the time. Doing so twice does no more than once."""
+
+    def describe(self, peer: int, theirs: View) -> dict[str, Any]:
+        """This subject's fields of the view for `peer`."""
+
+
+def new_id() -> str:
+    return secrets.token_hex(16)

@@ -1,0 +1,119 @@
+"""What the node's routes answer."""
+
+import time
+from datetime import UTC, datetime
+
+from pydantic import BaseModel, Field
+
+from triplemint.api.incidents import Incident
+from triplemint.api.jobs import JobRecord, JobState
+from triplemint.api.node import Node
+from triplemint.common.errors import ErrorInfo, name_parties
+from triplemint.common.stock import Kind, ProtocolName
+from triplemint.offline.plan import JobSpec, Plan
+
+
+class Job(JobSpec):
+    id: str = Field(description="The same at every party.")
+    state: JobState
+    origin: int = Field(description="The party that ordered it.")
+    produced: int = Field(description="Items that can be used at this party.")
+    progress: float = Field(description="From 0 to 1, batches under way included.")
+    rate: float | None = Field(description="Items a second.")
+    seconds_left: float | None
+    running_batches: int
+    bytes_sent: int = Field(description="By this party to all peers, for the batches that it stored.")
+    waiting_for: list[int]
+    waiting: str | None = Field(description="Why no batch runs, if none does.")
+    error: ErrorInfo | None
+    plan: Plan
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+class JobList(BaseModel):
+    jobs: list[Job]
+
+
+class PoolStock(BaseModel):
+    protocol: ProtocolName
+    kind: Kind
+    security: int
+    insecure: bool
+    available: int
+    reserved: int
+    consumed: int
+
+
+class Inventory(BaseModel):
+    pools: list[PoolStock]
+
+
+class Peer(BaseModel):
+    party: int
+    name: str
+    connected: bool
+
+
+class Status(BaseModel):
+    halted: str | None = Field(description="Why the node accepts no jobs, if it does not.")
+    peers: list[Peer]
+    incidents: list[Incident] = Field(description="The latest hundred, newest first.")
+
+
+def describe_job(node: Node, job: JobRecord) -> Job:
+    attempts = [attempt for attempt in node.scheduler.attempts.values() if attempt.proposal.job == job.id]
+    done = job.produced + sum(attempt.fraction * attempt.assignment.plan.outputs for attempt in attempts)
+    done += sum(batch.size for batch in node.stock.pending() if batch.job == job.id)
+    elapsed = (job.ended_at or time.time()) - job.started_at if job.started_at else 0
+    rate = done / elapsed if done and elapsed > 0 else None
+    waiting_for, waiting = _obstacle(node, job) if job.active and not attempts else ([], None)
+    return Job(
+        **job.spec.model_dump(),
+        **job.model_dump(include={"id", "state", "origin", "produced", "bytes_sent", "error", "plan"}),
+        progress=round(done / job.plan.outputs, 4),
+        rate=rate and round(rate, 1),
+        seconds_left=round((job.plan.outputs - done) / rate, 1) if rate and job.active else None,
+        running_batches=len(attempts),
+        waiting_for=waiting_for,
+        waiting=waiting,
+        created_at=datetime.fromtimestamp(job.created_at, UTC),
+        started_at=datetime.fromtimestamp(job.started_at, UTC) if job.started_at else None,
+        ended_at=datetime.fromtimestamp(job.ended_at, UTC) if job.ended_at else None,
+    )
+
+
+def describe_inventory(node: Node) -> Inventory:
+    reserved = node.reservations.reserved()
+    return Inventory(
+        pools=[
+            PoolStock(
+                **pool._asdict(), available=available, reserved=reserved[pool], consumed=assigned - reserved[pool]
+            )
+            for pool, (available, assigned) in node.stock.totals().items()
+        ]
+    )
+
+
+def describe_status(node: Node) -> Status:
+    context = node.context
+    peers = [
+        Peer(party=p, name=context.folder.cluster.card(p).name, connected=p in context.views) for p in context.peers
+    ]
+    return Status(halted=node.jobs.halt, peers=peers, incidents=node.incidents.latest(100))
+
+
+def _obstacle(node: Node, job: JobRecord) -> tuple[list[int], str | None]:
+    me, views = node.context.party, node.context.views
+    if missing := node.jobs.waiting_for(job):
+        return missing, f"waiting for the node of {name_parties(missing)}"
+    if halted := [peer for peer, view in views.items() if view.halted] + [me] * (node.jobs.halt is not None):
+        return sorted(halted), f"waiting for `triplemint resume` at {name_parties(halted)}"
+    if node.scheduler.attempts:
+        return [], "waiting for an earlier job"
+    if node.broker_trouble and not node.scheduler.idle:
+        return [me], f"waiting for the broker of party {me}, which does not answer"
+    if idle := [party for party in sorted((me, *views)) if node.scheduler.free_workers(party) < 1]:
+        return idle, f"waiting for a worker at {name_parties(idle)}"
+    return [], None

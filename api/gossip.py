@@ -1,0 +1,58 @@
+"""The standing connection to one other node, over which views travel."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+
+from pydantic import ValidationError
+from websockets.asyncio.connection import Connection
+from websockets.exceptions import ConnectionClosed
+
+from triplemint.api.context import Context
+from triplemint.api.view import MAX_VIEW_BYTES, View
+from triplemint.common.mesh import Mesh
+
+HEARTBEAT_SECONDS = 5.0
+SILENCE_SECONDS = 25.0
+
+log = logging.getLogger(__name__)
+
+
+async def keep_in_touch(
+    context: Context, mesh: Mesh, peer: int, describe: Callable[[int], View], hear: Callable[[int, View], None]
+) -> None:
+    async def speak(link: Connection) -> None:
+        last, sent_at = None, 0.0
+        while True:
+            seen, view = context.changes.count, describe(peer)
+            if view != last or time.monotonic() - sent_at >= HEARTBEAT_SECONDS:
+                last, sent_at = view, time.monotonic()
+                await link.send(view.model_dump_json(exclude_defaults=True))
+            await context.changes.since(seen, HEARTBEAT_SECONDS)
+
+    async def listen(link: Connection) -> None:
+        while True:
+            async with asyncio.timeout(SILENCE_SECONDS):
+                message = await link.recv()
+            hear(peer, View.model_validate_json(message))
+            # A peer that never pauses must not keep the loop to itself.
+            await asyncio.sleep(0)
+
+    while True:
+        link = await mesh.link(peer, "views", MAX_VIEW_BYTES)
+        log.info("connected to party %d", peer)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(speak(link))
+                tasks.create_task(listen(link))
+        except* (ConnectionClosed, TimeoutError):
+            log.info("lost party %d", peer)
+        except* ValidationError:
+            log.warning("party %d sent a view that cannot be read", peer)
+        except* Exception:
+            log.exception("cannot keep up with party %d", peer)
+        finally:
+            mesh.hang_up(link)
+            context.forget(peer)
+        await asyncio.sleep(0.2)

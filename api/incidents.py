@@ -1,0 +1,55 @@
+"""Incidents: batches given up after this party revealed its coin. A cheater who dislikes the coin can cause one."""
+
+import logging
+import time
+
+from pydantic import BaseModel
+
+from triplemint.api.context import Context
+from triplemint.api.jobs import TOO_MANY_INCIDENTS, Jobs
+from triplemint.common.errors import TriplemintError
+
+MAX_INCIDENTS_PER_JOB = 3
+_TOGETHER_SECONDS = 5.0
+
+log = logging.getLogger(__name__)
+
+
+class Incident(BaseModel):
+    at: float
+    job: str | None
+    party: int | None
+    name: str | None
+    detail: str
+
+
+class Incidents:
+    def __init__(self, context: Context, jobs: Jobs) -> None:
+        self._context = context
+        self._jobs = jobs
+
+    def note(self, job: str | None, party: int | None, detail: str) -> None:
+        self._context.db.execute(
+            "INSERT INTO incidents (at, job, party, detail) VALUES (?, ?, ?, ?)", time.time(), job, party, detail
+        )
+        log.warning("incident%s: %s", f" in job {job}" if job else "", detail)
+
+    def lost_batch(self, job: str, party: int | None, detail: str, began_at: float) -> None:
+        """Attempts that ran side by side and were lost together are one incident. The fourth fails the job."""
+        db = self._context.db
+        count, latest = db.execute("SELECT COUNT(*), MAX(at) FROM incidents WHERE job = ?", job).fetchone()
+        if count and began_at < latest and time.time() - latest < _TOGETHER_SECONDS:
+            return
+        with db.transaction():
+            self.note(job, party, detail)
+            if count >= MAX_INCIDENTS_PER_JOB:
+                error = TriplemintError(
+                    f"{count + 1} batches were lost after their coins were revealed. The last time, {detail}",
+                    party=party,
+                )
+                self._jobs.end(job, error.with_code(TOO_MANY_INCIDENTS).info())
+
+    def latest(self, limit: int) -> list[Incident]:
+        names = {party: card.name for party, card in enumerate(self._context.folder.cluster.cards, 1)}
+        rows = self._context.db.execute("SELECT at, job, party, detail FROM incidents ORDER BY seq DESC LIMIT ?", limit)
+        return [Incident(**row, name=names.get(row["party"])) for row in rows]

@@ -1,0 +1,220 @@
+"""Jobs: every node keeps every job, accepts or refuses it for itself, and passes on why one has ended."""
+
+import logging
+import time
+from typing import Any, Literal
+
+from triplemint.api.context import Context, new_id
+from triplemint.api.view import MAX_ACTIVE_JOBS, PAGE, Ending, Offer, View
+from triplemint.common.errors import (
+    Cancelled,
+    CheckFailed,
+    Conflict,
+    ErrorInfo,
+    NotFound,
+    PeerUnreachable,
+    Refused,
+    TriplemintError,
+    name_parties,
+)
+from triplemint.common.stock import Document
+from triplemint.offline.plan import JobSpec, Plan
+from triplemint.offline.planner import verify_plan
+
+JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+TOO_MANY_INCIDENTS = "too_many_incidents"
+# Each further try would be another chance for a cheater, so after these the operator decides.
+HALTING_CODES = (CheckFailed.code, TOO_MANY_INCIDENTS)
+
+log = logging.getLogger(__name__)
+
+
+class JobRecord(Document):
+    id: str
+    origin: int
+    spec: JobSpec
+    plan: Plan
+    created_at: float
+    state: JobState = "queued"
+    accepted: bool = False
+    produced: int = 0
+    bytes_sent: int = 0
+    started_at: float | None = None
+    ended_at: float | None = None
+    ended_by: int | None = None
+    error: ErrorInfo | None = None
+
+    @property
+    def active(self) -> bool:
+        return self.state in ("queued", "running")
+
+
+class Jobs:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._db = context.db
+        self.active: dict[str, JobRecord] = {}
+        self.reload()
+
+    def reload(self) -> None:
+        """Forget what a transaction that failed had changed in memory."""
+        self.active = {job.id: job for job in self._select("active ORDER BY seq")}
+
+    @property
+    def halt(self) -> str | None:
+        """Why this node accepts no jobs, if it does not."""
+        reason: str | None = self._context.fact("halt", None)
+        return reason
+
+    def resume(self) -> None:
+        self._context.set_fact("halt", None)
+        self._context.changes.notify()
+
+    def find(self, job_id: str) -> JobRecord | None:
+        return self.active.get(job_id) or next(iter(self._select("id = ?", job_id)), None)
+
+    def get(self, job_id: str) -> JobRecord:
+        if job := self.find(job_id):
+            return job
+        raise NotFound("there is no job with this id.", hint="`triplemint jobs list` shows the ids.")
+
+    def page(self, limit: int, before: str | None) -> list[JobRecord]:
+        if before is None:
+            return self._select("TRUE ORDER BY seq DESC LIMIT ?", limit)
+        older = "seq < (SELECT seq FROM jobs WHERE id = ?) ORDER BY seq DESC LIMIT ?"
+        return self._select(older, self.get(before).id, limit)
+
+    def create(self, spec: JobSpec, plan: Plan, idempotency_key: str | None = None) -> JobRecord:
+        for earlier in self._select("idempotency_key = ?", idempotency_key):
+            if earlier.spec != spec:
+                raise Conflict(
+                    f"this Idempotency-Key was used for another job, {earlier.id}.", hint="use a new key for a new job."
+                )
+            return earlier
+        self._check_policy()
+        job = JobRecord(id=new_id(), origin=self._context.party, spec=spec, plan=plan, created_at=time.time())
+        return self._save(job, idempotency_key)
+
+    def update(self, job_id: str, **changes: Any) -> JobRecord:
+        return self._save(self.get(job_id).model_copy(update=changes))
+
+    def credit(self, job_id: str, items: int) -> None:
+        """Count a batch that has become available. It may do so even after the job was cancelled."""
+        job = self.update(job_id, produced=self.get(job_id).produced + items)
+        if job.active and job.produced >= job.plan.outputs:
+            self.update(job_id, state="succeeded", ended_at=time.time())
+            log.info("job %s succeeded: %d of kind %s", job.id, job.produced, job.spec.kind)
+
+    def cancel(self, job_id: str) -> JobRecord:
+        if self.get(job_id).active:
+            party = self._context.party
+            self.end(job_id, Cancelled(f"party {party} cancelled the job.", party=party).info())
+        return self.get(job_id)
+
+    def end(self, job_id: str, error: ErrorInfo, by: int | None = None) -> None:
+        """Fail or cancel a job. A failed check halts this node even if the job has already ended."""
+        with self._db.transaction():
+            if error.code in HALTING_CODES:
+                if self.halt is None:
+                    self._context.set_fact("halt", f"in job {job_id}, {_without_hint(error)}")
+                    self._context.changes.notify()
+                hint = "find out what happened; each party's operator then runs `triplemint resume`."
+                error = error.model_copy(update={"detail": f"{_without_hint(error)} Hint: {hint}", "hint": hint})
+            if job_id in self.active:
+                state = "cancelled" if error.code == Cancelled.code else "failed"
+                self.update(job_id, state=state, error=error, ended_at=time.time(), ended_by=by or self._context.party)
+                log.warning("job %s %s: %s", job_id, state, error.detail)
+
+    def waiting_for(self, job: JobRecord) -> list[int]:
+        """Peers that are down, or have not accepted the job."""
+        views = self._context.views
+        return [p for p in self._context.peers if p not in views or not (job.accepted or job.id in views[p].jobs)]
+
+    def step(self) -> None:
+        for peer, view in self._context.views.items():
+            for offer in view.offers:
+                if self.find(offer.id) is None:
+                    self._consider(peer, offer)
+            for ending in view.endings:
+                if ending.id in self.active:
+                    self.end(ending.id, _reported(peer, ending), by=peer)
+        for job in list(self.active.values()):
+            if missing := self.waiting_for(job):
+                self._enforce_deadline(job, missing)
+            elif not job.accepted:
+                self.update(job.id, accepted=True)
+
+    def describe(self, peer: int, theirs: View) -> dict[str, Any]:
+        known = set(theirs.jobs)
+        mine = [job for job in self.active.values() if job.origin == self._context.party]
+        offers = [Offer(id=j.id, spec=j.spec, plan=j.plan) for j in mine if not j.accepted and j.id not in known]
+        ended = (self.find(job_id) for job_id in theirs.jobs if job_id not in self.active)
+        endings = [_ending(job, job.error) for job in ended if job and job.error]
+        return {
+            "halted": self.halt is not None,
+            "jobs": [*self.active],
+            "offers": offers[:PAGE],
+            "endings": endings[:PAGE],
+        }
+
+    def _consider(self, origin: int, offer: Offer) -> None:
+        job = JobRecord(id=offer.id, origin=origin, spec=offer.spec, plan=offer.plan, created_at=time.time())
+        party = self._context.party
+        try:
+            self._check_policy()
+            verify_plan(offer.spec, offer.plan, len(self._context.folder.cluster))
+        except Refused as refusal:
+            detail = refusal.detail if refusal.party else f"party {party} refused the job: {refusal.detail}"
+            error = Refused(detail, hint=refusal.hint, party=party).info()
+            job = job.model_copy(update={"state": "failed", "error": error, "ended_at": time.time(), "ended_by": party})
+        self._save(job)
+
+    def _check_policy(self) -> None:
+        party = self._context.party
+        if self.halt is not None:
+            hint = f"party {party}'s operator runs `triplemint resume` once the cause is known."
+            raise Refused(f"party {party} has halted all jobs: {self.halt}", hint=hint, party=party)
+        if len(self.active) >= MAX_ACTIVE_JOBS:
+            hint = "wait for some to end, or order more in one job."
+            raise Refused(f"party {party} has {MAX_ACTIVE_JOBS:,} active jobs, its limit.", hint=hint, party=party)
+
+    def _enforce_deadline(self, job: JobRecord, missing: list[int]) -> None:
+        settings = self._context.folder.settings
+        patience = settings.outage_timeout if job.accepted else settings.accept_timeout
+        since = self._context.absent_since
+        if late := [peer for peer in missing if time.time() - max(job.created_at, since[peer]) > patience]:
+            detail = f"{name_parties(late)} could not be reached within {patience:g} s."
+            hint = "ask whether its node is running and its peer port is open, then order the rest again."
+            self.end(job.id, PeerUnreachable(detail, hint=hint, party=late[0]).info())
+
+    def _save(self, job: JobRecord, idempotency_key: str | None = None) -> JobRecord:
+        self._db.execute(
+            "INSERT INTO jobs (id, idempotency_key, active, record) VALUES (?, ?, ?, ?)"
+            " ON CONFLICT (id) DO UPDATE SET active = excluded.active, record = excluded.record",
+            *(job.id, idempotency_key, job.active, job.model_dump_json()),
+        )
+        if job.active:
+            self.active[job.id] = job
+        else:
+            self.active.pop(job.id, None)
+        self._context.changes.notify()
+        return job
+
+    def _select(self, condition: str, *parameters: Any) -> list[JobRecord]:
+        rows = self._db.execute(f"SELECT record FROM jobs WHERE {condition}", *parameters)
+        return [JobRecord.model_validate_json(record) for (record,) in rows]
+
+
+def _without_hint(error: ErrorInfo) -> str:
+    return error.detail.removesuffix(f" Hint: {error.hint}")
+
+
+def _ending(job: JobRecord, error: ErrorInfo) -> Ending:
+    detail = "".join(character if character.isprintable() else " " for character in error.detail[:1000])
+    return Ending(id=job.id, code=error.code, detail=detail, party=error.party)
+
+
+def _reported(peer: int, ending: Ending) -> ErrorInfo:
+    detail = ending.detail if ending.detail.startswith(f"party {peer} ") else f"party {peer} reports: {ending.detail}"
+    return TriplemintError(detail, party=ending.party, reported_by=peer).with_code(ending.code).info()

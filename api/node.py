@@ -1,0 +1,126 @@
+"""A node, put together."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Callable
+
+from triplemint.api.allocation import Allocation
+from triplemint.api.certification import Certification
+from triplemint.api.context import Concern, Context
+from triplemint.api.gossip import keep_in_touch
+from triplemint.api.incidents import Incidents
+from triplemint.api.jobs import Jobs
+from triplemint.api.reservations import Reservations
+from triplemint.api.rollback import Rollback
+from triplemint.api.scheduler import Scheduler
+from triplemint.api.schema import MIGRATIONS
+from triplemint.api.stock_store import StockStore
+from triplemint.api.turns import Turns
+from triplemint.api.view import View
+from triplemint.common.database import Database
+from triplemint.common.errors import TriplemintError
+from triplemint.common.folder import PartyFolder
+from triplemint.common.mesh import Mesh
+
+_TICK_SECONDS = 0.5
+_MAX_QUEUED_TASKS = 32
+
+log = logging.getLogger(__name__)
+
+
+class Node:
+    """`top_up_tasks(k)` sees to it that the broker holds k tasks. It may block, and is called in a thread."""
+
+    def __init__(self, folder: PartyFolder, top_up_tasks: Callable[[int], None]) -> None:
+        self.context = context = Context(folder, Database(folder, "node", MIGRATIONS))
+        self.mesh = Mesh(folder, "node")
+        self.stock = StockStore(context.db)
+        self.jobs = Jobs(context)
+        self.incidents = Incidents(context, self.jobs)
+        self.certification: Certification = Certification(
+            context, self.stock, self.jobs, self.incidents, lambda attempt: attempt in self.scheduler.attempts
+        )
+        self.scheduler = Scheduler(context, self.mesh, self.stock, self.jobs, self.incidents, self.certification.store)
+        self.reservations = Reservations(context, self.stock)
+        self.allocation = Allocation(context, self.stock, self.reservations)
+        self.turns = Turns(context)
+        self.broker_trouble: str | None = None
+        self._rollback = Rollback(context, self._void)
+        self._top_up_tasks = top_up_tasks
+        # Batches become available before jobs end or reservations are decided.
+        self._concerns: list[Concern] = [self.certification, self.jobs, self.allocation, self.scheduler, self.turns]
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        with contextlib.closing(self.context.db):
+            async with self.mesh.listening():
+                links = [
+                    keep_in_touch(self.context, self.mesh, p, self.describe, self.hear) for p in self.context.peers
+                ]
+                tasks = [asyncio.create_task(loop) for loop in (self._coordinate(), self._call_workers(), *links)]
+                try:
+                    yield
+                finally:
+                    for task in tasks:
+                        task.cancel()
+                    await asyncio.wait(tasks)
+                    await self.scheduler.stop()
+
+    def describe(self, peer: int) -> View:
+        fields = self._rollback.describe(peer)
+        for concern in self._concerns:
+            fields |= concern.describe(peer, self.context.views.get(peer, View()))
+        return View(**fields)
+
+    def hear(self, peer: int, view: View) -> None:
+        if view != self.context.views.get(peer) and self._rollback.admits(peer, view):
+            self.context.views[peer] = view
+            self.context.changes.notify()
+            # At once, since the next view may no longer say what this one does.
+            self.step()
+
+    def step(self) -> None:
+        for concern in self._concerns:
+            try:
+                concern.step()
+            except Exception:
+                # Such as a full disk. The transaction was undone, and the next step tries again.
+                log.exception("a step of %s failed", type(concern).__name__)
+                self.jobs.reload()
+
+    async def _coordinate(self) -> None:
+        changes = self.context.changes
+        while True:
+            seen = changes.count
+            self.step()
+            await asyncio.sleep(0)
+            await changes.since(seen, _TICK_SECONDS)
+
+    async def _call_workers(self) -> None:
+        """The store says what is left to do, so this also makes up for lost tasks and an emptied broker."""
+        changes = self.context.changes
+        while True:
+            seen = changes.count
+            wanted = min(self.scheduler.unstarted() - len(self.scheduler.idle), _MAX_QUEUED_TASKS)
+            if wanted > 0:
+                try:
+                    await asyncio.to_thread(self._top_up_tasks, wanted)
+                    self.broker_trouble = None
+                except Exception as problem:
+                    if self.broker_trouble is None:
+                        log.warning("cannot reach the broker: %s", problem)
+                    self.broker_trouble = type(problem).__name__
+                await asyncio.sleep(0.2)
+            await changes.since(seen, 2.0)
+
+    def _void(self, party: int, reason: str) -> None:
+        error = TriplemintError(
+            f"all stock was voided: {reason}", hint="never restore a node's store; order new stock.", party=party
+        ).with_code("stock_voided")
+        self.incidents.note(None, party, error.detail)
+        self.stock.void()
+        self.allocation.reset()
+        self.reservations.close_all(error)
+        for job in list(self.jobs.active):
+            self.jobs.end(job, error.info())

@@ -1,0 +1,235 @@
+"""Reservations at one node: from the engine's request until its stock is taken.
+
+Assigning items moves their batch's mark, durably, so from then on they are spent whatever happens. Which of them have
+yet to be handed over is known only in memory. No crash can therefore hand an item over twice: a node that restarts
+counts all that was reserved as consumed.
+"""
+
+import time
+from collections import Counter, deque
+from dataclasses import dataclass, field
+from typing import Literal
+
+from triplemint.api.context import Context, new_id
+from triplemint.api.stock_store import Pool, StockStore
+from triplemint.api.view import MAX_OPEN_RESERVATIONS, Range, Wish
+from triplemint.common.errors import (
+    Busy,
+    Cancelled,
+    Conflict,
+    ErrorInfo,
+    NotFound,
+    PeerUnreachable,
+    Timeout,
+    TriplemintError,
+    name_parties,
+)
+from triplemint.common.labels import digest
+from triplemint.common.stock import CHUNK_ITEMS, KINDS, Document, Kind, Reservation, ReservationRequest
+
+# Stock that is not taken for this long is given up, in case its engine has gone.
+HOLD_SECONDS = 86_400
+
+Holding = dict[Kind, deque[tuple[Pool, Range]]]
+
+
+class ReservationRecord(Document):
+    ticket: str
+    name: str
+    request: ReservationRequest
+    state: Literal["waiting", "reserved", "spent", "failed"] = "waiting"
+    decided: bool = False
+    assignment: str | None = None
+    taken: dict[Kind, int] = {}
+    error: ErrorInfo | None = None
+
+    @property
+    def needs(self) -> dict[Kind, int]:
+        return {kind: self.request.needs.get(kind, 0) for kind in KINDS}
+
+    @property
+    def wish(self) -> Wish:
+        grade = (self.request.protocol, self.request.security, self.request.insecure)
+        return Wish(name=self.name, ticket=self.ticket, terms=digest("wish", *grade, *self.needs.values()).hex())
+
+
+@dataclass
+class _Open:
+    record: ReservationRecord
+    wish: Wish
+    deadline: float
+    holding: Holding = field(default_factory=dict)
+    batches: set[str] = field(default_factory=set)
+
+
+class Reservations:
+    def __init__(self, context: Context, stock: StockStore) -> None:
+        self._context = context
+        self._db = context.db
+        self._stock = stock
+        self._open: dict[str, _Open] = {}
+        with self._db.transaction():
+            restarted = TriplemintError("the node was restarted.", hint="try again.").with_code("interrupted")
+            for record in self._select("open"):
+                self._save(_ended(record, restarted))
+            stock.erase_all_spent()
+
+    def request(self, name: str, request: ReservationRequest) -> None:
+        record = ReservationRecord(ticket=new_id(), name=name, request=request)
+        if name in self._open:
+            if self._open[name].wish.terms != record.wish.terms:
+                raise Conflict(f'the reservation "{name}" asks for other stock.', hint="delete it, or use a new name.")
+            return
+        if len(self._open) >= MAX_OPEN_RESERVATIONS:
+            raise Busy(f"{MAX_OPEN_RESERVATIONS:,} reservations are open, which is the limit.", hint="delete some.")
+        self._save(record)
+        self._open[name] = _Open(record, record.wish, time.monotonic() + request.timeout)
+
+    def get(self, name: str) -> Reservation:
+        record = self._record(name)
+        return Reservation(
+            **record.request.model_dump(exclude={"needs", "timeout"}),
+            **record.model_dump(include={"name", "state", "assignment", "error"}),
+            needs=record.needs,
+            taken={kind: record.taken.get(kind, 0) for kind in KINDS},
+            waiting_for=self.waiting_for(record.wish) if record.state == "waiting" else [],
+        )
+
+    def is_waiting(self, name: str) -> bool:
+        return name in self._open and self._open[name].record.state == "waiting"
+
+    def by_ticket(self, ticket: str) -> ReservationRecord | None:
+        return next(iter(self._select("ticket = ?", ticket)), None)
+
+    def wishes(self) -> list[Wish]:
+        return [entry.wish for entry in self._open.values() if entry.record.state == "waiting"]
+
+    def matches(self, wish: Wish) -> dict[int, str]:
+        """The tickets of the peers that ask for the same under the same name."""
+        return {
+            peer: theirs.ticket
+            for peer, view in self._context.views.items()
+            for theirs in view.wishes
+            if theirs.name == wish.name and theirs.terms == wish.terms
+        }
+
+    def waiting_for(self, wish: Wish) -> list[int]:
+        return sorted(set(self._context.peers) - self.matches(wish).keys())
+
+    def reserved(self) -> Counter[Pool]:
+        counts: Counter[Pool] = Counter()
+        for pool, items in self._held():
+            counts[pool] += len(items)
+        return counts
+
+    def write_decision(self, record: ReservationRecord, outcome: str | TriplemintError) -> ReservationRecord:
+        """Record an assignment's digest or a failure, within the transaction that decides. Then call `announce`."""
+        record = record.model_copy(update={"decided": True})
+        if record.state == "waiting":
+            granted = {"state": "reserved", "assignment": outcome}
+            record = record.model_copy(update=granted) if isinstance(outcome, str) else _ended(record, outcome)
+        self._save(record)
+        return record
+
+    def announce(self, record: ReservationRecord, holding: Holding) -> None:
+        """Once the decision is on disk, let its items be taken. If their reservation ended first, they are lost."""
+        entry = self._open.get(record.name)
+        batches = {items.batch for parts in holding.values() for _, items in parts}
+        if record.state == "reserved" and entry:
+            self._open[record.name] = _Open(record, entry.wish, time.monotonic() + HOLD_SECONDS, holding, batches)
+            return
+        if entry and entry.record.ticket == record.ticket:
+            del self._open[record.name]
+        self._erase(batches)
+
+    def take(self, name: str, kind: Kind, chunk: int) -> bytes:
+        record = self._record(name)
+        taken, start = record.taken.get(kind, 0), chunk * CHUNK_ITEMS
+        if start < taken:
+            detail = f"chunk {chunk} of kind {kind} was handed over before, and is never handed over again."
+            raise Conflict(detail, hint="make a new reservation.").with_code("already_taken")
+        if record.state != "reserved":
+            raise Conflict(f'the reservation "{name}" is {record.state}.', hint="take stock only while it is reserved.")
+        if start != taken or start >= record.needs[kind]:
+            chunks = -(-record.needs[kind] // CHUNK_ITEMS)
+            raise Conflict(
+                f"chunk {chunk} is not the next of kind {kind}.", hint=f"take its {chunks} in order, from 0."
+            )
+
+        entry, count = self._open[name], min(CHUNK_ITEMS, record.needs[kind] - start)
+        entry.record = record.model_copy(update={"taken": {**record.taken, kind: taken + count}})
+        entry.deadline = time.monotonic() + HOLD_SECONDS
+        pieces = _split_off(entry.holding[kind], count)
+        data = b"".join(self._stock.read(kind, items) for items in pieces)
+        if not any(entry.holding.values()):
+            self.close(name)
+        return data
+
+    def close(self, name: str, reason: TriplemintError | None = None) -> None:
+        """Withdraw a request that waits, or spend what is left of one that was granted."""
+        self._record(name)
+        if entry := self._open.pop(name, None):
+            with self._db.transaction():
+                self._save(_ended(entry.record, reason or Cancelled("the reservation was withdrawn.")))
+                self._erase(entry.batches)
+
+    def close_all(self, reason: TriplemintError) -> None:
+        for name in list(self._open):
+            self.close(name, reason)
+
+    def expire(self) -> None:
+        for name, entry in list(self._open.items()):
+            if time.monotonic() > entry.deadline:
+                self.close(name, self._lateness(entry))
+
+    def _lateness(self, entry: _Open) -> TriplemintError:
+        if down := self._context.absent:
+            hint = "ask whether its node is running, then try again."
+            return PeerUnreachable(f"the node of {name_parties(down)} could not be reached.", hint=hint, party=down[0])
+        late = self.waiting_for(entry.wish) or [1]
+        hint = "every party must ask its own node for the same stock under the same name."
+        return Timeout(f"{name_parties(late)} did not agree to the reservation in time.", hint=hint, party=late[0])
+
+    def _held(self) -> list[tuple[Pool, Range]]:
+        return [part for entry in self._open.values() for parts in entry.holding.values() for part in parts]
+
+    def _erase(self, batches: set[str]) -> None:
+        with self._db.transaction():
+            self._stock.erase_spent(batches, (items for _, items in self._held()))
+
+    def _record(self, name: str) -> ReservationRecord:
+        if name in self._open:
+            return self._open[name].record
+        for record in self._select("name = ? ORDER BY seq DESC LIMIT 1", name):
+            return record
+        raise NotFound(f'there is no reservation called "{name}".', hint="make it with PUT.")
+
+    def _save(self, record: ReservationRecord) -> None:
+        self._db.execute(
+            "INSERT INTO reservations (ticket, name, open, record) VALUES (?, ?, ?, ?)"
+            " ON CONFLICT (ticket) DO UPDATE SET open = excluded.open, record = excluded.record",
+            *(record.ticket, record.name, record.state in ("waiting", "reserved"), record.model_dump_json()),
+        )
+        self._context.changes.notify()
+
+    def _select(self, condition: str, *parameters: str) -> list[ReservationRecord]:
+        rows = self._db.execute(f"SELECT record FROM reservations WHERE {condition}", *parameters)
+        return [ReservationRecord.model_validate_json(record) for (record,) in rows]
+
+
+def _ended(record: ReservationRecord, reason: TriplemintError) -> ReservationRecord:
+    if record.state == "reserved":
+        return record.model_copy(update={"state": "spent"})
+    return record.model_copy(update={"state": "failed", "error": reason.info()})
+
+
+def _split_off(parts: deque[tuple[Pool, Range]], count: int) -> list[Range]:
+    pieces = []
+    while count:
+        pool, items = parts.popleft()
+        if len(items) > count:
+            parts.appendleft((pool, items.model_copy(update={"start": items.start + count})))
+            items = items.model_copy(update={"stop": items.start + count})
+        pieces.append(items)
+        count -= len(items)
+    return pieces

@@ -1,0 +1,114 @@
+"""The node's REST service."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from fastapi import FastAPI, Header, Query, Response, WebSocket
+
+from triplemint.api import orders
+from triplemint.api.documents import Inventory, Job, JobList, Status, describe_inventory, describe_job, describe_status
+from triplemint.api.node import Node
+from triplemint.api.relay import Lease
+from triplemint.common.folder import PartyFolder
+from triplemint.common.rest import Limit, Name, Wait, create_app, serve_app, v1_router
+from triplemint.common.stock import STOCK_MEDIA_TYPE, Reservation, ReservationRequest, TakeRequest
+from triplemint.offline.lease import LEASE_PATH
+from triplemint.offline.plan import JobSpec, Plan
+
+MAX_BODY = 65_536
+
+
+async def serve_node(folder: PartyFolder, top_up_tasks: Callable[[int], None]) -> None:
+    node = Node(folder, top_up_tasks)
+    async with node.running():
+        await serve_app(create_node_app(node), folder, "node")
+
+
+def create_node_app(node: Node) -> FastAPI:
+    app = create_app(node.context.folder, "node", max_body=MAX_BODY)
+    v1, changes = v1_router(), node.context.changes
+
+    @v1.post("/jobs", status_code=202)
+    async def create_job(
+        spec: JobSpec,
+        response: Response,
+        idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
+    ) -> Job:
+        """Order stock from all parties. The same `Idempotency-Key` again gives the same job."""
+        job = await orders.order(node, spec, idempotency_key)
+        response.headers["Location"] = f"/v1/jobs/{job.id}"
+        return describe_job(node, job)
+
+    @v1.get("/jobs")
+    async def list_jobs(
+        limit: Limit = 100, before: Annotated[str | None, Query(description="The last id of the page before.")] = None
+    ) -> JobList:
+        """Newest first."""
+        return JobList(jobs=[describe_job(node, job) for job in node.jobs.page(limit, before)])
+
+    @v1.get("/jobs/{id}")
+    async def show_job(id: str, wait: Wait = 0) -> Job:
+        await changes.until(lambda: id not in node.jobs.active, wait)
+        return describe_job(node, node.jobs.get(id))
+
+    @v1.delete("/jobs/{id}")
+    async def cancel_job(id: str) -> Job:
+        """Cancel a job at all parties. What it has produced stays in stock. A job that has ended is left as it is."""
+        job = node.jobs.cancel(id)
+        await orders.announce(node, [job])
+        return describe_job(node, node.jobs.get(id))
+
+    @v1.post("/plans")
+    async def plan_job(spec: JobSpec) -> Plan:
+        """How a job would be cut into batches. Starts nothing."""
+        return await orders.plan(node, spec)
+
+    @v1.post("/top-ups", status_code=202)
+    async def top_up(request: orders.TopUp) -> JobList:
+        """Order whatever is missing, counting jobs under way. Answers with the jobs to wait for."""
+        return JobList(jobs=[describe_job(node, job) for job in await orders.top_up(node, request)])
+
+    @v1.get("/inventory")
+    async def show_inventory() -> Inventory:
+        return describe_inventory(node)
+
+    @v1.put("/reservations/{name}", status_code=202)
+    async def reserve(name: Name, request: ReservationRequest, wait: Wait = 0) -> Reservation:
+        """Ask for stock. It is assigned once every party has asked its own node for the same."""
+        node.reservations.request(name, request)
+        return await show_reservation(name, wait)
+
+    @v1.get("/reservations/{name}")
+    async def show_reservation(name: Name, wait: Wait = 0) -> Reservation:
+        await changes.until(lambda: not node.reservations.is_waiting(name), wait)
+        return node.reservations.get(name)
+
+    @v1.delete("/reservations/{name}")
+    async def end_reservation(name: Name) -> Reservation:
+        """Withdraw a request that waits. What was assigned and not taken is spent."""
+        node.reservations.close(name)
+        return node.reservations.get(name)
+
+    @v1.post("/reservations/{name}/take", response_class=Response, responses={200: {"content": {STOCK_MEDIA_TYPE: {}}}})
+    async def take_chunk(name: Name, request: TakeRequest) -> Response:
+        """This party's shares of one chunk. It is handed over once, whether or not it arrives."""
+        items = node.reservations.take(name, request.kind, request.chunk)
+        return Response(items, media_type=STOCK_MEDIA_TYPE, headers={"Cache-Control": "no-store"})
+
+    @v1.get("/status")
+    async def show_status() -> Status:
+        return describe_status(node)
+
+    @v1.post("/resume")
+    async def resume() -> Status:
+        """Accept jobs again after a failed check."""
+        node.jobs.resume()
+        return describe_status(node)
+
+    @app.websocket(LEASE_PATH)
+    async def enlist_worker(socket: WebSocket) -> None:
+        await socket.accept()
+        await node.scheduler.enlist(Lease(socket))
+
+    app.include_router(v1)
+    return app

@@ -1,0 +1,212 @@
+"""Which batch runs when. Party 1 proposes an attempt once every node has a worker on the line; each node checks it.
+
+Workers cannot pick batches for themselves: two parties' only workers could take different ones, and wait for ever.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+from triplemint.api.context import Context, new_id
+from triplemint.api.incidents import Incidents
+from triplemint.api.jobs import JobRecord, Jobs
+from triplemint.api.relay import Attempt, Lease
+from triplemint.api.stock_store import StockStore
+from triplemint.api.view import LEADER, MAX_WORKERS, Proposal, View
+from triplemint.common.errors import CheckFailed, ProgramMismatch, TriplemintError
+from triplemint.common.mesh import Mesh
+from triplemint.offline.lease import Assignment
+
+MAX_FAILURES_IN_A_ROW = 20
+_LONGEST_PAUSE = 30.0
+
+log = logging.getLogger(__name__)
+
+
+class Scheduler:
+    def __init__(
+        self,
+        context: Context,
+        mesh: Mesh,
+        stock: StockStore,
+        jobs: Jobs,
+        incidents: Incidents,
+        store: Callable[[Proposal, bytes, int], None],
+    ) -> None:
+        self._context = context
+        self._mesh = mesh
+        self._stock = stock
+        self._jobs = jobs
+        self._incidents = incidents
+        self._store = store
+        self.idle: list[Lease] = []
+        self.attempts: dict[str, Attempt] = {}
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._closed: set[str] = set()
+        # For each job: rounds of failed attempts since its last success, and when the latest was.
+        self._failures: dict[str, tuple[int, float]] = {}
+
+    async def enlist(self, lease: Lease) -> None:
+        """Keep a worker on the line until it has been used, is not needed, or leaves."""
+        if len(self.idle) + len(self.attempts) >= MAX_WORKERS:
+            lease.release()
+        else:
+            self.idle.append(lease)
+        self._context.changes.notify()
+        try:
+            await lease.hold()
+        finally:
+            if lease in self.idle:
+                self.idle.remove(lease)
+            self._context.changes.notify()
+
+    def unstarted(self) -> int:
+        """How many more workers could be put to use."""
+        if self._jobs.halt is not None:
+            return 0
+        return sum(job.plan.batch_count - len(self._taken(job)) for job in self._jobs.active.values())
+
+    def free_workers(self, party: int) -> int:
+        if party == self._context.party:
+            return len(self.idle)
+        # The peer's count may be older than the latest proposals.
+        view = self._context.views[party]
+        answered = {attempt.id for attempt in view.attempts}.union(view.closed)
+        return view.workers - len(self.attempts.keys() - answered)
+
+    def step(self) -> None:
+        for attempt in self.attempts.values():
+            if self._is_pointless(attempt):
+                self._tasks[attempt.proposal.id].cancel()
+        if self._context.leads:
+            while proposal := self._propose():
+                self._start(proposal)
+        elif leader := self._context.views.get(LEADER):
+            self._closed &= {proposal.id for proposal in leader.attempts}
+            for proposal in leader.attempts:
+                if proposal.id not in self.attempts and proposal.id not in self._closed:
+                    self._consider(proposal)
+        if self.idle:
+            for _ in range(len(self.idle) - self.unstarted()):
+                self.idle.pop().release()
+                self._context.changes.notify()
+        self._failures = {job: failures for job, failures in self._failures.items() if job in self._jobs.active}
+
+    def describe(self, peer: int, theirs: View) -> dict[str, Any]:
+        attempts = [attempt.proposal for attempt in self.attempts.values()]
+        return {"workers": len(self.idle), "attempts": attempts, "closed": sorted(self._closed)[:MAX_WORKERS]}
+
+    async def stop(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+
+    def _taken(self, job: JobRecord) -> set[int]:
+        running = {a.proposal.position for a in self.attempts.values() if a.proposal.job == job.id}
+        return running | self._stock.positions(job.id) if job.state == "running" else running
+
+    def _ready(self) -> bool:
+        return bool(self.idle) and not self._context.absent and self._jobs.halt is None
+
+    def _propose(self) -> Proposal | None:
+        if not self._ready() or any(self.free_workers(peer) < 1 for peer in self._context.peers):
+            return None
+        for job in self._jobs.active.values():
+            failures, last = self._failures.get(job.id, (0, 0.0))
+            if job.accepted and time.time() >= last + min(0.1 * 2**failures, _LONGEST_PAUSE):
+                taken = self._taken(job)
+                position = next(position for position in range(len(taken) + 1) if position not in taken)
+                if position < job.plan.batch_count:
+                    return Proposal(id=new_id(), job=job.id, position=position)
+        return None
+
+    def _consider(self, proposal: Proposal) -> None:
+        job = self._jobs.active.get(proposal.job)
+        if (
+            self._ready()
+            and job is not None
+            and proposal.position < job.plan.batch_count
+            and proposal.position not in self._taken(job)
+            and self._stock.get(proposal.id) is None
+        ):
+            self._start(proposal)
+        else:
+            self._closed.add(proposal.id)
+            self._context.changes.notify()
+
+    def _is_pointless(self, attempt: Attempt) -> bool:
+        if attempt.proposal.job not in self._jobs.active:
+            return True
+        if attempt.met:
+            return False
+        views = self._context.views
+        if self._context.absent or any(attempt.proposal.id in view.closed for view in views.values()):
+            return True
+        return not self._context.leads and attempt.proposal not in views[LEADER].attempts
+
+    def _start(self, proposal: Proposal) -> None:
+        folder, job = self._context.folder, self._jobs.active[proposal.job]
+        if job.state == "queued":
+            self._jobs.update(job.id, state="running", accepted=True, started_at=time.time())
+        assignment = Assignment(
+            cluster=folder.cluster.id.hex(),
+            party=folder.party,
+            parties=len(folder.cluster),
+            job=job.id,
+            position=proposal.position,
+            attempt=proposal.id,
+            spec=job.spec,
+            plan=job.plan.batch(proposal.position),
+            round_timeout=folder.settings.round_timeout,
+        )
+        self.attempts[proposal.id] = attempt = Attempt(proposal, assignment, self.idle.pop(0))
+        self._tasks[proposal.id] = task = asyncio.create_task(self._run(attempt))
+        task.add_done_callback(lambda _: self._finish(attempt, task))
+        self._context.changes.notify()
+
+    async def _run(self, attempt: Attempt) -> None:
+        self._store(attempt.proposal, *await attempt.run(self._mesh))
+
+    def _finish(self, attempt: Attempt, task: asyncio.Task[None]) -> None:
+        proposal = attempt.proposal
+        del self.attempts[proposal.id], self._tasks[proposal.id]
+        if not self._context.leads:
+            self._closed.add(proposal.id)
+        if attempt.met or attempt.lease.gone:
+            attempt.lease.release()
+        else:
+            self.idle.append(attempt.lease)
+        self._context.changes.notify()
+
+        job = self._jobs.get(proposal.job)
+        if task.cancelled():
+            if attempt.revealed and job.ended_by not in (None, self._context.party):
+                detail = f"party {job.ended_by} ended the job while a batch was being tested."
+                self._incidents.lost_batch(job.id, job.ended_by, detail, attempt.began_at)
+            self._count_failure(attempt, TriplemintError("the parties could not start a batch together."))
+        elif (error := task.exception()) is None:
+            self._failures.pop(job.id, None)
+        elif isinstance(error, CheckFailed | ProgramMismatch):
+            self._jobs.end(job.id, error.info())
+        elif isinstance(error, TriplemintError):
+            log.warning("job %s, batch %d, will be tried again: %s", job.id, proposal.position, error.detail)
+            if attempt.revealed:
+                self._incidents.lost_batch(job.id, error.party, error.detail, attempt.began_at)
+            self._count_failure(attempt, error)
+        else:
+            log.error("job %s, batch %d, failed", job.id, proposal.position, exc_info=error)
+            self._jobs.reload()
+            detail = f"party {self._context.party} could not store a batch."
+            failure = TriplemintError(detail, hint="its node's log has the cause.", party=self._context.party)
+            self._jobs.end(job.id, failure.info())
+
+    def _count_failure(self, attempt: Attempt, error: TriplemintError) -> None:
+        job = attempt.proposal.job
+        failures, last = self._failures.get(job, (0, 0.0))
+        if attempt.began_at > last:
+            self._failures[job] = (failures + 1, time.time())
+            if failures + 1 >= MAX_FAILURES_IN_A_ROW:
+                error.detail = f"{failures + 1} attempts in a row have failed. The last time, {error.detail}"
+                self._jobs.end(job, error.info())

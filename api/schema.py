@@ -1,0 +1,61 @@
+"""The node's store. Append a migration to change it; never edit one that was released."""
+
+MIGRATIONS = [
+    """
+    CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+
+    CREATE TABLE jobs (
+        seq INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        idempotency_key TEXT UNIQUE,
+        active INTEGER NOT NULL,
+        record TEXT NOT NULL
+    );
+    CREATE INDEX active_jobs ON jobs (seq) WHERE active;
+
+    -- Items are handed out from the front: those below `assigned` are never available again.
+    CREATE TABLE batches (
+        seq INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        job TEXT NOT NULL,
+        position INTEGER NOT NULL,
+        protocol TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        security INTEGER NOT NULL,
+        insecure INTEGER NOT NULL,
+        size INTEGER NOT NULL,
+        assigned INTEGER NOT NULL DEFAULT 0,
+        pending INTEGER NOT NULL DEFAULT 1,
+        statement BLOB NOT NULL,
+        signatures TEXT NOT NULL,
+        UNIQUE (job, position)
+    );
+    CREATE INDEX pending_batches ON batches (seq) WHERE pending;
+    CREATE INDEX batches_in_stock ON batches (protocol, kind, insecure, security, seq)
+        WHERE NOT pending AND assigned < size;
+
+    CREATE TABLE chunks (
+        batch TEXT NOT NULL REFERENCES batches (id) ON DELETE CASCADE,
+        start INTEGER NOT NULL,
+        stop INTEGER NOT NULL,
+        sealed BLOB NOT NULL,
+        PRIMARY KEY (batch, start)
+    );
+
+    CREATE TABLE reservations (
+        seq INTEGER PRIMARY KEY,
+        ticket TEXT NOT NULL UNIQUE,
+        name TEXT NOT NULL,
+        open INTEGER NOT NULL,
+        record TEXT NOT NULL
+    );
+    CREATE INDEX reservations_by_name ON reservations (name, seq);
+    CREATE INDEX open_reservations ON reservations (seq) WHERE open;
+
+    -- At party 1 only: decisions that some other node has yet to apply.
+    CREATE TABLE decisions (number INTEGER PRIMARY KEY, document TEXT NOT NULL);
+
+    CREATE TABLE incidents (seq INTEGER PRIMARY KEY, at REAL NOT NULL, job TEXT, party INTEGER, detail TEXT NOT NULL);
+    CREATE INDEX incidents_by_job ON incidents (job, seq)
+    """,
+]

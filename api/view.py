@@ -1,0 +1,102 @@
+"""The one message that nodes send each other: how things stand here, as far as it concerns the receiver.
+
+A node sends its view whenever it changes. Views state facts and never report events, so a lost connection or a crash
+needs no recovery of its own: the next pair of views brings both sides up to date. All of a view is a peer's word.
+"""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from triplemint.common.stock import MAX_PARTIES, NAME_PATTERN, Amount, Document, Kind
+from triplemint.offline.plan import JobSpec, Plan
+
+LEADER = 1
+
+MAX_ACTIVE_JOBS = 1000
+MAX_WORKERS = 256
+MAX_OPEN_RESERVATIONS = 1000
+MAX_RANGES = 20_000
+# A view carries at most this many of what can as well wait for the next.
+PAGE = 16
+MAX_VIEW_BYTES = 32 << 20
+
+Id = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+Party = Annotated[int, Field(ge=1, le=MAX_PARTIES)]
+Counter = Annotated[int, Field(ge=0, lt=2**62)]
+Signatures = dict[Party, Annotated[str, Field(pattern=r"^[0-9a-f]{128}$")]]
+
+
+class Offer(Document):
+    id: Id
+    spec: JobSpec
+    plan: Plan
+
+
+class Ending(Document):
+    """Why the sender will do no more for a job."""
+
+    id: Id
+    code: str = Field(pattern=r"^[a-z_]{1,40}$")
+    detail: str = Field(pattern=r"^[^\p{C}]{0,1000}$")
+    party: Party | None
+
+
+class Proposal(Document):
+    """An attempt at one batch."""
+
+    id: Id
+    job: Id
+    position: Amount
+
+
+class Wish(Document):
+    """A reservation that waits. `ticket` is new for each, and `terms` is a digest of what it asks for."""
+
+    name: str = Field(pattern=NAME_PATTERN)
+    ticket: Id
+    terms: str = Field(pattern=r"^[0-9a-f]{64}$")
+
+
+class Range(Document):
+    batch: Id
+    start: Amount
+    stop: Amount
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+
+class Decision(Document):
+    """Party 1's answer to n matching wishes: the items, or how few there are."""
+
+    number: Counter
+    tickets: dict[Party, Id]
+    ranges: dict[Kind, Annotated[list[Range], Field(max_length=MAX_RANGES)]] = {}
+    shortage: dict[Kind, Counter] = {}
+
+
+class View(Document):
+    epoch: Counter = 0
+    clock: Counter = 0
+    witnessed: Counter = Field(0, description="The highest clock that the sender has seen from the receiver.")
+
+    halted: bool = False
+    jobs: list[Id] = Field([], max_length=MAX_ACTIVE_JOBS, description="Jobs that are active at the sender.")
+    offers: list[Offer] = Field([], max_length=PAGE)
+    endings: list[Ending] = Field([], max_length=PAGE)
+
+    workers: int = Field(0, ge=0, le=MAX_WORKERS, description="Workers that wait on the line.")
+    attempts: list[Proposal] = Field([], max_length=MAX_WORKERS, description="Under way; from party 1, proposals.")
+    closed: list[Id] = Field([], max_length=MAX_WORKERS, description="Proposals that the sender refused or has ended.")
+
+    pending: list[Id] = Field([], max_length=2 * MAX_WORKERS, description="Batches that lack signatures.")
+    signatures: dict[Id, Signatures] = Field({}, max_length=4 * MAX_WORKERS)
+    missing: list[Id] = Field([], max_length=2 * MAX_WORKERS, description="Batches that the sender will never hold.")
+
+    wishes: list[Wish] = Field([], max_length=MAX_OPEN_RESERVATIONS)
+    applied: Counter = Field(0, description="The last of party 1's decisions that the sender has dealt with.")
+    decisions: list[Decision] = Field([], max_length=PAGE)
+
+    wants_turn: Id | None = None
+    turn: Id | None = None

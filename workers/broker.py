@@ -1,0 +1,54 @@
+"""The Celery app. Its one task carries nothing: it means "a batch is waiting at your node"."""
+
+from typing import Any
+
+from celery import Celery
+
+from triplemint.common.folder import PartyFolder
+
+TASK = "triplemint.batch"
+
+
+def create_celery(folder: PartyFolder) -> Celery:
+    """On Redis if the settings name a broker, and otherwise on files in the party's folder."""
+    app = Celery("triplemint", set_as_current=False)
+    app.conf.update(
+        # Tasks hold no data, so parties on one machine may share a Redis, each with a queue of its own.
+        task_default_queue=f"triplemint-{folder.cluster.id.hex()[:12]}-{folder.party}",
+        task_ignore_result=True,
+        task_publish_retry=False,
+        accept_content=["json"],
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+        worker_hijack_root_logger=False,
+        worker_redirect_stdouts=False,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_channel_error_retry=True,
+    )
+    if folder.settings.broker:
+        url = folder.settings.broker
+        options: dict[str, object] = {"socket_connect_timeout": 3, "socket_timeout": 10}
+    else:
+        tasks, control = folder.path / "broker/tasks", folder.path / "broker/control"
+        for path in (tasks, control):
+            path.mkdir(0o700, parents=True, exist_ok=True)
+        url = "filesystem://"
+        options = {
+            "data_folder_in": str(tasks),
+            "data_folder_out": str(tasks),
+            "control_folder": str(control),
+            "polling_interval": 0.05,
+        }
+    app.conf.update(broker_url=url, broker_transport_options=options)
+    return app
+
+
+def top_up_tasks(app: Celery, wanted: int) -> None:
+    """Bring the queue up to `wanted` tasks. Blocks. Counting first keeps it short when no worker runs."""
+    with app.connection_for_write() as connection:
+        connection.ensure_connection(max_retries=0)
+        channel: Any = connection.default_channel
+        _, waiting, _ = channel.queue_declare(app.conf.task_default_queue)
+        for _ in range(wanted - waiting):
+            app.send_task(TASK, connection=connection)

@@ -1,0 +1,109 @@
+"""What the engine remembers of each computation, sealed. Inputs are never stored."""
+
+import json
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from triplemint.common.database import Database
+from triplemint.common.errors import ErrorInfo
+from triplemint.common.folder import PartyFolder
+from triplemint.common.stock import Grade, Kind
+
+MIGRATIONS = [
+    """
+    CREATE TABLE computations (
+        seq INTEGER PRIMARY KEY,
+        name TEXT NOT NULL UNIQUE,
+        active INTEGER NOT NULL,
+        record BLOB NOT NULL,
+        outputs BLOB
+    );
+    CREATE INDEX active_computations ON computations (seq) WHERE active
+    """,
+]
+
+
+class Stats(BaseModel):
+    seconds: float = Field(description="From the parties' agreement to the result.")
+    rounds: int = Field(description="Rounds that carried the program's values.")
+    check_rounds: int = Field(description="Further rounds, for checks.")
+    bytes_sent: int = Field(description="To all peers together.")
+    used: dict[Kind, int]
+
+
+class Computation(Grade):
+    name: str
+    program: str = Field(description="The program's name.")
+    program_digest: str
+    state: Literal["waiting", "running", "succeeded", "failed", "cancelled"] = "waiting"
+    waiting_for: list[int] = Field([], description="Parties that have not submitted yet.")
+    outputs: dict[str, Any] | None = Field(None, description="Those that are for this party. Left out of lists.")
+    error: ErrorInfo | None = None
+    stats: Stats | None = None
+    created_at: datetime
+
+    @property
+    def active(self) -> bool:
+        return self.state in ("waiting", "running")
+
+
+class Record(BaseModel):
+    computation: Computation
+    # A digest of the submission, inputs included, to recognise it when it is sent again.
+    fingerprint: str
+    reservation: str | None = None
+
+    def change(self, **changes: Any) -> None:
+        self.computation = self.computation.model_copy(update=changes)
+
+
+class Results:
+    def __init__(self, folder: PartyFolder) -> None:
+        self._db = Database(folder, "engine", MIGRATIONS)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def add(self, record: Record) -> None:
+        """In place of any earlier computation of that name."""
+        name = record.computation.name
+        self._db.execute(
+            "INSERT OR REPLACE INTO computations (name, active, record) VALUES (?, TRUE, ?)", name, self._seal(record)
+        )
+
+    def update(self, record: Record, outputs: dict[str, Any] | None = None) -> None:
+        name = record.computation.name
+        sealed = None if outputs is None else self._db.seal(json.dumps(outputs).encode(), "outputs", name)
+        self._db.execute(
+            "UPDATE computations SET active = ?, record = ?, outputs = ? WHERE name = ?",
+            *(record.computation.active, self._seal(record), sealed, name),
+        )
+
+    def forget(self, name: str) -> None:
+        self._db.execute("DELETE FROM computations WHERE name = ?", name)
+
+    def find(self, name: str) -> Record | None:
+        return next(iter(self._select("name = ?", name)), None)
+
+    def outputs(self, name: str) -> dict[str, Any] | None:
+        (sealed,) = self._db.execute("SELECT outputs FROM computations WHERE name = ?", name).fetchone()
+        return None if sealed is None else dict(json.loads(self._db.unseal(sealed, "outputs", name)))
+
+    def active(self) -> list[Record]:
+        return self._select("active")
+
+    def page(self, limit: int, before: str | None) -> list[Record]:
+        if before is None:
+            return self._select("TRUE ORDER BY seq DESC LIMIT ?", limit)
+        return self._select(
+            "seq < (SELECT seq FROM computations WHERE name = ?) ORDER BY seq DESC LIMIT ?", before, limit
+        )
+
+    def _seal(self, record: Record) -> bytes:
+        return self._db.seal(record.model_dump_json().encode(), "computation", record.computation.name)
+
+    def _select(self, condition: str, *parameters: Any) -> list[Record]:
+        rows = self._db.execute(f"SELECT name, record FROM computations WHERE {condition}", *parameters)
+        return [Record.model_validate_json(self._db.unseal(sealed, "computation", name)) for name, sealed in rows]

@@ -1,0 +1,59 @@
+"""The engine's REST service."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import FastAPI, Query, Request
+from pydantic import BaseModel
+
+from triplemint.common.folder import PartyFolder
+from triplemint.common.rest import Limit, Name, Wait, create_app, serve_app, v1_router
+from triplemint.online.engine.computations import Engine
+from triplemint.online.engine.results import Computation
+from triplemint.online.engine.submission import SubmissionBody, read_submission
+
+MAX_BODY = 64 << 20
+
+
+class ComputationList(BaseModel):
+    computations: list[Computation]
+
+
+async def serve_engine(folder: PartyFolder) -> None:
+    engine = Engine(folder)
+    async with engine.running():
+        await serve_app(create_engine_app(engine), folder, "engine")
+
+
+def create_engine_app(engine: Engine) -> FastAPI:
+    folder = engine.folder
+    app = create_app(folder, "engine", max_body=MAX_BODY)
+    v1 = v1_router()
+    body = {"required": True, "content": {"application/json": {"schema": SubmissionBody.model_json_schema()}}}
+
+    @v1.put("/computations/{name}", status_code=202, openapi_extra={"requestBody": body})
+    async def submit_computation(name: Name, request: Request) -> Computation:
+        """Consent to a computation. It runs once every party has submitted the same program under this name."""
+        submission = await asyncio.to_thread(read_submission, await request.body(), folder.party, len(folder.cluster))
+        engine.submit(name, submission)
+        return engine.get(name)
+
+    @v1.get("/computations/{name}")
+    async def show_computation(name: Name, wait: Wait = 0) -> Computation:
+        await engine.changes.until(lambda: not engine.is_active(name), wait)
+        return engine.get(name)
+
+    @v1.get("/computations")
+    async def list_computations(
+        limit: Limit = 100, before: Annotated[str | None, Query(description="The last name of the page before.")] = None
+    ) -> ComputationList:
+        """Newest first."""
+        return ComputationList(computations=engine.page(limit, before))
+
+    @v1.delete("/computations/{name}")
+    async def delete_computation(name: Name) -> Computation:
+        """Withdraw a computation that has not ended, or forget one that has."""
+        return await engine.delete(name)
+
+    app.include_router(v1)
+    return app

@@ -1,0 +1,53 @@
+"""A party's consent to a computation: its program and its own inputs, checked as far as one party can."""
+
+import json
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from pydantic import Field, ValidationError
+
+from triplemint.common.errors import InvalidInput, explain
+from triplemint.common.labels import digest
+from triplemint.common.stock import DEFAULT_TIMEOUT, Grade, Seconds
+from triplemint.online.cost import Cost, cost
+from triplemint.online.program import Program
+from triplemint.online.values import Inputs, read_inputs
+
+
+class SubmissionBody(Grade):
+    program: dict[str, Any] = Field(description="As `triplemint compile` prints it.")
+    inputs: dict[str, Any] = Field({}, description="This party's, by name. Give integers beyond 2^53 as strings.")
+    timeout: Seconds = Field(DEFAULT_TIMEOUT, description="Seconds to wait for the other parties, and for any message.")
+
+
+@dataclass(frozen=True, repr=False)
+class Submission:
+    program: Program
+    grade: Grade
+    cost: Cost
+    inputs: Inputs
+    timeout: float
+    fingerprint: str
+
+
+def read_submission(data: bytes, party: int, parties: int) -> Submission:
+    """Blocks. Decimals are read exactly, never through a float."""
+    hint = "/docs describes this request."
+    try:
+        document = json.loads(data, parse_float=Decimal)
+    except (ValueError, RecursionError, InvalidOperation):
+        raise InvalidInput("the body is not valid JSON, or is nested too deeply.", hint=hint) from None
+    if isinstance(document, dict) and isinstance(document.get("timeout"), Decimal):
+        document["timeout"] = float(document["timeout"])
+    try:
+        body = SubmissionBody.model_validate(document)
+    except ValidationError as problems:
+        raise InvalidInput(explain(problems.errors()), hint=hint) from None
+
+    program = Program.from_json(body.program, parties)
+    grade = Grade(protocol=body.protocol, security=body.security, insecure=body.insecure)
+    inputs = read_inputs(program, party, body.inputs)
+    given = json.dumps(body.inputs, sort_keys=True, default=str)
+    fingerprint = digest("submission", program.digest, grade.model_dump_json(), given).hex()
+    return Submission(program, grade, cost(program, grade), inputs, body.timeout, fingerprint)

@@ -1,0 +1,3 @@
+from triplemint.cli.main import main
+
+main()

@@ -1,0 +1,178 @@
+"""Commands for stock: jobs, the inventory, and resuming after a failed check."""
+
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from triplemint.cli import options as opt
+from triplemint.cli.output import messages, pace, print_json, print_table, printable, results, wait_for_jobs
+from triplemint.cli.programs import load_program
+from triplemint.client import Document
+from triplemint.common.errors import InvalidInput
+from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY
+
+jobs = typer.Typer(no_args_is_help=True, help="Order stock, and follow the orders.")
+
+JobId = Annotated[str, typer.Argument(metavar="ID")]
+
+
+@jobs.command()
+def create(
+    count: Annotated[int | None, typer.Option(help="How many items to make.")] = None,
+    program: Annotated[
+        str | None, typer.Option("--for", metavar="PROGRAM.py", help="Make whatever this program lacks instead.")
+    ] = None,
+    times: Annotated[int | None, typer.Option(min=1, help="With --for: for so many runs.")] = None,
+    param: opt.Params = None,
+    kind: Annotated[str | None, typer.Option(help="triple (the default), random or bit.")] = None,
+    protocol: opt.Protocol = DEFAULT_PROTOCOL,
+    security: opt.Security = DEFAULT_SECURITY,
+    distillation: Annotated[str | None, typer.Option(help="packed (the default) or paper.")] = None,
+    key_bits: Annotated[int | None, typer.Option(help="Paillier key size: 2048 (the default), 3072 or 4096.")] = None,
+    paillier: Annotated[str | None, typer.Option(help="subgroup (the default) or main.")] = None,
+    insecure: opt.Insecure = False,
+    idempotency_key: Annotated[str | None, typer.Option(help="The same key again gives the same job.")] = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Show progress until the stock is there.")] = False,
+    cluster: opt.ClusterFile = None,
+    party: opt.PartyNumber = None,
+    folder: opt.PartyDir = None,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Order stock from all parties."""
+    choices = {"kind": kind, "distillation": distillation, "key_bits": key_bits, "paillier": paillier}
+    chosen = {name: value for name, value in choices.items() if value is not None}
+    level = opt.level(protocol, security, insecure)
+    if count is not None and program is None and times is None and not param:
+        client = opt.find_party(cluster, party, folder)
+        order = client.order(count, idempotency_key=idempotency_key, **level, **chosen)
+    elif program is not None and count is None and not chosen and idempotency_key is None:
+        client = opt.find_party(cluster, party, folder)
+        order = client.prepare(load_program(program, param, client.parties), times=times or 1, **level)
+    else:
+        raise InvalidInput(
+            "these options do not make one order.",
+            hint="give --count N (with --kind and the key options), or --for PROGRAM.py (with --times and --param).",
+        )
+    try:
+        if wait:
+            wait_for_jobs(order)
+    finally:
+        if as_json:
+            print_json({"jobs": order.jobs} if program else order.jobs[0])
+        elif order.jobs:
+            _print_jobs(order.jobs)
+        else:
+            results.print("The stock is already there.")
+
+
+@jobs.command("list")
+def list_jobs(
+    limit: opt.Limit = 100,
+    cluster: opt.ClusterFile = None,
+    party: opt.PartyNumber = None,
+    folder: opt.PartyDir = None,
+    as_json: opt.AsJson = False,
+) -> None:
+    """List jobs, newest first."""
+    found = opt.find_party(cluster, party, folder).jobs(limit)
+    if as_json:
+        print_json({"jobs": found})
+    elif found:
+        _print_jobs(found)
+    else:
+        results.print("No jobs yet. Order some stock: triplemint jobs create --count 1000")
+
+
+@jobs.command()
+def show(
+    job: JobId,
+    cluster: opt.ClusterFile = None,
+    party: opt.PartyNumber = None,
+    folder: opt.PartyDir = None,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Show one job and its plan."""
+    _print_job(opt.find_party(cluster, party, folder).job(job), as_json)
+
+
+@jobs.command()
+def cancel(
+    job: JobId,
+    cluster: opt.ClusterFile = None,
+    party: opt.PartyNumber = None,
+    folder: opt.PartyDir = None,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Cancel a job at all parties. What it has made stays in stock."""
+    _print_job(opt.find_party(cluster, party, folder).cancel(job), as_json)
+
+
+def inventory(
+    minimum: Annotated[
+        int | None, typer.Option("--min", help="Exit with 1 if fewer triples are available for a default run.")
+    ] = None,
+    cluster: opt.ClusterFile = None,
+    party: opt.PartyNumber = None,
+    folder: opt.PartyDir = None,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Show the stock in each pool."""
+    pools = opt.find_party(cluster, party, folder).inventory()
+    if as_json:
+        print_json({"pools": pools})
+    elif pools:
+        print_pools(pools)
+    else:
+        results.print("No stock yet. Order some: triplemint jobs create --count 1000")
+    available = sum(
+        pool["available"]
+        for pool in pools
+        if (pool["protocol"], pool["kind"], pool["insecure"]) == (DEFAULT_PROTOCOL, "triple", False)
+        and pool["security"] >= DEFAULT_SECURITY
+    )
+    if minimum is not None and available < minimum:
+        messages.print(f"{available:,} triples are available, which is below {minimum:,}.")
+        raise typer.Exit(1)
+
+
+def resume(
+    cluster: opt.ClusterFile = None,
+    party: opt.PartyNumber = None,
+    folder: opt.PartyDir = None,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Accept jobs again after a failed check. Each try is a chance for a cheater, so find the cause first."""
+    client = opt.find_party(cluster, party, folder)
+    halted, status = client.status()["halted"], client.resume()
+    if as_json:
+        print_json(status)
+    else:
+        results.print(
+            f"Resumed. Jobs had been halted because {printable(halted)}" if halted else "Jobs were not halted."
+        )
+
+
+def print_pools(pools: list[Document], console: Console = results) -> None:
+    counts = ("security", "available", "reserved", "consumed")
+    rows = [(p["protocol"] + " (insecure)" * p["insecure"], p["kind"], *(p[key] for key in counts)) for p in pools]
+    print_table(["protocol", "kind", *counts], rows, console)
+
+
+def _print_jobs(found: list[Document]) -> None:
+    rows = [
+        (job["id"], job["kind"], job["count"], job["produced"], job["error"]["code"] if job["error"] else pace(job))
+        for job in found
+    ]
+    print_table(["id", "kind", "count", "produced", "state"], rows)
+
+
+def _print_job(job: Document, as_json: bool) -> None:
+    if as_json:
+        return print_json(job)
+    results.print(f"job {job['id']}, ordered by party {job['origin']}: {job['state']}")
+    results.print(f"{job['produced']:,} of {job['count']:,} {job['protocol']} {job['kind']}s; {pace(job)}")
+    if job["error"]:
+        results.print(printable(f"{job['error']['code']}: {job['error']['detail']}"))
+    results.print(f"\nPlan, with {job['plan']['security_bits']:g} bits of statistical security a batch:")
+    return print_table(list(job["plan"]["batches"][0]), [list(batch.values()) for batch in job["plan"]["batches"]])

@@ -1,0 +1,270 @@
+"""One party's node and engine, from Python. Jobs, pools and computations are the REST documents, as dicts."""
+
+import json
+import os
+import re
+import ssl
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote, urlsplit
+
+import httpx
+
+from triplemint.common.calls import checked, client_options, reaching
+from triplemint.common.errors import ErrorInfo, InvalidInput, Timeout, from_info
+from triplemint.common.folder import PartyFolder
+from triplemint.common.identity import Service
+from triplemint.common.settings import is_loopback
+from triplemint.common.stock import DEFAULT_TIMEOUT, NAME_PATTERN, grade
+from triplemint.online.cost import cost
+from triplemint.online.program import Program
+from triplemint.online.tracing import ProgramFunction
+from triplemint.online.values import inputs_to_json, outputs_from_json
+
+Document = dict[str, Any]
+
+UNFINISHED = ("queued", "waiting", "running")
+_POLL_SECONDS = 0.5
+
+
+class Party:
+    """Make one with `connect`. Failures raise a `TriplemintError`, whose `code` says which.
+
+    Where a method takes `**level`, that is `protocol`, `security` and `insecure`.
+    """
+
+    def __init__(self, url: str | None, engine_url: str | None, token: str, trust: ssl.SSLContext | None = None):
+        if not re.fullmatch(r"[!-~]+", token):
+            raise InvalidInput("the token has spaces or other odd characters.", hint="copy it again from keys/token.")
+        urls: dict[Service, str | None] = {"node": url, "engine": engine_url}
+        self._services = {
+            service: httpx.Client(**client_options(_safe_url(address), token, trust))
+            for service, address in urls.items()
+            if address
+        }
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for service in self._services.values():
+            service.close()
+
+    @property
+    def id(self) -> int:
+        return int(self._identity["party"])
+
+    @property
+    def parties(self) -> int:
+        return int(self._identity["parties"])
+
+    def order(self, count: int, *, idempotency_key: str | None = None, **options: Any) -> "Order":
+        """Start a job. `options` are the other fields of `POST /v1/jobs`."""
+        if idempotency_key is not None and not re.fullmatch(r"[!-~]{1,255}", idempotency_key):
+            raise InvalidInput("this cannot be an idempotency key.", hint="use up to 255 ASCII characters, no spaces.")
+        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
+        return Order(self, [self._call("node", "POST", "jobs", json={"count": count, **options}, headers=headers)])
+
+    def prepare(
+        self,
+        program: ProgramFunction | Program,
+        *,
+        times: int = 1,
+        params: Mapping[str, object] | None = None,
+        **level: Any,
+    ) -> "Order":
+        """Order whatever stock is missing for `times` runs. If every party asks, it is made once."""
+        wanted = grade(**level)
+        needs = {kind: times * count for kind, count in cost(self.compile(program, params), wanted).needs.items()}
+        return Order(self, self._call("node", "POST", "top-ups", json={**wanted.model_dump(), "needs": needs})["jobs"])
+
+    def plan(self, count: int, **options: Any) -> Document:
+        return self._call("node", "POST", "plans", json={"count": count, **options})
+
+    def jobs(self, limit: int = 100) -> list[Document]:
+        return list(self._call("node", "GET", "jobs", params={"limit": limit})["jobs"])
+
+    def job(self, id: str, wait: float = 0) -> Document:
+        return self._call("node", "GET", f"jobs/{_segment(id)}", params={"wait": wait})
+
+    def cancel(self, id: str) -> Document:
+        return self._call("node", "DELETE", f"jobs/{_segment(id)}")
+
+    def inventory(self) -> list[Document]:
+        return list(self._call("node", "GET", "inventory")["pools"])
+
+    def status(self) -> Document:
+        return self._call("node", "GET", "status")
+
+    def resume(self) -> Document:
+        return self._call("node", "POST", "resume")
+
+    def compile(self, program: ProgramFunction | Program, params: Mapping[str, object] | None = None) -> Program:
+        if isinstance(program, Program):
+            return program
+        if not isinstance(program, ProgramFunction):
+            raise InvalidInput("this is not a program.", hint="put @tm.program above the function.")
+        return program.compile(self.parties, params)
+
+    def submit(
+        self,
+        program: ProgramFunction | Program,
+        *,
+        name: str,
+        inputs: Mapping[str, object] | None = None,
+        params: Mapping[str, object] | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+        **level: Any,
+    ) -> Document:
+        """Consent to a computation, and return at once."""
+        compiled = self.compile(program, params)
+        values = inputs_to_json(compiled, self.id, inputs or {})
+        body = {**grade(**level).model_dump(), "program": compiled.to_json(), "inputs": values, "timeout": timeout}
+        return self._call("engine", "PUT", f"computations/{_segment(name)}", json=body)
+
+    def run(
+        self,
+        program: ProgramFunction | Program,
+        *,
+        name: str,
+        inputs: Mapping[str, object] | None = None,
+        params: Mapping[str, object] | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+        **level: Any,
+    ) -> dict[str, Any]:
+        """This party's outputs, once all the others have run the same program under the same name."""
+        compiled = self.compile(program, params)
+        self.submit(compiled, name=name, inputs=inputs, timeout=timeout, **level)
+        return outputs_from_json(compiled, succeeded(self.follow(name))["outputs"])
+
+    def follow(self, name: str, on_progress: Callable[[Document], None] = lambda computation: None) -> Document:
+        """The computation, once it has ended in any way."""
+        while (computation := self.computation(name, _POLL_SECONDS))["state"] in UNFINISHED:
+            on_progress(computation)
+        return computation
+
+    def computation(self, name: str, wait: float = 0) -> Document:
+        return self._call("engine", "GET", f"computations/{_segment(name)}", params={"wait": wait})
+
+    def computations(self, limit: int = 100) -> list[Document]:
+        return list(self._call("engine", "GET", "computations", params={"limit": limit})["computations"])
+
+    def delete(self, name: str) -> Document:
+        """Withdraw a computation that has not ended, or forget one that has."""
+        return self._call("engine", "DELETE", f"computations/{_segment(name)}")
+
+    @cached_property
+    def _identity(self) -> Document:
+        return self._call("node" if "node" in self._services else "engine", "GET", "party")
+
+    def _call(self, service: Service, method: str, path: str, **options: Any) -> Document:
+        if service not in self._services:
+            variable = "TRIPLEMINT_URL" if service == "node" else "TRIPLEMINT_ENGINE_URL"
+            raise InvalidInput(f"the address of this party's {service} is not known.", hint=f"set {variable}.")
+        client = self._services[service]
+        wait = options.get("params", {}).get("wait", 0)
+        timeout = httpx.Timeout((client.timeout.read or 0) + wait, connect=client.timeout.connect)
+        with reaching(service, client.base_url):
+            return dict(checked(client.request(method, f"/v1/{path}", timeout=timeout, **options)).json())
+
+
+@dataclass
+class Order:
+    """Jobs that were ordered together. There are none if the stock was there."""
+
+    party: Party
+    jobs: list[Document]
+
+    def wait(
+        self, timeout: float | None = None, on_progress: Callable[[list[Document]], None] = lambda jobs: None
+    ) -> list[Document]:
+        """Until all have succeeded. Raises the error of the first that fails or is cancelled."""
+        started = time.monotonic()
+        while True:
+            on_progress(self.jobs)
+            unfinished = [job for job in self.jobs if job["state"] in UNFINISHED or not succeeded(job)]
+            if not unfinished:
+                return self.jobs
+            if timeout is not None and time.monotonic() - started > timeout:
+                raise Timeout(f"job {unfinished[0]['id']} has not ended within {timeout:g} s.", hint="it goes on.")
+            self.jobs = [self.party.job(job["id"], _POLL_SECONDS if job is unfinished[0] else 0) for job in self.jobs]
+
+
+def succeeded(document: Document) -> Document:
+    """A job or computation that has ended; raises its error if it has one."""
+    if document["error"]:
+        raise from_info(ErrorInfo(**document["error"]))
+    return document
+
+
+def connect(
+    source: str | os.PathLike[str] | None = None,
+    party: int | None = None,
+    *,
+    url: str | None = None,
+    engine_url: str | None = None,
+    token: str | None = None,
+) -> Party:
+    """Find a party: by a cluster file and its number, by its folder, by addresses, or by TRIPLEMINT_ variables."""
+    if source is not None:
+        path = Path(source)
+        if path.is_dir() and not (path / "cluster.json").exists():
+            folder = PartyFolder(path)
+            return Party(folder.settings.url("node"), folder.settings.url("engine"), folder.token, folder.api_trust())
+        entry = _cluster_entry(path / "cluster.json" if path.is_dir() else path, party)
+        return Party(entry["url"], entry["engine_url"], entry["token"])
+    url = url or os.environ.get("TRIPLEMINT_URL")
+    engine_url = engine_url or os.environ.get("TRIPLEMINT_ENGINE_URL")
+    token = token or os.environ.get("TRIPLEMINT_TOKEN")
+    if not token or not (url or engine_url):
+        raise InvalidInput(
+            "no party was named.",
+            hint="give --cluster FILE --party I, or --dir FOLDER, "
+            "or set TRIPLEMINT_URL, TRIPLEMINT_ENGINE_URL and TRIPLEMINT_TOKEN.",
+        )
+    return Party(url, engine_url, token.strip())
+
+
+def _cluster_entry(path: Path, party: int | None) -> Document:
+    hint = "give the cluster.json that `triplemint dev` wrote."
+    try:
+        entries = {
+            entry["id"]: {key: str(entry[key]) for key in ("url", "engine_url", "token")}
+            for entry in json.loads(path.read_bytes())["parties"]
+        }
+    except OSError as problem:
+        raise InvalidInput(f"cannot read {path}: {problem.strerror}.", hint=hint) from None
+    except (ValueError, KeyError, TypeError):
+        raise InvalidInput(f"{path} is not a cluster file.", hint=hint) from None
+    if party not in entries:
+        detail = f"{path} has {len(entries)} parties, and " + (
+            f"no party {party}." if party is not None else "none was chosen."
+        )
+        raise InvalidInput(detail, hint=f"give --party with a number from 1 to {len(entries)}.")
+    return entries[party]
+
+
+def _safe_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.port != 0 and parts.hostname and parts.scheme in ("http", "https"):
+            if parts.scheme == "http" and not is_loopback(parts.hostname):
+                raise InvalidInput(f"{url} would carry the token and inputs in the clear.", hint="use https.")
+            return url
+    except ValueError:
+        pass
+    raise InvalidInput(f"{url} is not an address.", hint="write it as http://127.0.0.1:8100.")
+
+
+def _segment(name: str) -> str:
+    if not isinstance(name, str) or not re.fullmatch(NAME_PATTERN, name):
+        hint = "use up to 128 letters, digits and . _ -, starting with a letter or digit."
+        raise InvalidInput(f"{str(name)[:140]!r} cannot be a name or an id.", hint=hint)
+    return quote(name)

@@ -43,11 +43,10 @@ def demo(count: Annotated[int, typer.Option(min=8, help="How many triples to ord
             order = Order(client, [*client.order(count).jobs, *client.order(100, kind="random").jobs])
             job = order.jobs[0]
             batch = job["plan"]["batches"][0]
-            results.print(
-                f"{job['key_bits']}-bit Paillier, {job['plan']['security_bits']:g} bits of statistical security, no dealer.\n"
-                f"Of {batch['buckets'] * batch['bucket_size'] + batch['tested']:,} candidates in a batch, the Celery workers "
-                f"expose {batch['tested']:,} and distil the rest."
-            )
+            bits, tested = job["plan"]["security_bits"], batch["tested"]
+            made = batch["buckets"] * batch["bucket_size"] + tested
+            results.print(f"{job['key_bits']}-bit Paillier, {bits:g} bits of statistical security, no dealer.")
+            results.print(f"The Celery workers make {made:,} candidates, expose {tested:,}, and distil the rest.")
             wait_for_jobs(order)
 
         _heading(3, "Every party has the same inventory")

@@ -31,7 +31,7 @@ class Suite(StrEnum):
 
 
 @tm.program
-def _wide_layer(p: Any, rows: int, columns: int) -> None:
+def _wide_layer(p: tm.Tracer, rows: int, columns: int) -> None:
     """rows × columns products in one round, from few inputs, so that the products are what is measured."""
     x = p.input("x", party=1, shape=(rows, 1))
     y = p.input("y", party=2, shape=columns)

@@ -1,12 +1,10 @@
 """The demo's program: what an order is worth, when prices, quantities and discounts are each one party's secret."""
 
-from typing import Any
-
 import triplemint as tm
 
 
 @tm.program
-def order_value(p: Any) -> None:
+def order_value(p: tm.Tracer) -> None:
     price = p.input("price", party=1, shape=4)
     quantity = p.input("quantity", party=2, shape=4)
     discount = p.input("discount", party=3, shape=4)

@@ -20,7 +20,7 @@ lint: install build/tree
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p triplemint
-	cd build/tree && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/tree && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
 	cargo fmt --manifest-path native/Cargo.toml --all --check
 	PYO3_PYTHON=$(abspath $(BIN)/python) cargo clippy --manifest-path native/Cargo.toml --locked --all-targets -- -D warnings
 
@@ -43,10 +43,12 @@ clean:
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
 
-# mypy and import-linter need the installed shape, so they get a tree of links to the sources.
+# mypy and import-linter need the installed shape, so they get a tree of links to the sources. An empty module
+# beside each stub stands for the Rust extension.
 .PHONY: build/tree
 build/tree:
 	@rm -rf $@/triplemint
 	@for file in $$(find triplemint $(PACKAGES) -name '*.py' -o -name '*.pyi'); do \
 		link=$@/triplemint/$${file#triplemint/}; mkdir -p $$(dirname $$link); ln -s "$(CURDIR)/$$file" $$link; \
+		case $$file in *.pyi) touch $${link%i};; esac; \
 	done

@@ -182,7 +182,7 @@ class Scheduler:
 
         job = self._jobs.get(proposal.job)
         if task.cancelled():
-            if attempt.revealed and job.ended_by not in (None, self._context.party):
+            if attempt.revealed and job.ended_by not in (None, self._context.party) and self._jobs.halt is None:
                 detail = f"party {job.ended_by} ended the job while a batch was being tested."
                 self._incidents.lost_batch(job.id, job.ended_by, detail, attempt.began_at)
             self._count_failure(attempt, TriplemintError("the parties could not start a batch together."))

@@ -38,7 +38,7 @@ class Ending(Document):
 
     id: Id
     code: str = Field(pattern=r"^[a-z_]{1,40}$")
-    detail: str = Field(pattern=r"^[^\p{C}]{0,1000}$")
+    detail: str = Field(max_length=1000, pattern=r"^\P{C}*$")
     party: Party | None
 
 

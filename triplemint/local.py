@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import fcntl
 import json
+import os
 import random
 import signal
 import socket
@@ -147,6 +148,8 @@ def spawn(*arguments: str, **streams: Any) -> subprocess.Popen[bytes]:
     if sys.platform == "linux":
         prctl = ctypes.CDLL(None).prctl
         streams["preexec_fn"] = lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+    # Nothing here multiplies floats, and OpenBLAS's idle threads would spin in every process as it starts.
+    streams["env"] = {"OPENBLAS_NUM_THREADS": "1", **os.environ}
     # -P: a folder called triplemint in the working directory must not stand in for the package.
     return subprocess.Popen([sys.executable, "-P", "-m", "triplemint", *arguments], stdin=subprocess.DEVNULL, **streams)
 

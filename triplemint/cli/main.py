@@ -1,6 +1,7 @@
 """The `triplemint` command. Commands import what they need when they run, so that each process loads only its own."""
 
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
 
@@ -11,12 +12,13 @@ from triplemint.common.errors import TriplemintError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-for panel, commands in {
+_PANELS: dict[str, list[Callable[..., None]]] = {
     "Try it": [demo.demo, services.dev, bench.bench],
     "Run a party": [services.init, services.serve, services.worker, services.engine, stock.resume],
     "Stock": [stock.inventory],
     "Compute": [compute.cost, compute.compile, compute.run],
-}.items():
+}
+for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
 app.add_typer(services.peers, name="peers", rich_help_panel="Run a party")
@@ -39,10 +41,8 @@ def main() -> None:
         sys.exit(output.report(error, as_json="--json" in arguments))
     except OSError as problem:
         where = f"{problem.filename}: " if problem.filename else ""
-        error = TriplemintError(
-            f"{where}{problem.strerror or problem}.", hint="check the path, its rights and the disk."
-        )
-        sys.exit(output.report(error, as_json="--json" in arguments))
+        detail, hint = f"{where}{problem.strerror or problem}.", "check the path, its rights and the disk."
+        sys.exit(output.report(TriplemintError(detail, hint=hint), as_json="--json" in arguments))
 
 
 def _with_leading_options_last(arguments: list[str]) -> list[str]:

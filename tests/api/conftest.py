@@ -1,0 +1,12 @@
+import contextlib
+
+import pytest
+
+from tests.api.nodes import Nodes
+from triplemint.local import LocalCluster
+
+
+@pytest.fixture
+def nodes(tmp_path):
+    with contextlib.closing(Nodes(LocalCluster.prepare(tmp_path, 3).folders.values())) as nodes:
+        yield nodes

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from triplemint.common.errors import InvalidInput
-from triplemint.offline import modexp_gmpy2
+from triplemint.offline import _modexp, modexp_gmpy2
 from triplemint.offline.modexp_gmpy2 import Rows
 
 # Shape (count, width): one little-endian number a row.
@@ -55,7 +55,11 @@ class Modulus:
         if root < 3 or root % 2 == 0 or bits > MAX_MODULUS_BITS:
             raise ValueError(f"a modulus must be odd, at least 3 and of at most {MAX_MODULUS_BITS} bits")
         self.width = (bits + 7) // 8
-        self._ring = modexp_gmpy2.Ring(_to_bytes(root), squared, self.width)
+        self._ring = (
+            modexp_gmpy2.Ring(_to_bytes(root), squared, self.width)
+            if kernel == "gmpy2"
+            else _modexp.Ring(kernel, _to_bytes(root), squared, self.width)
+        )
 
     def dot(self, *terms: tuple[Operand, Operand]) -> Numbers:
         """Σ a·b over the terms, row by row."""
@@ -93,7 +97,7 @@ class FixedBase:
     def __init__(self, modulus: Modulus, base: int) -> None:
         self._modulus = modulus
         self._base = base.to_bytes(max(modulus.width, (base.bit_length() + 7) // 8), "little")
-        self._combs: dict[int, modexp_gmpy2.Comb] = {}
+        self._combs: dict[int, _modexp.Comb | modexp_gmpy2.Comb] = {}
         self._lock = threading.Lock()
 
     def power_product(self, exponents: Numbers, *powers: tuple[Operand, Operand], factor: Operand = 1) -> Numbers:
@@ -102,7 +106,7 @@ class FixedBase:
         comb = self._comb(exponents.shape[1])
         return self._modulus._numbers(comb.power_product(count, _rows(factor), _pairs(powers), _rows(exponents)))
 
-    def _comb(self, width: int) -> modexp_gmpy2.Comb:
+    def _comb(self, width: int) -> _modexp.Comb | modexp_gmpy2.Comb:
         with self._lock:
             if width not in self._combs:
                 if len(self._combs) == self._MAX_TABLES:
@@ -130,7 +134,8 @@ def select_kernel(name: str = "auto") -> str:
 
 @cache
 def _works(kernel: str) -> bool:
-    return kernel == "gmpy2" and all(_gives_known_answers(kernel, squared) for squared in (False, True))
+    present = kernel == "gmpy2" or _modexp.supports(kernel)
+    return present and all(_gives_known_answers(kernel, squared) for squared in (False, True))
 
 
 def _gives_known_answers(kernel: str, squared: bool) -> bool:

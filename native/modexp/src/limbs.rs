@@ -1,0 +1,66 @@
+//! Big numbers as little-endian limbs, one number a lane, and the operations that take linear time.
+
+use std::hint::black_box;
+
+use zeroize::Zeroizing;
+
+use crate::lanes::Lanes;
+
+/// Limbs are grouped so that a product of two groups stays in AVX2's sixteen registers.
+pub const TILE: usize = 4;
+pub type Tile<L> = [L; TILE];
+pub type Number<L> = Zeroizing<Vec<Tile<L>>>;
+
+pub fn zeros<L: Lanes>(tiles: usize) -> Number<L> {
+    Zeroizing::new(vec![[L::default(); TILE]; tiles])
+}
+
+/// `x += y`, where the sum must fit.
+#[inline(always)]
+pub fn add<L: Lanes>(x: &mut [Tile<L>], y: &[Tile<L>]) {
+    let mut carry = L::zero();
+    for (x, y) in x.as_flattened_mut().iter_mut().zip(y.as_flattened()) {
+        let sum = x.add(*y).add(carry);
+        (*x, carry) = (sum.limb(), sum.carry());
+    }
+}
+
+/// `x = 2x + carry`, where the result must fit.
+#[inline(always)]
+pub fn double<L: Lanes>(x: &mut [Tile<L>], mut carry: L) {
+    for x in x.as_flattened_mut() {
+        let sum = x.add(*x).add(carry);
+        (*x, carry) = (sum.limb(), sum.carry());
+    }
+}
+
+/// Subtract `m` in the lanes where `x ≥ m`. Returns 1 in those lanes and 0 in the others.
+#[inline(always)]
+pub fn subtract_if_possible<L: Lanes>(x: &mut [Tile<L>], m: &[Tile<L>]) -> L {
+    let (x, m) = (x.as_flattened_mut(), m.as_flattened());
+
+    // x + complement(m) + 1 carries out of the top limb just when x ≥ m, and is then x − m.
+    let mut possible = L::splat(1);
+    for (x, m) in x.iter().zip(m) {
+        possible = x.add(m.complement()).add(possible).carry();
+    }
+
+    let mask = black_box(L::zero().sub(possible));
+    let mut carry = possible;
+    for (x, m) in x.iter_mut().zip(m) {
+        let sum = x.add(m.complement().and(mask)).add(carry);
+        (*x, carry) = (sum.limb(), sum.carry());
+    }
+    possible
+}
+
+/// Set `masks[i]` to all ones in the lanes where `index` is `i`, and to zero in the others.
+#[inline(always)]
+pub fn selection_masks<L: Lanes>(index: L, masks: &mut [L]) {
+    for (i, mask) in masks.iter_mut().enumerate() {
+        let differs = index.sub(L::splat(i as u64)).limb().add(L::splat(L::LIMB_MASK)).carry();
+        *mask = differs.sub(L::splat(1));
+    }
+    // An optimiser that knew these for masks could turn a scan into branches or masked loads.
+    black_box(masks);
+}

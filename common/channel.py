@@ -58,13 +58,14 @@ class _Abort(BaseModel):
     party: Annotated[int, Field(ge=1, le=255)] | None = None
     check: _Word | None = None
 
-    def error(self, sender: int) -> TriplemintError:
+    def error(self, sender: int, parties: int) -> TriplemintError:
+        if self.party and self.party > parties:
+            return malformed(sender, "an abort that cannot be read")
         if self.code == CheckFailed.code:
+            which = f"the {self.check} check" if self.check else "a check"
             blame = f", naming party {self.party}" if self.party else ""
             return CheckFailed(
-                f"party {sender} reports that the {self.check} check failed{blame}.",
-                check=self.check,
-                reported_by=sender,
+                f"party {sender} reports that {which} failed{blame}.", check=self.check, reported_by=sender
             )
         if self.code in (PeerUnreachable.code, Timeout.code) and self.party:
             lost = PeerUnreachable if self.code == PeerUnreachable.code else Timeout
@@ -135,7 +136,7 @@ class FrameChannel:
             inbox.end = PeerUnreachable(f"party {sender} left before the protocol ended.", party=sender)
         elif frame.startswith(_ABORT):
             try:
-                self._fail(inbox, _Abort.model_validate_json(frame[1:]).error(sender))
+                self._fail(inbox, _Abort.model_validate_json(frame[1:]).error(sender, self.parties))
             except ValidationError:
                 self._fail(inbox, malformed(sender, "an abort that cannot be read"))
         elif inbox.weight + len(frame) > self.backlog:

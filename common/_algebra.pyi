@@ -65,10 +65,22 @@ class Points:
     def commit(x: Vector, rho1: Vector, rho2: Vector) -> Points:
         """x·g + ρ1·h1 + ρ2·h2 for each element, in constant time."""
 
+    @staticmethod
+    def concatenate(parts: Sequence[Points]) -> Points: ...
     def to_bytes(self) -> bytes: ...
     def __len__(self) -> int: ...
     def __getitem__(self, key: slice | NDArray[np.int64], /) -> Points: ...
     def __add__(self, other: Points, /) -> Points: ...
+    def __neg__(self) -> Points: ...
+    def fold(self, places: NDArray[np.int64], length: int) -> Points:
+        """`length` sums, where point k is added to sum number `places[k]`."""
+
+    def vartime_scale(self, scalars: Vector) -> Points:
+        """Each point times its scalar, or times the only one."""
+
+    def vartime_row_products(self, matrix: Vector, width: int) -> Points:
+        """As `Vector.row_products`."""
+
     def vartime_dot(self, scalars: Vector) -> Points:
         """The one point Σ scalar·point."""
 

@@ -10,11 +10,9 @@ from collections.abc import Mapping
 from triplemint.common.commitments import Committed, Shares
 from triplemint.common.errors import CheckFailed
 from triplemint.common.field import ELEMENT_BYTES, Points, Vector, derived_vector, random_vector, total
-from triplemint.common.session import Session, compute, decode
+from triplemint.common.session import THREAD_WORTHY, Session, compute, decode
 from triplemint.common.sharing import Form, Shared, Triples, pull_back
-
-# Commitments are decoded this many at a time, which bounds a check's memory.
-_BLOCK = 16_384
+from triplemint.common.trail import weighted_sum
 
 
 class Opener:
@@ -102,7 +100,7 @@ class Opener:
 
         # One random combination stands for all. The weights are drawn after the shares have arrived.
         weights = random_vector(length)
-        expected = await compute(length, lambda: _weighted_commitments(mine, weights))
+        expected, _ = await compute(length, lambda: weighted_sum([(mine, weights)]))
         if Points.commit(*(part.dot(weights) for part in (opened.values, opened.rho1, opened.rho2))) != expected:
             raise CheckFailed("some party sent a false share of an input's or output's mask.", check="mask")
         return opened.values
@@ -124,14 +122,11 @@ class Opener:
                 weighted.append((form, chi[start : start + form.length]))
                 start += form.length
             sources, constant = pull_back(weighted)
-            commitment, rhos = Points.from_bytes(bytes(ELEMENT_BYTES)), Vector.zeros(2)
-            for source, weights in sources:
-                commitment += _weighted_commitments(source, weights)
-                rhos += Vector.concatenate([source.shares.rho1.dot(weights), source.shares.rho2.dot(weights)])
+            commitment, rhos = weighted_sum(sources)
             return commitment, constant, rhos
 
         # The work grows with all that the values came from, however few they are.
-        commitment, constant, own_rhos = await compute(_BLOCK, combine)
+        commitment, constant, own_rhos = await compute(THREAD_WORTHY, combine)
         rhos = await self._sum_of_shares("check", own_rhos)
         if Points.commit(-constant, rhos[:1], rhos[1:]) != commitment:
             raise CheckFailed(f"some party cheated: {failure}.", check=check)
@@ -143,11 +138,3 @@ class Opener:
 
 def _joined(shares: Shares) -> Vector:
     return Vector.concatenate([shares.values, shares.rho1, shares.rho2])
-
-
-def _weighted_commitments(source: Committed, weights: Vector) -> Points:
-    combined = Points.from_bytes(bytes(ELEMENT_BYTES))
-    for start in range(0, len(source), _BLOCK):
-        encoded = source.commitments[start * ELEMENT_BYTES : (start + _BLOCK) * ELEMENT_BYTES]
-        combined += Points.from_bytes(encoded).vartime_dot(weights[start : start + _BLOCK])
-    return combined

@@ -5,9 +5,9 @@
 
 use std::sync::LazyLock;
 
-use curve25519_dalek::RistrettoPoint;
 use curve25519_dalek::ristretto::{CompressedRistretto, RistrettoBasepointTable};
-use curve25519_dalek::traits::VartimeMultiscalarMul;
+use curve25519_dalek::traits::{Identity, VartimeMultiscalarMul};
+use curve25519_dalek::{RistrettoPoint, Scalar};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -15,7 +15,7 @@ use sha2::{Digest, Sha512};
 use zeroize::Zeroizing;
 
 use crate::element::Element;
-use crate::support::{rows, same_length, select};
+use crate::support::{indices, rows, same_length, select};
 use crate::vector::Vector;
 
 static H1: LazyLock<RistrettoBasepointTable> = LazyLock::new(|| generator(b"triplemint/v1/commitment/h1"));
@@ -31,6 +31,14 @@ fn generator(label: &[u8]) -> RistrettoBasepointTable {
 fn commit(x: Element, rho1: Element, rho2: Element) -> RistrettoPoint {
     let scalars = Zeroizing::new([x, rho1, rho2].map(Element::to_scalar));
     RistrettoPoint::mul_base(&scalars[0]) + &*H1 * &scalars[1] + &*H2 * &scalars[2]
+}
+
+fn vartime_dot(points: &[RistrettoPoint], scalars: &[Element]) -> RistrettoPoint {
+    let blocks = scalars.chunks(MULTISCALAR_BLOCK).zip(points.chunks(MULTISCALAR_BLOCK));
+    let sums = blocks.map(|(scalars, points)| {
+        RistrettoPoint::vartime_multiscalar_mul(scalars.iter().map(|scalar| scalar.to_scalar()), points)
+    });
+    sums.sum()
 }
 
 #[pyclass(frozen, module = "triplemint.common._algebra")]
@@ -63,6 +71,11 @@ impl Points {
         Ok(py.detach(|| Self((0..x.0.len()).map(|i| commit(x.0[i], rho1.0[i], rho2.0[i])).collect())))
     }
 
+    #[staticmethod]
+    fn concatenate(parts: Vec<Bound<'_, Self>>) -> Self {
+        Self(parts.iter().map(|part| part.get().0.as_slice()).collect::<Vec<_>>().concat())
+    }
+
     fn to_bytes<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
         let encoded: Vec<_> = py.detach(|| self.0.iter().map(|point| point.compress().to_bytes()).collect());
         PyBytes::new(py, encoded.as_flattened())
@@ -89,12 +102,41 @@ impl Points {
         Ok(py.detach(|| Self(self.0.iter().zip(&other.0).map(|(a, b)| a + b).collect())))
     }
 
+    fn __neg__(&self, py: Python<'_>) -> Self {
+        py.detach(|| Self(self.0.iter().map(|point| -point).collect()))
+    }
+
+    fn fold(&self, py: Python<'_>, places: &Bound<'_, PyAny>, length: usize) -> PyResult<Self> {
+        let places = indices(places, length)?;
+        same_length(places.len(), self.0.len())?;
+        let mut sums = vec![RistrettoPoint::identity(); length];
+        py.detach(|| places.iter().zip(&self.0).for_each(|(&place, point)| sums[place] += point));
+        Ok(Self(sums))
+    }
+
+    fn vartime_scale(&self, py: Python<'_>, scalars: &Vector) -> PyResult<Self> {
+        if scalars.0.len() != 1 {
+            same_length(self.0.len(), scalars.0.len())?;
+        }
+        // This product skips a scalar's leading zeros, and most factors in a program are small.
+        let scale = |(point, scalar): (&RistrettoPoint, &Element)| {
+            RistrettoPoint::vartime_double_scalar_mul_basepoint(&scalar.to_scalar(), point, &Scalar::ZERO)
+        };
+        Ok(py.detach(|| Self(self.0.iter().zip(scalars.0.iter().cycle()).map(scale).collect())))
+    }
+
+    fn vartime_row_products(&self, py: Python<'_>, matrix: &Vector, width: usize) -> PyResult<Self> {
+        let mut out = Vec::with_capacity(rows(self.0.len(), width)? * rows(matrix.0.len(), width)?);
+        py.detach(|| {
+            for row in self.0.chunks_exact(width) {
+                out.extend(matrix.0.chunks_exact(width).map(|column| vartime_dot(row, column)));
+            }
+        });
+        Ok(Self(out))
+    }
+
     fn vartime_dot(&self, py: Python<'_>, scalars: &Vector) -> PyResult<Self> {
         same_length(self.0.len(), scalars.0.len())?;
-        let blocks = scalars.0.chunks(MULTISCALAR_BLOCK).zip(self.0.chunks(MULTISCALAR_BLOCK));
-        let sums = blocks.map(|(scalars, points)| {
-            RistrettoPoint::vartime_multiscalar_mul(scalars.iter().map(|scalar| scalar.to_scalar()), points)
-        });
-        Ok(Self(vec![py.detach(|| sums.sum())]))
+        Ok(Self(vec![py.detach(|| vartime_dot(&self.0, &scalars.0))]))
     }
 }

@@ -1,29 +1,64 @@
 """What a run of a program takes, exactly, worked out without running it."""
 
+from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from triplemint.common.stock import KINDS, Grade, Kind
 from triplemint.online.backends import PROTOCOLS
-from triplemint.online.program import Program
+from triplemint.online.compiler.schedule import total_size
+from triplemint.online.program import Program, Source
 
 
 @dataclass(frozen=True)
 class Cost:
-    """`backlog` bounds the bytes that one honest party sends to another."""
+    """`backlog` bounds the bytes that one honest party sends to another.
+
+    `leakage` bounds the statistical distance that all `masked_openings` together give away: 2^−security each.
+    """
 
     needs: dict[Kind, int]
     rounds: int
     check_rounds: int
     backlog: int
+    masked_openings: int
+    leakage: float
 
     def to_json(self) -> dict[str, Any]:
-        return {"needs": dict(self.needs), "rounds": self.rounds, "check_rounds": self.check_rounds}
+        return {
+            "needs": dict(self.needs),
+            "rounds": self.rounds,
+            "check_rounds": self.check_rounds,
+            "masked_openings": self.masked_openings,
+            "leakage": self.leakage,
+        }
+
+
+class LineCost(NamedTuple):
+    file: str
+    line: int
+    needs: dict[Kind, int]
 
 
 def cost(program: Program, grade: Grade) -> Cost:
-    price = PROTOCOLS[grade.protocol].price(program.schedule(grade.security))
+    schedule = program.schedule(grade.security)
+    price = PROTOCOLS[grade.protocol].price(schedule)
     needs = dict.fromkeys(KINDS, 0)
     for _, kind, count in price.spending:
         needs[kind] += count
-    return Cost(needs, price.rounds, price.check_rounds, price.traffic)
+    openings = sum(total_size(layer.openings) for layer in schedule.layers)
+    return Cost(needs, price.rounds, price.check_rounds, price.traffic, openings, min(openings / 2**grade.security, 1))
+
+
+def explain(program: Program, grade: Grade) -> list[LineCost]:
+    """The source lines that spend stock, the costliest first. Together they need just what `cost` says.
+
+    A program read from JSON has no lines: its rows give the program's name, and the numbers of its operations.
+    """
+    lines: dict[Source, dict[Kind, int]] = defaultdict(lambda: dict.fromkeys(KINDS, 0))
+    for origin, kind, count in PROTOCOLS[grade.protocol].price(program.schedule(grade.security)).spending:
+        if count:
+            lines[program.sources[origin] if program.sources else Source(program.name, origin)][kind] += count
+    rows = [LineCost(*source, needs) for source, needs in sorted(lines.items())]
+    # A bit is made from a triple, and a random takes far less time than either.
+    return sorted(rows, key=lambda row: (-row.needs["triple"] - row.needs["bit"], -row.needs["random"]))

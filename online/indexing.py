@@ -8,9 +8,13 @@ import numpy as np
 
 from triplemint.common.errors import InvalidInput
 from triplemint.online.compiler.arrays import Shape, strides_of
+from triplemint.online.operands import trace_of
+from triplemint.online.trace import Traced
 
 
 def whole(value: Any, what: str) -> int:
+    if isinstance(value, Traced):
+        raise InvalidInput(f"{what} must be public.", hint="write a number, or take one as a parameter of the program.")
     try:
         return operator.index(value)
     except TypeError:
@@ -34,7 +38,10 @@ def axis_of(axis: Any, rank: int) -> int:
 
 
 def axes_of(axis: Any, rank: int) -> list[int]:
-    return list(range(rank)) if axis is None else [axis_of(number, rank) for number in wholes(axis, "an axis")]
+    axes = list(range(rank)) if axis is None else [axis_of(number, rank) for number in wholes(axis, "an axis")]
+    if len(set(axes)) != len(axes):
+        raise InvalidInput("an axis is named twice.", hint="name each axis once.")
+    return axes
 
 
 def reshaped(shape: Shape, lengths: list[int]) -> Shape:
@@ -51,6 +58,11 @@ def reshaped(shape: Shape, lengths: list[int]) -> Shape:
 def selection(shape: Shape, key: Any) -> tuple[str, dict[str, Any]]:
     """The operation that gives `array[key]`."""
     items = key if isinstance(key, tuple) else (key,)
+    if trace_of(*([item.start, item.stop, item.step] if isinstance(item, slice) else item for item in items)):
+        raise InvalidInput(
+            "a secret cannot be an index: the shape and the place of what it picks would show it.",
+            hint="for x[i] write (np.arange(len(x)) == i) @ x; for x[condition] write tm.where(condition, x, 0).",
+        )
     if all(item is None or item is ... or type(item) in (int, slice) or isinstance(item, np.integer) for item in items):
         return "view", _basic(shape, items)
     try:

@@ -1,7 +1,7 @@
 """Running a schedule, layer by layer, on any back end."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -20,6 +20,9 @@ __all__ = ["Outcome", "Stock", "evaluate", "execute"]
 
 # The interpreter's own work on a gate takes about as long as this many elements.
 _GATE_ELEMENTS = 16
+
+# Runs local work, given how many elements it is on.
+Worker = Callable[[int, Callable[[], Any]], Awaitable[Any]]
 
 
 @dataclass(frozen=True)
@@ -42,14 +45,16 @@ async def execute(program: Program, grade: Grade, session: Session, stock: Stock
     return Outcome(outputs, backend.rounds, backend.check_rounds, meter.used)
 
 
-async def evaluate(schedule: Schedule, backend: Backend[Any], own: Mapping[str, Vector]) -> dict[str, Vector]:
+async def evaluate(
+    schedule: Schedule, backend: Backend[Any], own: Mapping[str, Vector], worker: Worker = compute
+) -> dict[str, Vector]:
     """The outputs that the back end lets this party see."""
-    wires = _Wires(schedule, backend)
+    wires = _Wires(schedule, backend, worker)
     wires.write([entry.wire for entry in schedule.entries], await backend.enter(own))
     for layer in schedule.layers:
         await wires.draw("random", layer.randoms)
         await wires.draw("bit", layer.bits)
-        await compute(_work(layer.local), partial(wires.run_local, layer.local))
+        await worker(_work(layer.local), partial(wires.run_local, layer.local))
         if layer.products or layer.openings:
             await wires.run_round(layer)
         # A party whose peers are ahead never has to wait for them, and would keep the event loop to itself.
@@ -61,8 +66,9 @@ async def evaluate(schedule: Schedule, backend: Backend[Any], own: Mapping[str, 
 class _Wires:
     """The values of the wires, each kept until its last use."""
 
-    def __init__(self, schedule: Schedule, backend: Backend[Any]) -> None:
+    def __init__(self, schedule: Schedule, backend: Backend[Any], worker: Worker) -> None:
         self._backend = backend
+        self._worker = worker
         self._uses = list(schedule.uses)
         self._values: dict[int, Any] = {}
 
@@ -94,13 +100,13 @@ class _Wires:
             sides = ((layer.products, 0), (layer.products, 1), (layer.openings, 0))
             return [self._backend.concatenate([self.read(w.operands[k]) for w in wires]) for wires, k in sides]
 
-        operands = await compute(_work(layer.products) + _work(layer.openings), gather)
+        operands = await self._worker(_work(layer.products) + _work(layer.openings), gather)
         products, opened = await self._backend.round(*operands)
         await self._distribute(layer.products, products)
         await self._distribute(layer.openings, opened)
 
     async def _distribute(self, wires: Sequence[Wire], joined: Any) -> None:
-        await compute(_work(wires), lambda: self.write(wires, split(joined, (wire.size for wire in wires))))
+        await self._worker(_work(wires), lambda: self.write(wires, split(joined, (wire.size for wire in wires))))
 
 
 def _work(wires: Sequence[Wire]) -> int:

@@ -13,6 +13,9 @@ MAX_WORK = 2**31
 MAX_STOCK = 20_000_000
 MAX_DIGITS = 700
 MAX_NAME = 128
+MAX_BITS = 248
+MAX_COLUMNS = 10_000
+MAX_LABELS = 10_000
 
 
 def within(amount: int, limit: int, what: str) -> None:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from triplemint.common.errors import InvalidInput
 from triplemint.common.labels import digest
 from triplemint.common.stock import DEFAULT_SECURITY, MAX_PARTIES
-from triplemint.online.compiler.lowering import Input, Lowering, Output
+from triplemint.online.compiler.inputs import Input, TableInput
+from triplemint.online.compiler.lowering import Lowering, Output
 from triplemint.online.compiler.schedule import Schedule
 from triplemint.online.document import Fields
 from triplemint.online.limits import MAX_OPERATIONS, within
@@ -43,7 +44,7 @@ class Program:
     name: str
     parties: int
     digest: bytes = field(repr=False)
-    inputs: Mapping[str, Input] = field(repr=False)
+    inputs: Mapping[str, Input | TableInput] = field(repr=False)
     outputs: Mapping[str, Output] = field(repr=False)
     sources: Sequence[Source] = field(repr=False)
     _graph: str = field(repr=False)

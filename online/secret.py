@@ -1,71 +1,232 @@
 """What a traced function computes with. A `Secret` holds no value: each use of it records an operation."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
-from triplemint.online.compiler.arrays import Array, Shape
-from triplemint.online.document import integer_to_json
-from triplemint.online.indexing import axes_of, selection
-from triplemint.online.trace import Trace
+from triplemint.online.compiler.lowering import dtype_of
+from triplemint.online.dtypes import Bit, DType, dtype_to_json
+from triplemint.online.indexing import axes_of, axis_of, whole
+from triplemint.online.limits import MAX_BITS
+from triplemint.online.numerals import exact
+from triplemint.online.shaped import Shaped
 
 
-def reference(trace: Trace, value: Any) -> int:
-    """The operation that gives a secret, or a public number or array."""
-    if isinstance(value, Secret):
-        return value.number
-    array = np.array(value, dtype=object)
-    if not all(isinstance(item, int | np.integer) for item in array.flat):
-        raise InvalidInput("a tm.Field combines with whole numbers only.", hint="write an integer.")
-    return trace.record("constant", shape=list(array.shape), values=[integer_to_json(int(v)) for v in array.flat])
+def _forward(op: str) -> Callable[["Secret", Any], "Secret"]:
+    return lambda self, other: self.apply(op, self, other)
 
 
-class Secret:
-    __array_ufunc__ = None
+def _reflected(op: str) -> Callable[["Secret", Any], "Secret"]:
+    return lambda self, other: self.apply(op, other, self)
 
-    def __init__(self, trace: Trace, number: int) -> None:
-        array = trace.lowering.results[number]
-        assert isinstance(array, Array)
-        self.trace = trace
-        self.number = number
-        self.shape: Shape = array.shape
 
-    def _apply(self, op: str, *operands: Any, **fields: Any) -> "Secret":
-        args = [reference(self.trace, operand) for operand in operands]
-        return Secret(self.trace, self.trace.record(op, args=args, **fields))
+class Secret(Shaped):
+    """An array that nobody can see. It behaves as a NumPy array does, but never changes in place."""
 
-    def __bool__(self) -> bool:
-        raise InvalidInput("a secret cannot decide an `if`.", hint="write tm.where(condition, a, b).")
+    __slots__ = ()
 
-    def __len__(self) -> int:
-        return self.shape[0]
+    @property
+    def dtype(self) -> DType:
+        """The narrowest type that holds every value that this can have."""
+        return dtype_of(self.trace.array(self.number))
 
-    def __iter__(self) -> Iterator["Secret"]:
-        return (self[k] for k in range(len(self)))
+    def __repr__(self) -> str:
+        return f"<secret {self.dtype} of shape {self.shape}>"
 
-    def __getitem__(self, key: Any) -> "Secret":
-        op, fields = selection(self.shape, key)
-        return self._apply(op, self, **fields)
+    def astype(self, dtype: DType) -> "Secret":
+        """Integers are cut towards zero, fixed point is rounded, and a value outside the new type wraps around."""
+        return self.apply("astype", self, dtype=dtype_to_json(dtype))
+
+    __add__, __radd__ = _forward("add"), _reflected("add")
+    __sub__, __rsub__ = _forward("sub"), _reflected("sub")
+    __mul__, __rmul__ = _forward("mul"), _reflected("mul")
+    __truediv__, __rtruediv__ = _forward("div"), _reflected("div")
+    __floordiv__, __rfloordiv__ = _forward("floordiv"), _reflected("floordiv")
+    __mod__, __rmod__ = _forward("mod"), _reflected("mod")
+    __and__, __rand__ = _forward("and"), _reflected("and")
+    __or__, __ror__ = _forward("or"), _reflected("or")
+    __xor__, __rxor__ = _forward("xor"), _reflected("xor")
+    __lt__, __gt__ = _forward("lt"), _reflected("lt")
+
+    def __le__(self, other: Any) -> "Secret":
+        return ~self.apply("lt", other, self)
+
+    def __ge__(self, other: Any) -> "Secret":
+        return ~self.apply("lt", self, other)
+
+    def __eq__(self, other: Any) -> "Secret":  # type: ignore[override]
+        return self.apply("eq", self, other)
+
+    def __ne__(self, other: Any) -> "Secret":  # type: ignore[override]
+        return ~self.apply("eq", self, other)
+
+    def __divmod__(self, other: Any) -> tuple["Secret", "Secret"]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple["Secret", "Secret"]:
+        return divmod(self.lift(other), self)
+
+    def __pos__(self) -> "Secret":
+        return self
 
     def __neg__(self) -> "Secret":
-        return self._apply("neg", self)
+        return self.apply("neg", self)
 
-    def __add__(self, other: Any) -> "Secret":
-        return self._apply("add", self, other)
+    def __abs__(self) -> "Secret":
+        return self.apply("abs", self)
 
-    def __sub__(self, other: Any) -> "Secret":
-        return self._apply("sub", self, other)
+    def __invert__(self) -> "Secret":
+        return self.apply("not", self)
 
-    def __rsub__(self, other: Any) -> "Secret":
-        return self._apply("sub", other, self)
+    def __lshift__(self, count: Any) -> "Secret":
+        return self * _power_of_two(count)
 
-    def __mul__(self, other: Any) -> "Secret":
-        return self._apply("mul", self, other)
+    def __rshift__(self, count: Any) -> "Secret":
+        divisor = _power_of_two(count)
+        return self // divisor if self.trace.array(self.number).whole else self / divisor
 
-    __radd__ = __add__
-    __rmul__ = __mul__
+    def __pow__(self, exponent: Any) -> "Secret":
+        if not isinstance(exponent, Shaped) and np.ndim(exponent):
+            exponents = np.asarray(exponent)
+            result = self.apply("where", np.zeros(exponents.shape, bool), self, 0)
+            for value in np.unique(exponents):
+                result = self.apply("where", exponents == value, self**value, result)
+            return result
+        power = exact(exponent)
+        if power is not None and 2 * power == 1:
+            return self.apply("sqrt", self)
+        if not isinstance(power, int):
+            raise InvalidInput("an exponent must be a public whole number, or 0.5.", hint="write x**2 or tm.sqrt(x).")
+        if power <= 0:
+            return self.apply("div", 1, self**-power) if power else self * 0 + 1
+        result = self
+        for digit in f"{power:b}"[1:]:
+            result = result * result * self if digit == "1" else result * result
+        return result
 
-    def sum(self, axis: Any = None) -> "Secret":
-        return self._apply("sum", self, axes=axes_of(axis, len(self.shape)))
+    def __rpow__(self, base: Any) -> "Secret":
+        return self.lift(base) ** self
+
+    def __matmul__(self, other: Any) -> "Secret":
+        other = self.lift(other)
+        if not self.ndim or not other.ndim or self.shape[-1] != other.shape[-min(other.ndim, 2)]:
+            raise InvalidInput(
+                f"the shapes {self.shape} and {other.shape} do not match for @.",
+                hint="multiply (n, k) by (k, m) or by (k,), perhaps with .T; for a scalar write *.",
+            )
+        a, b = self[None] if self.ndim == 1 else self, other[:, None] if other.ndim == 1 else other
+        if b.ndim == 2:
+            rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
+            product = self.apply("matmul", rows, b).reshape(*a.shape[:-1], b.shape[-1])
+        else:
+            product = (a[..., None] * b[..., None, :, :]).sum(-2)
+        *batch, n, m = product.shape
+        return product.reshape([*batch, *[n] * (self.ndim > 1), *[m] * (other.ndim > 1)])
+
+    def __rmatmul__(self, other: Any) -> "Secret":
+        return self.lift(other) @ self
+
+    def dot(self, other: Any) -> "Secret":
+        other = self.lift(other)
+        if other.ndim > 2:
+            raise InvalidInput("dot takes scalars, vectors and matrices.", hint="for stacks of matrices write a @ b.")
+        return self @ other if self.ndim and other.ndim else self * other
+
+    def clip(self, min: Any = None, max: Any = None) -> "Secret":
+        result = self if min is None else self.apply("maximum", self, min)
+        return result if max is None else self.apply("minimum", result, max)
+
+    def sum(self, axis: Any = None, *, keepdims: bool = False) -> "Secret":
+        axes = axes_of(axis, self.ndim)
+        return self._kept(self.apply("sum", self, axes=axes), axes, keepdims)
+
+    def mean(self, axis: Any = None, *, keepdims: bool = False) -> "Secret":
+        return self.sum(axis, keepdims=keepdims) / self._count(axis, "mean")
+
+    def var(self, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> "Secret":
+        n = self._count(axis, "variance")
+        total, squares = self.sum(axis, keepdims=keepdims), (self * self).sum(axis, keepdims=keepdims)
+        return (squares * n - total * total) / (n * (n - whole(ddof, "ddof")))
+
+    def std(self, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> "Secret":
+        return self.apply("sqrt", self.var(axis, ddof=ddof, keepdims=keepdims))
+
+    def prod(self, axis: Any = None, *, keepdims: bool = False) -> "Secret":
+        return self._reduce(axis, keepdims, lambda rows: rows._tree("mul", 1))
+
+    def all(self, axis: Any = None, *, keepdims: bool = False) -> "Secret":
+        return (~self.astype(Bit)).sum(axis, keepdims=keepdims) == 0
+
+    def any(self, axis: Any = None, *, keepdims: bool = False) -> "Secret":
+        return self.astype(Bit).sum(axis, keepdims=keepdims) != 0
+
+    def max(self, axis: Any = None, *, keepdims: bool = False) -> "Secret":
+        self._count(axis, "largest or smallest value")
+        return self._reduce(axis, keepdims, lambda rows: rows.apply("top_k", rows, k=1)[0])
+
+    def argmax(self, axis: Any = None, *, keepdims: bool = False) -> "Secret":
+        """Of equal values, the first."""
+        self._count(axis, "largest or smallest value")
+        return self._reduce(axis, keepdims, lambda rows: rows.apply("top_k", rows, k=1, indices=True)[0])
+
+    def min(self, axis: Any = None, *, keepdims: bool = False) -> "Secret":
+        return -(-self).max(axis, keepdims=keepdims)
+
+    def argmin(self, axis: Any = None, *, keepdims: bool = False) -> "Secret":
+        return (-self).argmax(axis, keepdims=keepdims)
+
+    def cumsum(self, axis: Any = None) -> "Secret":
+        if axis is None:
+            return self.ravel().cumsum(0)
+        at = axis_of(axis, self.ndim)
+        sums, span = self.swapaxes(0, at), 1
+        while span < len(sums):
+            sums, span = self.apply("concatenate", sums[:span], sums[span:] + sums[:-span]), 2 * span
+        return sums.swapaxes(0, at)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        from triplemint.online.numpy_calls import call_ufunc
+
+        return call_ufunc(self, ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        from triplemint.online.numpy_calls import call_function
+
+        return call_function(self, function, args, options)
+
+    def _count(self, axis: Any, what: str) -> int:
+        count = math.prod(self.shape[k] for k in axes_of(axis, self.ndim))
+        if not count:
+            raise InvalidInput(f"an empty array has no {what}.", hint="give the axis at least one element.")
+        return count
+
+    def _reduce(self, axis: Any, keepdims: bool, along_first: Callable[["Secret"], "Secret"]) -> "Secret":
+        axes = axes_of(axis, self.ndim)
+        moved = self.transpose([*axes, *(k for k in range(self.ndim) if k not in axes)])
+        rows = moved.reshape(math.prod(moved.shape[: len(axes)]), *moved.shape[len(axes) :])
+        return self._kept(along_first(rows), axes, keepdims)
+
+    def _kept(self, result: "Secret", axes: Sequence[int], keepdims: bool) -> "Secret":
+        return result.reshape([1 if k in axes else n for k, n in enumerate(self.shape)]) if keepdims else result
+
+    def _tree(self, op: str, neutral: int) -> "Secret":
+        """Combine the rows in pairs. An odd one out waits, so that it does not take on the others' wider bound."""
+        rows, waiting = self, []
+        while len(rows) > 1:
+            half = len(rows) // 2
+            waiting += [rows[-1]] if len(rows) % 2 else []
+            rows = self.apply(op, rows[:half], rows[half : 2 * half])
+        result, *others = [*waiting, rows[0] if len(rows) else rows.sum(0) + neutral]
+        for other in others:
+            result = self.apply(op, result, other)
+        return result
+
+
+def _power_of_two(count: Any) -> int:
+    places = whole(count, "a shift")
+    if not 0 <= places <= 2 * MAX_BITS:
+        raise InvalidInput(f"a shift is by 0 to {2 * MAX_BITS} places.", hint="for the other way, swap << and >>.")
+    return 1 << places

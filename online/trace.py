@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from triplemint.common.stock import DEFAULT_SECURITY
+from triplemint.online.compiler.arrays import Array
 from triplemint.online.compiler.lowering import Lowering
 from triplemint.online.program import Source
 
@@ -39,6 +40,22 @@ class Trace:
         if key:
             self._known[key] = len(self.operations) - 1
         return len(self.operations) - 1
+
+    def array(self, number: int) -> Array:
+        result = self.lowering.results[number]
+        assert result is not None
+        return result
+
+
+class Traced:
+    """The result of one operation of a trace."""
+
+    __slots__ = ("number", "shape", "trace")
+
+    def __init__(self, trace: Trace, number: int) -> None:
+        self.trace = trace
+        self.number = number
+        self.shape = trace.array(number).shape
 
 
 def _caller() -> Source:

@@ -9,11 +9,13 @@ from typing import Any
 from triplemint.common.errors import InvalidInput, TriplemintError
 from triplemint.common.stock import MAX_PARTIES
 from triplemint.online.document import quoted, suggestion
-from triplemint.online.dtypes import DType, Field
+from triplemint.online.dtypes import ColumnType, DType, Field, dtype_to_json
 from triplemint.online.indexing import whole, wholes
 from triplemint.online.limits import MAX_NAME
+from triplemint.online.operands import reference
 from triplemint.online.program import Program, Source, located
-from triplemint.online.secret import Secret, reference
+from triplemint.online.secret import Secret
+from triplemint.online.table import Table
 from triplemint.online.trace import Trace, is_users
 
 
@@ -33,10 +35,26 @@ class Tracer:
         self.reads_parties = True
         return self._parties
 
-    def input(self, name: str, party: int, shape: Any = (), dtype: DType = Field) -> Secret:
-        """An array that `party` gives when it runs the program."""
-        fields = {"name": name, "party": whole(party, "party"), "shape": wholes(shape, "a length")}
-        return Secret(self.trace, self.trace.record("input", **fields, dtype={"type": "field"}))
+    def input(
+        self, name: str, party: int, shape: Any = (), dtype: DType = Field, trusted_range: bool = False
+    ) -> Secret:
+        """An array that `party` gives when it runs the program.
+
+        Its owner proves that it is of its type. With `trusted_range` it does not, and an owner that cheats can then
+        falsify the outputs and learn from them about the other inputs.
+        """
+        fields = _entry(name, party, trusted_range) | {"shape": wholes(shape, "a length")}
+        return Secret(self.trace, self.trace.record("input", **fields, dtype=dtype_to_json(dtype)))
+
+    def table(
+        self, name: str, party: int, columns: Mapping[str, ColumnType], max_rows: int, trusted_range: bool = False
+    ) -> Table:
+        """Rows that `party` gives, padded to `max_rows` so that their number stays secret."""
+        if not isinstance(columns, Mapping):
+            raise InvalidInput("columns must give each name a type.", hint='write columns={"salary": tm.Int(24)}.')
+        fields = _entry(name, party, trusted_range) | {"max_rows": whole(max_rows, "max_rows")}
+        listed = [{"name": label, "dtype": dtype_to_json(dtype)} for label, dtype in columns.items()]
+        return Table(Secret(self.trace, self.trace.record("table", **fields, columns=listed)), columns)
 
     def random(self, shape: Any = ()) -> Secret:
         """Uniform elements of `tm.Field` that nobody knows."""
@@ -50,6 +68,10 @@ class Tracer:
         """Reveal `value` to all parties, or only to the party or parties in `to`."""
         recipients = {} if to is None else {"to": sorted(set(wholes(to, "a party")))}
         self.trace.record("output", name=name, args=[reference(self.trace, value)], **recipients)
+
+
+def _entry(name: str, party: int, trusted_range: bool) -> dict[str, Any]:
+    return {"name": name, "party": whole(party, "party")} | ({"trusted_range": trusted_range} if trusted_range else {})
 
 
 class ProgramFunction:
@@ -90,10 +112,13 @@ class ProgramFunction:
             count = parties or max(2, trace.lowering.highest_party)
             return Program.of(self.name, count, p.reads_parties, trace.operations, trace.lowering, trace.sources)
         except InvalidInput as error:
-            raise located(error, self._place(error), "see the reference on programs.") from None
+            raise located(error, self._place(error), "see docs/programs.md.") from None
         except TriplemintError:
             raise
         except Exception as error:
+            # NumPy wraps the refusal of a secret as an element in an error of its own.
+            if isinstance(error.__cause__, InvalidInput):
+                raise located(error.__cause__, self._place(error)) from None
             detail = f"{self._place(error)}: {type(error).__name__}: {str(error).rstrip('.')}."
             raise InvalidInput(detail, hint="correct that line of the program.") from error
 

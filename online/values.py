@@ -1,74 +1,105 @@
 """A party's inputs and outputs, between JSON or Python and the field. No message here quotes a value."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
-from triplemint.common.field import Vector, signed, vector
+from triplemint.common.field import Vector, signed
 from triplemint.online.compiler.arrays import Shape
+from triplemint.online.compiler.inputs import Input, TableInput, encode_input, encode_table
 from triplemint.online.document import integer_to_json, quoted, suggestion
+from triplemint.online.dtypes import Category, ColumnType, Fixed
+from triplemint.online.elements import InvalidElement, read_array, read_table
+from triplemint.online.numerals import decimal_text, number_to_json
 from triplemint.online.program import Program
+
+__all__ = ["Inputs", "InvalidElement", "inputs_to_json", "outputs_from_json", "outputs_to_json", "read_inputs"]
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """One party's inputs, as the vectors that it enters."""
+    """Inputs, as the vectors that their owners enter."""
 
     entered: Mapping[str, Vector] = field(repr=False)
 
 
-def read_inputs(program: Program, party: int, given: Mapping[str, object]) -> Inputs:
-    return Inputs({name: vector(values) for name, values in _read(program, party, given).items()})
+def read_inputs(program: Program, party: int | None, given: Mapping[str, object]) -> Inputs:
+    """One party's inputs, or with None everyone's."""
+    entered = {}
+    for spec in _expected(program, party, given):
+        if isinstance(spec, TableInput):
+            entered[spec.name] = encode_table(spec, read_table(spec, given[spec.name]))
+        else:
+            entered[spec.name] = encode_input(spec, read_array(spec, given[spec.name]))
+    return Inputs(entered)
 
 
 def inputs_to_json(program: Program, party: int, given: Mapping[str, object]) -> dict[str, Any]:
-    return {
-        name: _nested(list(map(integer_to_json, values)), program.inputs[name].shape)
-        for name, values in _read(program, party, given).items()
-    }
+    """Checked inputs, as the engine takes them: it reads from these exactly what `read_inputs` reads from `given`."""
+    documents = {}
+    for spec in _expected(program, party, given):
+        if isinstance(spec, TableInput):
+            columns = read_table(spec, given[spec.name])
+            documents[spec.name] = {name: _written(cells, spec.columns[name]) for name, cells in columns.items()}
+        else:
+            documents[spec.name] = _nested(_written(read_array(spec, given[spec.name]), spec.dtype), spec.shape)
+    return documents
 
 
 def outputs_to_json(program: Program, values: Mapping[str, Vector]) -> dict[str, Any]:
-    return {
-        name: _nested(list(map(integer_to_json, signed(value))), program.outputs[name].shape)
-        for name, value in values.items()
-    }
+    documents = {}
+    for name, value in values.items():
+        output = program.outputs[name]
+        fraction = output.dtype.fraction_bits if isinstance(output.dtype, Fixed) else None
+        documents[name] = _nested([number_to_json(number, fraction) for number in signed(value)], output.shape)
+    return documents
 
 
 def outputs_from_json(program: Program, outputs: Mapping[str, Any]) -> dict[str, Any]:
+    """Integers as `int`. Fixed point as `float`, or as `Fraction` where a float would lose bits."""
+
+    def fixed(number: float | str) -> float | Fraction:
+        return Fraction(number) if isinstance(number, str) else float(number)
+
+    def converted(value: Any, convert: Callable[[Any], Any]) -> Any:
+        return [converted(item, convert) for item in value] if isinstance(value, list) else convert(value)
+
     return {
-        name: _nested(list(map(int, np.array(value, dtype=object).ravel())), program.outputs[name].shape)
+        name: converted(value, fixed if isinstance(program.outputs[name].dtype, Fixed) else int)
         for name, value in outputs.items()
     }
+
+
+def _written(values: list[int], dtype: ColumnType) -> list[Any]:
+    if isinstance(dtype, Category):
+        return [dtype.labels[position] for position in values]
+    if isinstance(dtype, Fixed):
+        return [decimal_text(value, dtype.fraction_bits) for value in values]
+    return list(map(integer_to_json, values))
 
 
 def _nested(values: list[Any], shape: Shape) -> Any:
     return np.array(values, dtype=object).reshape(shape).tolist()
 
 
-def _read(program: Program, party: int, given: Mapping[str, object]) -> dict[str, list[int]]:
-    own = [name for name, spec in program.inputs.items() if spec.party == party]
+def _expected(program: Program, party: int | None, given: Mapping[str, object]) -> list[Input | TableInput]:
+    """The inputs that `given` must hold, once it is known to name just those."""
+    if not isinstance(given, Mapping):
+        raise InvalidInput("the inputs must be given by name.", hint='write inputs={"x": …}.')
+    own = {name: spec for name, spec in program.inputs.items() if party in (None, spec.party)}
     for name in given:
         if name not in program.inputs:
             raise InvalidInput(f"the program has no input {quoted(name)}.", hint=suggestion(name, own))
         if name not in own:
             raise InvalidInput(f"input {quoted(name)} is party {program.inputs[name].party}'s.", hint="leave it out.")
-    result = {}
-    for name in own:
+    for name, spec in own.items():
         if name not in given:
-            raise InvalidInput(f"input {quoted(name)} is missing.", hint=f"pass --input {name}=VALUE.")
-        array = np.array(given[name], dtype=object)
-        if array.shape != program.inputs[name].shape:
-            raise InvalidInput(f"input {quoted(name)} must have the shape {program.inputs[name].shape}.")
-        values = array.ravel().tolist()
-        for value in values:
-            if not isinstance(value, int | np.integer) and not (
-                isinstance(value, str) and re.fullmatch("-?[0-9]{1,100}", value)
-            ):
-                raise InvalidInput(f"input {quoted(name)} must hold whole numbers.")
-        result[name] = list(map(int, values))
-    return result
+            raise InvalidInput(
+                f"party {spec.party}'s input {quoted(name)} is missing.",
+                hint=f"pass --input {name}=VALUE, or from Python inputs={{{quoted(name)}: …}}.",
+            )
+    return list(own.values())

@@ -9,15 +9,24 @@ from triplemint.common.errors import (
     ProgramMismatch,
     TriplemintError,
 )
-from triplemint.online.dtypes import Field
+from triplemint.online.dtypes import Bit, Category, Field, Fixed, Int
+from triplemint.online.elements import InvalidElement
+from triplemint.online.functions import concatenate, maximum, minimum, sort, sqrt, stack, top_k, where
 from triplemint.online.program import Program
 from triplemint.online.secret import Secret
+from triplemint.online.simulation import simulate_in_python as simulate
+from triplemint.online.table import Table
 from triplemint.online.tracing import ProgramFunction, Tracer, program
 
 __all__ = [
+    "Bit",
+    "Category",
     "CheckFailed",
     "Field",
+    "Fixed",
     "InsufficientStock",
+    "Int",
+    "InvalidElement",
     "InvalidInput",
     "Order",
     "Party",
@@ -26,8 +35,18 @@ __all__ = [
     "ProgramFunction",
     "ProgramMismatch",
     "Secret",
+    "Table",
     "Tracer",
     "TriplemintError",
+    "concatenate",
     "connect",
+    "maximum",
+    "minimum",
     "program",
+    "simulate",
+    "sort",
+    "sqrt",
+    "stack",
+    "top_k",
+    "where",
 ]

@@ -44,6 +44,25 @@ class Orlandi:
         return Shared.concatenate(parts) if parts else self.constant(Vector.zeros(0))
 
     async def enter(self, own: Mapping[str, Vector]) -> list[Shared]:
+        entered = await self._share(own)
+        await self._prove(entered)
+        return entered
+
+    async def _prove(self, entered: Sequence[Shared]) -> None:
+        """Abort unless every entry meets its conditions. Nobody is named: any party can make this check fail."""
+        claims = [(e.conditions, x) for e, x in zip(self._schedule.entries, entered, strict=True) if e.conditions]
+        if not claims:
+            return
+
+        def factors() -> list[Shared]:
+            pairs = [conditions.factors(x, self.concatenate) for conditions, x in claims]
+            return [self.concatenate(side) for side in zip(*pairs, strict=True)]
+
+        x, y = await compute(sum(conditions.count for conditions, _ in claims), factors)
+        products, _ = await self.round(x, y, x[:0])
+        await self._opener.expect_zero(products, "range", "an input is not of the type that the program gives it")
+
+    async def _share(self, own: Mapping[str, Vector]) -> list[Shared]:
         """Open a random [r] to each owner, who announces x − r. Private outputs get their masks in the same round."""
         entries = self._schedule.entries
         private = [exit_ for exit_ in self._schedule.exits if exit_.to]
@@ -124,6 +143,10 @@ def price(schedule: Schedule) -> Price:
 
     rounds, checks, elements = bool(opened_masks) + bool(announced), 0, 3 * opened_masks + announced
     unchecked = bool(announced)
+    proofs = [(entry.wire.origin, entry.conditions.count) for entry in schedule.entries if entry.conditions]
+    if proofs:
+        rounds, checks, unchecked = rounds + 1, checks + 2, False
+        elements += 2 * sum(count for _, count in proofs)
     for layer in schedule.layers[:-1]:
         checks += unchecked and bool(layer.openings)
         rounds, unchecked = rounds + 1, True
@@ -134,6 +157,7 @@ def price(schedule: Schedule) -> Price:
     # Beside its payload, a frame has a header and at most one echo. A few more messages open and close the session.
     frames = rounds + checks + elements * ELEMENT_BYTES // FRAME_BYTES + 32
     spending: list[tuple[int, Kind, int]] = [(origin, "random", count) for origin, count in masks]
+    spending += [(origin, "triple", count) for origin, count in proofs]
     return Price(
         [*spending, *schedule.spending()], rounds, checks, elements * ELEMENT_BYTES + frames * 2 * FRAME_OVERHEAD
     )

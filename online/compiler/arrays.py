@@ -1,8 +1,9 @@
 """Arrays as the compiler knows them, and the operations that only move or add up their elements."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from triplemint.online.compiler.circuit import Wire
 from triplemint.online.limits import MAX_AXES, MAX_ELEMENTS, within
 
 Shape = tuple[int, ...]
+T = TypeVar("T")
 
 
 @dataclass(slots=True, eq=False)
@@ -31,7 +33,7 @@ class Array:
     fraction: int | None = None
     modular: bool = False
     values: Sequence[int] | None = None
-    rounded: "Array | None" = None
+    _derived: dict[Hashable, Any] | None = None
 
     @property
     def size(self) -> int:
@@ -53,11 +55,20 @@ class Array:
         """Other elements of the same type and range."""
         return Array(wire, shape, self.low, self.high, self.denominator, self.fraction, self.modular)
 
-    def ranged(self, wire: Wire, low: int, high: int) -> "Array":
-        """Elements of the same type and shape, in another range."""
-        if self.modular:
-            return self.moved(wire, self.shape)
-        return Array(wire, self.shape, low, high, self.denominator, self.fraction)
+    def ranged(self, wire: Wire, low: int, high: int, shape: Shape | None = None) -> "Array":
+        """Elements of the same type, in another range."""
+        shape = self.shape if shape is None else shape
+        return (
+            self.moved(wire, shape) if self.modular else Array(wire, shape, low, high, self.denominator, self.fraction)
+        )
+
+    def derived(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Something costly that several operations may need of this array, made once."""
+        if self._derived is None:
+            self._derived = {}
+        if key not in self._derived:
+            self._derived[key] = make()
+        return cast(T, self._derived[key])
 
 
 def size_of(shape: Shape) -> int:
@@ -146,4 +157,4 @@ def sum_over(array: Array, axes: Sequence[int]) -> Array:
     strides = tuple(0 if axis in axes else next(kept) for axis in range(len(array.shape)))
     source = array.shape
     wire = array.wire if terms == 1 else array.wire.fold(math.prod(shape), lambda: positions(0, source, strides))
-    return array.moved(wire, shape).ranged(wire, array.low * terms, array.high * terms)
+    return array.ranged(wire, array.low * terms, array.high * terms, shape)

@@ -11,11 +11,21 @@ from typing import Any, Literal
 
 import numpy as np
 
+from triplemint.common.errors import InvalidInput
 from triplemint.common.field import Indices, P, Vector, fold, scalar, vector
 from triplemint.online.limits import MAX_ELEMENTS, MAX_GATES, MAX_WORK, within
 
 # "join" concatenates secret and public parts into a secret. "open" opens a statistically masked value.
 Gate = Literal["local", "join", "input", "random", "bit", "mul", "open"]
+
+# What handling one part of a join counts as, in field operations.
+_PART_WORK = 256
+
+
+class Overflow(InvalidInput):
+    """A number, or a step in computing it, is too wide for the field."""
+
+    code = "overflow"
 
 
 class Circuit:
@@ -32,6 +42,14 @@ class Circuit:
     def charge(self, work: int) -> None:
         self._work += work
         within(self._work, MAX_WORK, "field operations")
+
+    def require(self, bits: int) -> None:
+        if bits > self.capacity:
+            raise Overflow(
+                f"this needs numbers of {bits} bits, and at security {self.security} the field holds {self.capacity}.",
+                hint="declare narrower inputs; or, where you know a value to be smaller, narrow it with "
+                ".astype(tm.Int(64)) or .astype(tm.Fixed(48, 16)); or compute mod p with .astype(tm.Field).",
+            )
 
     def source(self, gate: Literal["input", "random", "bit"], size: int) -> "Wire":
         return Wire(self, gate, (), size, True)
@@ -50,6 +68,8 @@ class Circuit:
         return self.public(size, partial(Vector.zeros, size))
 
     def join(self, parts: Sequence["Wire"]) -> "Wire":
+        self.charge(_PART_WORK * len(parts))
+        parts = [part for part in parts if part.size] or parts[:1]
         if len(parts) == 1:
             return parts[0]
         size = sum(part.size for part in parts)

@@ -18,6 +18,8 @@ class Conditions:
     """What an owner must prove of the vector that it enters: that x·y = 0 in each of `count` places.
 
     `factors(entered, concatenate)` gives x and y by linear operations, so it works on shares and in the clear.
+    A vector of zeros always meets them. So a back end may abort when they fail, or put zeros in the vector's place and
+    go on, or, if it trusts the owners, not look at them.
     """
 
     count: int
@@ -98,7 +100,8 @@ def schedule(circuit: Circuit, entries: Sequence[Entry], exits: Sequence[Exit]) 
 
     result = Schedule(entries, layers, exits, uses)
     entered = total_size([entry.wire for entry in entries])
-    within(entered + sum(count for _, _, count in result.spending()), MAX_STOCK, "items of stock")
+    proved = sum(entry.conditions.count for entry in entries if entry.conditions)
+    within(entered + proved + sum(count for _, _, count in result.spending()), MAX_STOCK, "items of stock")
     within(entered + _most_live(result), MAX_LIVE_ELEMENTS, "elements in memory at once")
     return result
 

@@ -1,8 +1,13 @@
 """Running programs among parties in one process, on a dealer's stock."""
 
+import itertools
 import json
+from fractions import Fraction
 from functools import cache
 
+import numpy as np
+
+import triplemint as tm
 from tests.parties import deal_items, run_parties
 from triplemint.common.stock import ITEM_BYTES, Grade
 from triplemint.online.cost import cost
@@ -70,3 +75,49 @@ async def run(function, inputs, parties=2, grade=None):
     first, *others = (await run_each(function, inputs, parties, grade)).values()
     assert all(other == first for other in others)
     return first
+
+
+async def run_and_simulate(function, inputs, parties=2, grade=None):
+    """The outputs of a real run, which the simulator must give too."""
+    outputs = await run(function, inputs, parties, grade)
+    assert tm.simulate(function, inputs, parties=parties, **(grade or Grade()).model_dump()) == outputs
+    return outputs
+
+
+def program_of(formula, *operands, trusted=True):
+    """A program that outputs `formula` of inputs given as (dtype, values); and those inputs."""
+    arrays = [np.array(values, dtype=object) for _, values in operands]
+
+    @tm.program
+    def applied(p):
+        shapes = [(dtype, array.shape) for (dtype, _), array in zip(operands, arrays, strict=True)]
+        secrets = [p.input(f"x{k}", 1 + k % 2, shape, dtype, trusted) for k, (dtype, shape) in enumerate(shapes)]
+        p.output("result", formula(*secrets))
+
+    return applied, {f"x{k}": array for k, array in enumerate(arrays)}
+
+
+def simulated(formula, *operands, **level):
+    return tm.simulate(*program_of(formula, *operands), **level)["result"]
+
+
+async def computed(formula, *operands, trusted=True):
+    return (await run_and_simulate(*program_of(formula, *operands, trusted=trusted)))["result"]
+
+
+def samples(dtype, count, rng):
+    """Exact values of a type: its ends, those around zero, and then some of every magnitude."""
+    edges = [dtype.low, dtype.high, 0, -1, 1, dtype.low + 1, 2, -2]
+    spread = (rng.randint(dtype.low, dtype.high) >> rng.choice([0, rng.randrange(dtype.bits)]) for _ in range(count))
+    powers = (rng.choice([1, -1]) * (1 << rng.randrange(dtype.bits)) + rng.randint(-1, 1) for _ in range(count // 4))
+    mixed = [*spread, *powers]
+    rng.shuffle(mixed)
+    values = [value for value in (*edges, *mixed) if dtype.low <= value <= dtype.high][:count]
+    return [Fraction(value, 1 << dtype.fraction_bits) for value in values] if isinstance(dtype, tm.Fixed) else values
+
+
+def pairs(left, right, count, rng):
+    """Two lists that pair the ends and zeros of one type with those of the other, and then values at random."""
+    a, b = samples(left, count, rng), samples(right, count, rng)
+    chosen = [*itertools.product(a[:4], b[:4]), *zip(a[4:], rng.sample(b, count), strict=False)][:count]
+    return [x for x, _ in chosen], [y for _, y in chosen]

@@ -1,0 +1,212 @@
+"""NumPy's own functions, called on secrets. Each is expressed through the operations that secrets have."""
+
+import inspect
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from triplemint.common.errors import InvalidInput
+from triplemint.online import functions
+from triplemint.online.compiler.arrays import common_shape, size_of, strides_of
+from triplemint.online.dtypes import Bit
+from triplemint.online.functions import concatenate, secrets, stack
+from triplemint.online.indexing import axis_of, whole, wholes
+from triplemint.online.secret import Secret
+
+_HINT = "build it from arithmetic, comparisons and tm.where; docs/programs.md lists what secrets can do."
+
+
+def call_ufunc(secret: Secret, ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+    # `public += secret` names its left side as `out`. Python rebinds that name to the result.
+    if "out" in options and options["out"][0] is inputs[0]:
+        del options["out"]
+    if ufunc not in _UFUNCS or method not in ("__call__", "outer") or options:
+        name = ufunc.__name__ + f".{method}" * (method != "__call__") + "".join(f" with {key}=" for key in options)
+        raise InvalidInput(f"np.{name} does not work on secrets.", hint=_HINT)
+    first, *others = inputs
+    first = secret.lift(first)
+    if method == "outer":
+        first = first.reshape(first.shape + (1,) * secret.lift(others[0]).ndim)
+    return _UFUNCS[ufunc](first, *others)
+
+
+def call_function(secret: Secret, function: Any, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
+    if function not in _FUNCTIONS:
+        raise InvalidInput(f"np.{function.__name__} does not work on secrets.", hint=_HINT)
+    ours = _FUNCTIONS[function]
+    if args and function not in _TAKE_LISTS:
+        args = (secret.lift(args[0]), *args[1:])
+    try:
+        inspect.signature(ours).bind(*args, **options)
+    except TypeError as problem:
+        raise InvalidInput(f"np.{function.__name__} on secrets: {problem}.", hint=_HINT) from None
+    return ours(*args, **options)
+
+
+def _moving(function: Callable[..., Any], fills: bool = False) -> Callable[..., Any]:
+    """A function that only picks elements, or `fills` in zeros. It is run on their positions, counted from 1."""
+
+    def move(x: Secret, *args: Any, **options: Any) -> Any:
+        if fills and x.ndim == 1:
+            size_of((x.size + sum(abs(whole(k, "k")) for k in (*args, *options.values())),) * 2)
+        places = function(np.arange(1, x.size + 1).reshape(x.shape), *args, **options)
+        if fills:
+            return concatenate([[0], x.ravel()])[places]
+        return [x.ravel()[part - 1] for part in places] if isinstance(places, list) else x.ravel()[places - 1]
+
+    return move
+
+
+def _reshaping(function: Callable[..., Any]) -> Callable[..., Secret]:
+    """A function that only adds axes of length 1."""
+    return lambda x, *args, **options: x.reshape(function(np.broadcast_to(0, x.shape), *args, **options).shape)
+
+
+def _broadcast_to(x: Secret, shape: Any) -> Secret:
+    lengths = tuple(wholes(shape, "a length"))
+    if common_shape(x.shape, lengths) != lengths:
+        raise InvalidInput(f"the shape {x.shape} cannot be broadcast to {lengths}.", hint="only axes of length 1 grow.")
+    strides = [0 if length == 1 else stride for length, stride in zip(x.shape, strides_of(x.shape), strict=True)]
+    return x.apply("view", x, offset=0, shape=list(lengths), strides=[0] * (len(lengths) - x.ndim) + strides)
+
+
+def _tile(x: Secret, reps: Any) -> Secret:
+    size_of((x.size, math.prod(wholes(reps, "a count"))))
+    return x.ravel()[np.tile(np.arange(x.size).reshape(x.shape), reps)]
+
+
+def _repeat(x: Secret, repeats: Any, axis: Any = None) -> Secret:
+    x, at = (x.ravel(), 0) if axis is None else (x, axis_of(axis, x.ndim))
+    counts = wholes(repeats, "a count")
+    size_of((sum(counts) * (x.shape[at] if len(counts) == 1 else 1), *x.shape[:at], *x.shape[at + 1 :]))
+    return x.swapaxes(0, at)[np.arange(x.shape[at]).repeat(counts)].swapaxes(0, at)
+
+
+def _moveaxis(x: Secret, source: Any, destination: Any) -> Secret:
+    order = list(range(x.ndim))
+    order.insert(axis_of(destination, x.ndim), order.pop(axis_of(source, x.ndim)))
+    return x.transpose(order)
+
+
+def _hstack(arrays: Sequence[Any]) -> Any:
+    parts = [part if part.ndim else part[None] for part in secrets(*arrays)]
+    return concatenate(parts, int(parts[0].ndim > 1))
+
+
+def _vstack(arrays: Sequence[Any]) -> Any:
+    return concatenate([part if part.ndim > 1 else part.reshape(1, part.size) for part in secrets(*arrays)])
+
+
+def _column_stack(arrays: Sequence[Any]) -> Any:
+    return concatenate([part if part.ndim > 1 else part.reshape(part.size, 1) for part in secrets(*arrays)], 1)
+
+
+def _diff(x: Secret, n: int = 1, axis: Any = -1) -> Secret:
+    rows = x.swapaxes(0, axis)
+    for _ in range(min(n, len(rows))):
+        rows = rows[1:] - rows[:-1]
+    return rows.swapaxes(0, axis)
+
+
+def _median(x: Secret, axis: Any = None) -> Secret:
+    x, at = (x.ravel(), 0) if axis is None else (x, axis_of(axis, x.ndim))
+    rows: Secret = functions.sort(_moveaxis(x, at, 0), 0)
+    return rows[(len(rows) - 1) // 2 : len(rows) // 2 + 1].mean(0)
+
+
+def _average(x: Secret, axis: Any = None, weights: Any = None) -> Any:
+    if weights is None:
+        return x.mean(axis)
+    # Public weights are summed by NumPy, as dividing by a constant is far cheaper.
+    given: Any = x.lift(weights) if secrets(weights) else np.asarray(weights)
+    if given.shape != x.shape and axis is not None:
+        return _moveaxis(x, axis, -1) @ given / given.sum()
+    return (x * given).sum(axis) / np.broadcast_to(given, x.shape).sum(axis)
+
+
+def _logical(combine: Callable[..., Secret]) -> Callable[..., Secret]:
+    return lambda *operands: combine(*(operand.astype(Bit) for operand in secrets(*operands)))
+
+
+_UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.matmul: operator.matmul,
+    np.divide: operator.truediv,
+    np.floor_divide: operator.floordiv,
+    np.remainder: operator.mod,
+    np.divmod: divmod,
+    np.power: operator.pow,
+    np.left_shift: operator.lshift,
+    np.right_shift: operator.rshift,
+    np.negative: operator.neg,
+    np.positive: operator.pos,
+    np.absolute: abs,
+    np.fabs: abs,
+    np.sign: lambda x: (x > 0) - (x < 0),
+    np.square: lambda x: x * x,
+    np.sqrt: functions.sqrt,
+    np.floor: lambda x: x // 1,
+    np.ceil: lambda x: -(-x // 1),
+    np.maximum: functions.maximum,
+    np.minimum: functions.minimum,
+    np.less: operator.lt,
+    np.less_equal: operator.le,
+    np.greater: operator.gt,
+    np.greater_equal: operator.ge,
+    np.equal: operator.eq,
+    np.not_equal: operator.ne,
+    np.bitwise_and: operator.and_,
+    np.bitwise_or: operator.or_,
+    np.bitwise_xor: operator.xor,
+    np.invert: operator.invert,
+    np.logical_and: _logical(operator.and_),
+    np.logical_or: _logical(operator.or_),
+    np.logical_xor: _logical(operator.xor),
+    np.logical_not: _logical(operator.invert),
+}
+_TAKE_LISTS: dict[Any, Callable[..., Any]] = {
+    np.concatenate: concatenate,
+    np.stack: stack,
+    np.hstack: _hstack,
+    np.vstack: _vstack,
+    np.column_stack: _column_stack,
+}
+_METHODS = "sum mean var std prod all any max min argmax argmin cumsum dot ravel squeeze swapaxes copy"
+_PICKING = (np.flip, np.flipud, np.fliplr, np.roll, np.take, np.delete, np.diagonal, np.split, np.array_split)
+_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    **_TAKE_LISTS,
+    **{getattr(np, name): getattr(Secret, name) for name in _METHODS.split()},
+    **{function: _moving(function) for function in _PICKING},
+    **{function: _moving(function, fills=True) for function in (np.diag, np.tril, np.triu)},
+    np.amax: Secret.max,
+    np.amin: Secret.min,
+    np.shape: lambda x: x.shape,
+    np.ndim: lambda x: x.ndim,
+    np.size: lambda x, axis=None: x.size if axis is None else x.shape[axis],
+    np.reshape: lambda x, shape: x.reshape(shape),
+    np.transpose: lambda x, axes=None: x.transpose(axes),
+    np.moveaxis: _moveaxis,
+    np.expand_dims: _reshaping(np.expand_dims),
+    np.atleast_1d: lambda x: x if x.ndim else x[None],
+    np.atleast_2d: lambda x: x if x.ndim > 1 else x.reshape(1, x.size),
+    np.broadcast_to: _broadcast_to,
+    np.tile: _tile,
+    np.repeat: _repeat,
+    np.append: lambda x, values, axis=None: concatenate([x, values], axis),
+    np.zeros_like: lambda x: np.zeros(x.shape, np.int64),
+    np.ones_like: lambda x: np.ones(x.shape, np.int64),
+    np.where: functions.where,
+    np.clip: lambda x, a_min=None, a_max=None: x.clip(a_min, a_max),
+    np.sort: functions.sort,
+    np.median: _median,
+    np.average: _average,
+    np.count_nonzero: lambda x, axis=None: x.astype(Bit).sum(axis),
+    np.diff: _diff,
+    np.outer: lambda x, y: x.reshape(x.size, 1) * x.lift(y).ravel(),
+    np.trace: lambda x, offset=0: _moving(np.diagonal)(x, offset).sum(-1),
+}

@@ -1,0 +1,55 @@
+"""A party's table, as a program sees it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from triplemint.common.errors import InvalidInput
+from triplemint.online.document import quoted, suggestion
+from triplemint.online.dtypes import Category, ColumnType
+from triplemint.online.secret import Secret
+
+
+class Table:
+    """`valid` has a bit for each of `max_rows` rows. A column is `table["name"]` or `table.name`.
+
+    The rows that pad the table are zero in every column, so a sum over a column needs no mask.
+    """
+
+    def __init__(self, valid: Secret, columns: Mapping[str, ColumnType]) -> None:
+        self.valid = valid
+        self._columns = dict(columns)
+
+    def __repr__(self) -> str:
+        return f"<table of {', '.join(self._columns)}>"
+
+    def __getitem__(self, name: str) -> Secret:
+        if not isinstance(name, str) or name not in self._columns:
+            raise InvalidInput(f"the table has no column {quoted(name)}.", hint=suggestion(name, self._columns))
+        return self.valid.apply("column", self.valid, name=name)
+
+    def __getattr__(self, name: str) -> Secret:
+        if name.startswith("_") or name not in self._columns:
+            known = [*vars(self).get("_columns", ()), "valid"]
+            raise AttributeError(f"the table has no column {quoted(name)}; {suggestion(name, known)}")
+        return self[name]
+
+    def __iter__(self) -> Iterator[str]:
+        """The names of the columns."""
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        raise InvalidInput("the number of a table's rows is secret.", hint="write table.valid.sum().")
+
+    def is_in(self, name: str, *labels: Any) -> Secret:
+        """A bit a row: whether a category has one of these labels. It costs nothing for a single label."""
+        one_hot, dtype = self[name], self._columns[name]
+        if not isinstance(dtype, Category) or not labels:
+            raise InvalidInput("is_in takes a category and its labels.", hint='write table.is_in("grade", "G1").')
+        known = [str(label) for label in dtype.labels]
+        for label in labels:
+            if str(label) not in known:
+                raise InvalidInput(f"{quoted(name)} has no label {quoted(str(label))}.", hint=suggestion(label, known))
+        first, *others = (one_hot[:, known.index(str(label))] for label in labels)
+        for other in others:
+            first |= other
+        return first

@@ -8,7 +8,7 @@ from triplemint.common.errors import ErrorInfo, InvalidInput, explain
 
 Kind = Literal["triple", "random", "bit"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-ProtocolName = Literal["orlandi"]
+ProtocolName = Literal["orlandi", "dgkn", "bgw", "paillier"]
 
 DEFAULT_PROTOCOL: ProtocolName = "orlandi"
 DEFAULT_SECURITY = 40

@@ -62,15 +62,15 @@ impl<L: Lanes> Ring<L> {
             square
         });
 
-        let mut unit = limbs::zeros(if squared { 2 * tiles } else { tiles });
-        unit[0][0] = L::splat(1);
+        let mut unit = limbs::zeros::<L>(if squared { 2 * tiles } else { tiles });
+        unit[0][0].words_mut().fill(1);
         let one = times_radix(&montgomery, &unit);
         let radix = times_radix(&montgomery, &one);
 
         let mut minus_one = m.clone();
-        minus_one[0][0] = m[0][0].sub(L::splat(1));
+        minus_one[0][0].words_mut().iter_mut().for_each(|word| *word -= 1);
         let mut offset = times_radix(&montgomery, &minus_one);
-        offset[0][0] = offset[0][0].add(L::splat(1));
+        offset[0][0].words_mut().iter_mut().for_each(|word| *word += 1);
 
         Self { montgomery, square, offset, unit, one, radix }
     }

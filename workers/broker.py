@@ -33,7 +33,8 @@ def create_celery(folder: PartyFolder) -> Celery:
         tasks, control = folder.path / "broker/tasks", folder.path / "broker/control"
         for path in (tasks, control):
             path.mkdir(0o700, parents=True, exist_ok=True)
-        url = "filesystem://"
+        url = "filesystem://localhost"
+        app.conf.broker_transport = "triplemint.workers.folder_transport:FolderTransport"
         options = {
             "data_folder_in": str(tasks),
             "data_folder_out": str(tasks),

@@ -5,8 +5,10 @@ import logging
 import os
 import socket
 import threading
+from typing import Any
 
 from celery import signals
+from celery.worker.consumer import Consumer
 
 from triplemint.common.folder import PartyFolder
 from triplemint.offline.modexp import select_kernel
@@ -14,6 +16,13 @@ from triplemint.workers.attempt import work
 from triplemint.workers.broker import TASK, create_celery
 
 log = logging.getLogger(__name__)
+
+
+class _Consumer(Consumer):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        # What a garbled task raises. Celery would stop; so it reconnects, and the node sends another task.
+        self.channel_errors += (ValueError, KeyError, TypeError, AttributeError)
 
 
 def run_worker(folder: PartyFolder, concurrency: int) -> int:
@@ -36,6 +45,7 @@ def run_worker(folder: PartyFolder, concurrency: int) -> int:
     worker = app.Worker(
         hostname=f"party{folder.party}-{os.getpid()}@{socket.gethostname()}",
         pool="threads",
+        consumer_cls=_Consumer,
         concurrency=concurrency,
         quiet=True,
         without_gossip=True,

@@ -24,14 +24,14 @@ def dot(p, length=100):
 
 
 @contextlib.contextmanager
-def running(path, parties, workers=1, stock=None, **settings):
+def running(path, parties, workers=1, stock=None, tracebacks=False, **settings):
     """A started cluster. `stock` is dealt into its stores first, to spare a test the time of making it."""
     with LocalCluster.prepare(path, parties, **settings) as cluster:
         deal_into(list(cluster.folders.values()), stock or {})
         cluster.start_all(workers)
         yield cluster
         logs = "".join(log.read_text() for log in path.glob("*/logs/*.log"))
-    assert "Traceback" not in logs, logs
+    assert tracebacks or "Traceback" not in logs, logs
 
 
 def eventually(condition, seconds=90):
@@ -47,8 +47,12 @@ def at_every_party(cluster, action, parties=None):
         with cluster.client(party) as client:
             return action(client)
 
-    with ThreadPoolExecutor(25) as pool:
+    pool = ThreadPoolExecutor(25)
+    try:
         return list(pool.map(act, parties or cluster.folders))
+    finally:
+        # A test that has timed out must get to stop its cluster, which ends these threads.
+        pool.shutdown(wait=False)
 
 
 def ended_everywhere(cluster, job, parties=None):

@@ -32,10 +32,10 @@ def broker(tmp_path):
             server.kill()
 
 
-def test_a_job_runs_through_redis_even_after_it_was_emptied_and_the_engine_needs_neither(tmp_path, broker):
+def test_a_job_runs_through_redis_even_after_it_was_emptied_and_garbled_and_the_engine_needs_neither(tmp_path, broker):
     url, server = broker
     store = redis.Redis.from_url(url)
-    with running(tmp_path / "cluster", 2, workers=0, broker=url) as cluster:
+    with running(tmp_path / "cluster", 2, workers=0, broker=url, tracebacks=True) as cluster:
         (job,) = cluster.client(1).order(3, **QUICK).jobs
 
         def queues():
@@ -44,6 +44,8 @@ def test_a_job_runs_through_redis_even_after_it_was_emptied_and_the_engine_needs
 
         assert [store.llen(queue) for queue in eventually(queues)] == [1, 1]
         store.flushall()
+        for queue in eventually(queues):
+            store.rpush(queue, "garbage", "{}")
         cluster.start_all(workers=1)
         assert [job["state"] for job in ended_everywhere(cluster, job)] == ["succeeded"] * 2
         make(cluster, 6, kind="random", insecure=True)

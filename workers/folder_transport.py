@@ -1,0 +1,32 @@
+"""Celery's `filesystem://` transport, mended: there a worker can take a task's file while it is still being written."""
+
+import json
+import time
+import uuid
+from pathlib import Path
+from queue import Empty
+from typing import Any
+
+from kombu.transport import filesystem
+
+
+class _Channel(filesystem.Channel):  # type: ignore[misc]
+    def _put(self, queue: str, payload: Any, **options: Any) -> None:
+        draft = Path(self.data_folder_out, f"{time.time_ns()}_{uuid.uuid4()}")
+        draft.write_text(json.dumps(payload))
+        draft.rename(f"{draft}.{queue}.msg")
+
+    def _get(self, queue: str) -> Any:
+        for path in sorted(Path(self.data_folder_in).glob(f"*.{queue}.msg")):
+            try:
+                data = path.read_bytes()
+                # Of several workers that have read it, only one can remove it.
+                path.unlink()
+                return json.loads(data)
+            except (FileNotFoundError, ValueError):
+                continue
+        raise Empty
+
+
+class FolderTransport(filesystem.Transport):  # type: ignore[misc]
+    Channel = _Channel

@@ -5,6 +5,7 @@ import pytest
 
 from tests.parties import CLUSTER_ID, assert_caught, deal, lying, plus_one, run_honestly, run_parties, tampering
 from tests.wiretap import kinds, recording
+from triplemint.common import opening
 from triplemint.common.field import P, Vector, integers, scalar, signed, vector
 from triplemint.common.opening import Opener
 from triplemint.common.session import Session
@@ -94,7 +95,7 @@ async def test_the_weights_of_a_check_depend_on_what_was_opened():
 
 
 async def test_a_check_reaches_past_the_first_block_of_commitments(monkeypatch):
-    monkeypatch.setattr("triplemint.common.opening._BLOCK", 2)
+    monkeypatch.setattr("triplemint.common.trail._BLOCK", 2)
     assert signed((await run_honestly(3, open_x))[1]) == X
     assert_caught(await run_parties(3, open_x, {3: lying("open", plus_one)}), "opening", 3)
 
@@ -165,4 +166,19 @@ async def test_the_owner_of_a_mask_catches_a_false_share_of_its_value_or_rhos(er
         await session.confirm()
 
     cheat = tampering("mask", lambda shares: (Vector.from_bytes(shares) + vector(errors)).to_bytes(), to=1)
+    assert_caught(await run_parties(3, protocol, {3: cheat}), "mask", 3)
+
+
+async def test_errors_that_cancel_under_one_checks_weights_do_not_pass_the_next_check_of_a_mask(monkeypatch):
+    seen, weighted_sum = [], opening.weighted_sum
+    monkeypatch.setattr(opening, "weighted_sum", lambda sources: seen.append(sources[0][1]) or weighted_sum(sources))
+
+    async def protocol(session):
+        await Opener(Session(session.channel, CLUSTER_ID, b"fixed")).open_to({1: DEALT["a"][session.party][:2]})
+        await session.confirm()
+
+    await run_honestly(3, protocol)
+    first, second = integers(seen[0])
+    errors = vector([second, -first, 0, 0, 0, 0])
+    cheat = tampering("mask", lambda shares: (Vector.from_bytes(shares) + errors).to_bytes())
     assert_caught(await run_parties(3, protocol, {3: cheat}), "mask", 3)

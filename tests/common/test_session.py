@@ -162,8 +162,9 @@ async def test_a_pledge_replayed_from_another_session_cannot_be_revealed():
 
 async def test_a_pledge_of_one_kind_cannot_be_revealed_as_another():
     async def mislabel(session):
-        await session.exchange("coin-hash", session.digest("pledge", "rand", 3, bytes(64)))
-        await session.exchange("coin", bytes(64))
+        exchange = session.exchange
+        session.exchange = lambda kind, payload: exchange(kind.replace("rand", "coin"), payload)
+        await session.commit_then_reveal("rand", bytes(32))
 
     assert_caught(await run_parties(3, flip_coin, {3: lambda _: mislabel}), "reveal", 3)
 

@@ -18,7 +18,7 @@ from triplemint.offline import distillation, rand, triplegen
 from triplemint.offline.batch import bits_from_triples, make_batch
 from triplemint.offline.draws import Draws
 from triplemint.offline.modexp import available_kernels, to_ints
-from triplemint.offline.paillier import Scheme
+from triplemint.offline.paillier import PublicKey, Scheme
 
 
 def make(parties, batch):
@@ -199,6 +199,18 @@ def test_masks_and_blindings_fill_their_ranges():
     assert P**3 > 2**756
     assert max(to_ints(many.nonces())).bit_length() == 448
     assert max(to_ints(many.blindings(2))).bit_length() == 448 + 253 + 40 + 24
+
+
+def test_a_gamma_is_masked_and_blinded_in_both_exponents_under_a_hostile_key():
+    # Logarithms to this h are easy, so the receiver can read both exponents.
+    n, one = 2**2047 + 1, draws(count=1)
+    key = PublicKey(Scheme(), n, h=1 + n)
+    sent = triplegen.gamma(key, key.encrypt(one.plaintexts(), one.nonces()), one, 2)
+
+    a, r, b, d, blinding = (
+        to_ints(part)[0] for part in (one.plaintexts(), one.nonces(), one.factors(), one.masks(2), one.blindings(2))
+    )
+    assert int.from_bytes(sent.to_bytes(), "little") // n == (a * b + d) + (r * b + blinding)
 
 
 def test_a_seed_gives_unrelated_draws_for_each_purpose_receiver_party_and_session():

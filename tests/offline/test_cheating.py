@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 
 from tests.offline.batches import assert_triples, tiny
-from tests.parties import assert_caught, lying, plus_one, run_parties, tampering
+from tests.parties import CLUSTER_ID, assert_caught, lying, plus_one, run_honestly, run_parties, tampering
 from tests.wiretap import equivocating, flip, kinds, recording
 from triplemint.common.commitments import public_part
 from triplemint.common.errors import CheckFailed, Timeout
 from triplemint.common.field import P, Points, scalar, vector
+from triplemint.common.session import Session
 from triplemint.offline import rand, triplegen
 from triplemint.offline.batch import make_batch
 from triplemint.offline.draws import SLOT_BYTES, Draws
@@ -269,12 +270,41 @@ async def test_a_fresh_commitment_to_another_output_is_caught(monkeypatch, batch
     assert_caught(await run(batch=batch), "outputs", CHEATER)
 
 
+def shifting(multiples):
+    """A cheat that adds multiples of a point with no known opening to its commitments in Rand."""
+    stranger = Points.from_uniform_bytes(bytes(range(64)))
+    shifts = Points.from_bytes(b"".join(stranger.vartime_dot(k).to_bytes() for k in multiples))
+    return pledging("rand", lambda commitments: (Points.from_bytes(commitments) + shifts).to_bytes())
+
+
 @pytest.mark.parametrize("multiples", [(1, 0, 0), (0, 1, 0), (0, 0, 1), (1, -1, 0), (1, 0, -1)], ids=str)
 async def test_a_random_whose_commitment_its_maker_cannot_open_is_caught(multiples):
-    stranger = Points.from_uniform_bytes(bytes(range(64)))
-    shifts = Points.from_bytes(b"".join(stranger.vartime_dot(scalar(k)).to_bytes() for k in multiples))
-    cheat = pledging("rand", lambda commitments: (Points.from_bytes(commitments) + shifts).to_bytes())
-    assert_caught(await run(cheat, "random"), "opening", CHEATER)
+    assert_caught(await run(shifting(map(scalar, multiples)), "random"), "opening", CHEATER)
+
+
+async def test_the_weights_that_check_randoms_cannot_be_known_before_the_commitments(monkeypatch):
+    seen, derive = [], rand.derived_vector
+    monkeypatch.setattr(rand, "derived_vector", lambda *arguments: seen.append(derive(*arguments)) or seen[-1])
+
+    def protocol(session, cheat=None):
+        session = Session(session.channel, CLUSTER_ID, b"fixed")
+        if cheat and session.party == CHEATER:
+            cheat(session)
+        return make_batch(session, BATCHES["random"])
+
+    await run_honestly(3, protocol)
+    cancelling = shifting([seen[0][1:], -seen[0][:1], scalar(0)])
+    assert_caught(await run_parties(3, partial(protocol, cheat=cancelling)), "opening", CHEATER)
+
+
+async def test_the_last_party_to_speak_cannot_cancel_the_others_commitments():
+    async def rush(session):
+        await session.pledge("rand", bytes(32))
+        first, second = [Points.from_bytes((await session.channel.receive(j, "rand", 96))[64:]) for j in (1, 2)]
+        for peer in session.peers:
+            session.channel.send(peer, "rand", session.transcript + bytes(32) + (-(first + second)).to_bytes())
+
+    assert_caught(await run_parties(3, partial(rand.rand, count=1), {CHEATER: lambda _: rush}), "reveal", CHEATER)
 
 
 def resized(size):

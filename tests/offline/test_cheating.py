@@ -66,7 +66,7 @@ def oversize(monkeypatch, method, slot, excess):
 
     def oversized(draws, *receiver):
         numbers = honest(draws, *receiver)
-        if not is_cheaters(draws):
+        if not is_cheaters(draws) or len(draws) < len(ORDER):
             return numbers
         slots = to_ints(numbers.reshape(-1, SLOT_BYTES))
         slots[slot] += excess

@@ -11,6 +11,8 @@ from triplemint.online.compiler.arrays import Shape, strides_of
 from triplemint.online.operands import trace_of
 from triplemint.online.trace import Traced
 
+INDEX_HINT = "for x[i] with a secret i write (np.arange(len(x)) == i) @ x; for x[bits] write tm.where(bits, x, 0)."
+
 
 def whole(value: Any, what: str) -> int:
     if isinstance(value, Traced):
@@ -61,7 +63,7 @@ def selection(shape: Shape, key: Any) -> tuple[str, dict[str, Any]]:
     if trace_of(*([item.start, item.stop, item.step] if isinstance(item, slice) else item for item in items)):
         raise InvalidInput(
             "a secret cannot be an index: the shape and the place of what it picks would show it.",
-            hint="for x[i] write (np.arange(len(x)) == i) @ x; for x[condition] write tm.where(condition, x, 0).",
+            hint=INDEX_HINT,
         )
     if all(item is None or item is ... or type(item) in (int, slice) or isinstance(item, np.integer) for item in items):
         return "view", _basic(shape, items)

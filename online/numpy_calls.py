@@ -35,7 +35,8 @@ def call_ufunc(secret: Secret, ufunc: np.ufunc, method: str, inputs: Sequence[An
 
 def call_function(secret: Secret, function: Any, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
     if function not in _FUNCTIONS:
-        raise InvalidInput(f"np.{function.__name__} does not work on secrets.", hint=_HINT)
+        name = f"{function.__module__}.{function.__name__}".replace("numpy", "np")
+        raise InvalidInput(f"{name} does not work on secrets.", hint=_HINT)
     ours = _FUNCTIONS[function]
     if args and function not in _TAKE_LISTS:
         args = (secret.lift(args[0]), *args[1:])

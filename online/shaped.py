@@ -6,7 +6,7 @@ from typing import Any, NoReturn, Self
 
 from triplemint.common.errors import InvalidInput
 from triplemint.online.compiler.arrays import strides_of
-from triplemint.online.indexing import axes_of, axis_of, reshaped, selection, wholes
+from triplemint.online.indexing import INDEX_HINT, axes_of, axis_of, reshaped, selection, wholes
 from triplemint.online.operands import reference, with_shape
 from triplemint.online.trace import Traced
 
@@ -96,6 +96,7 @@ class Shaped(Traced):
         "a secret cannot become a Python number, nor be stored in a NumPy array of numbers.",
         "convert with .astype(tm.Int(32)) or // 1, take roots with tm.sqrt, collect with tm.stack, show with p.output.",
     )
+    __index__ = _refusing("a secret cannot be an index, a length or a loop's count: those must be public.", INDEX_HINT)
     __setitem__ = sort = _refusing(
         "a secret array cannot be changed in place.",
         "make a new one: tm.where(np.arange(n) == i, value, x), tm.stack of a list, or tm.sort(x).",

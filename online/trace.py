@@ -17,8 +17,9 @@ _LIBRARIES = tuple(f"{Path(file).parent}/" for file in (__file__, np.__file__))
 _UNIQUE = frozenset({"input", "table", "output", "random", "random_bits"})
 
 
-def is_users(file: str) -> bool:
-    return not file.startswith(_LIBRARIES)
+def is_users(frame: FrameType) -> bool:
+    # The methods that `dataclass` generates have no file of their own, but have their module's globals.
+    return not (frame.f_globals.get("__file__") or frame.f_code.co_filename).startswith(_LIBRARIES)
 
 
 class Trace:
@@ -60,6 +61,6 @@ class Traced:
 
 def _caller() -> Source:
     frame: FrameType = sys._getframe(2)
-    while frame.f_back is not None and not is_users(frame.f_code.co_filename):
+    while frame.f_back is not None and not is_users(frame):
         frame = frame.f_back
     return Source(frame.f_code.co_filename, frame.f_lineno)

@@ -10,7 +10,7 @@ from triplemint.common.errors import InvalidInput, TriplemintError
 from triplemint.common.stock import MAX_PARTIES
 from triplemint.online.document import quoted, suggestion
 from triplemint.online.dtypes import ColumnType, DType, Field, dtype_to_json
-from triplemint.online.indexing import whole, wholes
+from triplemint.online.indexing import INDEX_HINT, whole, wholes
 from triplemint.online.limits import MAX_NAME
 from triplemint.online.operands import reference
 from triplemint.online.program import Program, Source, located
@@ -31,7 +31,10 @@ class Tracer:
     def parties(self) -> int:
         """How many parties there are. A program that reads this is for clusters of that size only."""
         if self._parties is None:
-            raise InvalidInput("the program reads p.parties, and there is no cluster to ask.", hint="pass --parties N.")
+            raise InvalidInput(
+                "the program reads p.parties, and there is no cluster to ask.",
+                hint="pass --parties N, or from Python parties=N.",
+            )
         self.reads_parties = True
         return self._parties
 
@@ -120,7 +123,9 @@ class ProgramFunction:
             if isinstance(error.__cause__, InvalidInput):
                 raise located(error.__cause__, self._place(error)) from None
             detail = f"{self._place(error)}: {type(error).__name__}: {str(error).rstrip('.')}."
-            raise InvalidInput(detail, hint="correct that line of the program.") from error
+            # NumPy drops the refusal of a secret as an index into one of its own arrays.
+            hint = INDEX_HINT if "are valid indices" in detail else "correct that line of the program."
+            raise InvalidInput(detail, hint=hint) from error
 
     def _check_params(self, params: Mapping[str, object]) -> None:
         parameters = list(inspect.signature(self.function).parameters.values())
@@ -132,12 +137,15 @@ class ProgramFunction:
                 raise InvalidInput(f"{self.name} has no parameter {quoted(name)}.", hint=suggestion(name, named))
         for name, parameter in named.items():
             if parameter.default is parameter.empty and name not in params:
-                raise InvalidInput(f'{self.name} needs the parameter "{name}".', hint=f"pass --param {name}=VALUE.")
+                raise InvalidInput(
+                    f'{self.name} needs the parameter "{name}".',
+                    hint=f"pass --param {name}=VALUE, or from Python params={{{quoted(name)}: …}}.",
+                )
 
     def _place(self, error: Exception) -> Source:
         """The innermost line of the user's code that the error passed through."""
-        lines = [Source(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-        return next((line for line in reversed(lines) if is_users(line.file)), self._source)
+        steps = reversed(list(traceback.walk_tb(error.__traceback__)))
+        return next((Source(frame.f_code.co_filename, line) for frame, line in steps if is_users(frame)), self._source)
 
 
 def program(function: Callable[..., object]) -> ProgramFunction:

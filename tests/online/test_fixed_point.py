@@ -11,6 +11,8 @@ import pytest
 import triplemint as tm
 from tests.online.running import computed, pairs, samples, simulated
 
+pytestmark = pytest.mark.usefixtures("masks_must_cover")
+
 MONEY = tm.Fixed(31, 16)
 TYPES = [
     (MONEY, MONEY),

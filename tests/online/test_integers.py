@@ -13,6 +13,8 @@ import triplemint as tm
 from tests.online.running import computed, pairs, program_of, run_and_simulate, samples, simulated
 from triplemint.common.stock import Grade
 
+pytestmark = pytest.mark.usefixtures("masks_must_cover")
+
 COMPARISONS = [operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne]
 BINARY = {
     **{op.__name__: (op, op) for op in (operator.add, operator.sub, operator.mul, *COMPARISONS)},
@@ -107,7 +109,7 @@ async def test_bits_follow_their_truth_tables():
 
 @pytest.mark.parametrize("security", [1, 80, 128])
 async def test_results_do_not_depend_on_the_security_level(security):
-    a, b = pairs(tm.Int(24), tm.Int(24), 16, random.Random(0))
+    a, b = [-(2**23), 2**23 - 1, 12345, 7], [-1, -(2**23), 0, 7]
     function, inputs = program_of(lambda x, y: tm.stack([x < y, x == y, x // y]), (tm.Int(24), a), (tm.Int(24), b))
     assert await run_and_simulate(function, inputs, 3, Grade(security=security)) == tm.simulate(function, inputs)
 

@@ -1,0 +1,60 @@
+"""Operations in random combination, where each meets the odd bounds and denominators that the others leave."""
+
+import math
+import operator
+import random
+from fractions import Fraction
+
+import pytest
+
+import triplemint as tm
+from tests.online.running import samples, simulated
+
+pytestmark = pytest.mark.usefixtures("masks_must_cover")
+
+TYPES = [tm.Int(1), tm.Int(3), tm.Int(9), tm.Fixed(6, 6), tm.Fixed(10, 4), tm.Fixed(8, 0)]
+# Each of these is exact, whatever its operands.
+STEPS = [
+    *((op, op) for op in (operator.add, operator.sub, operator.mul, operator.lt, operator.eq, operator.ge)),
+    (operator.floordiv, lambda a, b: a // b if b else 0),
+    (operator.mod, lambda a, b: a % b if b else 0),
+    (tm.maximum, max),
+    (tm.minimum, min),
+    (lambda a, b: tm.stack([a, b, a - b]).argmin(0), lambda a, b: [a, b, a - b].index(min(a, b, a - b))),
+    (lambda a, b: tm.sort([a, b, -a], 0)[1], lambda a, b: sorted([a, b, -a])[1]),
+    (lambda a, _: abs(a) + 5,) * 2,
+    (lambda a, _: -abs(a) - 2,) * 2,
+    (lambda a, _: a * 0,) * 2,
+    (lambda a, _: a // -3 + a % 6,) * 2,
+    (lambda a, _: a.astype(tm.Int(4)), lambda a, _: (int(a) + 8) % 16 - 8),
+    (lambda a, _: a.astype(tm.Fixed(40, 6)) / -6, lambda a, _: nearest(a, 6) / -6),
+]
+
+
+def nearest(value, bits):
+    return Fraction(math.floor(value * 2**bits + Fraction(1, 2)), 2**bits)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_random_expression_gives_the_nearest_value_to_its_exact_result(seed):
+    rng = random.Random(seed)
+    for _ in range(25):
+        dtypes = rng.choices(TYPES, k=2)
+        columns = [rng.choices(samples(dtype, 20, rng), k=30) for dtype in dtypes]
+        plan = [(rng.choice(STEPS), rng.randrange(count)) for count in range(2, 6)]
+        shown = []
+
+        def follow(values, side, plan=plan):
+            for step, other in plan:
+                values.append(step[side](values[-1], values[other]))
+            return values[-1]
+
+        def formula(a, b, shown=shown):
+            result = follow([a, b], 0)
+            shown.append(result.dtype)
+            return result
+
+        results = simulated(formula, *zip(dtypes, columns, strict=True))
+        bits = getattr(shown[0], "fraction_bits", 0)
+        assert results == [nearest(follow(list(row), 1), bits) for row in zip(*columns, strict=True)]
+        assert all(shown[0].low <= result * 2**bits <= shown[0].high for result in results)

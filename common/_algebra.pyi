@@ -86,3 +86,12 @@ class Points:
 
 def expand(context: bytes, seeds: bytes, width: int) -> bytes:
     """`width` pseudorandom bytes from each 32-byte seed, bound to a 32-byte `context`."""
+
+def stream(context: bytes, key: bytes, length: int) -> Vector:
+    """Pseudorandom elements, with no bias, from a 32-byte key, bound to a 32-byte `context`."""
+
+def stream_sum(context: bytes, keys: bytes, weights: Vector, length: int) -> Vector:
+    """Σ weight·stream(context, key, length), over keys of 32 bytes each."""
+
+def extrapolate(values: Sequence[Vector], count: int) -> list[Vector]:
+    """The next `count` values of the polynomials of the least degree that take `values` at consecutive points."""

@@ -8,9 +8,9 @@ from operator import add
 import numpy as np
 from numpy.typing import NDArray
 
-from triplemint.common._algebra import Accumulator, Points, Vector, expand
+from triplemint.common._algebra import Accumulator, Points, Vector, expand, extrapolate, stream, stream_sum
 
-__all__ = ["Accumulator", "Points", "Vector", "expand"]
+__all__ = ["Accumulator", "Points", "Vector", "expand", "extrapolate", "stream", "stream_sum"]
 
 P = 2**252 + 27742317777372353535851937790883648493
 ELEMENT_BYTES = 32

@@ -33,6 +33,22 @@ fn limbs(bytes: &[u8; 32]) -> [u64; 4] {
     std::array::from_fn(|i| u64::from_le_bytes(words[i]))
 }
 
+fn is_below(value: [u64; 4], bound: [u64; 4]) -> bool {
+    let mut borrow = false;
+    for (limb, bound) in value.iter().zip(bound) {
+        let (difference, first) = limb.overflowing_sub(bound);
+        borrow = first | difference.overflowing_sub(u64::from(borrow)).1;
+    }
+    borrow
+}
+
+/// k·(p − 2^252), for k below 16.
+const fn excess(k: u64) -> [u64; 4] {
+    let low = P[0] as u128 * k as u128;
+    let high = P[1] as u128 * k as u128 + (low >> 64);
+    [low as u64, high as u64, (high >> 64) as u64, 0]
+}
+
 impl Element {
     pub const ZERO: Self = Self([0; 4]);
     pub const ONE: Self = Self::from_limbs([1, 0, 0, 0]);
@@ -53,12 +69,17 @@ impl Element {
     /// Little-endian; `None` unless below p.
     pub fn from_canonical(bytes: &[u8; 32]) -> Option<Self> {
         let value = limbs(bytes);
-        let mut borrow = false;
-        for (limb, modulus) in value.iter().zip(P) {
-            let (difference, first) = limb.overflowing_sub(modulus);
-            borrow = first | difference.overflowing_sub(u64::from(borrow)).1;
-        }
-        borrow.then(|| Self::from_limbs(value))
+        is_below(value, P).then(|| Self::from_limbs(value))
+    }
+
+    /// A uniform element from uniform bytes, or `None` one time in 16, which says nothing of the elements kept.
+    ///
+    /// A number x below 15p is uniform mod p. It is taken as the Montgomery form, of x/2^256, which saves a product.
+    #[inline(always)]
+    pub fn from_uniform(bytes: &[u8; 32]) -> Option<Self> {
+        const LIMIT: [u64; 4] = [excess(15)[0], excess(15)[1], excess(15)[2], 15 << 60];
+        let x = limbs(bytes);
+        is_below(x, LIMIT).then(|| Self([x[0], x[1], x[2], x[3] & (P[3] - 1)]) - Self(excess(x[3] >> 60)))
     }
 
     /// A little-endian number of any length, mod p.

@@ -10,17 +10,23 @@ use zeroize::Zeroizing;
 
 use crate::support::rows;
 
+pub fn require_digest(context: &[u8]) -> PyResult<()> {
+    if context.len() == 32 { Ok(()) } else { Err(PyValueError::new_err("the context must be a digest of 32 bytes")) }
+}
+
+pub fn cipher(context: &[u8], seed: &[u8]) -> ChaCha20 {
+    let key: Zeroizing<[u8; 32]> =
+        Zeroizing::new(Sha256::new().chain_update(context).chain_update(seed).finalize().into());
+    ChaCha20::new((&*key).into(), &[0; 12].into())
+}
+
 #[pyfunction]
 pub fn expand<'py>(py: Python<'py>, context: &[u8], seeds: &[u8], width: usize) -> PyResult<Bound<'py, PyBytes>> {
-    if context.len() != 32 {
-        return Err(PyValueError::new_err("the context must be a digest of 32 bytes"));
-    }
+    require_digest(context)?;
     PyBytes::new_with(py, rows(seeds.len(), 32)? * width, |buffer| {
         py.detach(|| {
             for (row, seed) in buffer.chunks_exact_mut(width.max(1)).zip(seeds.chunks_exact(32)) {
-                let key: Zeroizing<[u8; 32]> =
-                    Zeroizing::new(Sha256::new().chain_update(context).chain_update(seed).finalize().into());
-                ChaCha20::new((&*key).into(), &[0; 12].into()).apply_keystream(row);
+                cipher(context, seed).apply_keystream(row);
             }
         });
         Ok(())

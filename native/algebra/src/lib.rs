@@ -3,9 +3,11 @@
 #![forbid(unsafe_code)]
 
 mod accumulator;
+mod differences;
 mod element;
 mod expand;
 mod points;
+mod streams;
 mod support;
 mod vector;
 
@@ -13,6 +15,10 @@ use pyo3::prelude::*;
 
 #[pymodule]
 mod _algebra {
+    #[pymodule_export]
+    use super::differences::extrapolate;
+    #[pymodule_export]
+    use super::streams::{stream, stream_sum};
     #[pymodule_export]
     use super::{accumulator::Accumulator, expand::expand, points::Points, vector::Vector};
 }

@@ -9,9 +9,9 @@ from triplemint.api.incidents import Incidents
 from triplemint.api.jobs import Jobs
 from triplemint.api.stock_store import StockStore, StoredBatch
 from triplemint.api.view import MAX_WORKERS, Proposal, View
-from triplemint.common.commitments import public_part
 from triplemint.common.errors import CheckFailed
 from triplemint.common.labels import digest
+from triplemint.offline.recipes import RECIPES
 
 
 class Certification:
@@ -29,7 +29,7 @@ class Certification:
         """Keep a worker's verified items as pending, and sign for them. The signature leaves only after the commit."""
         context, job = self._context, self._jobs.get(attempt.job)
         where = (context.folder.cluster.id, attempt.id, attempt.job, attempt.position)
-        statement = digest("batch", *where, job.spec.model_dump_json(), public_part(items))
+        statement = digest("batch", *where, job.spec.model_dump_json(), RECIPES[job.spec.protocol].public_part(items))
         signature = context.folder.signing_key.sign(self._signed(statement, context.party))
         with context.db.transaction():
             self._stock.add_pending(attempt, job.spec, items, statement)
@@ -75,7 +75,7 @@ class Certification:
             began_at = self._stored_at.get(batch.id, 0.0)
             self._drop(batch)
             # A cheater could see the coin, finish the protocol, and only then decide that it wants another try.
-            if self._jobs.get(batch.job).spec.kind != "random":
+            if RECIPES[batch.pool.protocol].flips_coin(self._jobs.get(batch.job).spec):
                 detail = f"party {lacking[0]} did not store a batch that had passed its checks."
                 self._incidents.lost_batch(batch.job, lacking[0], detail, began_at)
         elif signatures != batch.signatures:

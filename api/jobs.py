@@ -19,7 +19,7 @@ from triplemint.common.errors import (
 )
 from triplemint.common.stock import Document
 from triplemint.offline.plan import JobSpec, Plan
-from triplemint.offline.planner import verify_plan
+from triplemint.offline.recipes import settle, verify_plan
 
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
@@ -86,6 +86,7 @@ class Jobs:
         return self._select(older, self.get(before).id, limit)
 
     def create(self, spec: JobSpec, plan: Plan, idempotency_key: str | None = None) -> JobRecord:
+        spec = settle(spec, len(self._context.folder.cluster))
         for earlier in self._select("idempotency_key = ?", idempotency_key):
             if earlier.spec != spec:
                 raise Conflict(

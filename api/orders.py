@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from triplemint.api.jobs import JobRecord
 from triplemint.api.node import Node
 from triplemint.api.stock_store import Pool
+from triplemint.common.protocols import require_fit
 from triplemint.common.stock import Amount, Grade, Kind
-from triplemint.offline.plan import JobSpec, Plan
-from triplemint.offline.planner import plan_job
+from triplemint.offline.plan import JobSpec, Plan, require_stock
+from triplemint.offline.recipes import plan_job
 
 _ANNOUNCE_SECONDS = 2.0
 
@@ -31,6 +32,10 @@ async def order(node: Node, spec: JobSpec, idempotency_key: str | None) -> JobRe
 
 async def top_up(node: Node, request: TopUp) -> list[JobRecord]:
     """The jobs after which the stock will be there: as many of those under way as it takes, and new ones."""
+    require_fit(request.protocol, len(node.context.folder.cluster))
+    if not any(request.needs.values()):
+        return []
+    require_stock(request)
     awaited = []
     async with node.turns.turn():
         for kind, count in request.needs.items():

@@ -15,7 +15,7 @@ from triplemint.common.errors import Timeout, TriplemintError, from_info
 from triplemint.common.gathering import Gathering
 from triplemint.common.mesh import Mesh
 from triplemint.common.outbox import Outbox
-from triplemint.common.stock import ITEM_BYTES
+from triplemint.common.protocols import item_bytes
 from triplemint.offline.lease import (
     NOTE,
     UPLOAD,
@@ -107,7 +107,8 @@ class Attempt:
         await self.lease.send(address)
 
     async def _collect(self, outboxes: dict[int, Outbox]) -> tuple[bytes, int]:
-        expected = self.assignment.plan.outputs * ITEM_BYTES[self.assignment.spec.kind]
+        spec = self.assignment.spec
+        expected = self.assignment.plan.outputs * item_bytes(spec.protocol, spec.kind)
         items = bytearray()
         while frame := await self.lease.receive():
             if frame[0] in outboxes:

@@ -25,7 +25,9 @@ from triplemint.common.errors import (
     name_parties,
 )
 from triplemint.common.labels import digest
+from triplemint.common.protocols import require_fit
 from triplemint.common.stock import CHUNK_ITEMS, KINDS, Document, Kind, Reservation, ReservationRequest
+from triplemint.offline.plan import require_stock
 
 # Stock that is not taken for this long is given up, in case its engine has gone.
 HOLD_SECONDS = 86_400
@@ -75,6 +77,9 @@ class Reservations:
             stock.erase_all_spent()
 
     def request(self, name: str, request: ReservationRequest) -> None:
+        require_fit(request.protocol, len(self._context.folder.cluster))
+        if any(request.needs.values()):
+            require_stock(request)
         record = ReservationRecord(ticket=new_id(), name=name, request=request)
         if name in self._open:
             if self._open[name].wish.terms != record.wish.terms:
@@ -160,7 +165,7 @@ class Reservations:
         entry.record = record.model_copy(update={"taken": {**record.taken, kind: taken + count}})
         entry.deadline = time.monotonic() + HOLD_SECONDS
         pieces = _split_off(entry.holding[kind], count)
-        data = b"".join(self._stock.read(kind, items) for items in pieces)
+        data = b"".join(self._stock.read(record.request.protocol, kind, items) for items in pieces)
         if not any(entry.holding.values()):
             self.close(name)
         return data

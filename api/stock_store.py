@@ -8,7 +8,8 @@ from typing import NamedTuple
 from triplemint.api.view import MAX_RANGES, Proposal, Range
 from triplemint.common.database import Database
 from triplemint.common.errors import Refused, StoreDamaged
-from triplemint.common.stock import ITEM_BYTES, Grade, Kind, ProtocolName
+from triplemint.common.protocols import item_bytes
+from triplemint.common.stock import Grade, Kind, ProtocolName
 from triplemint.offline.plan import JobSpec
 
 SEALED_ITEMS = 1024
@@ -42,7 +43,7 @@ class StockStore:
         self._db = db
 
     def add_pending(self, attempt: Proposal, spec: JobSpec, items: bytes, statement: bytes) -> None:
-        width = ITEM_BYTES[spec.kind]
+        width = item_bytes(spec.protocol, spec.kind)
         size = len(items) // width
         with self._db.transaction():
             self._db.execute(
@@ -113,8 +114,8 @@ class StockStore:
         self._db.execute("UPDATE batches SET assigned = ? WHERE id = ?", items.stop, batch.id)
         return batch
 
-    def read(self, kind: Kind, items: Range) -> bytes:
-        width = ITEM_BYTES[kind]
+    def read(self, protocol: ProtocolName, kind: Kind, items: Range) -> bytes:
+        width = item_bytes(protocol, kind)
         rows = self._db.execute(
             "SELECT start, sealed FROM chunks WHERE batch = ? AND stop > ? AND start < ? ORDER BY start",
             *(items.batch, items.start, items.stop),

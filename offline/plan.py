@@ -7,38 +7,81 @@ sound is for `planner.verify_plan` to say.
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, FieldSerializationInfo, field_serializer, field_validator, model_validator
 
-from triplemint.common.stock import MAX_COUNT, MAX_SECURITY, Document, Grade, Kind
+from triplemint.common.errors import InvalidInput
+from triplemint.common.stock import DEFAULT_PROTOCOL, MAX_COUNT, MAX_SECURITY, Document, Grade, Kind, ProtocolName
 
 Distillation = Literal["packed", "paper"]
+Generator = Literal["hyper", "prss"]
 KeyBits = Literal[1024, 2048, 3072, 4096]
 PaillierVariant = Literal["subgroup", "main"]
 
 INSECURE_KEY_BITS = 1024
 MAX_BATCH_ITEMS = 65_536
+# Items of bare shares are a quarter of the size, and need no candidates beside them.
+MAX_PLAIN_BATCH_ITEMS = 262_144
 MAX_PLAN_ENTRIES = 4
 
+# The options of each protocol that has stock. In a job's JSON, the other options are null.
+OPTIONS: dict[ProtocolName, tuple[str, ...]] = {
+    "orlandi": ("distillation", "key_bits", "paillier"),
+    "dgkn": ("generator",),
+    "paillier": ("key_bits", "paillier"),
+}
+
 Size = Annotated[int, Field(strict=True, ge=0, le=MAX_BATCH_ITEMS)]
+
+
+def require_stock(grade: Grade) -> None:
+    """Raise `InvalidInput` unless there can be stock of this grade."""
+    if grade.protocol not in OPTIONS:
+        raise InvalidInput(f"{grade.protocol} needs no stock.", hint="run the program without ordering any.")
+    if grade.insecure and "key_bits" not in OPTIONS[grade.protocol]:
+        raise InvalidInput(
+            f"{grade.protocol} has no keys to shorten, so no insecure stock.", hint="leave insecure out."
+        )
 
 
 class JobSpec(Grade):
     """An order for stock."""
 
     count: int = Field(strict=True, ge=1, le=MAX_COUNT, description="Items to make. A job may end a little above it.")
-    kind: Kind = Field("triple", description="What to make. A bit costs one triple; a random costs far less.")
+    kind: Kind = Field("triple", description="What to make. A bit costs about one triple; a random costs far less.")
     distillation: Distillation = Field(
         "packed", description="`packed` takes many triples from a bucket; `paper` takes one, at several times the cost."
     )
     key_bits: KeyBits = Field(2048, description="The size of the Paillier moduli. 1024 needs `insecure`.")
     paillier: PaillierVariant = Field("subgroup", description="The Paillier variant. `subgroup` is the faster.")
-    generator: None = Field(None, description="Leave it out: orlandi has no generator to choose.")
+    generator: Generator | None = Field(
+        None, description="For dgkn. `prss` serves up to 16 parties. The default is the faster for the cluster."
+    )
 
-    @field_validator("generator", mode="before")
+    @model_validator(mode="before")
     @classmethod
-    def _no_generator(cls, value: object) -> None:
-        if value is not None:
-            raise ValueError("orlandi has no generator to choose: leave the field out")
+    def _only_the_protocols_options(cls, fields: object) -> object:
+        if not isinstance(fields, dict):
+            return fields
+        protocol = fields.get("protocol", DEFAULT_PROTOCOL)
+        own = next((options for name, options in OPTIONS.items() if name == protocol), None)
+        if own is None:
+            return fields
+        foreign = sorted({option for options in OPTIONS.values() for option in options}.difference(own))
+        if given := [option for option in foreign if fields.get(option) is not None]:
+            raise ValueError(f"{protocol} has no {given[0]} to choose: leave the field out")
+        return {name: value for name, value in fields.items() if name not in foreign}
+
+    @field_serializer("distillation", "key_bits", "paillier")
+    def _null_if_foreign(self, value: str | int, info: FieldSerializationInfo) -> str | int | None:
+        return value if info.field_name in OPTIONS[self.protocol] else None
+
+    @model_validator(mode="after")
+    def _has_stock(self) -> Self:
+        try:
+            require_stock(self)
+        except InvalidInput as problem:
+            raise ValueError(f"{problem.detail.removesuffix('.')}: {problem.hint}") from None
+        return self
 
     @field_validator("key_bits", mode="before")
     @classmethod
@@ -59,14 +102,14 @@ class JobSpec(Grade):
 
 
 class BatchPlan(Document):
-    """`repeat` batches of one shape. Randoms need no cut-and-choose, and have only `repeat` and `outputs`."""
+    """`repeat` batches of one shape. Without cut-and-choose, only `repeat` and `outputs` are not 0."""
 
     repeat: int = Field(strict=True, ge=1, le=MAX_COUNT, description="How many batches have this shape.")
     buckets: Size = Field(description="Buckets into which the untested candidates are dealt.")
     bucket_size: Size = Field(description="Candidates in a bucket.")
     tolerated: Size = Field(description="Leaky candidates that a bucket can hold without harm.")
     tested: Size = Field(description="Candidates that are revealed, checked and discarded.")
-    outputs: int = Field(strict=True, ge=1, le=MAX_BATCH_ITEMS, description="Items that one such batch yields.")
+    outputs: int = Field(strict=True, ge=1, le=MAX_PLAIN_BATCH_ITEMS, description="Items that one such batch yields.")
 
     @property
     def candidates(self) -> int:

@@ -46,7 +46,7 @@ def plan_job(spec: JobSpec, parties: int) -> Plan:
     """The plan for `spec`. A bit is made from one triple, so bits are planned as triples."""
     cap = max_candidates(spec.key_bits, parties)
     if spec.kind == "random":
-        return Plan(batches=_cut_randoms(spec.count), security_bits=MAX_SECURITY)
+        return Plan(batches=cut_evenly(spec.count, MAX_BATCH_ITEMS), security_bits=MAX_SECURITY)
     batches = _cut_triples(spec.count, _Search(spec.distillation, spec.security, cap))
     return Plan(batches=batches, security_bits=round(min(MAX_SECURITY, *map(_security_bits, batches)), _DECIMALS))
 
@@ -55,33 +55,40 @@ def verify_plan(spec: JobSpec, plan: Plan, parties: int) -> None:
     """Raise `Refused` unless `plan` is a sound way to do `spec`. It need not be the cheapest."""
     cap = max_candidates(spec.key_bits, parties)
     if plan.outputs < spec.count:
-        raise _refusal(f"it yields {plan.outputs:,} items, fewer than the {spec.count:,} ordered")
+        raise refusal(f"it yields {plan.outputs:,} items, fewer than the {spec.count:,} ordered")
     if plan.outputs > spec.count + spec.count // 10 + MAX_DEGREE:
-        raise _refusal(f"it yields {plan.outputs:,} items, far more than the {spec.count:,} ordered")
+        raise refusal(f"it yields {plan.outputs:,} items, far more than the {spec.count:,} ordered")
 
     if spec.kind == "random":
-        if any(batch.buckets or batch.bucket_size or batch.tolerated or batch.tested for batch in plan.batches):
-            raise _refusal("randoms have no cut-and-choose, so buckets, bucket_size, tolerated and tested must be 0")
+        verify_untested(plan, MAX_BATCH_ITEMS, "randoms")
         return
 
     # Sizes come first: they bound the work of computing the level.
     for batch in plan.batches:
         if batch.candidates > cap:
-            raise _refusal(f"a batch has {batch.candidates:,} candidates, and a worker holds at most {cap:,}")
+            raise refusal(f"a batch has {batch.candidates:,} candidates, and a worker holds at most {cap:,}")
         if batch.buckets == 0 or batch.tested == 0:
-            raise _refusal("a batch needs at least one bucket and one tested candidate")
+            raise refusal("a batch needs at least one bucket and one tested candidate")
         if batch.bucket_size % 2 == 0:
-            raise _refusal(f"the bucket size must be odd, and is {batch.bucket_size}")
+            raise refusal(f"the bucket size must be odd, and is {batch.bucket_size}")
         _RULES[spec.distillation].verify(batch, spec.security)
 
     bits = min(map(_security_bits, plan.batches))
     if bits < spec.security - TOLERANCE:
-        raise _refusal(f"its weakest batch has {bits:.6f} bits of security, below the {spec.security} ordered")
+        raise refusal(f"its weakest batch has {bits:.6f} bits of security, below the {spec.security} ordered")
     if plan.security_bits > round(bits + TOLERANCE, _DECIMALS):
-        raise _refusal(f"it claims {plan.security_bits} bits of security, and its weakest batch has {bits:.2f}")
+        raise refusal(f"it claims {plan.security_bits} bits of security, and its weakest batch has {bits:.2f}")
 
 
-def _refusal(reason: str) -> Refused:
+def verify_untested(plan: Plan, largest: int, what: str) -> None:
+    for batch in plan.batches:
+        if batch.buckets or batch.bucket_size or batch.tolerated or batch.tested:
+            raise refusal(f"{what} have no cut-and-choose, so buckets, bucket_size, tolerated and tested must be 0")
+        if batch.outputs > largest:
+            raise refusal(f"a batch has {batch.outputs:,} items, and a worker makes at most {largest:,} at once")
+
+
+def refusal(reason: str) -> Refused:
     return Refused(f"The plan is refused: {reason}.", hint="Check that all parties run the same version of triplemint.")
 
 
@@ -110,23 +117,23 @@ def _paper_shapes(outputs: int, cap: int) -> Integers:
 def _verify_packed(batch: BatchPlan, _security: int) -> None:
     m = batch.bucket_size // 2
     if m > MAX_DEGREE:
-        raise _refusal(f"a packed bucket holds at most {2 * MAX_DEGREE + 1} candidates, not {batch.bucket_size:,}")
+        raise refusal(f"a packed bucket holds at most {2 * MAX_DEGREE + 1} candidates, not {batch.bucket_size:,}")
     if batch.tolerated >= m:
-        raise _refusal(f"a packed bucket of {batch.bucket_size} must tolerate fewer than {m}, not {batch.tolerated:,}")
+        raise refusal(f"a packed bucket of {batch.bucket_size} must tolerate fewer than {m}, not {batch.tolerated:,}")
     if batch.outputs != (outputs := batch.buckets * (m - batch.tolerated)):
-        raise _refusal(f"a packed batch of this shape has {outputs:,} outputs, not {batch.outputs:,}")
+        raise refusal(f"a packed batch of this shape has {outputs:,} outputs, not {batch.outputs:,}")
 
 
 def _verify_paper(batch: BatchPlan, security: int) -> None:
     d = batch.bucket_size // 2
     if d > MAX_DEGREE:
-        raise _refusal(f"a paper bucket holds at most {2 * MAX_DEGREE + 1} candidates, not {batch.bucket_size:,}")
+        raise refusal(f"a paper bucket holds at most {2 * MAX_DEGREE + 1} candidates, not {batch.bucket_size:,}")
     if batch.tolerated != d:
-        raise _refusal(f"a paper bucket of {batch.bucket_size:,} tolerates exactly {d:,}, not {batch.tolerated:,}")
+        raise refusal(f"a paper bucket of {batch.bucket_size:,} tolerates exactly {d:,}, not {batch.tolerated:,}")
     if batch.outputs != batch.buckets:
-        raise _refusal(f"a paper batch has one output a bucket, so {batch.buckets:,}, not {batch.outputs:,}")
+        raise refusal(f"a paper batch has one output a bucket, so {batch.buckets:,}, not {batch.outputs:,}")
     if (bits := float(equation_1(batch.buckets, d, batch.tested))) <= security - TOLERANCE:
-        raise _refusal(f"Equation 1 gives a batch {bits:.6f} bits, and must give more than {security}")
+        raise refusal(f"Equation 1 gives a batch {bits:.6f} bits, and must give more than {security}")
 
 
 @dataclass(frozen=True)
@@ -214,8 +221,8 @@ def _cut_triples(count: int, search: _Search) -> list[BatchPlan]:
     return [body.model_copy(update={"repeat": batches - trimmed}), tail.model_copy(update={"repeat": trimmed})]
 
 
-def _cut_randoms(count: int) -> list[BatchPlan]:
-    batches = _divide_up(count, MAX_BATCH_ITEMS)
+def cut_evenly(count: int, largest: int) -> list[BatchPlan]:
+    batches = _divide_up(count, largest)
     each, larger = divmod(count, batches)
     return [
         BatchPlan(repeat=repeat, buckets=0, bucket_size=0, tolerated=0, tested=0, outputs=outputs)

@@ -13,8 +13,9 @@ from triplemint.common.errors import TriplemintError
 from triplemint.common.folder import PartyFolder
 from triplemint.common.outbox import Outbox
 from triplemint.common.session import Session
-from triplemint.offline.batch import Batch, make_batch
+from triplemint.offline.batch import Batch
 from triplemint.offline.lease import LEASE_PATH, UPLOAD, Assignment, Failed, Finished, Progress, Revealing, note_frame
+from triplemint.offline.recipes import RECIPES, make_batch
 
 _UPLOAD_SECONDS = 120.0
 
@@ -66,7 +67,7 @@ async def _attempt(node: ClientConnection, assignment: Assignment, kernel: str) 
         assignment.parties,
         lambda to, frame: outbox.put(bytes([to]) + frame),
         timeout=assignment.round_timeout,
-        backlog=batch.backlog,
+        backlog=RECIPES[batch.spec.protocol].backlog(batch, assignment.parties),
     )
     reader = asyncio.create_task(_read(node, channel))
     where = f"job {assignment.job}, batch {assignment.position}"

@@ -9,7 +9,7 @@ from triplemint.api.node import Node
 from triplemint.api.view import Proposal, View
 from triplemint.common.stock import ReservationRequest
 from triplemint.offline.plan import BatchPlan, JobSpec, Plan
-from triplemint.offline.planner import plan_job
+from triplemint.offline.recipes import plan_job
 
 
 class Nodes:

@@ -262,7 +262,7 @@ def test_a_bad_job_is_refused_with_the_reason(fields, message):
         ([PACKED | {"repeat": 0}], 40.0, "repeat"),
         ([PACKED | {"tested": -1}], 40.0, "tested"),
         ([PACKED | {"buckets": 39.0}], 40.0, "buckets"),
-        ([RANDOM | {"outputs": 65_537}], 40.0, "outputs"),
+        ([RANDOM | {"outputs": 262_145}], 40.0, "outputs"),
         ([PACKED], float("nan"), "security_bits"),
         ([PACKED], float("inf"), "security_bits"),
     ],

@@ -28,7 +28,10 @@ def create(
     kind: Annotated[str | None, typer.Option(help="triple (the default), random or bit.")] = None,
     protocol: opt.Protocol = DEFAULT_PROTOCOL,
     security: opt.Security = DEFAULT_SECURITY,
-    distillation: Annotated[str | None, typer.Option(help="packed (the default) or paper.")] = None,
+    generator: Annotated[
+        str | None, typer.Option(help="For dgkn: hyper or prss. The default is the faster for the cluster.")
+    ] = None,
+    distillation: Annotated[str | None, typer.Option(help="For orlandi: packed (the default) or paper.")] = None,
     key_bits: Annotated[int | None, typer.Option(help="Paillier key size: 2048 (the default), 3072 or 4096.")] = None,
     paillier: Annotated[str | None, typer.Option(help="subgroup (the default) or main.")] = None,
     insecure: opt.Insecure = False,
@@ -40,7 +43,13 @@ def create(
     as_json: opt.AsJson = False,
 ) -> None:
     """Order stock from all parties."""
-    choices = {"kind": kind, "distillation": distillation, "key_bits": key_bits, "paillier": paillier}
+    choices = {
+        "kind": kind,
+        "generator": generator,
+        "distillation": distillation,
+        "key_bits": key_bits,
+        "paillier": paillier,
+    }
     chosen = {name: value for name, value in choices.items() if value is not None}
     level = opt.level(protocol, security, insecure)
     if count is not None and program is None and times is None and not param:
@@ -52,7 +61,7 @@ def create(
     else:
         raise InvalidInput(
             "these options do not make one order.",
-            hint="give --count N (with --kind and the key options), or --for PROGRAM.py (with --times and --param).",
+            hint="give --count N (with --kind and its options), or --for PROGRAM.py (with --times and --param).",
         )
     try:
         if wait:
@@ -160,11 +169,9 @@ def print_pools(pools: list[Document], console: Console = results) -> None:
 
 
 def _print_jobs(found: list[Document]) -> None:
-    rows = [
-        (job["id"], job["kind"], job["count"], job["produced"], job["error"]["code"] if job["error"] else pace(job))
-        for job in found
-    ]
-    print_table(["id", "kind", "count", "produced", "state"], rows)
+    columns = ["id", "protocol", "kind", "count", "produced"]
+    rows = [(*(job[key] for key in columns), job["error"]["code"] if job["error"] else pace(job)) for job in found]
+    print_table([*columns, "state"], rows)
 
 
 def _print_job(job: Document, as_json: bool) -> None:
@@ -172,7 +179,11 @@ def _print_job(job: Document, as_json: bool) -> None:
         return print_json(job)
     results.print(f"job {job['id']}, ordered by party {job['origin']}: {job['state']}")
     results.print(f"{job['produced']:,} of {job['count']:,} {job['protocol']} {job['kind']}s; {pace(job)}")
+    options = ("generator", "distillation", "key_bits", "paillier")
+    results.print(", ".join(f"{option}: {job[option]}" for option in options if job[option]))
     if job["error"]:
         results.print(printable(f"{job['error']['code']}: {job['error']['detail']}"))
     results.print(f"\nPlan, with {job['plan']['security_bits']:g} bits of statistical security a batch:")
-    return print_table(list(job["plan"]["batches"][0]), [list(batch.values()) for batch in job["plan"]["batches"]])
+    batches = job["plan"]["batches"]
+    columns = list(batches[0]) if batches[0]["tested"] else ["repeat", "outputs"]
+    return print_table(columns, [[batch[key] for key in columns] for batch in batches])

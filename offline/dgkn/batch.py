@@ -1,0 +1,94 @@
+"""One batch of `dgkn` stock. A party that is unhappy raises `CheckFailed`, which aborts the batch at all parties."""
+
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+from triplemint.common.errors import InvalidInput
+from triplemint.common.field import ELEMENT_BYTES, Vector
+from triplemint.common.session import Session
+from triplemint.common.stock import Kind
+from triplemint.offline.batch import Batch
+from triplemint.offline.dgkn.hyper import Hyper
+from triplemint.offline.dgkn.opening import open_products
+from triplemint.offline.dgkn.polynomials import threshold
+from triplemint.offline.dgkn.prss import Prss, streams_per_triple
+from triplemint.offline.plain import HALF, half_signs, in_slices
+from triplemint.offline.plan import MAX_PLAIN_BATCH_ITEMS, Generator, JobSpec
+
+# A party holds C(n − 1, t) set keys: 3 of four parties, 15 of seven, 3,003 of sixteen.
+MAX_PRSS_PARTIES = 16
+PRSS_IS_FASTER_UP_TO = 6
+
+SLICE_ITEMS = 32_768
+# Pseudorandom elements in one `prss` batch: a few seconds' work, so that a batch can be stopped and repeated.
+_MAX_STREAM_ELEMENTS = 2**27
+
+
+class Sharings(Protocol):
+    """A generator. What it returns is sound once all parties have reported success."""
+
+    async def random(self, count: int) -> Vector:
+        """[r]_t, for uniform values that nobody knows."""
+
+    async def double(self, count: int) -> tuple[Vector, Vector]:
+        """[r]_t and [r]_2t, on independent polynomials."""
+
+
+GENERATORS: dict[Generator, Callable[[Session], Awaitable[Sharings]]] = {"hyper": Hyper.start, "prss": Prss.start}
+
+
+def choose_generator(spec: JobSpec, parties: int) -> Generator:
+    if spec.generator == "prss" and parties > MAX_PRSS_PARTIES:
+        raise InvalidInput(
+            f"the generator prss serves at most {MAX_PRSS_PARTIES} parties, and there are {parties}.",
+            hint="use the generator hyper.",
+        )
+    return spec.generator or ("prss" if parties <= PRSS_IS_FASTER_UP_TO else "hyper")
+
+
+def largest_batch(spec: JobSpec, parties: int) -> int:
+    if choose_generator(spec, parties) == "prss":
+        return min(MAX_PLAIN_BATCH_ITEMS, _MAX_STREAM_ELEMENTS // streams_per_triple(parties))
+    return MAX_PLAIN_BATCH_ITEMS
+
+
+def backlog(batch: Batch, parties: int) -> int:
+    """More than an honest peer can send ahead: the set keys, and a slice's ten elements for each n − 2t triples."""
+    runs = min(SLICE_ITEMS, batch.plan.outputs) // (parties - 2 * threshold(parties)) + 1
+    return 2**18 + 10 * runs * ELEMENT_BYTES
+
+
+async def make_batch(session: Session, batch: Batch) -> bytes:
+    sharings = await GENERATORS[choose_generator(batch.spec, len(session.parties))](session)
+    return await in_slices(
+        session, batch, SLICE_ITEMS, lambda count: _MAKERS[batch.spec.kind](session, sharings, count)
+    )
+
+
+async def _make_triples(session: Session, sharings: Sharings, count: int) -> list[Vector]:
+    both = await sharings.random(2 * count)
+    a, b = both[:count], both[count:]
+    r, r_2t = await sharings.double(count)
+
+    return [a, b, await open_products(session, a * b - r_2t) + r]
+
+
+async def _make_bits(session: Session, sharings: Sharings, count: int) -> list[Vector]:
+    a = await sharings.random(count)
+    r, r_2t = await sharings.double(count)
+
+    # The bare square of a's polynomial would show that polynomial up to its sign, and any one share then shows the bit.
+    squares = await open_products(session, a * a + r_2t - r)
+
+    return [await half_signs(a, squares) + HALF]
+
+
+async def _make_randoms(session: Session, sharings: Sharings, count: int) -> list[Vector]:
+    return [await sharings.random(count)]
+
+
+_MAKERS: dict[Kind, Callable[[Session, Sharings, int], Awaitable[list[Vector]]]] = {
+    "triple": _make_triples,
+    "bit": _make_bits,
+    "random": _make_randoms,
+}

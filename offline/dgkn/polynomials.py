@@ -1,0 +1,41 @@
+"""Vectors of polynomials, each given by its values at consecutive points: party i's share is the value at i."""
+
+import os
+from collections.abc import Sequence
+
+from triplemint.common.errors import CheckFailed
+from triplemint.common.field import Vector, extrapolate, stream
+from triplemint.common.labels import digest
+from triplemint.common.protocols import TRAITS
+
+threshold = TRAITS["dgkn"].threshold
+
+
+def uniform(length: int) -> Vector:
+    return stream(digest("uniform"), os.urandom(32), length)
+
+
+def deal(secrets: Vector, degree: int, parties: int) -> list[Vector]:
+    """Shares for parties 1 to n. Uniform values at 1 to `degree` make the polynomial uniform, given the secret."""
+    free = [uniform(len(secrets)) for _ in range(degree)]
+    return free + extrapolate([secrets, *free], parties - degree)
+
+
+def require_degree(values: Sequence[Vector], degree: int, what: str, check: str) -> None:
+    """With more than `degree` honest values among them, no others can be false and pass."""
+    if extrapolate(values[: degree + 1], len(values) - degree - 1) != list(values[degree + 1 :]):
+        raise CheckFailed(f"{what} do not lie on one polynomial of degree {degree}.", check=check)
+
+
+def reconstruct(shares: Sequence[Vector], degree: int, what: str, check: str) -> Vector:
+    """The secrets behind the shares of parties 1 to n, all of which must agree."""
+    require_degree(shares, degree, what, check)
+    return extrapolate(shares[degree::-1], 1)[0]
+
+
+def cut(values: Vector, pieces: int) -> list[Vector]:
+    """Pieces of one length, the last ones filled up with zeros."""
+    length = -(-len(values) // pieces)
+    if padding := length * pieces - len(values):
+        values = Vector.concatenate([values, Vector.zeros(padding)])
+    return [values[k * length : (k + 1) * length] for k in range(pieces)]

@@ -31,6 +31,9 @@ _FIRST, _MORE, _ABORT, _GOODBYE = b"\x01", b"\x02", b"\x03", b"\x04"
 class Channel(Protocol):
     """One party's ends of its channels to all the others. Parties are numbered from 1."""
 
+    # Seconds that `receive` waits for one message.
+    timeout: float
+
     @property
     def party(self) -> int: ...
 

@@ -26,6 +26,8 @@ class Gathering:
 
     def __init__(self, mesh: Mesh, topic: str) -> None:
         self.links: dict[int, Connection] = {}
+        # Seconds for which the links go on sending, once this party has finished.
+        self.linger = _FAREWELL_SECONDS
         self._mesh = mesh
         self._topic = topic
         self._seen: set[int] = set()
@@ -81,7 +83,7 @@ class Gathering:
             yield links, outboxes
         finally:
             for peer, connection in links.items():
-                self._mesh.in_background(_part(connection, outboxes[peer]))
+                self._mesh.deliver_in_background(peer, _part(connection, outboxes[peer], self.linger))
 
     @contextlib.asynccontextmanager
     async def channel(self, *, timeout: float, backlog: int) -> AsyncIterator[FrameChannel]:
@@ -128,7 +130,7 @@ class Gathering:
         return self._whole.is_set()
 
 
-async def _part(connection: Connection, outbox: Outbox) -> None:
+async def _part(connection: Connection, outbox: Outbox, patience: float) -> None:
     async def discard() -> None:
         # Unread frames would keep the peer's closing frame from being seen.
         with contextlib.suppress(ConnectionClosed):
@@ -137,7 +139,12 @@ async def _part(connection: Connection, outbox: Outbox) -> None:
 
     discarding = asyncio.create_task(discard())
     try:
-        await outbox.close(_FAREWELL_SECONDS)
-        await connection.close()
+        # Only the peer's closing frame shows that it has read all. Cutting the connection earlier could lose the rest.
+        connection.close_timeout = patience
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                await outbox.close(patience)
+                await connection.close()
     finally:
         discarding.cancel()
+        connection.transport.abort()

@@ -30,6 +30,7 @@ from triplemint.common.sockets import listen
 
 WIRE_VERSION = "1"
 MAX_PARKED_PER_PEER = 512
+MAX_DELIVERIES_PER_PEER = 256
 
 _HELLO = b"hello"
 _PROBE = "probe"
@@ -61,6 +62,7 @@ class Mesh:
         self._parked: dict[int, dict[str, Connection]] = {peer: {} for peer in self.peers}
         self._arrivals = Changes()
         self._complaints: dict[int, str] = {}
+        self._deliveries: dict[int, list[asyncio.Task[None]]] = {peer: [] for peer in self.peers}
         self._background: set[asyncio.Task[None]] = set()
 
     @contextlib.asynccontextmanager
@@ -78,6 +80,8 @@ class Mesh:
             finally:
                 if self._background:
                     await asyncio.wait(self._background, timeout=1)
+                for task in self._background:
+                    task.cancel()
 
     async def link(self, peer: int, topic: str, max_message: int = MAX_FRAME_BYTES) -> Connection:
         """Wait, for as long as it takes, until the peer asks for this topic too. The caller closes the connection."""
@@ -112,11 +116,19 @@ class Mesh:
     def hang_up(self, connection: Connection) -> None:
         self.in_background(connection.close())
 
-    def in_background(self, farewell: Coroutine[Any, Any, None]) -> None:
+    def in_background(self, farewell: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """For closing: a peer that has frozen must not delay the caller."""
         task = asyncio.create_task(farewell)
         self._background.add(task)
         task.add_done_callback(self._background.discard)
+        return task
+
+    def deliver_in_background(self, peer: int, delivery: Coroutine[Any, Any, None]) -> None:
+        """A peer that never reads could make these pile up, so beyond a limit its oldest is given up."""
+        pending = [task for task in self._deliveries[peer] if not task.done()]
+        if len(pending) >= MAX_DELIVERIES_PER_PEER:
+            pending.pop(0).cancel()
+        self._deliveries[peer] = [*pending, self.in_background(delivery)]
 
     async def _dial(self, peer: int, topic: str) -> Connection | None:
         card = self.folder.cluster.card(peer)

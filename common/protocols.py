@@ -32,11 +32,12 @@ def item_bytes(protocol: ProtocolName, kind: Kind) -> int:
     return TRAITS[protocol].sharing_bytes * (3 if kind == "triple" else 1)
 
 
-def require_fit(protocol: ProtocolName, parties: int) -> None:
+def least_parties(protocol: ProtocolName) -> int:
     """With a threshold of 0, a share would be the secret itself."""
-    traits = TRAITS[protocol]
-    if traits.threshold(parties) < 1:
-        least = next(n for n in range(parties, MAX_PARTIES + 1) if traits.threshold(n) >= 1)
-        raise InvalidInput(
-            f"{protocol} needs at least {least} parties, and there are {parties}.", hint=f"use {traits.instead}."
-        )
+    return next(n for n in range(2, MAX_PARTIES + 1) if TRAITS[protocol].threshold(n) >= 1)
+
+
+def require_fit(protocol: ProtocolName, parties: int) -> None:
+    if parties < (least := least_parties(protocol)):
+        detail = f"{protocol} needs at least {least} parties, and there are {parties}."
+        raise InvalidInput(detail, hint=f"use {TRAITS[protocol].instead}.")

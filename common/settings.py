@@ -14,6 +14,7 @@ from triplemint.common.errors import InvalidInput, explain
 from triplemint.common.identity import Port, Service
 
 PORT_SETTINGS = ("node_port", "engine_port", "node_peer_port", "engine_peer_port")
+MAX_RELAY_DELAY = 300
 
 
 class Settings(BaseSettings):
@@ -39,6 +40,12 @@ class Settings(BaseSettings):
     round_timeout: float = Field(600, gt=0, description="Seconds that a batch waits for one message of a peer.")
     accept_timeout: float = Field(30, gt=0, description="Seconds that a new job waits for a party that is down.")
     outage_timeout: float = Field(3600, gt=0, description="Seconds that an accepted job waits for one.")
+    relay_delay: float = Field(
+        5, ge=0.001, le=MAX_RELAY_DELAY, description="dgkn: seconds that cover a message's delay and clock skew."
+    )
+    linger_timeout: float = Field(
+        86_400, gt=0, description="dgkn: seconds that a finished computation's shares are kept for a slow party."
+    )
 
     @classmethod
     def settings_customise_sources(

@@ -4,8 +4,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from triplemint.common.protocols import least_parties
 from triplemint.common.stock import KINDS, Grade, Kind
 from triplemint.online.backends import PROTOCOLS
+from triplemint.online.backends.interface import Price
 from triplemint.online.compiler.schedule import total_size
 from triplemint.online.program import Program, Source
 
@@ -42,7 +44,7 @@ class LineCost(NamedTuple):
 
 def cost(program: Program, grade: Grade) -> Cost:
     schedule = program.schedule(grade.security)
-    price = PROTOCOLS[grade.protocol].price(schedule)
+    price = _price(program, grade)
     needs = dict.fromkeys(KINDS, 0)
     for _, kind, count in price.spending:
         needs[kind] += count
@@ -56,9 +58,15 @@ def explain(program: Program, grade: Grade) -> list[LineCost]:
     A program read from JSON has no lines: its rows give the program's name, and the numbers of its operations.
     """
     lines: dict[Source, dict[Kind, int]] = defaultdict(lambda: dict.fromkeys(KINDS, 0))
-    for origin, kind, count in PROTOCOLS[grade.protocol].price(program.schedule(grade.security)).spending:
+    for origin, kind, count in _price(program, grade).spending:
         if count:
             lines[program.sources[origin] if program.sources else Source(program.name, origin)][kind] += count
     rows = [LineCost(*source, needs) for source, needs in sorted(lines.items())]
     # A bit is made from a triple, and a random takes far less time than either.
     return sorted(rows, key=lambda row: (-row.needs["triple"] - row.needs["bit"], -row.needs["random"]))
+
+
+def _price(program: Program, grade: Grade) -> Price:
+    """A program that was compiled for no cluster is priced for the smallest that can run it."""
+    parties = max(program.parties, least_parties(grade.protocol))
+    return PROTOCOLS[grade.protocol].price(program.schedule(grade.security), parties)

@@ -1,6 +1,7 @@
 """Running a schedule, layer by layer, on any back end."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,7 @@ from triplemint.common.field import Vector
 from triplemint.common.session import Session, compute
 from triplemint.common.stock import KINDS, Grade, Kind
 from triplemint.online.backends import PROTOCOLS
-from triplemint.online.backends.interface import Backend, Stock, split
+from triplemint.online.backends.interface import Backend, Notary, Seat, Stock, split
 from triplemint.online.compiler.circuit import Wire
 from triplemint.online.compiler.schedule import Layer, Schedule, total_size
 from triplemint.online.program import Program
@@ -33,16 +34,23 @@ class Outcome:
     rounds: int
     check_rounds: int
     used: dict[Kind, int]
+    cheaters: list[int]
+    zeroed_inputs: list[str]
 
 
-async def execute(program: Program, grade: Grade, session: Session, stock: Stock, inputs: Inputs) -> Outcome:
+async def execute(
+    program: Program, grade: Grade, session: Session, stock: Stock, inputs: Inputs, notary: Notary | None = None
+) -> Outcome:
     """This party's side of a computation. The parties must have agreed on the program, the grade and the stock."""
     schedule = await asyncio.to_thread(program.schedule, grade.security)
     meter = _Meter(stock)
-    backend = PROTOCOLS[grade.protocol].start(schedule, session, meter)
-    values = await evaluate(schedule, backend, inputs.entered)
+    backend = PROTOCOLS[grade.protocol].start(schedule, Seat(session, meter, notary))
+    with contextlib.closing(backend):
+        values = await evaluate(schedule, backend, inputs.entered)
     outputs = await compute(sum(map(len, values.values())), partial(outputs_to_json, program, values))
-    return Outcome(outputs, backend.rounds, backend.check_rounds, meter.used)
+    zeroed = list(backend.zeroed_inputs)
+    cheaters = sorted({*backend.cheaters, *(program.inputs[name].party for name in zeroed)})
+    return Outcome(outputs, backend.rounds, backend.check_rounds, meter.used, cheaters, zeroed)
 
 
 async def evaluate(

@@ -1,16 +1,40 @@
 """What the interpreter asks of a protocol."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, Self, TypeVar
 
 from triplemint.common.field import Indices, Vector
+from triplemint.common.session import Session
 from triplemint.common.stock import Kind
 
 
 class Stock(Protocol):
     async def take(self, kind: Kind, count: int) -> bytes:
         """Exactly `count` packed items that nobody has used."""
+
+
+@dataclass(frozen=True)
+class Notary:
+    """What a synchronisation point takes: the parties' signatures, and this party's patience in seconds.
+
+    `verify(party, message, signature)` raises `CheckFailed`.
+    """
+
+    sign: Callable[[bytes], bytes]
+    verify: Callable[[int, bytes, bytes], None]
+    timeout: float
+    relay_delay: float
+    on_synchronised: Callable[[], None] = lambda: None
+
+
+class Seat(NamedTuple):
+    """One party's place in a computation. Only a robust protocol needs the notary."""
+
+    session: Session
+    stock: Stock
+    notary: Notary | None
 
 
 class Linear(Protocol):
@@ -30,13 +54,23 @@ S = TypeVar("S", bound=Linear)
 
 
 class Backend(Protocol[S]):
-    """One party's run of one schedule: `enter`, then `draw` and `round` for each layer, then `leave`."""
+    """One party's run of one schedule: `enter`, `draw` and `round` for each layer, `leave`, and always `close`."""
 
     @property
     def rounds(self) -> int: ...
 
     @property
     def check_rounds(self) -> int: ...
+
+    @property
+    def cheaters(self) -> Collection[int]:
+        """Parties that were caught breaking the protocol, which went on without them."""
+
+    @property
+    def zeroed_inputs(self) -> Sequence[str]:
+        """Entries that failed their conditions, and were replaced with zeros."""
+
+    def close(self) -> None: ...
 
     def constant(self, values: Vector) -> S: ...
 

@@ -8,23 +8,28 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Literal
 
-from triplemint.common.channel import FRAME_BYTES, FRAME_OVERHEAD
 from triplemint.common.commitments import Committed, Shares, unpack_items
-from triplemint.common.field import ELEMENT_BYTES, Vector
+from triplemint.common.field import Vector
 from triplemint.common.opening import Opener
-from triplemint.common.session import Session, compute
+from triplemint.common.session import compute
 from triplemint.common.sharing import Shared, Triples
 from triplemint.common.stock import CHUNK_ITEMS, ITEM_BYTES, SHARING_BYTES, Kind
-from triplemint.online.backends.interface import Price, Stock, split
+from triplemint.online.backends.interface import Price, Seat, split
+from triplemint.online.backends.plain import traffic
 from triplemint.online.compiler.schedule import Schedule, total_size
 
 
 class Orlandi:
-    def __init__(self, schedule: Schedule, session: Session, stock: Stock) -> None:
+    # A check that fails ends the run.
+    cheaters: tuple[int, ...] = ()
+    zeroed_inputs: tuple[str, ...] = ()
+
+    def __init__(self, schedule: Schedule, seat: Seat) -> None:
+        session = seat.session
         self._schedule = schedule
         self._party = session.party
         self._parties = session.parties
-        self._stock = stock
+        self._stock = seat.stock
         self._opener = Opener(session)
         self._output_masks: dict[str, Shared] = {}
         self._known_output_masks: dict[str, Vector] = {}
@@ -36,6 +41,9 @@ class Orlandi:
     @property
     def check_rounds(self) -> int:
         return self._opener.check_rounds
+
+    def close(self) -> None:
+        pass
 
     def constant(self, values: Vector) -> Shared:
         return Shared.constant(self._party, values)
@@ -134,7 +142,7 @@ def _joined(parts: Sequence[Committed]) -> Committed:
     return Committed(Shares(*map(Vector.concatenate, columns)), b"".join(part.commitments for part in parts))
 
 
-def price(schedule: Schedule) -> Price:
+def price(schedule: Schedule, parties: int) -> Price:
     """What `Orlandi` spends and sends, step for step."""
     masks = [(entry.wire.origin, entry.wire.size) for entry in schedule.entries]
     announced = sum(count for _, count in masks)
@@ -154,10 +162,6 @@ def price(schedule: Schedule) -> Price:
     rounds, checks = rounds + 1, checks + unchecked + 1
     elements += total_size([exit_.wire for exit_ in schedule.exits]) + 2 * checks
 
-    # Beside its payload, a frame has a header and at most one echo. A few more messages open and close the session.
-    frames = rounds + checks + elements * ELEMENT_BYTES // FRAME_BYTES + 32
     spending: list[tuple[int, Kind, int]] = [(origin, "random", count) for origin, count in masks]
     spending += [(origin, "triple", count) for origin, count in proofs]
-    return Price(
-        [*spending, *schedule.spending()], rounds, checks, elements * ELEMENT_BYTES + frames * 2 * FRAME_OVERHEAD
-    )
+    return Price([*spending, *schedule.spending()], rounds, checks, traffic(elements, rounds + checks))

@@ -18,12 +18,15 @@ from triplemint.common.errors import Busy, Cancelled, Conflict, NotFound, PeerUn
 from triplemint.common.folder import PartyFolder
 from triplemint.common.gathering import Gathering
 from triplemint.common.mesh import Mesh
+from triplemint.common.protocols import TRAITS
 from triplemint.common.stock import ReservationRequest
+from triplemint.online.backends import PROTOCOLS
+from triplemint.online.backends.interface import Notary
 from triplemint.online.engine.agreement import agree_on_program, agree_on_stock
 from triplemint.online.engine.results import Computation, Record, Results, Stats
 from triplemint.online.engine.submission import Submission
 from triplemint.online.engine.supply import Supply
-from triplemint.online.interpreter import execute
+from triplemint.online.interpreter import Outcome, execute
 
 MAX_ACTIVE = 256
 # Room in a peer's backlog for the agreement, which comes before the program's own traffic.
@@ -77,6 +80,7 @@ class Engine:
         computation = Computation(
             **submission.grade.model_dump(),
             name=name,
+            passive=TRAITS[submission.grade.protocol].passive,
             program=program.name,
             program_digest=program.digest.hex(),
             created_at=datetime.now(UTC),
@@ -129,8 +133,9 @@ class Engine:
                 await gathering.complete(submission.timeout)
                 backlog = submission.cost.backlog + _AGREEMENT_BYTES
                 async with gathering.channel(timeout=submission.timeout, backlog=backlog) as channel:
-                    outputs, stats = await self._compute(record, channel, submission)
-            self._end(record, outputs, state="succeeded", stats=stats)
+                    outcome, stats = await self._compute(record, gathering, channel, submission)
+            findings = {"cheaters": outcome.cheaters, "zeroed_inputs": outcome.zeroed_inputs}
+            self._end(record, outcome.outputs, state="succeeded", stats=stats, **findings)
         except TriplemintError as error:
             self._fail(record, error)
         except Exception:
@@ -142,27 +147,42 @@ class Engine:
             self._release(record)
 
     async def _compute(
-        self, record: Record, channel: FrameChannel, submission: Submission
-    ) -> tuple[dict[str, Any], Stats]:
+        self, record: Record, gathering: Gathering, channel: FrameChannel, submission: Submission
+    ) -> tuple[Outcome, Stats]:
         name, program, grade = record.computation.name, submission.program, submission.grade
+        folder = self.folder
+
+        def on_synchronised() -> None:
+            # Slower parties still need this one's shares after it has finished.
+            gathering.linger = folder.settings.linger_timeout
+            record.change(state="running")
 
         session = await agree_on_program(channel, self.folder.cluster.id, name, program.digest, grade)
         began = time.perf_counter()
-        record.reservation = session.id.hex()
-        record.change(state="running")
-        self._results.update(record)
+        if not PROTOCOLS[grade.protocol].robust:
+            record.change(state="running")
 
-        supply = Supply(self._node, record.reservation)
-        request = ReservationRequest(**grade.model_dump(), needs=submission.cost.needs, timeout=submission.timeout)
-        try:
-            assignment = await _reserve(supply, request, channel)
-        except TriplemintError as error:
-            error.detail = error.detail.replace(record.reservation, name)
-            raise
-        await agree_on_stock(session, assignment)
+        supply = Supply(self._node, session.id.hex(), grade.protocol)
+        if any(submission.cost.needs.values()):
+            record.reservation = session.id.hex()
+            self._results.update(record)
+            request = ReservationRequest(**grade.model_dump(), needs=submission.cost.needs, timeout=submission.timeout)
+            try:
+                assignment = await _reserve(supply, request, channel)
+            except TriplemintError as error:
+                error.detail = error.detail.replace(record.reservation, name)
+                raise
+            await agree_on_stock(session, assignment)
 
-        outcome = await execute(program, grade, session, supply, submission.inputs)
-        return outcome.outputs, Stats(
+        notary = Notary(
+            folder.signing_key.sign,
+            folder.cluster.verify,
+            submission.timeout,
+            folder.settings.relay_delay,
+            on_synchronised,
+        )
+        outcome = await execute(program, grade, session, supply, submission.inputs, notary)
+        return outcome, Stats(
             seconds=round(time.perf_counter() - began, 6),
             rounds=outcome.rounds,
             check_rounds=outcome.check_rounds,
@@ -183,7 +203,7 @@ class Engine:
 
     def _release(self, record: Record) -> None:
         if record.reservation:
-            self._mesh.in_background(Supply(self._node, record.reservation).release())
+            self._mesh.in_background(Supply(self._node, record.reservation, record.computation.protocol).release())
 
 
 async def _reserve(supply: Supply, request: ReservationRequest, channel: FrameChannel) -> bytes:

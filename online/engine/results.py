@@ -37,9 +37,14 @@ class Computation(Grade):
     name: str
     program: str = Field(description="The program's name.")
     program_digest: str
-    state: Literal["waiting", "running", "succeeded", "failed", "cancelled"] = "waiting"
+    passive: bool = Field(False, description="Whether the protocol trusts every party to follow it.")
+    state: Literal["waiting", "running", "succeeded", "failed", "cancelled"] = Field(
+        "waiting", description="Under dgkn, `running` begins at the synchronisation point."
+    )
     waiting_for: list[int] = Field([], description="Parties that have not submitted yet.")
     outputs: dict[str, Any] | None = Field(None, description="Those that are for this party. Left out of lists.")
+    cheaters: list[int] = Field([], description="dgkn: parties that this one caught. Others may have caught more.")
+    zeroed_inputs: list[str] = Field([], description="dgkn: inputs that were not of their type, and counted as 0.")
     error: ErrorInfo | None = None
     stats: Stats | None = None
     created_at: datetime

@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError
 
 from triplemint.common.errors import InvalidInput, explain
 from triplemint.common.labels import digest
+from triplemint.common.protocols import require_fit
 from triplemint.common.stock import DEFAULT_TIMEOUT, Grade, Seconds
 from triplemint.online.cost import Cost, cost
 from triplemint.online.program import Program
@@ -45,6 +46,7 @@ def read_submission(data: bytes, party: int, parties: int) -> Submission:
     except ValidationError as problems:
         raise InvalidInput(explain(problems.errors()), hint=hint) from None
 
+    require_fit(body.protocol, parties)
     program = Program.from_json(body.program, parties)
     grade = Grade(protocol=body.protocol, security=body.security, insecure=body.insecure)
     inputs = read_inputs(program, party, body.inputs)

@@ -8,7 +8,8 @@ import httpx
 
 from triplemint.common.calls import checked, reaching
 from triplemint.common.errors import Conflict, NotFound, Unavailable, from_info
-from triplemint.common.stock import ITEM_BYTES, KINDS, Kind, Reservation, ReservationRequest
+from triplemint.common.protocols import item_bytes
+from triplemint.common.stock import KINDS, Kind, ProtocolName, Reservation, ReservationRequest
 
 _POLL_SECONDS = 30
 _RELEASE_SECONDS = 600
@@ -17,9 +18,10 @@ _RELEASE_SECONDS = 600
 class Supply:
     """One reservation, fetched chunk by chunk as the program needs it."""
 
-    def __init__(self, node: httpx.AsyncClient, name: str) -> None:
+    def __init__(self, node: httpx.AsyncClient, name: str, protocol: ProtocolName) -> None:
         self._node = node
         self._path = f"/v1/reservations/{name}"
+        self._protocol = protocol
         self._chunks = dict.fromkeys(KINDS, 0)
         self._buffers = {kind: bytearray() for kind in KINDS}
 
@@ -34,7 +36,7 @@ class Supply:
         return bytes.fromhex(reservation.assignment or "")
 
     async def take(self, kind: Kind, count: int) -> bytes:
-        size, buffer = count * ITEM_BYTES[kind], self._buffers[kind]
+        size, buffer = count * item_bytes(self._protocol, kind), self._buffers[kind]
         while len(buffer) < size:
             try:
                 buffer += await self._call("POST", "/take", json={"kind": kind, "chunk": self._chunks[kind]})

@@ -8,8 +8,10 @@ from functools import cache
 import numpy as np
 
 import triplemint as tm
-from tests.parties import deal_items, run_parties
-from triplemint.common.stock import ITEM_BYTES, Grade
+from tests.dealers import deal_stock, notary
+from tests.parties import run_parties
+from triplemint.common.protocols import item_bytes
+from triplemint.common.stock import KINDS, Grade
 from triplemint.online.cost import cost
 from triplemint.online.interpreter import execute
 from triplemint.online.program import Program
@@ -19,37 +21,40 @@ DEALT = 1009
 
 
 @cache
-def dealt(parties, kind):
-    return deal_items(parties, kind, DEALT)
+def dealt(parties, kind, protocol="orlandi"):
+    return deal_stock(protocol, parties, kind, DEALT)
 
 
 class CyclingStock:
     """Dealing is slow, so the same items go round. That would leak secrets, but changes no result."""
 
-    def __init__(self, parties, party):
-        self.parties, self.party = parties, party
-        self.taken = dict.fromkeys(ITEM_BYTES, 0)
+    def __init__(self, parties, party, protocol="orlandi"):
+        self.parties, self.party, self.protocol = parties, party, protocol
+        self.taken = dict.fromkeys(KINDS, 0)
 
     async def take(self, kind, count):
         start = self.taken[kind] % DEALT
         self.taken[kind] += count
-        items = dealt(self.parties, kind)[self.party] * ((start + count) // DEALT + 1)
-        return items[start * ITEM_BYTES[kind] : (start + count) * ITEM_BYTES[kind]]
+        items = dealt(self.parties, kind, self.protocol)[self.party] * ((start + count) // DEALT + 1)
+        width = item_bytes(self.protocol, kind)
+        return items[start * width : (start + count) * width]
 
 
 def through_json(value):
     return json.loads(json.dumps(value))
 
 
-def protocol_for(program, inputs, grade=None):
+def protocol_for(program, inputs, grade=None, notary=notary):
     """One party's side, with the program and the inputs sent as a client sends them."""
     received = Program.from_json(through_json(program.to_json()), program.parties)
+    grade = grade or Grade()
 
     async def protocol(session):
         own = {name: value for name, value in inputs.items() if program.inputs[name].party == session.party}
         given = read_inputs(received, session.party, through_json(inputs_to_json(program, session.party, own)))
-        session.channel.backlog = cost(received, grade or Grade()).backlog
-        return await execute(received, grade or Grade(), session, CyclingStock(program.parties, session.party), given)
+        session.channel.backlog = cost(received, grade).backlog
+        stock = CyclingStock(program.parties, session.party, grade.protocol)
+        return await execute(received, grade, session, stock, given, notary(session.party))
 
     return protocol
 

@@ -1,0 +1,104 @@
+"""Error correction for Shamir shares, which are a Reed–Solomon codeword.
+
+A whole vector of shares is first reduced to one fingerprint: its product with weights that only this party knows. The
+map is linear, so honest parties' fingerprints lie on one polynomial, and a vector with any wrong share has a wrong
+fingerprint except with probability 1/p. One decoding of n numbers thus finds who lied, however long the vectors are.
+"""
+
+from collections.abc import Mapping
+from itertools import zip_longest
+
+from triplemint.common.field import P, Vector, random_vector
+from triplemint.common.shamir import lagrange_weights
+
+# Coefficients, the constant first, without leading zeros.
+_Polynomial = list[int]
+
+
+class Fingerprints:
+    """One party's secret weights. Peers learn only whether they were caught, so the weights can be used again."""
+
+    def __init__(self) -> None:
+        self._weights = Vector.zeros(0)
+
+    def for_length(self, length: int) -> "Fingerprinter":
+        if len(self._weights) < length:
+            self._weights = random_vector(length)
+        return Fingerprinter(self._weights[:length] if len(self._weights) > length else self._weights)
+
+
+class Fingerprinter:
+    def __init__(self, weights: Vector) -> None:
+        self._weights = weights
+
+    def __call__(self, shares: Vector) -> int:
+        return int.from_bytes(shares.dot(self._weights).to_bytes(), "little")
+
+
+def vartime_decode(points: Mapping[int, int], degree: int, needed: int) -> dict[int, int] | None:
+    """The points that lie on one polynomial of `degree`, if `needed` of them do.
+
+    It finds them whenever the others are at most (len(points) − degree − 1)/2.
+    """
+    if len(points) < needed:
+        return None
+    basis = dict(sorted(points.items())[: degree + 1])
+    agreeing = {x: y for x, y in points.items() if x in basis or vartime_extend(basis, x) == y}
+    if len(agreeing) < needed < len(points):
+        polynomial = _gao(points, degree)
+        agreeing = {x: y for x, y in points.items() if polynomial is not None and _evaluate(polynomial, x) == y}
+    return agreeing if len(agreeing) >= needed else None
+
+
+def vartime_extend(basis: Mapping[int, int], at: int) -> int:
+    """The value at `at` of the polynomial of the least degree through `basis`."""
+    return sum(w * y for w, y in zip(lagrange_weights(tuple(basis), at), basis.values(), strict=True)) % P
+
+
+def _gao(points: Mapping[int, int], degree: int) -> _Polynomial | None:
+    """Gao's decoder: Euclid's algorithm on Π(X − x) and the interpolant, stopped halfway, leaves f times a locator."""
+    vanishing, interpolant = [1], []
+    for x, y in points.items():
+        correction = (y - _evaluate(interpolant, x)) * pow(_evaluate(vanishing, x), -1, P)
+        interpolant = _minus(interpolant, _times(vanishing, [-correction]))
+        vanishing = _times(vanishing, [-x, 1])
+
+    previous, remainder = vanishing, interpolant
+    previous_locator: _Polynomial = []
+    locator = [1]
+    while 2 * (len(remainder) - 1) >= len(points) + degree + 1:
+        quotient, rest = _divide(previous, remainder)
+        previous, remainder = remainder, rest
+        previous_locator, locator = locator, _minus(previous_locator, _times(quotient, locator))
+    polynomial, rest = _divide(remainder, locator)
+    return None if rest or len(polynomial) > degree + 1 else polynomial
+
+
+def _evaluate(polynomial: _Polynomial, x: int) -> int:
+    value = 0
+    for coefficient in reversed(polynomial):
+        value = (value * x + coefficient) % P
+    return value
+
+
+def _minus(a: _Polynomial, b: _Polynomial) -> _Polynomial:
+    difference = [(x - y) % P for x, y in zip_longest(a, b, fillvalue=0)]
+    while difference and not difference[-1]:
+        difference.pop()
+    return difference
+
+
+def _times(a: _Polynomial, b: _Polynomial) -> _Polynomial:
+    product = [0] * (len(a) + len(b))
+    for i, x in enumerate(a):
+        for j, y in enumerate(b):
+            product[i + j] += x * y
+    return _minus(product, [])
+
+
+def _divide(a: _Polynomial, b: _Polynomial) -> tuple[_Polynomial, _Polynomial]:
+    quotient, inverse = [0] * max(len(a) - len(b) + 1, 0), pow(b[-1], -1, P)
+    while (shift := len(a) - len(b)) >= 0:
+        quotient[shift] = a[-1] * inverse % P
+        a = _minus(a, [0] * shift + [quotient[shift] * y for y in b])
+    return quotient, a

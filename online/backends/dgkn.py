@@ -1,0 +1,147 @@
+"""The online phase of Damgård, Geisler, Krøigaard and Nielsen's protocol, for t < n/3 active cheaters.
+
+Up to the synchronisation point every party is needed, and any can make the computation fail. After it there are no
+deadlines, and every honest party gets its outputs whatever t others do. A false share never gets into a value, so no
+opening has to wait for a check.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Literal
+
+from triplemint.common.field import ELEMENT_BYTES, Vector, derived_vector
+from triplemint.common.protocols import TRAITS, item_bytes
+from triplemint.common.session import compute, decode
+from triplemint.common.stock import KINDS, Kind
+from triplemint.online.backends.interface import Price, Seat, split
+from triplemint.online.backends.plain import Plain, PlainBackend, traffic, unpack_triples
+from triplemint.online.backends.post import gather, same, scatter
+from triplemint.online.backends.robust import RobustOpener
+from triplemint.online.backends.synchronisation import PROPOSAL_BYTES, Synchronisation, Timing
+from triplemint.online.compiler.schedule import Schedule, total_size
+
+
+class Dgkn(PlainBackend):
+    def __init__(self, schedule: Schedule, seat: Seat) -> None:
+        super().__init__(schedule)
+        assert seat.notary is not None
+        self._notary = seat.notary
+        self._supply = seat.stock
+        self._session = seat.session
+        self._t = TRAITS["dgkn"].threshold(len(seat.session.parties))
+        self._opener = RobustOpener(seat.session, self._t, self.cheaters)
+        self._stock: dict[Kind, bytearray] = {}
+
+    def close(self) -> None:
+        self._opener.close()
+
+    async def enter(self, own: Mapping[str, Vector]) -> list[Plain]:
+        """Open a random [r] to each owner, who sends x + r to all. Agree on those, and take [x] = (x + r) − [r]."""
+        session, notary = self._session, self._notary
+        await self._fetch_stock()
+
+        sizes = self._input_sizes(session.parties)
+        randoms = await self.draw("random", sum(sizes.values()))
+        masks = dict(zip(sizes, split(randoms.values, sizes.values()), strict=True))
+        self.rounds += any(sizes.values())
+        await scatter(session, "mask", masks)
+        shares = await gather(session, "mask", same(session.peers, sizes[session.party]))
+        mask = await self._opener.correct({session.party: masks[session.party], **shares})
+
+        self.rounds += 1
+        payload = Timing.propose(notary) + (self._own_inputs(own, session.party) + mask).to_bytes()
+        said = await session.exchange("input", payload, {j: PROPOSAL_BYTES + sizes[j] * ELEMENT_BYTES for j in sizes})
+        timing = Timing.of({j: data[:PROPOSAL_BYTES] for j, data in said.items()})
+        inputs = await compute(
+            len(randoms), lambda: {j: decode(Vector.from_bytes, j, said[j][PROPOSAL_BYTES:]) - masks[j] for j in said}
+        )
+
+        self.check_rounds += 1
+        synchronisation = Synchronisation(session, notary, timing, self._t)
+        synchronisation.sign()
+        self._opener.listen(synchronisation.hear)
+        await synchronisation.outcome()
+        notary.on_synchronised()
+
+        return await self._screen(self._by_entry(inputs))
+
+    async def draw(self, kind: Literal["random", "bit"], count: int) -> Plain:
+        return Plain(await compute(count, partial(Vector.from_bytes, self._take(kind, count))))
+
+    async def round(self, x: Plain, y: Plain, masked: Plain) -> tuple[Plain, Vector]:
+        self.rounds += 1
+        count, items = len(x), self._take("triple", len(x))
+
+        def blind() -> tuple[Vector, ...]:
+            a, b, c = unpack_triples(items)
+            return a, c, Vector.concatenate([x.values - a, y.values - b, masked.values])
+
+        a, c, shares = await compute(count, blind)
+        opened = await self._opener.open("open", dict.fromkeys(self._session.parties, shares))
+
+        # With d = x − a and e = y − b, xy = c + d·y + e·a.
+        d, e = opened[:count], opened[count : 2 * count]
+        return Plain(await compute(count, lambda: c + d * y.values + e * a)), opened[2 * count :]
+
+    async def leave(self, secrets: Sequence[Plain]) -> list[Vector | None]:
+        self.rounds += 1
+        shares = {party: self._outputs_for(party, secrets) for party in self._session.parties}
+        return self._by_exit(self._session.party, await self._opener.open("output", shares))
+
+    async def _screen(self, entered: list[Plain]) -> list[Plain]:
+        """Put zeros in the place of each entry that fails its conditions, and name its owner.
+
+        One random combination of an entry's products is opened. It is zero for an honest owner, and so tells nothing.
+        Its weights are a hash of the masked inputs, which fix the products.
+        """
+        entries, session = self._schedule.entries, self._session
+        claims = {k: entry.conditions for k, entry in enumerate(entries) if entry.conditions}
+        if not claims:
+            return entered
+        counts = [conditions.count for conditions in claims.values()]
+
+        def factors() -> list[Plain]:
+            pairs = [conditions.factors(entered[k], self.concatenate) for k, conditions in claims.items()]
+            return [self.concatenate(side) for side in zip(*pairs, strict=True)]
+
+        def combinations() -> Vector:
+            weights = derived_vector(session.digest("range"), session.transcript, sum(counts))
+            return Vector.concatenate(list(map(Vector.dot, split(products.values, counts), split(weights, counts))))
+
+        x, y = await compute(sum(counts), factors)
+        products, _ = await self.round(x, y, x[:0])
+        self.check_rounds += 1
+        shares = await compute(sum(counts), combinations)
+        verdicts = await self._opener.open("range", dict.fromkeys(session.parties, shares))
+
+        for position, k in enumerate(claims):
+            if verdicts[position : position + 1] != Vector.zeros(1):
+                entered[k] = Plain(Vector.zeros(len(entered[k])))
+                self.zeroed_inputs.append(entries[k].name)
+        return entered
+
+    async def _fetch_stock(self) -> None:
+        """All of it now, so that no node is needed after the synchronisation point, not even this party's own."""
+        spending = price(self._schedule, len(self._session.parties)).spending
+        for kind in KINDS:
+            needed = sum(count for _, spent, count in spending if spent == kind)
+            self._stock[kind] = bytearray(await self._supply.take(kind, needed))
+
+    def _take(self, kind: Kind, count: int) -> bytes:
+        size, stock = count * item_bytes("dgkn", kind), self._stock[kind]
+        items = bytes(memoryview(stock)[:size])
+        del stock[:size]
+        return items
+
+
+def price(schedule: Schedule, parties: int) -> Price:
+    spending: list[tuple[int, Kind, int]] = [(e.wire.origin, "random", e.wire.size) for e in schedule.entries]
+    entered = sum(count for _, _, count in spending)
+    proofs = [(entry.wire.origin, entry.conditions.count) for entry in schedule.entries if entry.conditions]
+    spending += [(origin, "triple", count) for origin, count in proofs]
+
+    rounds, checks = bool(entered) + 1 + bool(proofs) + len(schedule.layers), 1 + bool(proofs)
+    elements = 2 * entered + sum(2 * count + 1 for _, count in proofs) + total_size([e.wire for e in schedule.exits])
+    elements += sum(2 * total_size(layer.products) + total_size(layer.openings) for layer in schedule.layers)
+    # A certificate is as long as four elements for each party.
+    return Price([*spending, *schedule.spending()], rounds, checks, traffic(elements + 4 * parties, rounds + checks))

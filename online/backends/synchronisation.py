@@ -1,0 +1,140 @@
+"""DGKN's one synchronisation point. After it, all honest parties have the same inputs; or all of them have failed.
+
+Each party signs a statement of all that was agreed. The n signatures on one statement are a certificate. Whether one
+exists is settled by Dolev and Strong's signed relay: a party accepts a certificate that arrives with k relay signatures
+before deadline + k·Δ, adds its own, and passes it on. So if one honest party accepts in time, all do; and by
+deadline + (t + 1)·Δ any chain of relays holds an honest one. In an honest run each party makes the certificate itself,
+and nobody waits.
+
+A party that has signed does not give up on one peer's word or silence, as a certificate may already exist.
+"""
+
+import asyncio
+import contextlib
+import struct
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from triplemint.common.channel import malformed
+from triplemint.common.errors import CheckFailed, Timeout, TriplemintError, name_parties
+from triplemint.common.session import Session
+from triplemint.common.settings import MAX_RELAY_DELAY
+from triplemint.online.backends.interface import Notary
+
+SIGNATURE_BYTES = 64
+_NO_SIGNATURE = bytes(SIGNATURE_BYTES)
+_PROPOSAL = struct.Struct(">QI")
+PROPOSAL_BYTES = _PROPOSAL.size
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The deadline, in seconds since 1970, and Δ, which covers a message's delay and the skew of two clocks."""
+
+    deadline: float
+    delay: float
+
+    @staticmethod
+    def propose(notary: Notary) -> bytes:
+        return _PROPOSAL.pack(round(1000 * (time.time() + notary.timeout)), round(1000 * notary.relay_delay))
+
+    @classmethod
+    def of(cls, proposals: Mapping[int, bytes]) -> "Timing":
+        """The earliest deadline and the longest Δ. No party can then make another wait for long, or hurry it."""
+        offers = {party: _PROPOSAL.unpack(data) for party, data in proposals.items()}
+        for party, (_, delay) in offers.items():
+            if delay > 1000 * MAX_RELAY_DELAY:
+                raise malformed(party, f"a relay delay above {MAX_RELAY_DELAY} s")
+        return cls(min(at for at, _ in offers.values()) / 1000, max(delay for _, delay in offers.values()) / 1000)
+
+
+class Synchronisation:
+    """From each peer come its signature and then its certificate. `hear(peer)` reads both, also after the outcome."""
+
+    def __init__(self, session: Session, notary: Notary, timing: Timing, threshold: int) -> None:
+        self._session = session
+        self._notary = notary
+        self._timing = timing
+        self._t = threshold
+        # The transcript holds the program, the reservation, the proposals and the masked inputs.
+        self._statement = session.digest("inputs", session.transcript)
+        self._signatures: dict[int, bytes] = {}
+        self._refusals: set[int] = set()
+        self._accepted = False
+        self._decided = asyncio.Event()
+
+    def sign(self) -> None:
+        session = self._session
+        if time.time() >= self._timing.deadline:
+            hint = "submit again with a longer timeout, and check every party's clock."
+            raise Timeout("the deadline for agreeing on the inputs has passed.", hint=hint)
+        self._signatures[session.party] = self._notary.sign(self._message("consent", session.party))
+        for peer in session.peers:
+            session.channel.send(peer, "signature", self._signatures[session.party])
+
+    async def hear(self, peer: int) -> None:
+        channel, parties = self._session.channel, self._session.parties
+        try:
+            signature = await channel.receive(peer, "signature", SIGNATURE_BYTES)
+        except TriplemintError:
+            self._refused_by(peer)
+            raise
+        if self._valid("consent", [(peer, signature)]):
+            self._signatures[peer] = signature
+            if len(self._signatures) == len(parties):
+                self._consider(self._signatures, {})
+        else:
+            self._refused_by(peer)
+
+        data = await channel.receive(peer, "certificate", 2 * len(parties) * SIGNATURE_BYTES)
+        if not self._decided.is_set():
+            pieces = [data[start : start + SIGNATURE_BYTES] for start in range(0, len(data), SIGNATURE_BYTES)]
+            certificate = self._valid("consent", zip(parties, pieces, strict=False))
+            if len(certificate) == len(parties):
+                self._consider(certificate, self._valid("relay", zip(parties, pieces[len(parties) :], strict=True)))
+
+    async def outcome(self) -> None:
+        """Returns at the synchronisation point; raises if no honest party will reach it."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(self._cutoff(self._t + 1) - time.time()):
+                await self._decided.wait()
+        self._decided.set()
+        if self._accepted:
+            return
+        hint = "nothing was revealed; find out why, and submit again."
+        if missing := [party for party in self._session.parties if party not in self._signatures]:
+            detail = f"{name_parties(missing)} did not sign the inputs that party {self._session.party} received."
+            raise TriplemintError(detail, hint=hint, party=missing[0]).with_code("not_synchronised")
+        raise Timeout("the last signature on the inputs came after the deadline.", hint=hint)
+
+    def _consider(self, certificate: Mapping[int, bytes], relays: Mapping[int, bytes]) -> None:
+        session = self._session
+        if self._decided.is_set() or time.time() >= self._cutoff(len(relays)):
+            return
+        relays = {**relays, session.party: self._notary.sign(self._message("relay", session.party))}
+        data = b"".join(part.get(j, _NO_SIGNATURE) for part in (certificate, relays) for j in session.parties)
+        for peer in session.peers:
+            session.channel.send(peer, "certificate", data)
+        self._accepted = True
+        self._decided.set()
+
+    def _refused_by(self, peer: int) -> None:
+        """Of t + 1 parties that did not sign this statement one is honest, so there is no certificate to wait for."""
+        self._refusals.add(peer)
+        if len(self._refusals) > self._t:
+            self._decided.set()
+
+    def _cutoff(self, relays: int) -> float:
+        return self._timing.deadline + min(relays, self._t + 1) * self._timing.delay
+
+    def _valid(self, role: str, signatures: Iterable[tuple[int, bytes]]) -> dict[int, bytes]:
+        valid = {}
+        for party, signature in signatures:
+            with contextlib.suppress(CheckFailed):
+                self._notary.verify(party, self._message(role, party), signature)
+                valid[party] = signature
+        return valid
+
+    def _message(self, role: str, party: int) -> bytes:
+        return self._session.digest(f"inputs-{role}", self._statement, party)

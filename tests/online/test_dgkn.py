@@ -1,0 +1,198 @@
+"""After the synchronisation point, every honest party gets the right output, whatever t parties and the network do."""
+
+import asyncio
+import os
+import random
+
+import pytest
+
+import triplemint as tm
+from tests.dealers import notary
+from tests.online.asynchrony import run_adversarially
+from tests.online.running import CyclingStock, protocol_for
+from tests.online.test_cheating import CHEATS, HONEST, sums
+from tests.parties import plus_one, run_parties, tampering
+from tests.virtual_time import virtual_time
+from triplemint.common.errors import CheckFailed, PeerUnreachable
+from triplemint.common.field import Vector, integers, scalar, vector
+from triplemint.common.reed_solomon import Fingerprints
+from triplemint.common.shamir import share
+from triplemint.common.stock import Grade
+from triplemint.online.backends.robust import Reconstruction
+from triplemint.online.interpreter import execute
+from triplemint.online.values import Inputs, read_inputs
+
+DGKN = Grade(protocol="dgkn")
+OPENINGS = ("open", "range", "output")
+
+
+@tm.program
+def powers(p):
+    x, y = p.input("x", 1, 2), p.input("y", 2, 2, tm.Int(4)).astype(tm.Field)
+    p.output("all", x * y * x * y)
+    p.output("one", (x * y).sum(), to=p.parties)
+
+
+def honest_side(parties, **options):
+    return protocol_for(powers.compile(parties), {"x": [3, -5], "y": [7, -8]}, DGKN, **options)
+
+
+def assert_right(outcomes, parties):
+    for party, outcome in outcomes.items():
+        assert not isinstance(outcome, BaseException), outcome
+        assert outcome.outputs == {"all": [441, 1600]} | ({"one": 61} if party == parties else {})
+        assert outcome.zeroed_inputs == []
+
+
+def in_openings(misbehave):
+    """A cheat that is honest up to the synchronisation point, and then calls `misbehave(send, to, kind, payload)`."""
+
+    def cheat(session):
+        send = session.channel.send
+
+        def altered(to, kind, payload):
+            misbehave(send, to, kind, payload) if kind in OPENINGS else send(to, kind, payload)
+
+        session.channel.send = altered
+
+    return cheat
+
+
+def shifted(payload, by):
+    return (Vector.from_bytes(payload) + scalar(by)).to_bytes()
+
+
+def flood(send, to, kind, payload):
+    for _ in range(20):
+        send(to, kind, payload + os.urandom(4096))
+
+
+def silent(session):
+    """It does not even say goodbye."""
+    in_openings(lambda *_: setattr(session.channel, "_transmit", lambda *_: None))(session)
+
+
+def accusing(session):
+    def abort(send, to, kind, payload):
+        session.channel._transmit(to, b'\x03{"code": "check_failed", "party": %d}' % to)
+
+    in_openings(abort)(session)
+
+
+MISBEHAVIOURS = {
+    "wrong shares": in_openings(lambda send, to, kind, payload: send(to, kind, shifted(payload, 1))),
+    "one wrong share": in_openings(lambda send, to, kind, payload: send(to, kind, plus_one(payload))),
+    "different shares": in_openings(lambda send, to, kind, payload: send(to, kind, shifted(payload, to % 3))),
+    "no field elements": in_openings(lambda send, to, kind, payload: send(to, kind, b"\xff" * len(payload))),
+    "a short message": in_openings(lambda send, to, kind, payload: send(to, kind, payload[:-1])),
+    "a flood": in_openings(flood),
+    "nothing": silent,
+    "an accusation": accusing,
+}
+
+
+@pytest.mark.parametrize("misbehaviour", MISBEHAVIOURS)
+@pytest.mark.parametrize(("parties", "seed"), [(4, 0), (4, 1), (7, 2), (7, 3)])
+async def test_t_parties_cannot_stop_or_change_the_output(parties, seed, misbehaviour):
+    corrupt = [1, *random.Random(seed).sample(range(2, parties), (parties - 1) // 3 - 1)]
+
+    cheats = dict.fromkeys(corrupt, MISBEHAVIOURS[misbehaviour])
+    outcomes = await run_adversarially(parties, honest_side(parties), cheats, seed)
+
+    assert_right(outcomes, parties)
+    named = {party for outcome in outcomes.values() for party in outcome.cheaters}
+    if misbehaviour in ("nothing", "an accusation"):
+        assert not named
+    else:
+        assert named == set(corrupt) if seed % 2 == 0 else named <= set(corrupt)
+
+
+@pytest.mark.parametrize("parties", range(4, 26))
+async def test_any_cluster_finishes_under_mixed_misbehaviour_and_names_no_honest_party(parties):
+    rng = random.Random(parties)
+    corrupt = rng.sample(range(1, parties + 1), (parties - 1) // 3)
+
+    cheats = {party: rng.choice([*MISBEHAVIOURS.values()]) for party in corrupt}
+    outcomes = await run_adversarially(parties, honest_side(parties), cheats, parties)
+
+    assert_right(outcomes, parties)
+    assert all(set(outcome.cheaters) <= set(corrupt) for outcome in outcomes.values())
+
+
+def test_liars_whose_polynomial_passes_through_t_honest_shares_are_not_believed():
+    shares = share(vector([42]), 2, 7)
+    # (x − 1)(x − 2) leaves two honest shares as they are, so 2t shares agree on another secret.
+    lies = {party: shares[party] + scalar((party - 1) * (party - 2)) for party in (6, 7)}
+    opening = Reconstruction("open", 1, Fingerprints().for_length(1), 2, 7)
+
+    caught = [
+        opening.add(j, y, opening.fingerprint(y)) for j, y in (lies | {j: shares[j] for j in range(1, 6)}).items()
+    ]
+
+    assert caught == [set()] * 6 + [{6, 7}]
+    assert integers(asyncio.run(opening.values())) == [42]
+
+
+def test_a_false_share_that_comes_late_is_caught_even_if_its_errors_add_up_to_zero():
+    shares = share(vector([1, 2]), 1, 4)
+    shares[4] += vector([1, -1])
+    opening = Reconstruction("open", 2, Fingerprints().for_length(2), 1, 4)
+
+    assert [opening.add(j, y, opening.fingerprint(y)) for j, y in shares.items()] == [set(), set(), set(), {4}]
+
+
+async def test_a_false_share_of_an_input_mask_is_corrected_and_its_sender_named():
+    outcomes = await run_parties(4, honest_side(4), {3: tampering("mask", plus_one)})
+
+    assert_right(outcomes, 4)
+    assert outcomes[1].cheaters == outcomes[2].cheaters == [3]
+
+
+@virtual_time
+async def test_no_wait_after_the_synchronisation_point_has_a_deadline():
+    def slow(session):
+        loop, transmit = asyncio.get_running_loop(), session.channel._transmit
+
+        def delayed(send, *message):
+            session.channel._transmit = lambda *frame: loop.call_later(1e6, transmit, *frame)
+            send(*message)
+
+        in_openings(delayed)(session)
+
+    protocol = protocol_for(tm.program(lambda p: p.output("x", p.input("x", 1))).compile(4), {"x": 5}, DGKN)
+
+    assert (await run_parties(4, protocol, {3: slow, 4: slow}))[1].outputs == {"x": 5}
+
+
+@pytest.mark.parametrize(
+    ("cheat", "error"),
+    [
+        (MISBEHAVIOURS["different shares"], CheckFailed),
+        (
+            lambda session: in_openings(lambda _, to, *__: session.channel._transmit(to, b"\x04"))(session),
+            PeerUnreachable,
+        ),
+    ],
+)
+async def test_beyond_the_threshold_a_party_fails_rather_than_guess(cheat, error):
+    outcomes = await run_adversarially(4, honest_side(4), {3: cheat, 4: cheat}, 0)
+
+    assert isinstance(outcomes[1], error)
+
+
+@pytest.mark.parametrize("cheat", CHEATS)
+async def test_an_input_that_its_type_forbids_becomes_zero_and_its_owner_is_named(cheat):
+    name, changes = CHEATS[cheat]
+    program = sums.compile(4)
+    entered = dict(read_inputs(program, 2, HONEST).entered)
+    entered[name] = vector([changes.get(k, value) for k, value in enumerate(integers(entered[name]))])
+
+    def cheating(session):
+        return execute(program, DGKN, session, CyclingStock(4, 2, "dgkn"), Inputs(entered), notary(2))
+
+    outcomes = await run_parties(4, protocol_for(program, HONEST, DGKN), {2: lambda _: cheating})
+
+    expected = {"bit": 1, "int": -1, "fixed": 0.5, "pay": 1} | {{"table": "pay"}.get(name, name): 0}
+    for party in (1, 3, 4):
+        assert outcomes[party].outputs == expected
+        assert (outcomes[party].cheaters, outcomes[party].zeroed_inputs) == ([2], [name])

@@ -1,0 +1,185 @@
+"""Whatever cheaters do before DGKN's synchronisation point, the honest parties all go on or all fail."""
+
+import asyncio
+import os
+import struct
+import time
+
+import pytest
+
+from tests.dealers import notary
+from tests.online.test_dgkn import assert_right, honest_side
+from tests.parties import plus_one, run_parties, tampering
+from tests.virtual_time import elapsed, virtual_time
+from triplemint.common.errors import CheckFailed, Timeout, TriplemintError
+from triplemint.online.backends.synchronisation import SIGNATURE_BYTES, Synchronisation, Timing
+
+DELTA = 5
+
+
+def assert_nobody_went_on(outcomes, cheaters):
+    honest = [outcome for party, outcome in outcomes.items() if party not in cheaters]
+    assert [getattr(outcome, "code", outcome) for outcome in honest] == ["not_synchronised"] * len(honest)
+    return honest
+
+
+def withholding(*kinds, unless_to=()):
+    def cheat(session):
+        send = session.channel.send
+        session.channel.send = lambda to, kind, data: (kind in kinds and to not in unless_to) or send(to, kind, data)
+
+    return cheat
+
+
+@virtual_time
+async def test_an_honest_run_never_waits():
+    assert_right(await run_parties(7, honest_side(7)), 7)
+    assert elapsed() == 0
+
+
+@virtual_time
+async def test_different_masked_inputs_for_different_parties_fail_all():
+    outcomes = await run_parties(4, honest_side(4), {1: tampering("input", plus_one, to=2)})
+
+    assert_nobody_went_on(outcomes, [1])
+
+
+@virtual_time
+async def test_a_withheld_signature_fails_all_and_names_the_party():
+    cheats = {3: withholding("signature", "certificate", "open")}
+
+    honest = assert_nobody_went_on(await run_parties(4, honest_side(4), cheats), [3])
+
+    assert [error.party for error in honest] == [3, 3, 3]
+    assert elapsed() == pytest.approx(3600 + 2 * DELTA, abs=0.01)
+
+
+@virtual_time
+async def test_a_false_signature_makes_no_certificate():
+    def forging(session):
+        tampering("signature", lambda _: os.urandom(SIGNATURE_BYTES))(session)
+        tampering("certificate", lambda data: os.urandom(SIGNATURE_BYTES) + data[SIGNATURE_BYTES:])(session)
+
+    assert_nobody_went_on(await run_parties(4, honest_side(4), {1: forging}), [1])
+
+
+@virtual_time
+async def test_a_signature_for_one_party_only_lets_all_go_on_without_waiting():
+    cheats = {3: withholding("signature", "certificate", "open", "range", "output", unless_to=[2])}
+
+    outcomes = await run_parties(4, honest_side(4), cheats)
+
+    assert_right({party: outcomes[party] for party in (1, 2, 4)}, 4)
+    assert elapsed() == 0
+
+
+@virtual_time
+async def test_a_party_that_has_signed_does_not_give_up_on_a_cheaters_word():
+    def two_faced(session):
+        send = session.channel.send
+
+        def altered(to, kind, payload):
+            if kind == "signature" and to != 2:
+                session.channel._transmit(to, b'\x03{"code": "check_failed"}')
+            elif kind == "signature":
+                asyncio.get_running_loop().call_later(0.2, send, to, kind, payload)
+            elif kind in ("mask", "input"):
+                send(to, kind, payload)
+
+        session.channel.send = altered
+
+        async def protocol(session):
+            await asyncio.wait([asyncio.create_task(honest_side(4)(session))], timeout=2)
+
+        return protocol
+
+    outcomes = await run_parties(4, honest_side(4), {3: two_faced})
+
+    assert_right({party: outcomes[party] for party in (1, 2, 4)}, 4)
+
+
+@virtual_time
+async def test_all_fail_at_once_when_t_plus_1_parties_have_refused():
+    # Parties 2 and 3 cannot read this input, and leave without signing. The deadline is an hour away.
+    def unreadable(session):
+        for party in (2, 3):
+            tampering("input", lambda payload: payload[:-32] + b"\xff" * 32, to=party)(session)
+
+    outcomes = await run_parties(4, honest_side(4), {1: unreadable})
+
+    assert [outcomes[party].code for party in (2, 3, 4)] == ["check_failed", "check_failed", "not_synchronised"]
+    assert elapsed() == 0
+
+
+async def late_release(parties, corrupt, release_after, relays):
+    """The corrupt withhold their signatures. Then one shows party 1 a certificate, with `relays(their signer)`."""
+    deadline = time.time() + 10
+    timing, t = Timing(deadline, DELTA), (parties - 1) // 3
+
+    async def honest(session):
+        synchronisation = Synchronisation(session, notary(session.party), timing, t)
+        synchronisation.sign()
+        listeners = [asyncio.create_task(synchronisation.hear(peer)) for peer in session.peers]
+        try:
+            await synchronisation.outcome()
+            return "goes on"
+        finally:
+            for listener in listeners:
+                listener.cancel()
+            await asyncio.gather(*listeners, return_exceptions=True)
+
+    async def cheating(session):
+        def signature(role, party):
+            return notary(party).sign(Synchronisation(session, None, timing, t)._message(role, party))
+
+        certificate = {party: signature("consent", party) for party in corrupt}
+        for peer in session.peers:
+            session.channel.send(peer, "signature", bytes(SIGNATURE_BYTES))
+        for peer in set(session.peers) - set(corrupt):
+            certificate[peer] = await session.channel.receive(peer, "signature", SIGNATURE_BYTES)
+        await asyncio.sleep(deadline + release_after * DELTA - time.time())
+        if session.party == corrupt[0]:
+            parts = (certificate, relays(signature))
+            data = b"".join(part.get(j, bytes(SIGNATURE_BYTES)) for part in parts for j in session.parties)
+            session.channel.send(1, "certificate", data)
+
+    outcomes = await run_parties(parties, honest, dict.fromkeys(corrupt, lambda _: cheating))
+    ends = {party: outcomes[party] for party in outcomes if party not in corrupt}
+    return {"fails" if isinstance(end, TriplemintError) else end for end in ends.values()}
+
+
+@pytest.mark.parametrize(
+    ("release_after", "relays", "end"),
+    [
+        pytest.param(-0.5, lambda sign: {}, "goes on", id="before the deadline"),
+        pytest.param(0.5, lambda sign: {}, "fails", id="late, with no relay"),
+        pytest.param(0.5, lambda sign: {6: sign("relay", 6)}, "goes on", id="late, with one"),
+        pytest.param(1.5, lambda sign: {6: sign("relay", 6)}, "fails", id="later, with one"),
+        pytest.param(1.5, lambda sign: {j: sign("relay", j) for j in (6, 7)}, "goes on", id="later, with t"),
+        pytest.param(2.5, lambda sign: {j: sign("relay", j) for j in (6, 7)}, "fails", id="at the very end"),
+        pytest.param(0.5, lambda sign: {2: sign("consent", 2)}, "fails", id="with a consent as a relay"),
+        pytest.param(1.5, lambda sign: dict.fromkeys((6, 7), sign("relay", 6)), "fails", id="with one relay twice"),
+    ],
+)
+@virtual_time
+async def test_a_certificate_released_late_and_to_one_party_leaves_the_honest_of_one_mind(release_after, relays, end):
+    assert await late_release(7, [6, 7], release_after, relays) == {end}
+
+
+def test_the_earliest_deadline_and_the_longest_delay_hold_but_no_endless_one():
+    def proposals(*pairs):
+        return {party: struct.pack(">QI", *pair) for party, pair in enumerate(pairs, 1)}
+
+    assert Timing.of(proposals((9000, 1000), (2**64 - 1, 0), (8000, 2000))) == Timing(8, 2)
+    with pytest.raises(CheckFailed, match="party 2"):
+        Timing.of(proposals((9000, 1000), (9000, 2**32 - 1)))
+
+
+@virtual_time
+async def test_nobody_signs_after_the_deadline():
+    def expired(party):
+        return notary(party, timeout=-60 if party == 4 else 3600)
+
+    outcomes = await run_parties(4, honest_side(4, notary=expired))
+
+    assert all(isinstance(outcome, Timeout) and "has passed" in outcome.detail for outcome in outcomes.values())

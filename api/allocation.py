@@ -15,6 +15,9 @@ from triplemint.common.errors import InsufficientStock, Refused, TriplemintError
 from triplemint.common.labels import digest
 from triplemint.common.stock import KINDS
 
+# A third party can tell this node that it lacks a batch, and still sign for that batch to party 1.
+_REFUSAL_HINT = "party 1 is faulty or cheating, or a party that the node's incidents name is; ask their operators."
+
 log = logging.getLogger(__name__)
 
 
@@ -99,7 +102,7 @@ class Allocation:
             holding = {}
             detail = f"party {self._context.party} refused party 1's assignment of stock: {reason.detail}."
             log.warning(detail)
-            refusal = Refused(detail, hint="party 1 is faulty or cheating; ask its operator.", party=LEADER)
+            refusal = Refused(detail, hint=_REFUSAL_HINT, party=LEADER)
             with self._db.transaction():
                 decided = self._reservations.write_decision(record, refusal)
                 self._record(decision)

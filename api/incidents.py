@@ -3,13 +3,14 @@
 import logging
 import time
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from triplemint.api.context import Context
 from triplemint.api.jobs import TOO_MANY_INCIDENTS, Jobs
 from triplemint.common.errors import TriplemintError
 
 MAX_INCIDENTS_PER_JOB = 3
+_WINDOW_DAYS = 30
 _TOGETHER_SECONDS = 5.0
 
 log = logging.getLogger(__name__)
@@ -20,6 +21,7 @@ class Incident(BaseModel):
     job: str | None
     party: int | None
     name: str | None
+    reported_by: int | None = Field(description="Set if `party` is named only on this other party's word.")
     detail: str
 
 
@@ -28,20 +30,30 @@ class Incidents:
         self._context = context
         self._jobs = jobs
 
-    def note(self, job: str | None, party: int | None, detail: str) -> None:
-        self._context.db.execute(
-            "INSERT INTO incidents (at, job, party, detail) VALUES (?, ?, ?, ?)", time.time(), job, party, detail
-        )
+    def note(self, job: str | None, party: int | None, detail: str, reported_by: int | None = None) -> None:
+        """A cheater can order new jobs, so too many incidents over all jobs halt the node too."""
+        context, now = self._context, time.time()
+        since = max(now - _WINDOW_DAYS * 86_400, context.fact("resumed", 0))
+        with context.db.transaction():
+            context.db.execute(
+                "INSERT INTO incidents (at, job, party, reported_by, detail) VALUES (?, ?, ?, ?, ?)",
+                *(now, job, party, reported_by, detail),
+            )
+            (count,) = context.db.execute("SELECT COUNT(*) FROM incidents WHERE at > ?", since).fetchone()
+            if count > context.folder.settings.incident_limit:
+                self._jobs.halt_for(f"there were {count} incidents within {_WINDOW_DAYS} days. The last time, {detail}")
         log.warning("incident%s: %s", f" in job {job}" if job else "", detail)
 
-    def lost_batch(self, job: str, party: int | None, detail: str, began_at: float) -> None:
+    def lost_batch(
+        self, job: str, party: int | None, detail: str, began_at: float, reported_by: int | None = None
+    ) -> None:
         """Attempts that ran side by side and were lost together are one incident. The fourth fails the job."""
         db = self._context.db
         count, latest = db.execute("SELECT COUNT(*), MAX(at) FROM incidents WHERE job = ?", job).fetchone()
         if count and began_at < latest and time.time() - latest < _TOGETHER_SECONDS:
             return
         with db.transaction():
-            self.note(job, party, detail)
+            self.note(job, party, detail, reported_by)
             if count >= MAX_INCIDENTS_PER_JOB:
                 error = TriplemintError(
                     f"{count + 1} batches were lost after their coins were revealed. The last time, {detail}",
@@ -51,5 +63,5 @@ class Incidents:
 
     def latest(self, limit: int) -> list[Incident]:
         names = {party: card.name for party, card in enumerate(self._context.folder.cluster.cards, 1)}
-        rows = self._context.db.execute("SELECT at, job, party, detail FROM incidents ORDER BY seq DESC LIMIT ?", limit)
+        rows = self._context.db.execute("SELECT * FROM incidents ORDER BY seq DESC LIMIT ?", limit)
         return [Incident(**row, name=names.get(row["party"])) for row in rows]

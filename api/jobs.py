@@ -67,8 +67,16 @@ class Jobs:
         reason: str | None = self._context.fact("halt", None)
         return reason
 
+    def halt_for(self, reason: str) -> None:
+        if self.halt is None:
+            self._context.set_fact("halt", reason)
+            self._context.changes.notify()
+
     def resume(self) -> None:
-        self._context.set_fact("halt", None)
+        with self._db.transaction():
+            if self.halt is not None:
+                self._context.set_fact("resumed", time.time())
+            self._context.set_fact("halt", None)
         self._context.changes.notify()
 
     def find(self, job_id: str) -> JobRecord | None:
@@ -117,9 +125,7 @@ class Jobs:
         """Fail or cancel a job. A failed check halts this node even if the job has already ended."""
         with self._db.transaction():
             if error.code in HALTING_CODES:
-                if self.halt is None:
-                    self._context.set_fact("halt", f"in job {job_id}, {_without_hint(error)}")
-                    self._context.changes.notify()
+                self.halt_for(f"in job {job_id}, {_without_hint(error)}")
                 hint = "find out what happened; each party's operator then runs `triplemint resume`."
                 error = error.model_copy(update={"detail": f"{_without_hint(error)} Hint: {hint}", "hint": hint})
             if job_id in self.active:

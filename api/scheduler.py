@@ -137,7 +137,7 @@ class Scheduler:
             self._context.changes.notify()
 
     def _is_pointless(self, attempt: Attempt) -> bool:
-        if attempt.proposal.job not in self._jobs.active:
+        if attempt.proposal.job not in self._jobs.active or self._jobs.halt is not None:
             return True
         if attempt.met:
             return False
@@ -193,7 +193,9 @@ class Scheduler:
         elif isinstance(error, TriplemintError):
             log.warning("job %s, batch %d, will be tried again: %s", job.id, proposal.position, error.detail)
             if attempt.revealed:
-                self._incidents.lost_batch(job.id, error.party, error.detail, attempt.began_at)
+                self._incidents.lost_batch(
+                    job.id, error.party, error.detail, attempt.began_at, error.facts.get("reported_by")
+                )
             self._count_failure(attempt, error)
         else:
             log.error("job %s, batch %d, failed", job.id, proposal.position, exc_info=error)

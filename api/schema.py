@@ -55,7 +55,14 @@ MIGRATIONS = [
     -- At party 1 only: decisions that some other node has yet to apply.
     CREATE TABLE decisions (number INTEGER PRIMARY KEY, document TEXT NOT NULL);
 
-    CREATE TABLE incidents (seq INTEGER PRIMARY KEY, at REAL NOT NULL, job TEXT, party INTEGER, detail TEXT NOT NULL);
+    CREATE TABLE incidents (
+        seq INTEGER PRIMARY KEY,
+        at REAL NOT NULL,
+        job TEXT,
+        party INTEGER,
+        reported_by INTEGER,
+        detail TEXT NOT NULL
+    );
     CREATE INDEX incidents_by_job ON incidents (job, seq)
     """,
 ]

@@ -57,7 +57,8 @@ def vartime_extend(basis: Mapping[int, int], at: int) -> int:
 
 def _gao(points: Mapping[int, int], degree: int) -> _Polynomial | None:
     """Gao's decoder: Euclid's algorithm on Π(X − x) and the interpolant, stopped halfway, leaves f times a locator."""
-    vanishing, interpolant = [1], []
+    vanishing = [1]
+    interpolant: _Polynomial = []
     for x, y in points.items():
         correction = (y - _evaluate(interpolant, x)) * pow(_evaluate(vanishing, x), -1, P)
         interpolant = _minus(interpolant, _times(vanishing, [-correction]))

@@ -40,6 +40,7 @@ class Settings(BaseSettings):
     round_timeout: float = Field(600, gt=0, description="Seconds that a batch waits for one message of a peer.")
     accept_timeout: float = Field(30, gt=0, description="Seconds that a new job waits for a party that is down.")
     outage_timeout: float = Field(3600, gt=0, description="Seconds that an accepted job waits for one.")
+    incident_limit: int = Field(20, ge=0, description="More incidents than this within 30 days halt the node's jobs.")
     relay_delay: float = Field(
         5, ge=0.001, le=MAX_RELAY_DELAY, description="dgkn: seconds that cover a message's delay and clock skew."
     )

@@ -10,13 +10,13 @@ from typing import Any
 from kombu.transport import filesystem
 
 
-class _Channel(filesystem.Channel):  # type: ignore[misc]
-    def _put(self, queue: str, payload: Any, **options: Any) -> None:
+class _Channel(filesystem.Channel):
+    def _put(self, queue: str, message: Any, **options: Any) -> None:
         draft = Path(self.data_folder_out, f"{time.time_ns()}_{uuid.uuid4()}")
-        draft.write_text(json.dumps(payload))
+        draft.write_text(json.dumps(message))
         draft.rename(f"{draft}.{queue}.msg")
 
-    def _get(self, queue: str) -> Any:
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
         for path in sorted(Path(self.data_folder_in).glob(f"*.{queue}.msg")):
             try:
                 data = path.read_bytes()
@@ -28,5 +28,5 @@ class _Channel(filesystem.Channel):  # type: ignore[misc]
         raise Empty
 
 
-class FolderTransport(filesystem.Transport):  # type: ignore[misc]
+class FolderTransport(filesystem.Transport):
     Channel = _Channel

@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 
 class _Consumer(Consumer):
+    channel_errors: tuple[type[Exception], ...]
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         # What a garbled task raises. Celery would stop; so it reconnects, and the node sends another task.

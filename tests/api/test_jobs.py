@@ -173,3 +173,23 @@ def test_a_node_starts_only_attempts_that_its_own_ledger_allows(nodes, fault):
     nodes.tell(1, 2)
 
     assert (started, node.describe(1).closed) == (([], [proposal.id]) if fault else ([proposal], []))
+
+
+def test_a_cheater_that_spreads_its_incidents_over_new_jobs_halts_the_node_too(nodes):
+    def lose_a_batch_of_a_new_job():
+        job = nodes.order(party=3, count=1, kind="random")
+        nodes[2].incidents.lost_batch(job.id, 1, "party 3 no longer hears from party 1.", time.time(), reported_by=3)
+        nodes[3].jobs.cancel(job.id)
+
+    for _ in range(21):
+        assert nodes[2].jobs.halt is None
+        # Resuming a node that has not halted forgives nothing.
+        nodes[2].jobs.resume()
+        lose_a_batch_of_a_new_job()
+
+    assert "21 incidents" in nodes[2].jobs.halt
+    assert nodes[2].incidents.latest(1)[0].reported_by == 3
+    assert nodes[3].jobs.get(nodes.order(party=3, count=1).id).error.code == "refused"
+    nodes[2].jobs.resume()
+    lose_a_batch_of_a_new_job()
+    assert nodes[2].jobs.halt is None

@@ -23,8 +23,9 @@ from triplemint.offline.batch import Batch
 from triplemint.offline.draws import MASK_BITS, SLOT_BYTES
 from triplemint.offline.modexp import Numbers
 from triplemint.offline.paillier import Ciphertexts, PrivateKey, PublicKey
-from triplemint.offline.plain import HALF, announce, half_signs, in_slices
+from triplemint.offline.plain import announce, in_slices
 from triplemint.offline.plan import MAX_PLAIN_BATCH_ITEMS, JobSpec
+from triplemint.offline.signs import HALF, half_signs
 
 SLICE_ITEMS = 1024
 # The γ's that one party computes in a batch: enough that making its key pair hardly counts.
@@ -90,7 +91,7 @@ class Multiplier:
         difference = total(await announce(session, "difference", a - b))
         squares = total(await announce(session, "square", c + a * difference))
 
-        signs = await half_signs(a, squares)
+        signs = await half_signs(session, a, squares)
         return [signs + HALF if session.party == 1 else signs]
 
     async def _receive(self, sender: int, kind: str, key: PublicKey, count: int) -> Ciphertexts:

@@ -1,15 +1,12 @@
-"""What the protocols share whose stock is bare field elements: slices, messages, bits and the stored layout."""
+"""What the protocols share whose stock is bare field elements: slices, messages and the stored layout."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 import numpy as np
 
-from triplemint.common.errors import CheckFailed
-from triplemint.common.field import ELEMENT_BYTES, P, Vector, scalar
-from triplemint.common.session import Session, compute, decode
+from triplemint.common.field import ELEMENT_BYTES, Vector
+from triplemint.common.session import Session, decode
 from triplemint.offline.batch import Batch
-
-HALF = scalar((P + 1) // 2)
 
 
 async def in_slices(
@@ -30,6 +27,14 @@ async def in_slices(
 def pack_shares(parts: Sequence[Vector]) -> bytes:
     """Stock as bytes, item by item: a ‖ b ‖ c for a triple."""
     return np.stack([np.frombuffer(part.to_bytes(), f"V{ELEMENT_BYTES}") for part in parts], axis=1).tobytes()
+
+
+def cut(values: Vector, pieces: int) -> list[Vector]:
+    """Pieces of one length, the last ones filled up with zeros."""
+    length = -(-len(values) // pieces)
+    if padding := length * pieces - len(values):
+        values = Vector.concatenate([values, Vector.zeros(padding)])
+    return [values[k * length : (k + 1) * length] for k in range(pieces)]
 
 
 def send_each(session: Session, kind: str, vectors: Mapping[int, Vector]) -> None:
@@ -56,19 +61,3 @@ async def announce(session: Session, kind: str, own: Vector) -> list[Vector]:
     for peer in session.peers:
         session.channel.send(peer, kind, payload)
     return await collect(session, kind, own)
-
-
-async def half_signs(a: Vector, squares: Vector) -> Vector:
-    """Shares of a/(2√(a²)), which is ±1/2. Adding 1/2 makes a uniform bit, of which the public a² shows nothing."""
-
-    def divide() -> Vector:
-        try:
-            roots = squares.vartime_sqrt()
-        except ValueError:
-            raise CheckFailed("a value that was opened as a square is none.", check="bit") from None
-        inverses = roots.inverse()
-        if roots * inverses != Vector.zeros(len(a)) + scalar(1):
-            raise CheckFailed("a random value is zero, which chance cannot explain.", check="bit")
-        return a * inverses * HALF
-
-    return await compute(len(a) * 256, divide)

@@ -12,8 +12,9 @@ from triplemint.offline.dgkn.hyper import Hyper
 from triplemint.offline.dgkn.opening import open_products
 from triplemint.offline.dgkn.polynomials import threshold
 from triplemint.offline.dgkn.prss import Prss, streams_per_triple
-from triplemint.offline.plain import HALF, half_signs, in_slices
+from triplemint.offline.plain import in_slices
 from triplemint.offline.plan import MAX_PLAIN_BATCH_ITEMS, Generator, JobSpec
+from triplemint.offline.signs import HALF, half_signs
 
 # A party holds C(n − 1, t) set keys: 3 of four parties, 15 of seven, 3,003 of sixteen.
 MAX_PRSS_PARTIES = 16
@@ -80,7 +81,7 @@ async def _make_bits(session: Session, sharings: Sharings, count: int) -> list[V
     # The bare square of a's polynomial would show that polynomial up to its sign, and any one share then shows the bit.
     squares = await open_products(session, a * a + r_2t - r)
 
-    return [await half_signs(a, squares) + HALF]
+    return [await half_signs(session, a, squares) + HALF]
 
 
 async def _make_randoms(session: Session, sharings: Sharings, count: int) -> list[Vector]:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from triplemint.common.errors import CheckFailed
 from triplemint.common.field import Vector, extrapolate
 from triplemint.common.session import Session, compute
-from triplemint.offline.dgkn.polynomials import cut, deal, reconstruct, threshold, uniform
-from triplemint.offline.plain import collect, send_each
+from triplemint.offline.dgkn.polynomials import deal, reconstruct, threshold, uniform
+from triplemint.offline.plain import collect, cut, send_each
 
 
 def apply_matrix(inputs: Sequence[Vector]) -> list[Vector]:

@@ -2,8 +2,8 @@
 
 from triplemint.common.field import Vector, extrapolate
 from triplemint.common.session import Session, compute
-from triplemint.offline.dgkn.polynomials import cut, reconstruct, require_degree, threshold
-from triplemint.offline.plain import announce, collect, send_each
+from triplemint.offline.dgkn.polynomials import reconstruct, require_degree, threshold
+from triplemint.offline.plain import announce, collect, cut, send_each
 
 
 async def open_products(session: Session, shares: Vector) -> Vector:

@@ -31,11 +31,3 @@ def reconstruct(shares: Sequence[Vector], degree: int, what: str, check: str) ->
     """The secrets behind the shares of parties 1 to n, all of which must agree."""
     require_degree(shares, degree, what, check)
     return extrapolate(shares[degree::-1], 1)[0]
-
-
-def cut(values: Vector, pieces: int) -> list[Vector]:
-    """Pieces of one length, the last ones filled up with zeros."""
-    length = -(-len(values) // pieces)
-    if padding := length * pieces - len(values):
-        values = Vector.concatenate([values, Vector.zeros(padding)])
-    return [values[k * length : (k + 1) * length] for k in range(pieces)]

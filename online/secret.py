@@ -130,10 +130,10 @@ class Secret(Shaped):
         return self.lift(other) @ self
 
     def dot(self, other: Any) -> "Secret":
-        other = self.lift(other)
-        if other.ndim > 2:
+        right = self.lift(other)
+        if right.ndim > 2:
             raise InvalidInput("dot takes scalars, vectors and matrices.", hint="for stacks of matrices write a @ b.")
-        return self @ other if self.ndim and other.ndim else self * other
+        return self @ right if self.ndim and right.ndim else self * right
 
     def clip(self, min: Any = None, max: Any = None) -> "Secret":
         result = self if min is None else self.apply("maximum", self, min)

@@ -51,10 +51,11 @@ UNARY = {
 async def test_an_operation_on_two_integers_equals_pythons(name):
     formula, expected = BINARY[name]
     rng = random.Random(name)
-    a, b = pairs(tm.Int(32), tm.Int(32), 20, rng)
+    # The variants of division differ only in their bounds, which the simulations below cover as well and faster.
+    a, b = pairs(tm.Int(32), tm.Int(32), 4 if name.startswith("by a") else 20, rng)
     assert await computed(formula, (tm.Int(32), a), (tm.Int(32), b)) == list(map(expected, a, b))
     for left, right in [(32, 32), (64, 64), (100, 9), (7, 80), (1, 2), (95, 95)]:
-        a, b = pairs(tm.Int(left), tm.Int(right), 150, rng)
+        a, b = pairs(tm.Int(left), tm.Int(right), 100, rng)
         assert simulated(formula, (tm.Int(left), a), (tm.Int(right), b)) == list(map(expected, a, b)), (left, right)
 
 

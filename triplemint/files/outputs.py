@@ -1,0 +1,69 @@
+"""A computation's outputs, as a JSON or CSV file."""
+
+import csv
+import io
+import json
+import os
+import tempfile
+from collections.abc import Mapping
+from decimal import Decimal
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from triplemint.common.errors import InvalidInput
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def check_output_path(path: str | os.PathLike[str]) -> None:
+    """Refuse now what `write_outputs` would refuse, since by then a run has spent its stock. Writes nothing."""
+    target = Path(path)
+    if target.suffix.lower() not in (".json", *_SEPARATORS):
+        raise InvalidInput(f"the format of {target} is not known.", hint="end its name with .json, .csv or .tsv.")
+    hint = "choose a file in a folder that exists and that you may write to."
+    try:
+        if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
+            raise InvalidInput(f"cannot write {target}: it is not a file that may be replaced.", hint=hint)
+        tempfile.TemporaryFile(dir=target.resolve().parent).close()
+    except OSError as problem:
+        raise InvalidInput(f"cannot write {target}: {problem.strerror}.", hint=hint) from None
+
+
+def write_outputs(path: str | os.PathLike[str], outputs: Mapping[str, Any]) -> None:
+    """Write the file whole or not at all, readable by its owner alone. Its suffix gives the format."""
+    check_output_path(path)
+    separator = _SEPARATORS.get(Path(path).suffix.lower())
+    text = _delimited(outputs, separator) if separator else json.dumps(outputs, default=_plain) + "\n"
+    target = Path(path).resolve()
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".triplemint-") as folder:
+        draft = Path(folder, "outputs")
+        draft.touch(0o600)
+        # Excel takes a CSV file for UTF-8 only if it opens with a byte-order mark.
+        draft.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))
+        draft.replace(target)
+
+
+def _delimited(outputs: Mapping[str, Any], separator: str) -> str:
+    """A column for each output, with the first axis running down. A matrix has a column for each of its own."""
+    columns: list[list[object]] = []
+    for name, value in outputs.items():
+        array = np.atleast_1d(np.array(value, dtype=object))
+        # A spreadsheet would run a name such as "=A1" as a formula. After an apostrophe it stays text.
+        title = f"'{name}" if name.lstrip().startswith(_FORMULA_STARTS) else name
+        for index in np.ndindex(array.shape[1:]):
+            columns.append([title + "".join(f"[{k}]" for k in index), *array[(slice(None), *index)]])
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows(zip_longest(*columns, fillvalue=""))
+    return text.getvalue()
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Decimal):
+        return str(value)
+    raise TypeError(f"{type(value).__name__} is not an output")

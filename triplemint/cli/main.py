@@ -1,22 +1,22 @@
 """The `triplemint` command. Commands import what they need when they run, so that each process loads only its own."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from triplemint.cli import bench, compute, demo, output, services, stock
+from triplemint.cli import bench, compute, demo, output, rehearsal, services, stock
 from triplemint.common.errors import TriplemintError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-_PANELS: dict[str, list[Callable[..., None]]] = {
+_PANELS: dict[str, Sequence[Callable[..., None]]] = {
     "Try it": [demo.demo, services.dev, bench.bench],
     "Run a party": [services.init, services.serve, services.worker, services.engine, stock.resume],
     "Stock": [stock.inventory],
-    "Compute": [compute.cost, compute.compile, compute.run],
+    "Compute": [rehearsal.simulate, rehearsal.cost, rehearsal.compile, compute.run],
 }
 for panel, commands in _PANELS.items():
     for command in commands:

@@ -2,8 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 RUST := $(shell find native -name target -prune -o -type f -print)
 PACKAGES := api common offline online workers
+# Tests start hundreds of processes, and without cached bytecode each would compile the sources again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-packaging lint lock clean
+.PHONY: install demo test test-packaging bench-protocols lint lock clean
 
 install: .venv/.installed
 
@@ -15,6 +17,11 @@ test: install
 
 test-packaging: install
 	$(BIN)/pytest -m packaging
+
+bench-protocols: install
+	$(PYTHON) -m venv build/mpyc
+	build/mpyc/bin/pip install --quiet mpyc gmpy2 numpy uvloop
+	$(BIN)/python benchmarks/protocols.py build/mpyc/bin/python
 
 lint: install build/tree
 	$(BIN)/ruff check .

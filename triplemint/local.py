@@ -172,10 +172,14 @@ def _refuse_if_running(folders: list[PartyFolder]) -> None:
                     raise Conflict(f"a {path.stem} is running from {folder.path}.", hint="stop it first.") from None
 
 
+def free_ports(count: int) -> list[int]:
+    candidates = filter(_is_free, random.sample(_FREE_PORTS, len(_FREE_PORTS)))
+    return [next(candidates) for _ in range(count)]
+
+
 def _ports(count: int, base: int | None) -> list[int]:
     if base is None:
-        candidates = filter(_is_free, random.sample(_FREE_PORTS, len(_FREE_PORTS)))
-        return [next(candidates) for _ in range(count)]
+        return free_ports(count)
     if base + count > 65_536:
         raise InvalidInput(f"{count} ports from {base} would pass 65535.", hint="give a lower --base-port.")
     return list(range(base, base + count))

@@ -41,7 +41,9 @@ def assert_finish(cluster, name, depth, parties):
 
 
 def assert_under_way(cluster, name, parties):
-    assert {c["state"] for c in at_every_party(cluster, lambda client: client.computation(name), parties)} == {"running"}
+    assert {c["state"] for c in at_every_party(cluster, lambda client: client.computation(name), parties)} == {
+        "running"
+    }
 
 
 def survive_frozen_and_killed_parties(cluster, victims, depth):

@@ -15,14 +15,14 @@ from tests.system.clusters import (
     run_dot,
     running,
 )
-from triplemint.local import _ports
+from triplemint.local import free_ports
 
 
 @pytest.fixture
 def broker(tmp_path):
     if not shutil.which("redis-server") and not os.environ.get("CI"):
         pytest.skip("redis-server is not installed")
-    (port,) = _ports(1, None)
+    (port,) = free_ports(1)
     options = ["--bind", "127.0.0.1", "--port", str(port), "--save", "", "--dir", str(tmp_path)]
     with subprocess.Popen(["redis-server", *options], stdout=subprocess.PIPE, text=True) as server:
         try:

@@ -52,6 +52,7 @@ def run(
         succeeded(computation)
     except InsufficientStock as error:
         words = [program, *(word for text in param or [] for word in ("--param", text))]
+        words += ["--protocol", protocol] * (protocol != DEFAULT_PROTOCOL)
         words += ["--security", str(security)] * (security != DEFAULT_SECURITY) + ["--insecure"] * insecure
         error.hint = f"triplemint jobs create --for {shlex.join(words)} --wait"
         raise
@@ -136,6 +137,12 @@ def _print_computation(computation: Document, as_json: bool) -> None:
         used = ", ".join(f"{count:,} {kind}s" for kind, count in stats["used"].items() if count) or "no stock"
         summary += f" in {stats['seconds']:.2f} s and {stats['rounds']:,} rounds, using {used}"
     results.print(summary)
+    if computation["passive"]:
+        results.print(f"{computation['protocol']} is a passive protocol: a party that cheats is not noticed.")
+    if computation["cheaters"]:
+        results.print(f"Caught cheating, and done without: {name_parties(computation['cheaters'])}.")
+    for name in computation["zeroed_inputs"]:
+        results.print(printable(f'Input "{name}" was not of its type, and counted as 0.'))
     if computation["error"]:
         results.print(printable(computation["error"]["detail"]))
     return print_outputs(computation["outputs"] or {})

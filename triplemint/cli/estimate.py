@@ -1,45 +1,33 @@
-"""About how long stock takes to make: the planner's counts, at the speed of small batches made here and now."""
+"""About how long stock takes to make: one party's steps, as the planner counts them, each timed here and now."""
 
-import asyncio
+import os
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from triplemint.common.channel import FrameChannel
-from triplemint.common.session import Session
+import numpy as np
+
+from triplemint.common.commitments import Shares
+from triplemint.common.field import Points, Vector, random_vector
 from triplemint.common.stock import Grade, Kind, ProtocolName
-from triplemint.offline.batch import Batch
-from triplemint.offline.plan import BatchPlan, JobSpec
-from triplemint.offline.recipes import RECIPES, make_batch, plan_job, settle
+from triplemint.offline.modexp import Numbers
+from triplemint.offline.paillier import PrivateKey, Scheme
+from triplemint.offline.plan import JobSpec
+from triplemint.offline.recipes import plan_job
+
+# What the node, the broker and new connections add to any batch.
+_BATCH_SECONDS = 0.2
+_ROWS = 256
 
 
-def _untested(outputs: int) -> BatchPlan:
-    return BatchPlan(repeat=1, buckets=0, bucket_size=0, tolerated=0, tested=0, outputs=outputs)
+class _Speeds(NamedTuple):
+    """One party's seconds for a batch, a candidate, the test of a candidate, and a random."""
 
-
-@dataclass(frozen=True)
-class _Probe:
-    """A `tiny` batch shows what any batch costs, and a `small` one what each candidate adds.
-
-    If there is a `growth`, they are made between two parties, and it gives a party's work among n relative to that.
-    """
-
-    tiny: BatchPlan
-    small: BatchPlan
-    growth: Callable[[int], float] | None = None
-
-
-# These batches are far too small to be secure. What they make is thrown away.
-_PROBES: dict[ProtocolName, _Probe] = {
-    "orlandi": _Probe(
-        BatchPlan(repeat=1, buckets=1, bucket_size=7, tolerated=1, tested=1, outputs=2),
-        BatchPlan(repeat=1, buckets=1, bucket_size=257, tolerated=22, tested=31, outputs=106),
-        lambda n: n / 2,
-    ),
-    "paillier": _Probe(_untested(8), _untested(512), lambda n: n / 2),
-    "dgkn": _Probe(_untested(8), _untested(4096)),
-}
-_RANDOMS = _untested(2000)
+    batch: float
+    candidate: float
+    test: float
+    random: float
 
 
 @dataclass(frozen=True)
@@ -61,49 +49,71 @@ class Estimate:
 def estimate(needs: Mapping[Kind, int], grade: Grade, parties: int) -> Estimate:
     """A bit is timed as the triple that it is made from."""
     specs = [JobSpec(count=count, kind=kind, **grade.model_dump()) for kind, count in needs.items() if count]
+    if not specs:
+        return Estimate(0, parties, 0, 0, 0, 0, 0)
     plans = [batch for spec in specs if spec.kind != "random" for batch in plan_job(spec, parties).batches]
     batches = sum(plan.repeat for plan in plans)
-    candidates = sum(plan.repeat * _candidates(plan) for plan in plans)
+    candidates = sum(plan.repeat * (plan.candidates or plan.outputs) for plan in plans)
 
-    per_batch = per_candidate = per_random = 0.0
-    if batches:
-        probe = _PROBES[grade.protocol]
-        tiny, small = (_seconds(grade, "triple", plan, parties) for plan in (probe.tiny, probe.small))
-        # Finding a key takes a random time. That may not hide more than half of the larger batch.
-        per_batch = min(tiny, small / 2)
-        per_candidate = (small - per_batch) / (_candidates(probe.small) - _candidates(probe.tiny))
-    if needs["random"]:
-        per_random = _seconds(grade, "random", _RANDOMS, parties) / _RANDOMS.outputs
-
-    seconds = batches * per_batch + candidates * per_candidate + needs["random"] * per_random
-    speeds = (float(f"{speed:.3g}") for speed in (per_batch, per_candidate, per_random))
-    return Estimate(round(seconds, 1), parties, batches, candidates, *speeds)
+    speeds = _SPEEDS[grade.protocol](specs[0], parties)
+    per_candidate = speeds.candidate + speeds.test * sum(plan.repeat * plan.tested for plan in plans) / (
+        candidates or 1
+    )
+    seconds = batches * speeds.batch + candidates * per_candidate + needs["random"] * speeds.random
+    rounded = (float(f"{speed:.3g}") for speed in (speeds.batch, per_candidate, speeds.random))
+    return Estimate(round(seconds, 1), parties, batches, candidates, *rounded)
 
 
-def _candidates(plan: BatchPlan) -> int:
-    return plan.candidates or plan.outputs
-
-
-def _seconds(grade: Grade, kind: Kind, plan: BatchPlan, parties: int) -> float:
-    """One party's processor time for a batch, from a run of all its parties in this process."""
-    growth = _PROBES[grade.protocol].growth
-    count = 2 if growth else parties
-    batch = Batch(settle(JobSpec(count=plan.outputs, kind=kind, **grade.model_dump()), count), plan)
-    backlog = RECIPES[grade.protocol].backlog(batch, count)
-
-    def channel_of(party: int) -> FrameChannel:
-        def transmit(to: int, frame: bytes) -> None:
-            channels[to].deliver(party, frame)
-
-        return FrameChannel(party, count, transmit, timeout=600, backlog=backlog)
-
-    async def take_part(channel: FrameChannel) -> None:
-        await make_batch(await Session.start(channel, bytes(32), {}), batch)
-
-    async def everyone() -> None:
-        await asyncio.gather(*map(take_part, channels.values()))
-
-    channels = {party: channel_of(party) for party in range(1, count + 1)}
+def _paillier(spec: JobSpec, parties: int) -> _Speeds:
+    """A key, then for each candidate an encryption, a γ for each peer, and a decryption."""
+    scheme = Scheme(spec.paillier, spec.key_bits, "auto")
     began = time.process_time()
-    asyncio.run(everyone())
-    return (time.process_time() - began) / count * (growth(parties) if growth else 1)
+    key = PrivateKey.generate(scheme)
+    generation = time.process_time() - began
+
+    shares, nonces, blindings = map(_numbers, (252, scheme.nonce_bits, scheme.blinding_bits(spec.security)))
+    alpha = key.encrypt(shares, nonces)
+    own = _each(lambda: key.decrypt(key.encrypt(shares, nonces)))
+    answers = (parties - 1) * _each(lambda: key.public.affine(alpha, shares, shares, blindings))
+    return _Speeds(_BATCH_SECONDS + generation, own + answers, 1.5 * answers, _element())
+
+
+def _orlandi(spec: JobSpec, parties: int) -> _Speeds:
+    """Paillier, and six published sharings a candidate: its own five, and its part of the outputs."""
+    shares = Shares.blind(random_vector(_ROWS))
+    encoded = shares.commit().to_bytes()
+    commit = _each(lambda: shares.commit().to_bytes())
+    sharing = commit + (parties + 2) * _each(lambda: Points.from_bytes(encoded))
+    passive = _paillier(spec, parties)
+    return _Speeds(passive.batch, passive.candidate + 6 * sharing, passive.test + 5 * (parties - 1) * commit, sharing)
+
+
+def _dgkn(spec: JobSpec, parties: int) -> _Speeds:
+    """A triple takes four sharings and an opening. The work on each grows about as the number of parties."""
+    sharing = (parties + 2) * _element()
+    return _Speeds(_BATCH_SECONDS, 5 * sharing, 0, sharing)
+
+
+def _element() -> float:
+    """Drawing, multiplying, encoding and decoding one field element."""
+    factors = random_vector(_ROWS)
+    return _each(lambda: Vector.from_bytes((random_vector(_ROWS) * factors).to_bytes()))
+
+
+def _each(work: Callable[[], object]) -> float:
+    """The seconds for one of `_ROWS` rows, once tables are built."""
+    work()
+    began = time.process_time()
+    work()
+    return (time.process_time() - began) / _ROWS
+
+
+def _numbers(bits: int) -> Numbers:
+    return np.frombuffer(os.urandom(_ROWS * (bits // 8)), np.uint8).reshape(_ROWS, -1)
+
+
+_SPEEDS: dict[ProtocolName, Callable[[JobSpec, int], _Speeds]] = {
+    "orlandi": _orlandi,
+    "dgkn": _dgkn,
+    "paillier": _paillier,
+}

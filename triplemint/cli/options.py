@@ -21,7 +21,7 @@ Params = Annotated[
     list[str] | None, typer.Option("--param", metavar="NAME=VALUE", help="A keyword argument of the program.")
 ]
 Parties = Annotated[int | None, typer.Option(min=2, max=25, help="How many parties there are, if no cluster is named.")]
-Protocol = Annotated[str, typer.Option(help="The protocol.")]
+Protocol = Annotated[str, typer.Option(help="orlandi or dgkn; or, if no party will cheat, bgw or paillier.")]
 Security = Annotated[int, typer.Option(help="Statistical security, in bits.")]
 Insecure = Annotated[bool, typer.Option("--insecure", help="Use the separate pools for stock made with short keys.")]
 Limit = Annotated[int, typer.Option(min=1, max=1000, help="How many to show, newest first.")]

@@ -151,5 +151,5 @@ def _basis(time: "Estimate", randoms: int) -> str:
         f"The stock takes about {duration(max(time.seconds, 1))} to make, "
         f"if each of {time.parties} parties has one worker on a core like this one.\n"
         f"Basis: {', '.join(filter(None, terms))}.\n"
-        "The counts are the planner's. The speeds were measured here just now, and leave out the network."
+        "The counts are the planner's. The speeds come from arithmetic timed here just now, and leave out the network."
     )

@@ -21,7 +21,7 @@ MAX_PRSS_PARTIES = 16
 PRSS_IS_FASTER_UP_TO = 6
 
 SLICE_ITEMS = 32_768
-# Pseudorandom elements in one `prss` batch: a few seconds' work, so that a batch can be stopped and repeated.
+# Pseudorandom elements in one `prss` batch: some ten seconds' work, so that a batch can be stopped and repeated.
 _MAX_STREAM_ELEMENTS = 2**27
 
 

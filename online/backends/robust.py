@@ -107,8 +107,11 @@ class RobustOpener:
 
         try:
             await prelude(peer)
-            while peer not in self._cheaters:
+            while True:
                 opening = await self._due[peer].get()
+                # Another peer's share may have shown this one to be a liar meanwhile.
+                if peer in self._cheaters:
+                    return
                 data = await self._session.channel.receive(peer, opening.kind, opening.length * ELEMENT_BYTES)
                 self._cheaters |= opening.add(peer, *await compute(opening.length, partial(read, opening, data)))
                 self._news.set()

@@ -104,6 +104,7 @@ class Synchronisation:
             return
         hint = "nothing was revealed; find out why, and submit again."
         if missing := [party for party in self._session.parties if party not in self._signatures]:
+            hint = f"that is no proof of cheating, as another party may have sent it other inputs or none; {hint}"
             detail = f"{name_parties(missing)} did not sign the inputs that party {self._session.party} received."
             raise TriplemintError(detail, hint=hint, party=missing[0]).with_code("not_synchronised")
         raise Timeout("the last signature on the inputs came after the deadline.", hint=hint)

@@ -29,3 +29,10 @@ def test_the_true_points_are_found_as_soon_as_n_minus_t_have_come_and_not_before
 def test_points_at_random_decode_to_nothing():
     rng = random.Random(0)
     assert vartime_decode({x: rng.randrange(P) for x in range(1, 11)}, 3, 7) is None
+
+
+def test_liars_that_put_all_points_on_a_polynomial_of_higher_degree_are_not_believed():
+    true = codeword(random.Random(0), 2, 6)
+    points = {x: (y + (x - 1) * (x - 2) * (x - 3) * (x - 4)) % P for x, y in true.items()}
+
+    assert vartime_decode(points, 2, 5) is None

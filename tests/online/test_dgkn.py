@@ -14,7 +14,7 @@ from tests.online.test_cheating import CHEATS, HONEST, sums
 from tests.parties import plus_one, run_parties, tampering
 from tests.virtual_time import virtual_time
 from triplemint.common.errors import CheckFailed, PeerUnreachable
-from triplemint.common.field import Vector, integers, scalar, vector
+from triplemint.common.field import P, Vector, derived_vector, integers, scalar, vector
 from triplemint.common.reed_solomon import Fingerprints
 from triplemint.common.shamir import share
 from triplemint.common.stock import Grade
@@ -141,6 +141,40 @@ def test_a_false_share_that_comes_late_is_caught_even_if_its_errors_add_up_to_ze
     assert [opening.add(j, y, opening.fingerprint(y)) for j, y in shares.items()] == [set(), set(), set(), {4}]
 
 
+def test_errors_that_one_partys_fingerprint_misses_are_caught_by_another_party():
+    known = Fingerprints().for_length(2)
+    error = vector([known(vector([0, 1])), -known(vector([1, 0]))])
+    shares = share(vector([1, 2]), 1, 4)
+    shares[4] += error
+    opening = Reconstruction("open", 2, Fingerprints().for_length(2), 1, 4)
+
+    assert known(error) == 0
+    assert [opening.add(j, y, opening.fingerprint(y)) for j, y in shares.items()][-1] == {4}
+
+
+@virtual_time
+async def test_a_party_that_was_caught_lying_is_no_longer_listened_to():
+    heard = []
+
+    def watched(session):
+        receive = session.channel.receive
+        session.channel.receive = lambda *message: heard.append(message[:2]) or receive(*message)
+
+    outcomes = await run_parties(4, honest_side(4), {1: MISBEHAVIOURS["wrong shares"], 4: watched})
+
+    assert outcomes[4].cheaters == [1]
+    assert [kind for sender, kind in heard if sender == 1 and kind in OPENINGS] == ["open"]
+
+
+async def test_an_owner_enters_nothing_under_a_mask_that_it_could_not_correct():
+    cheats = {party: tampering("mask", lambda data: os.urandom(31) + b"\0" + data[32:], to=1) for party in (3, 4)}
+
+    outcomes = await run_parties(4, honest_side(4), cheats)
+
+    assert isinstance(outcomes[1], CheckFailed)
+    assert (outcomes[1].check, "reported_by" in outcomes[1].facts) == ("threshold", False)
+
+
 async def test_a_false_share_of_an_input_mask_is_corrected_and_its_sender_named():
     outcomes = await run_parties(4, honest_side(4), {3: tampering("mask", plus_one)})
 
@@ -164,6 +198,44 @@ async def test_no_wait_after_the_synchronisation_point_has_a_deadline():
     assert (await run_parties(4, protocol, {3: slow, 4: slow}))[1].outputs == {"x": 5}
 
 
+@tm.program
+def squares(p, width, depth):
+    x = p.input("x", 1, width, tm.Bit).astype(tm.Field)
+    for _ in range(depth):
+        x = x * x
+    p.output("x", x)
+
+
+@pytest.mark.parametrize(("width", "depth"), [(5000, 2), (1, 300)])
+@virtual_time
+async def test_a_party_that_sleeps_until_the_others_have_left_has_room_for_all_they_sent(width, depth):
+    def asleep(session):
+        receive = session.channel.receive
+
+        async def late(sender, kind, size):
+            await asyncio.sleep(60 * (kind == "signature"))
+            return await receive(sender, kind, size)
+
+        session.channel.receive = late
+
+    protocol = protocol_for(squares.compile(4, {"width": width, "depth": depth}), {"x": [1] * width}, DGKN)
+    outcome = (await run_parties(4, protocol, {4: asleep}))[4]
+
+    assert (outcome.outputs, outcome.cheaters) == ({"x": [1] * width}, [])
+
+
+async def test_no_stock_is_fetched_after_the_synchronisation_point():
+    program = powers.compile(4)
+
+    def protocol(session):
+        stock = CyclingStock(4, session.party, "dgkn")
+        inputs = read_inputs(program, session.party, {1: {"x": [3, -5]}, 2: {"y": [7, -8]}}.get(session.party, {}))
+        node_stops = notary(session.party, on_synchronised=lambda: setattr(stock, "take", None))
+        return execute(program, DGKN, session, stock, inputs, node_stops)
+
+    assert_right(await run_parties(4, protocol), 4)
+
+
 @pytest.mark.parametrize(
     ("cheat", "error"),
     [
@@ -174,7 +246,7 @@ async def test_no_wait_after_the_synchronisation_point_has_a_deadline():
         ),
     ],
 )
-async def test_beyond_the_threshold_a_party_fails_rather_than_guess(cheat, error):
+async def test_beyond_the_threshold_a_party_fails_when_no_n_minus_t_shares_can_agree(cheat, error):
     outcomes = await run_adversarially(4, honest_side(4), {3: cheat, 4: cheat}, 0)
 
     assert isinstance(outcomes[1], error)
@@ -196,3 +268,20 @@ async def test_an_input_that_its_type_forbids_becomes_zero_and_its_owner_is_name
     for party in (1, 3, 4):
         assert outcomes[party].outputs == expected
         assert (outcomes[party].cheaters, outcomes[party].zeroed_inputs) == ([2], [name])
+
+
+@pytest.mark.parametrize("guess", ["equal", "before the inputs"])
+async def test_non_bits_that_cancel_under_guessed_weights_become_zero(guess):
+    program = tm.program(lambda p: p.output("bits", p.input("bits", 2, 2, tm.Bit))).compile(4)
+
+    def cheating(session):
+        early = integers(derived_vector(session.digest("range"), session.transcript, 2))
+        v, w = (1, 1) if guess == "equal" else early
+        b = (v + 2 * w) * pow(v + 4 * w, -1, P)
+        assert (v * b * (b - 1) + w * 2 * b * (2 * b - 1)) % P == 0
+        inputs = Inputs({"bits": vector([b, 2 * b])})
+        return execute(program, DGKN, session, CyclingStock(4, 2, "dgkn"), inputs, notary(2))
+
+    outcome = (await run_parties(4, protocol_for(program, {}, DGKN), {2: lambda _: cheating}))[1]
+
+    assert (outcome.cheaters, outcome.zeroed_inputs) == ([2], ["bits"])

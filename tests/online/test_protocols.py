@@ -87,6 +87,32 @@ async def test_no_share_of_a_private_output_goes_to_another_party_and_no_message
     assert not any(vector([secret]).to_bytes() in payload for _, _, payload in sent)
 
 
+@pytest.mark.parametrize(("protocol", "parties"), [("dgkn", 4), ("bgw", 3), ("paillier", 2)])
+async def test_no_random_is_drawn_twice(protocol, parties):
+    @tm.program
+    def layered(p):
+        early, late = p.random(2), p.random(2)
+        p.output("early", early)
+        p.output("late", late)
+        p.output("square", early * early)
+
+    outputs = await run(layered, {}, parties, Grade(protocol=protocol))
+
+    assert len({*outputs["early"], *outputs["late"]}) == 4
+
+
+async def test_bgw_randoms_stay_random_when_t_dealers_fix_theirs(monkeypatch):
+    honest = bgw.Bgw._contributions
+
+    def contributions(backend, values):
+        return honest(backend, values if backend._session.party == free else Vector.zeros(len(values)))
+
+    monkeypatch.setattr(bgw.Bgw, "_contributions", contributions)
+    randoms = tm.program(lambda p: p.output("randoms", p.random(3)))
+    for free in (1, 2, 3):
+        assert len(set((await run(randoms, {}, 5, Grade(protocol="bgw")))["randoms"])) == 3, free
+
+
 async def test_bgw_bits_stay_random_when_t_dealers_fix_their_signs(monkeypatch):
     honest = bgw.Bgw._contributions
 

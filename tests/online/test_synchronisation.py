@@ -1,6 +1,7 @@
 """Whatever cheaters do before DGKN's synchronisation point, the honest parties all go on or all fail."""
 
 import asyncio
+import itertools
 import os
 import struct
 import time
@@ -12,6 +13,7 @@ from tests.online.test_dgkn import assert_right, honest_side
 from tests.parties import plus_one, run_parties, tampering
 from tests.virtual_time import elapsed, virtual_time
 from triplemint.common.errors import CheckFailed, Timeout, TriplemintError
+from triplemint.common.labels import DIGEST_BYTES
 from triplemint.online.backends.synchronisation import SIGNATURE_BYTES, Synchronisation, Timing
 
 DELTA = 5
@@ -41,7 +43,41 @@ async def test_an_honest_run_never_waits():
 async def test_different_masked_inputs_for_different_parties_fail_all():
     outcomes = await run_parties(4, honest_side(4), {1: tampering("input", plus_one, to=2)})
 
-    assert_nobody_went_on(outcomes, [1])
+    honest = assert_nobody_went_on(outcomes, [1])
+    # The signature that parties 3 and 4 miss is that of party 2, which is honest.
+    assert all("no proof of cheating" in error.hint for error in honest)
+
+
+@virtual_time
+async def test_different_deadlines_for_different_parties_fail_all():
+    def earlier(payload):
+        deadline = struct.pack(">Q", round(1000 * (time.time() + 1)))
+        return payload[:DIGEST_BYTES] + deadline + payload[DIGEST_BYTES + len(deadline) :]
+
+    assert_nobody_went_on(await run_parties(4, honest_side(4), {1: tampering("input", earlier, to=2)}), [1])
+
+
+@virtual_time
+async def test_all_fail_at_once_when_t_plus_1_parties_have_signed_something_else():
+    def each_another(session):
+        for party in (2, 3, 4):
+            tampering("input", lambda payload, last=bytes([party]) * 31: payload[:-32] + last + b"\0", party)(session)
+
+    assert_nobody_went_on(await run_parties(4, honest_side(4), {1: each_another}), [1])
+    assert elapsed() == 0
+
+
+@virtual_time
+async def test_no_share_is_opened_without_a_certificate():
+    kinds = set()
+
+    def watched(session):
+        send = session.channel.send
+        session.channel.send = lambda to, kind, data: kinds.add(kind) or send(to, kind, data)
+
+    await run_parties(4, honest_side(4), {1: watched, 3: withholding("signature", "certificate")})
+
+    assert kinds == {"mask", "input", "signature"}
 
 
 @virtual_time
@@ -117,6 +153,10 @@ async def late_release(parties, corrupt, release_after, relays):
     timing, t = Timing(deadline, DELTA), (parties - 1) // 3
 
     async def honest(session):
+        # Honest parties' messages take almost all of Δ, and keep their order.
+        loop, transmit, sent = asyncio.get_running_loop(), session.channel._transmit, itertools.count()
+        session.channel._transmit = lambda *frame: loop.call_later(0.9 * DELTA + next(sent) / 1e6, transmit, *frame)
+
         synchronisation = Synchronisation(session, notary(session.party), timing, t)
         synchronisation.sign()
         listeners = [asyncio.create_task(synchronisation.hear(peer)) for peer in session.peers]
@@ -164,6 +204,24 @@ async def late_release(parties, corrupt, release_after, relays):
 @virtual_time
 async def test_a_certificate_released_late_and_to_one_party_leaves_the_honest_of_one_mind(release_after, relays, end):
     assert await late_release(7, [6, 7], release_after, relays) == {end}
+
+
+@virtual_time
+async def test_a_signature_released_late_and_to_one_party_makes_no_certificate():
+    def last_moment(session):
+        send, loop = session.channel.send, asyncio.get_running_loop()
+
+        def altered(to, kind, payload):
+            if kind == "signature" and to == 1:
+                loop.call_later(3600 + 1.5 * DELTA, send, to, kind, payload)
+            elif kind in ("mask", "input"):
+                send(to, kind, payload)
+
+        session.channel.send = altered
+
+    outcomes = await run_parties(4, honest_side(4), {3: last_moment})
+
+    assert [outcomes[party].code for party in (1, 2, 4)] == ["timeout", "not_synchronised", "not_synchronised"]
 
 
 def test_the_earliest_deadline_and_the_longest_delay_hold_but_no_endless_one():

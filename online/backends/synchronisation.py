@@ -102,9 +102,9 @@ class Synchronisation:
         self._decided.set()
         if self._accepted:
             return
-        hint = "nothing was revealed; find out why, and submit again."
+        hint = "this party has opened nothing; check that the others failed too, and submit again."
         if missing := [party for party in self._session.parties if party not in self._signatures]:
-            hint = f"that is no proof of cheating, as another party may have sent it other inputs or none; {hint}"
+            hint = f"that is no proof of cheating, as a cheater can keep an honest party from signing; {hint}"
             detail = f"{name_parties(missing)} did not sign the inputs that party {self._session.party} received."
             raise TriplemintError(detail, hint=hint, party=missing[0]).with_code("not_synchronised")
         raise Timeout("the last signature on the inputs came after the deadline.", hint=hint)

@@ -1,6 +1,7 @@
 """After the synchronisation point, every honest party gets the right output, whatever t parties and the network do."""
 
 import asyncio
+import itertools
 import os
 import random
 
@@ -185,17 +186,19 @@ async def test_a_false_share_of_an_input_mask_is_corrected_and_its_sender_named(
 @virtual_time
 async def test_no_wait_after_the_synchronisation_point_has_a_deadline():
     def slow(session):
-        loop, transmit = asyncio.get_running_loop(), session.channel._transmit
+        loop, transmit, delays = asyncio.get_running_loop(), session.channel._transmit, itertools.count(10**6)
 
         def delayed(send, *message):
-            session.channel._transmit = lambda *frame: loop.call_later(1e6, transmit, *frame)
+            session.channel._transmit = lambda *frame: loop.call_later(next(delays), transmit, *frame)
             send(*message)
 
         in_openings(delayed)(session)
 
     protocol = protocol_for(tm.program(lambda p: p.output("x", p.input("x", 1))).compile(4), {"x": 5}, DGKN)
 
-    assert (await run_parties(4, protocol, {3: slow, 4: slow}))[1].outputs == {"x": 5}
+    outcomes = await run_parties(4, protocol, {3: slow, 4: slow})
+
+    assert [outcome.outputs for outcome in outcomes.values()] == [{"x": 5}] * 4
 
 
 @tm.program
@@ -206,7 +209,7 @@ def squares(p, width, depth):
     p.output("x", x)
 
 
-@pytest.mark.parametrize(("width", "depth"), [(5000, 2), (1, 300)])
+@pytest.mark.parametrize(("width", "depth"), [(3000, 6), (1, 300)])
 @virtual_time
 async def test_a_party_that_sleeps_until_the_others_have_left_has_room_for_all_they_sent(width, depth):
     def asleep(session):

@@ -101,6 +101,22 @@ async def test_no_random_is_drawn_twice(protocol, parties):
     assert len({*outputs["early"], *outputs["late"]}) == 4
 
 
+async def test_t_parties_shares_of_a_bgw_input_do_not_give_it_away():
+    sent = {}
+
+    def record(session):
+        send = session.channel.send
+        session.channel.send = lambda to, kind, data: sent.update({(to, kind): data}) or send(to, kind, data)
+
+    program = tm.program(lambda p: p.output("x", p.input("x", 1), to=1)).compile(5)
+    await run_parties(5, protocol_for(program, {"x": 42}, Grade(protocol="bgw")), {1: record})
+
+    def pooled(*parties):
+        return integers(interpolate({party: Vector.from_bytes(sent[party, "input"]) for party in parties}))
+
+    assert pooled(2, 3) != pooled(2, 3, 4) == [42]
+
+
 async def test_bgw_randoms_stay_random_when_t_dealers_fix_theirs(monkeypatch):
     honest = bgw.Bgw._contributions
 

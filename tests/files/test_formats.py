@@ -72,7 +72,7 @@ def test_a_formula_gives_its_saved_result(files):
 @pytest.mark.parametrize(
     "content",
     [
-        '{"Grade": ["G1", "G2"], "salary": [52000, "61500"], "bonus": [0.1, 1250.5], "note": {}}',
+        '{"Grade": ["G1", "G2"], "salary": [52000, "61500"], "bonus": [0.1, 1250.5], "notes": [{}, 2, 3]}',
         '[{"grade": "G1", "salary": 52000, "bonus": 0.1}, {"bonus": 1250.5, "grade": "G2", "salary": 61500}]',
         '[["grade", "salary", "bonus"], ["G1", 52000, 0.1], ["G2", 61500, 1250.5]]',
         '{"y": 1, "x": {"grade": ["G1", "G2"], "salary": [52000, 61500], "bonus": [0.1, 1250.5]}}',

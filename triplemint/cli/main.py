@@ -1,9 +1,8 @@
 """The `triplemint` command. Commands import what they need when they run, so that each process loads only its own."""
 
 import sys
-from collections.abc import Callable, Sequence
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,7 +11,7 @@ from triplemint.common.errors import TriplemintError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-_PANELS: dict[str, Sequence[Callable[..., None]]] = {
+_PANELS: dict[str, list[Any]] = {
     "Try it": [demo.demo, services.dev, bench.bench],
     "Run a party": [services.init, services.serve, services.worker, services.engine, stock.resume],
     "Stock": [stock.inventory],

@@ -12,6 +12,8 @@ from triplemint.files.grid import Cell, Grid, Mark, Row, filled_rows
 from triplemint.files.numbers import is_number
 from triplemint.files.selection import HEADER_ROWS, Wanted, select
 
+_SAMPLE_CELLS = 20_000
+
 
 def decode(source: str, data: bytes) -> str:
     """Unicode if the bytes are that, and otherwise Windows-1252."""
@@ -50,10 +52,14 @@ def _records(source: str, text: str, separator: str) -> Iterator[list[Cell]]:
 
 
 def _sample(source: str, text: str, separator: str) -> Grid:
+    """The top of the file, as far as it can be read. Of a very wide file, fewer rows and only their start."""
     rows: list[Row] = []
+    cells = 0
     try:
         for row in islice(filled_rows(source, _records(source, text, separator)), 2 * HEADER_ROWS):
-            rows.append(row)
+            rows.append(Row(row.number, row.cells[:_SAMPLE_CELLS]))
+            if (cells := cells + len(row.cells)) > 5 * _SAMPLE_CELLS:
+                break
     except TooLarge:
         raise
     except InvalidInput:

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from triplemint.common.errors import TooLarge
 
 MAX_FILE_BYTES = 32 << 20
-MAX_UNPACKED_BYTES = 64 << 20
+MAX_UNPACKED_BYTES = 32 << 20
 MAX_CELLS = 2_000_000
 
 Mark = Literal[".", ","]

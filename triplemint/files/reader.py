@@ -21,6 +21,7 @@ from triplemint.online.program import Program
 from triplemint.online.tracing import ProgramFunction
 
 _MARKS: dict[str, Mark] = {"point": ".", ".": ".", "comma": ",", ",": ","}
+_STRAY_CELLS = 1000
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -93,7 +94,7 @@ def _table(spec: TableInput, selection: Selection, cells: CellReader) -> dict[st
 def _array(spec: Input, wanted: Wanted, selection: Selection, mark: Mark | None) -> Any:
     height, width = len(selection.rows), len(selection.columns)
     if not wanted.fits(selection):
-        if width == wanted.width:
+        if width == wanted.width and height * width <= (wanted.size or 0) + _STRAY_CELLS:
             # A stray row of text, or a gap, says more than the count that it spoils.
             suspect = _with_skipped_rows(wanted, selection)
             for column in suspect.columns:

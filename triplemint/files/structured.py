@@ -11,7 +11,7 @@ import numpy as np
 
 from triplemint.common.errors import InvalidInput
 from triplemint.files.delimited import decode
-from triplemint.files.grid import Cell, Grid, Row, Unusable, check_size, number_cell
+from triplemint.files.grid import Cell, Grid, Row, Unusable, check_size, folded, number_cell
 from triplemint.files.selection import Wanted
 from triplemint.online.document import quoted
 
@@ -32,7 +32,10 @@ def read_json(source: str, data: bytes, wanted: Wanted) -> Grid:
     if isinstance(document, dict):
         columns = [value if isinstance(value, list) else [value] for value in document.values()]
         check_size(source, len(columns) * max(map(len, columns), default=0))
-        return _grid(source, list(zip_longest(*columns)), list(document))
+        # Columns that are not wanted may be longer than those that are.
+        asked = set(map(folded, wanted.headers))
+        lengths = [len(column) for key, column in zip(document, columns, strict=True) if folded(key) in asked]
+        return _grid(source, list(zip_longest(*columns))[: max(lengths, default=None)], list(document))
     items = document if isinstance(document, list) else [document]
     if items and all(isinstance(item, dict) for item in items):
         names = list({key: None for item in items for key in item})

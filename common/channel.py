@@ -150,6 +150,10 @@ class FrameChannel:
             inbox.weight += len(frame) + FRAME_OVERHEAD
         inbox.arrival.set()
 
+    def hears(self, sender: int) -> bool:
+        """False once the sender has ended, or was cut off. The carrier need not read any further."""
+        return self._inboxes[sender].end is None
+
     def disconnect(self, sender: int) -> None:
         """What has arrived from the sender can still be received; nothing more will come."""
         inbox = self._inboxes[sender]

@@ -9,13 +9,15 @@ from typing import Self
 from websockets.asyncio.connection import Connection
 from websockets.exceptions import ConnectionClosed
 
-from triplemint.common.channel import FrameChannel
+from triplemint.common.channel import FRAME_OVERHEAD, FrameChannel
 from triplemint.common.errors import PeerUnreachable, Timeout, name_parties
 from triplemint.common.mesh import Mesh
 from triplemint.common.outbox import Outbox
 
 _PROBE_SECONDS = 2.0
 _FAREWELL_SECONDS = 30.0
+# More than a peer can still have to send of any batch.
+_BATCH_BYTES = 64 << 20
 
 
 class Gathering:
@@ -75,7 +77,9 @@ class Gathering:
         )
 
     @contextlib.asynccontextmanager
-    async def outboxes(self) -> AsyncIterator[tuple[dict[int, Connection], dict[int, Outbox]]]:
+    async def outboxes(
+        self, backlog: int = _BATCH_BYTES
+    ) -> AsyncIterator[tuple[dict[int, Connection], dict[int, Outbox]]]:
         """The completed links, and an outbox for each. After the block, what is left is sent and the links close."""
         links, self.links = self.links, {}
         outboxes = {peer: Outbox(connection.send) for peer, connection in links.items()}
@@ -83,12 +87,13 @@ class Gathering:
             yield links, outboxes
         finally:
             for peer, connection in links.items():
-                self._mesh.deliver_in_background(peer, _part(connection, outboxes[peer], self.linger))
+                outbox = outboxes[peer]
+                self._mesh.deliver_in_background(peer, outbox, _part(connection, outbox, self.linger, backlog))
 
     @contextlib.asynccontextmanager
     async def channel(self, *, timeout: float, backlog: int) -> AsyncIterator[FrameChannel]:
         """A channel over the completed links. When the block ends, the peers learn how."""
-        async with self.outboxes() as (links, outboxes):
+        async with self.outboxes(backlog) as (links, outboxes):
             channel = FrameChannel(
                 self._mesh.party,
                 len(links) + 1,
@@ -99,7 +104,7 @@ class Gathering:
 
             async def read(peer: int) -> None:
                 with contextlib.suppress(ConnectionClosed):
-                    while True:
+                    while channel.hears(peer):
                         channel.deliver(peer, await links[peer].recv(decode=False))
                 channel.disconnect(peer)
 
@@ -130,12 +135,13 @@ class Gathering:
         return self._whole.is_set()
 
 
-async def _part(connection: Connection, outbox: Outbox, patience: float) -> None:
+async def _part(connection: Connection, outbox: Outbox, patience: float, backlog: int) -> None:
     async def discard() -> None:
-        # Unread frames would keep the peer's closing frame from being seen.
+        # Unread frames would keep the peer's closing frame from being seen. A flood is not worth reading.
+        left = backlog
         with contextlib.suppress(ConnectionClosed):
-            while True:
-                await connection.recv()
+            while left > 0:
+                left -= len(await connection.recv()) + FRAME_OVERHEAD
 
     discarding = asyncio.create_task(discard())
     try:

@@ -15,28 +15,50 @@ from collections.abc import AsyncIterator, Coroutine, Iterable
 from http import HTTPStatus
 from typing import Any
 
-from websockets.asyncio.client import connect
+from websockets.asyncio.client import ClientConnection, connect
 from websockets.asyncio.connection import Connection
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.frames import Frame, Opcode
 from websockets.http11 import Request, Response
+from websockets.protocol import Event
 
 from triplemint.common.changes import Changes
 from triplemint.common.channel import MAX_FRAME_BYTES
 from triplemint.common.folder import PartyFolder
 from triplemint.common.identity import Service
+from triplemint.common.outbox import Outbox
 from triplemint.common.settings import address
 from triplemint.common.sockets import listen
 
 WIRE_VERSION = "1"
 MAX_PARKED_PER_PEER = 512
 MAX_DELIVERIES_PER_PEER = 256
+MAX_UNDELIVERED_BYTES_PER_PEER = 256 << 20
 
 _HELLO = b"hello"
 _PROBE = "probe"
 _LONGEST_PAUSE = 1.0
 
 log = logging.getLogger(__name__)
+
+
+class _Pingless(Connection):
+    """No party sends pings. The library would queue a pong for each, without limit, for a peer that never reads."""
+
+    def process_event(self, event: Event) -> None:
+        if isinstance(event, Frame) and event.opcode in (Opcode.PING, Opcode.PONG):
+            self.transport.abort()
+        else:
+            super().process_event(event)
+
+
+class _Dialled(_Pingless, ClientConnection):
+    pass
+
+
+class _Accepted(_Pingless, ServerConnection):
+    pass
 
 
 class Mesh:
@@ -62,7 +84,7 @@ class Mesh:
         self._parked: dict[int, dict[str, Connection]] = {peer: {} for peer in self.peers}
         self._arrivals = Changes()
         self._complaints: dict[int, str] = {}
-        self._deliveries: dict[int, list[asyncio.Task[None]]] = {peer: [] for peer in self.peers}
+        self._deliveries: dict[int, list[tuple[asyncio.Task[None], Outbox]]] = {peer: [] for peer in self.peers}
         self._background: set[asyncio.Task[None]] = set()
 
     @contextlib.asynccontextmanager
@@ -73,6 +95,7 @@ class Mesh:
             sock=listen(settings.peer_host, settings.peer_port(self._service)),
             ssl=self._context(ssl.PROTOCOL_TLS_SERVER, self.peers),
             process_request=self._admit,
+            create_connection=_Accepted,
             **self._options,
         ):
             try:
@@ -123,12 +146,15 @@ class Mesh:
         task.add_done_callback(self._background.discard)
         return task
 
-    def deliver_in_background(self, peer: int, delivery: Coroutine[Any, Any, None]) -> None:
-        """A peer that never reads could make these pile up, so beyond a limit its oldest is given up."""
-        pending = [task for task in self._deliveries[peer] if not task.done()]
-        if len(pending) >= MAX_DELIVERIES_PER_PEER:
-            pending.pop(0).cancel()
-        self._deliveries[peer] = [*pending, self.in_background(delivery)]
+    def deliver_in_background(self, peer: int, outbox: Outbox, delivery: Coroutine[Any, Any, None]) -> None:
+        """A peer that never reads could make these pile up, so beyond a limit its oldest are given up."""
+        earlier = [(task, box) for task, box in self._deliveries[peer] if not task.done()]
+        while (
+            len(earlier) >= MAX_DELIVERIES_PER_PEER
+            or sum(box.waiting_bytes for _, box in earlier) > MAX_UNDELIVERED_BYTES_PER_PEER
+        ):
+            earlier.pop(0)[0].cancel()
+        self._deliveries[peer] = [*earlier, (self.in_background(delivery), outbox)]
 
     async def _dial(self, peer: int, topic: str) -> Connection | None:
         card = self.folder.cluster.card(peer)
@@ -139,6 +165,7 @@ class Mesh:
                 ssl=self._dialling[peer],
                 additional_headers=self._headers,
                 proxy=None,
+                create_connection=_Dialled,
                 **self._options,
             )
         except (OSError, EOFError, WebSocketException) as problem:

@@ -11,9 +11,11 @@ class Outbox:
 
     def __init__(self, send: Callable[[bytes], Awaitable[None]]) -> None:
         self._frames: asyncio.Queue[bytes | None] = asyncio.Queue()
+        self.waiting_bytes = 0
         self._task = asyncio.create_task(self._pump(send))
 
     def put(self, frame: bytes) -> None:
+        self.waiting_bytes += len(frame)
         self._frames.put_nowait(frame)
 
     async def close(self, patience: float) -> None:
@@ -28,6 +30,7 @@ class Outbox:
         try:
             while (frame := await self._frames.get()) is not None:
                 await send(frame)
+                self.waiting_bytes -= len(frame)
         except ConnectionClosed:
             # Whoever reads from the socket reports its loss.
             return

@@ -42,7 +42,7 @@ class Settings(BaseSettings):
     outage_timeout: float = Field(3600, gt=0, description="Seconds that an accepted job waits for one.")
     incident_limit: int = Field(20, ge=0, description="More incidents than this within 30 days halt the node's jobs.")
     relay_delay: float = Field(
-        5, ge=0.001, le=MAX_RELAY_DELAY, description="dgkn: seconds that cover a message's delay and clock skew."
+        30, ge=0.001, le=MAX_RELAY_DELAY, description="dgkn: seconds that cover a message's delay and clock skew."
     )
     linger_timeout: float = Field(
         86_400, gt=0, description="dgkn: seconds that a finished computation's shares are kept for a slow party."

@@ -11,7 +11,7 @@ from kombu.transport import filesystem
 
 
 class _Channel(filesystem.Channel):
-    def _put(self, queue: str, message: Any, **options: Any) -> None:
+    def _put(self, queue: str, message: Any, **options: Any) -> None:  # type: ignore[override]
         draft = Path(self.data_folder_out, f"{time.time_ns()}_{uuid.uuid4()}")
         draft.write_text(json.dumps(message))
         draft.rename(f"{draft}.{queue}.msg")

@@ -4,9 +4,10 @@ import ssl
 
 import pytest
 from websockets.asyncio.client import connect
-from websockets.exceptions import InvalidMessage, InvalidStatus
+from websockets.exceptions import ConnectionClosedError, InvalidMessage, InvalidStatus
 
-from triplemint.common.errors import PeerUnreachable, Timeout
+from triplemint.common import mesh as meshing
+from triplemint.common.errors import CheckFailed, PeerUnreachable, Timeout
 from triplemint.common.gathering import Gathering
 from triplemint.common.mesh import Mesh
 from triplemint.local import LocalCluster
@@ -80,3 +81,53 @@ async def test_a_party_that_listens_at_anothers_address_is_not_taken_for_it(mesh
         assert not await meshes[3].probe(1)
     async with listening(meshes[1]):
         assert await meshes[3].probe(1)
+
+
+@pytest.mark.parametrize("pinger", [0, 1])
+async def test_a_peer_that_pings_is_cut_off_since_its_pongs_could_pile_up(meshes, pinger):
+    async with listening(*meshes.values()):
+        ends = await asyncio.gather(meshes[1].link(2, "topic"), meshes[2].link(1, "topic"))
+        await ends[pinger].ping()
+
+        with pytest.raises(ConnectionClosedError):
+            await asyncio.wait_for(ends[1 - pinger].recv(), 30)
+
+
+@contextlib.asynccontextmanager
+async def met(meshes, topic):
+    """Party 1's gathering, and the raw ends of parties 2 and 3, which read nothing unless the test does."""
+    with Gathering(meshes[1], topic) as gathering:
+        _, *ends = await asyncio.gather(gathering.complete(60), *(meshes[j].link(1, topic) for j in (2, 3)))
+        yield gathering, ends
+
+
+async def test_shares_for_a_peer_that_does_not_read_are_kept_until_it_does_but_not_without_limit(meshes, monkeypatch):
+    monkeypatch.setattr(meshing, "MAX_UNDELIVERED_BYTES_PER_PEER", 40 << 20)
+    monkeypatch.setattr("triplemint.common.gathering._FAREWELL_SECONDS", 0.01)
+    ends = []
+    async with listening(*meshes.values()):
+        for topic in "abc":
+            async with met(meshes, topic) as (gathering, (end, _)), gathering.channel(timeout=1, backlog=1) as channel:
+                gathering.linger = 600
+                channel.send(2, "open", bytes(40 << 20))
+                ends.append(end)
+
+        async def received(end):
+            size = 0
+            with contextlib.suppress(ConnectionClosedError):
+                async for frame in end:
+                    size += len(frame)
+            return size
+
+        assert [await received(end) > 40 << 20 for end in ends] == [False, True, True]
+
+
+async def test_a_flood_is_not_read_to_its_end(meshes):
+    async with listening(*meshes.values()), met(meshes, "topic") as (gathering, (flooder, _)):
+        link = gathering.links[2]
+        async with gathering.channel(timeout=60, backlog=1000) as channel:
+            for _ in range(100):
+                await flooder.send(bytes(100))
+            assert isinstance(await channel.failure(), CheckFailed)
+            await asyncio.sleep(0.1)
+            assert await asyncio.wait_for(link.recv(), 30) == bytes(100)

@@ -5,7 +5,7 @@ PACKAGES := api common offline online workers
 # Tests start hundreds of processes, and without cached bytecode each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-packaging bench-protocols lint lock clean
+.PHONY: install demo test soak test-packaging bench-protocols lint lock clean
 
 install: .venv/.installed
 
@@ -13,7 +13,10 @@ demo: install
 	$(BIN)/triplemint demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+soak: install
+	$(BIN)/pytest -m soak
 
 test-packaging: install
 	$(BIN)/pytest -m packaging

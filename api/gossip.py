@@ -42,17 +42,22 @@ async def keep_in_touch(
     while True:
         link = await mesh.link(peer, "views", MAX_VIEW_BYTES)
         log.info("connected to party %d", peer)
+        # Not a TaskGroup: that forgets a cancellation which comes as a task fails, and the node would never stop.
+        tasks = [asyncio.create_task(speak(link)), asyncio.create_task(listen(link))]
         try:
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(speak(link))
-                tasks.create_task(listen(link))
-        except* (ConnectionClosed, TimeoutError):
+            ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for problem in [task.exception() for task in ended]:
+                if problem:
+                    raise problem
+        except (ConnectionClosed, TimeoutError):
             log.info("lost party %d", peer)
-        except* ValidationError:
+        except ValidationError:
             log.warning("party %d sent a view that cannot be read", peer)
-        except* Exception:
+        except Exception:
             log.exception("cannot keep up with party %d", peer)
         finally:
+            for task in tasks:
+                task.cancel()
             mesh.hang_up(link)
             context.forget(peer)
         await asyncio.sleep(0.2)

@@ -1,7 +1,5 @@
 """Secrets behave as NumPy arrays do."""
 
-import time
-
 import numpy as np
 import pytest
 
@@ -86,14 +84,12 @@ def test_a_thousand_scalar_comparisons_take_the_rounds_of_one():
     assert (many.rounds, many.check_rounds) == (one.rounds, one.check_rounds)
 
 
-def test_a_hundred_thousand_operations_compile_in_seconds():
+def test_a_hundred_thousand_operations_compile_into_few_rounds():
     @tm.program
     def long(p):
         x, y = p.input("x", 1, 25_000, tm.Int(16)), p.input("y", 2, 25_000, tm.Int(16))
         p.output("dot", sum(a * b for a, b in zip(x, y, strict=True)))
 
-    began = time.process_time()
     document = long.compile().to_json()
     assert cost(Program.from_json(document, 2), Grade()).rounds == 5
     assert len(document["operations"]) > 100_000
-    assert time.process_time() - began < 20

@@ -114,6 +114,7 @@ def test_three_of_four_finish_without_party_1_and_so_does_party_1_once_thawed(fo
     survive_frozen_and_killed_parties(four, [1], DEPTH)
 
 
+@pytest.mark.soak
 def test_five_of_seven_finish_without_two_and_so_do_those_once_thawed(tmp_path):
     with running(tmp_path, 7) as cluster:
         survive_frozen_and_killed_parties(cluster, [1, 5], DEPTH // 2)

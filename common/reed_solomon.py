@@ -2,7 +2,7 @@
 
 A whole vector of shares is first reduced to one fingerprint: its product with weights that only this party knows. The
 map is linear, so honest parties' fingerprints lie on one polynomial, and a vector with any wrong share has a wrong
-fingerprint except with probability 1/p. One decoding of n numbers thus finds who lied, however long the vectors are.
+fingerprint except with probability 2/p. One decoding of n numbers thus finds who lied, however long the vectors are.
 """
 
 from collections.abc import Mapping
@@ -11,28 +11,37 @@ from itertools import zip_longest
 from triplemint.common.field import P, Vector, random_vector
 from triplemint.common.shamir import lagrange_weights
 
+_ROW = 1024
+
 # Coefficients, the constant first, without leading zeros.
 _Polynomial = list[int]
 
 
 class Fingerprints:
-    """One party's secret weights. Peers learn only whether they were caught, so the weights can be used again."""
+    """One party's secret weights. Peers learn only whether they were caught, so the weights can be used again.
+
+    Drawing a weight costs five products, so a long vector is cut into rows: a share's weight is its column's times its
+    row's. The last, short row has the weight 1.
+    """
 
     def __init__(self) -> None:
-        self._weights = Vector.zeros(0)
+        self._columns = random_vector(_ROW)
 
     def for_length(self, length: int) -> "Fingerprinter":
-        if len(self._weights) < length:
-            self._weights = random_vector(length)
-        return Fingerprinter(self._weights[:length] if len(self._weights) > length else self._weights)
+        return Fingerprinter(self._columns, random_vector(length // _ROW) if length >= _ROW else Vector.zeros(0))
 
 
 class Fingerprinter:
-    def __init__(self, weights: Vector) -> None:
-        self._weights = weights
+    def __init__(self, columns: Vector, rows: Vector) -> None:
+        self._columns = columns
+        self._rows = rows
 
     def __call__(self, shares: Vector) -> int:
-        return int.from_bytes(shares.dot(self._weights).to_bytes(), "little")
+        whole = len(self._rows) * _ROW
+        value = shares[whole:].dot(self._columns[: len(shares) - whole])
+        if whole:
+            value += shares[:whole].row_products(self._columns, _ROW).dot(self._rows)
+        return int.from_bytes(value.to_bytes(), "little")
 
 
 def vartime_decode(points: Mapping[int, int], degree: int, needed: int) -> dict[int, int] | None:

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from triplemint.common.field import P
-from triplemint.common.reed_solomon import vartime_decode
+from triplemint.common.field import P, Vector, vector
+from triplemint.common.reed_solomon import Fingerprints, vartime_decode
 
 
 def codeword(rng, degree, parties):
@@ -36,3 +36,13 @@ def test_liars_that_put_all_points_on_a_polynomial_of_higher_degree_are_not_beli
     points = {x: (y + (x - 1) * (x - 2) * (x - 3) * (x - 4)) % P for x, y in true.items()}
 
     assert vartime_decode(points, 2, 5) is None
+
+
+@pytest.mark.parametrize("length", [1, 1023, 1024, 1025, 3072, 3500])
+def test_every_place_of_a_vector_has_a_weight_of_its_own(length):
+    fingerprint = Fingerprints().for_length(length)
+    places = {0, length - 1, *(k for k in (1, 1023, 1024, 1025, 2048, 3072) if k < length)}
+
+    weights = {fingerprint(vector([k == place for k in range(length)])) for place in places}
+
+    assert len(weights - {fingerprint(Vector.zeros(length))}) == len(places)

@@ -8,7 +8,7 @@ from triplemint.common.protocols import least_parties
 from triplemint.common.stock import KINDS, Grade, Kind
 from triplemint.online.backends import PROTOCOLS
 from triplemint.online.backends.interface import Price
-from triplemint.online.compiler.schedule import total_size
+from triplemint.online.compiler.schedule import Schedule, total_size
 from triplemint.online.program import Program, Source
 
 
@@ -43,8 +43,11 @@ class LineCost(NamedTuple):
 
 
 def cost(program: Program, grade: Grade) -> Cost:
-    schedule = program.schedule(grade.security)
-    price = _price(program, grade)
+    return schedule_cost(program.schedule(grade.security), grade, program.parties)
+
+
+def schedule_cost(schedule: Schedule, grade: Grade, parties: int) -> Cost:
+    price = _price(schedule, grade, parties)
     needs = dict.fromkeys(KINDS, 0)
     for _, kind, count in price.spending:
         needs[kind] += count
@@ -58,7 +61,7 @@ def explain(program: Program, grade: Grade) -> list[LineCost]:
     A program read from JSON has no lines: its rows give the program's name, and the numbers of its operations.
     """
     lines: dict[Source, dict[Kind, int]] = defaultdict(lambda: dict.fromkeys(KINDS, 0))
-    for origin, kind, count in _price(program, grade).spending:
+    for origin, kind, count in _price(program.schedule(grade.security), grade, program.parties).spending:
         if count:
             lines[program.sources[origin] if program.sources else Source(program.name, origin)][kind] += count
     rows = [LineCost(*source, needs) for source, needs in sorted(lines.items())]
@@ -66,7 +69,6 @@ def explain(program: Program, grade: Grade) -> list[LineCost]:
     return sorted(rows, key=lambda row: (-row.needs["triple"] - row.needs["bit"], -row.needs["random"]))
 
 
-def _price(program: Program, grade: Grade) -> Price:
+def _price(schedule: Schedule, grade: Grade, parties: int) -> Price:
     """A program that was compiled for no cluster is priced for the smallest that can run it."""
-    parties = max(program.parties, least_parties(grade.protocol))
-    return PROTOCOLS[grade.protocol].price(program.schedule(grade.security), parties)
+    return PROTOCOLS[grade.protocol].price(schedule, max(parties, least_parties(grade.protocol)))

@@ -2,22 +2,23 @@
 
 import asyncio
 import contextlib
+import hmac
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from triplemint.common.field import Vector
+from triplemint.common.field import Vector, scalar
 from triplemint.common.session import Session, compute
 from triplemint.common.stock import KINDS, Grade, Kind
 from triplemint.online.backends import PROTOCOLS
-from triplemint.online.backends.interface import Backend, Notary, Seat, Stock, split
+from triplemint.online.backends.interface import Backend, Keeper, Notary, Packed, Seat, Stock, split
 from triplemint.online.compiler.circuit import Wire
-from triplemint.online.compiler.schedule import Layer, Schedule, total_size
+from triplemint.online.compiler.schedule import Layer, Port, Schedule, total_size
 from triplemint.online.program import Program
 from triplemint.online.values import Inputs, outputs_to_json
 
-__all__ = ["Outcome", "Stock", "evaluate", "execute"]
+__all__ = ["Memory", "Outcome", "Stock", "evaluate", "execute", "run_schedule"]
 
 # The interpreter's own work on a gate takes about as long as this many elements.
 _GATE_ELEMENTS = 16
@@ -36,28 +37,71 @@ class Outcome:
     used: dict[Kind, int]
     cheaters: list[int]
     zeroed_inputs: list[str]
+    stored_everywhere: bool = True
+
+
+class Memory:
+    """A `Keeper` without a disk."""
+
+    def __init__(self, given: Mapping[str, Packed] | None = None) -> None:
+        self.given = dict(given or {})
+        self.recovered: dict[str, bytes] = {}
+        self.kept: dict[str, bytes] = {}
+
+    def loaded(self, recovered: Mapping[str, bytes]) -> None:
+        self.recovered = dict(recovered)
+
+    def keep(self, packed: Mapping[str, bytes]) -> None:
+        self.kept = dict(packed)
 
 
 async def execute(
-    program: Program, grade: Grade, session: Session, stock: Stock, inputs: Inputs, notary: Notary | None = None
+    program: Program,
+    grade: Grade,
+    session: Session,
+    stock: Stock,
+    inputs: Inputs,
+    notary: Notary | None = None,
+    keeper: Keeper | None = None,
 ) -> Outcome:
     """This party's side of a computation. The parties must have agreed on the program, the grade and the stock."""
     schedule = await asyncio.to_thread(program.schedule, grade.security)
+    finish = partial(outputs_to_json, program)
+    return await run_schedule(schedule, grade, session, stock, inputs.entered, notary, keeper, finish)
+
+
+async def run_schedule(
+    schedule: Schedule,
+    grade: Grade,
+    session: Session,
+    stock: Stock,
+    own: Mapping[str, Vector],
+    notary: Notary | None = None,
+    keeper: Keeper | None = None,
+    finish: Callable[[dict[str, Vector]], dict[str, Any]] = dict,
+) -> Outcome:
+    """Likewise for any schedule. `finish` makes the outputs from their values."""
     meter = _Meter(stock)
     backend = PROTOCOLS[grade.protocol].start(schedule, Seat(session, meter, notary))
     with contextlib.closing(backend):
-        values = await evaluate(schedule, backend, inputs.entered)
-    outputs = await compute(sum(map(len, values.values())), partial(outputs_to_json, program, values))
+        values = await evaluate(schedule, backend, own, keeper=keeper)
+        everywhere = not schedule.stores or await backend.acknowledge()
+    outputs = await compute(sum(map(len, values.values())), partial(finish, values))
     zeroed = list(backend.zeroed_inputs)
-    cheaters = sorted({*backend.cheaters, *(program.inputs[name].party for name in zeroed)})
-    return Outcome(outputs, backend.rounds, backend.check_rounds, meter.used, cheaters, zeroed)
+    cheaters = sorted({*backend.cheaters, *(entry.party for entry in schedule.entries if entry.name in zeroed)})
+    return Outcome(outputs, backend.rounds, backend.check_rounds, meter.used, cheaters, zeroed, everywhere)
 
 
 async def evaluate(
-    schedule: Schedule, backend: Backend[Any], own: Mapping[str, Vector], worker: Worker = compute
+    schedule: Schedule,
+    backend: Backend[Any],
+    own: Mapping[str, Vector],
+    worker: Worker = compute,
+    keeper: Keeper | None = None,
 ) -> dict[str, Vector]:
-    """The outputs that the back end lets this party see."""
-    wires = _Wires(schedule, backend, worker)
+    """The outputs that the back end lets this party see. A schedule that loads or stores needs a keeper."""
+    wires, keeper = _Wires(schedule, backend, worker), keeper or Memory()
+    await wires.load(schedule.loads, keeper)
     wires.write([entry.wire for entry in schedule.entries], await backend.enter(own))
     for layer in schedule.layers:
         await wires.draw("random", layer.randoms)
@@ -68,6 +112,8 @@ async def evaluate(
         # A party whose peers are ahead never has to wait for them, and would keep the event loop to itself.
         await asyncio.sleep(0)
     values = await backend.leave([wires.read(exit_.wire) for exit_ in schedule.exits])
+    if schedule.stores:
+        keeper.keep({store.name: await backend.pack(wires.read(store.wire)) for store in schedule.stores})
     return {exit_.name: value for exit_, value in zip(schedule.exits, values, strict=True) if value is not None}
 
 
@@ -88,6 +134,18 @@ class _Wires:
         for wire, value in zip(wires, values, strict=True):
             if self._uses[wire.number]:
                 self._values[wire.number] = value
+
+    async def load(self, loads: Sequence[Port], keeper: Keeper) -> None:
+        def unpack(data: bytes, shift: int) -> Any:
+            secret = self._backend.unpack(data)
+            return secret * scalar(1 << shift) if shift else secret
+
+        given, recovered = [keeper.given[load.name] for load in loads], {}
+        for load, packed, data in zip(loads, given, await self._backend.recover(given), strict=True):
+            self.write([load.wire], [await self._worker(load.wire.size, partial(unpack, data, packed.shift))])
+            if not hmac.compare_digest(data, packed.data):
+                recovered[load.name] = data
+        keeper.loaded(recovered)
 
     async def draw(self, kind: Literal["random", "bit"], wires: Sequence[Wire]) -> None:
         if wires:

@@ -16,6 +16,9 @@ MAX_NAME = 128
 MAX_BITS = 248
 MAX_COLUMNS = 10_000
 MAX_LABELS = 10_000
+# Stored secrets that one program loads or stores, and their elements, in each direction.
+MAX_SECRETS_USED = 256
+MAX_SECRET_ELEMENTS = 2**20
 
 
 def within(amount: int, limit: int, what: str) -> None:

@@ -12,6 +12,7 @@ from triplemint.common.stock import DEFAULT_SECURITY, MAX_PARTIES
 from triplemint.online.compiler.inputs import Input, TableInput
 from triplemint.online.compiler.lowering import Lowering, Output
 from triplemint.online.compiler.schedule import Schedule
+from triplemint.online.compiler.stored import Layout
 from triplemint.online.document import Fields
 from triplemint.online.limits import MAX_OPERATIONS, within
 
@@ -46,6 +47,8 @@ class Program:
     digest: bytes = field(repr=False)
     inputs: Mapping[str, Input | TableInput] = field(repr=False)
     outputs: Mapping[str, Output] = field(repr=False)
+    loads: Mapping[str, Layout] = field(repr=False)
+    stores: Mapping[str, Layout] = field(repr=False)
     sources: Sequence[Source] = field(repr=False)
     _graph: str = field(repr=False)
     _schedules: dict[int, Schedule] = field(repr=False)
@@ -86,7 +89,13 @@ class Program:
         graph = {"version": VERSION, "operations": operations} | ({"parties": parties} if reads_parties else {})
         text = json.dumps(graph, sort_keys=True, separators=(",", ":"))
         inputs, outputs = MappingProxyType(lowering.inputs), MappingProxyType(lowering.outputs)
-        return cls(name, parties, digest("program", text), inputs, outputs, tuple(sources), text, schedules)
+        secrets = MappingProxyType(lowering.loads), MappingProxyType(lowering.stores)
+        return cls(name, parties, digest("program", text), inputs, outputs, *secrets, tuple(sources), text, schedules)
+
+    @property
+    def loads_as_inputs(self) -> dict[str, Input]:
+        """For a simulation, which is given the loaded secrets in the clear. They are no party's."""
+        return {name: Input(name, 0, layout.shape, layout.dtype) for name, layout in self.loads.items()}
 
     def to_json(self) -> dict[str, Any]:
         return {"version": VERSION, "name": self.name} | dict(json.loads(self._graph))

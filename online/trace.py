@@ -14,7 +14,7 @@ from triplemint.online.program import Source
 
 _LIBRARIES = tuple(f"{Path(file).parent}/" for file in (__file__, np.__file__))
 # Each of these is a new value or event, however like an earlier one it looks.
-_UNIQUE = frozenset({"input", "table", "output", "random", "random_bits"})
+_UNIQUE = frozenset({"input", "table", "output", "load", "store", "random", "random_bits"})
 
 
 def is_users(frame: FrameType) -> bool:

@@ -72,6 +72,15 @@ class Tracer:
         recipients = {} if to is None else {"to": sorted(set(wholes(to, "a party")))}
         self.trace.record("output", name=name, args=[reference(self.trace, value)], **recipients)
 
+    def load(self, name: str, shape: Any = (), dtype: DType = Field) -> Secret:
+        """The secret that an earlier computation stored as `name`. `dtype` is the stored type, or one that holds it."""
+        fields = {"name": name, "shape": wholes(shape, "a length"), "dtype": dtype_to_json(dtype)}
+        return Secret(self.trace, self.trace.record("load", **fields))
+
+    def store(self, name: str, secret: Any) -> None:
+        """Keep `secret` for later computations under the same protocol, in place of any other of that name."""
+        self.trace.record("store", name=name, args=[reference(self.trace, secret)])
+
 
 def _entry(name: str, party: int, trusted_range: bool) -> dict[str, Any]:
     return {"name": name, "party": whole(party, "party")} | ({"trusted_range": trusted_range} if trusted_range else {})

@@ -11,13 +11,24 @@ from triplemint.common.errors import InvalidInput
 from triplemint.common.field import Vector, signed
 from triplemint.online.compiler.arrays import Shape
 from triplemint.online.compiler.inputs import Input, TableInput, encode_input, encode_table
+from triplemint.online.compiler.lowering import Output
+from triplemint.online.compiler.stored import Layout
 from triplemint.online.document import integer_to_json, quoted, suggestion
 from triplemint.online.dtypes import Category, ColumnType, Fixed
 from triplemint.online.elements import InvalidElement, read_array, read_table
 from triplemint.online.numerals import decimal_text, number_to_json
 from triplemint.online.program import Program
 
-__all__ = ["Inputs", "InvalidElement", "inputs_to_json", "outputs_from_json", "outputs_to_json", "read_inputs"]
+__all__ = [
+    "Inputs",
+    "InvalidElement",
+    "arrays_from_json",
+    "arrays_to_json",
+    "inputs_to_json",
+    "outputs_from_json",
+    "outputs_to_json",
+    "read_inputs",
+]
 
 
 @dataclass(frozen=True)
@@ -51,15 +62,23 @@ def inputs_to_json(program: Program, party: int, given: Mapping[str, object]) ->
 
 
 def outputs_to_json(program: Program, values: Mapping[str, Vector]) -> dict[str, Any]:
-    documents = {}
-    for name, value in values.items():
-        output = program.outputs[name]
-        fraction = output.dtype.fraction_bits if isinstance(output.dtype, Fixed) else None
-        documents[name] = _nested([number_to_json(number, fraction) for number in signed(value)], output.shape)
-    return documents
+    return arrays_to_json(program.outputs, values)
 
 
 def outputs_from_json(program: Program, outputs: Mapping[str, Any]) -> dict[str, Any]:
+    return arrays_from_json(program.outputs, outputs)
+
+
+def arrays_to_json(specs: Mapping[str, Output | Layout], values: Mapping[str, Vector]) -> dict[str, Any]:
+    documents = {}
+    for name, value in values.items():
+        spec = specs[name]
+        fraction = spec.dtype.fraction_bits if isinstance(spec.dtype, Fixed) else None
+        documents[name] = _nested([number_to_json(number, fraction) for number in signed(value)], spec.shape)
+    return documents
+
+
+def arrays_from_json(specs: Mapping[str, Output | Layout], documents: Mapping[str, Any]) -> dict[str, Any]:
     """Integers as `int`. Fixed point as `float`, or as `Fraction` where a float would lose bits."""
 
     def fixed(number: float | str) -> float | Fraction:
@@ -69,8 +88,8 @@ def outputs_from_json(program: Program, outputs: Mapping[str, Any]) -> dict[str,
         return [converted(item, convert) for item in value] if isinstance(value, list) else convert(value)
 
     return {
-        name: converted(value, fixed if isinstance(program.outputs[name].dtype, Fixed) else int)
-        for name, value in outputs.items()
+        name: converted(value, fixed if isinstance(specs[name].dtype, Fixed) else int)
+        for name, value in documents.items()
     }
 
 

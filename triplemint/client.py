@@ -160,6 +160,23 @@ class Party:
         """Withdraw a computation that has not ended, or forget one that has."""
         return self._call("engine", "DELETE", f"computations/{_segment(name)}")
 
+    def secrets(self) -> list[Document]:
+        """All stored secrets of which this party has shares, by name."""
+        found: list[Document] = []
+        after = ""
+        while page := self._call("engine", "GET", "secrets", params={"after": after})["secrets"]:
+            found += page
+            after = page[-1]["name"]
+        return found
+
+    def secret(self, name: str) -> Document:
+        return self._call("engine", "GET", f"secrets/{_segment(name)}")
+
+    def delete_secret(self, name: str, version: int | None = None) -> Document:
+        """Erase this party's shares of a stored secret, or of one version of it."""
+        params = {} if version is None else {"version": version}
+        return self._call("engine", "DELETE", f"secrets/{_segment(name)}", params=params)
+
     @cached_property
     def _identity(self) -> Document:
         return self._call("node" if "node" in self._services else "engine", "GET", "party")

@@ -12,7 +12,7 @@ from triplemint.common.session import compute
 from triplemint.common.shamir import interpolate, lagrange_weights, share
 from triplemint.online.backends.interface import Price, Seat, split
 from triplemint.online.backends.plain import Plain, PlainBackend, random_bits, traffic
-from triplemint.online.backends.post import deal, gather, same, scatter
+from triplemint.online.backends.post import deal, gather, roll_call, same, scatter
 from triplemint.online.compiler.schedule import Schedule, total_size
 
 # Random bits are made in blocks, of this many signs from all dealers together.
@@ -51,11 +51,15 @@ class Bgw(PlainBackend):
         return Plain(await self._recombine(own, len(x))), opened
 
     async def leave(self, secrets: Sequence[Plain]) -> list[Vector | None]:
-        self.rounds += 1
+        self.rounds += bool(secrets)
         party = self._session.party
         shares = {receiver: self._outputs_for(receiver, secrets) for receiver in self._session.parties}
         await self._offer("output", shares)
         return self._by_exit(party, await self._collect("output", shares[party]))
+
+    async def acknowledge(self) -> bool:
+        self.check_rounds += 1
+        return await roll_call(self._session)
 
     async def _reshare(self, x: Vector, y: Vector) -> list[Vector]:
         """The products of the shares have degree 2t. So 2t + 1 parties share theirs, times its Lagrange weight."""
@@ -119,6 +123,7 @@ def price(schedule: Schedule, parties: int) -> Price:
     randoms, bits = _draws(schedule)
     entered = total_size([entry.wire for entry in schedule.entries])
     rounds = bool(entered) + bool(randoms) + len(_blocks(bits, t)) * (1 + t.bit_length()) + len(schedule.layers)
+    rounds -= not schedule.exits
     elements = entered + randoms + bits * (t + 1) + total_size([exit_.wire for exit_ in schedule.exits])
     elements += sum(total_size(layer.products) + total_size(layer.openings) for layer in schedule.layers)
-    return Price([], rounds, 0, traffic(elements, 2 * rounds))
+    return Price([], rounds, int(bool(schedule.stores)), traffic(elements, 2 * rounds))

@@ -19,5 +19,11 @@ class Clear(PlainBackend):
     async def round(self, x: Plain, y: Plain, masked: Plain) -> tuple[Plain, Vector]:
         return x * y.values, masked.values
 
+    async def pack(self, secret: Plain) -> bytes:
+        return secret.values.to_bytes()
+
+    async def acknowledge(self) -> bool:
+        return True
+
     async def leave(self, secrets: Sequence[Plain]) -> list[Vector | None]:
         return [secret.values for secret in secrets]

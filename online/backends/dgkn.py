@@ -13,12 +13,15 @@ from triplemint.common.field import ELEMENT_BYTES, Vector, derived_vector
 from triplemint.common.protocols import TRAITS, item_bytes
 from triplemint.common.session import compute, decode
 from triplemint.common.stock import KINDS, Kind
-from triplemint.online.backends.interface import Price, Seat, split
+from triplemint.online.backends.interface import Packed, Price, Seat, split
 from triplemint.online.backends.plain import Plain, PlainBackend, traffic, unpack_triples
 from triplemint.online.backends.post import gather, same, scatter
 from triplemint.online.backends.robust import RobustOpener
 from triplemint.online.backends.synchronisation import PROPOSAL_BYTES, Synchronisation, Timing
 from triplemint.online.compiler.schedule import Schedule, total_size
+
+# Seconds to wait for the last t acknowledgements of a store. Without them the old version is kept for longer.
+_GRACE = 0.5
 
 
 class Dgkn(PlainBackend):
@@ -34,6 +37,37 @@ class Dgkn(PlainBackend):
 
     def close(self) -> None:
         self._opener.close()
+
+    async def recover(self, given: Sequence[Packed]) -> list[bytes]:
+        """Open x + r for a random [r]. The opened polynomial at i, less party i's share of r, is its share of x.
+
+        This is done for every load, whoever lacks it, so the cost is known beforehand and a wrong share is put right.
+        """
+        if not given:
+            return []
+        session, sizes = self._session, [load.wire.size for load in self._schedule.loads]
+        await self._fetch_stock()
+        self.rounds += 1
+        masks = split((await self.draw("random", sum(sizes))).values, sizes)
+
+        def blind(data: bytes, mask: Vector) -> Vector:
+            return Vector.from_bytes(data) + mask
+
+        own = {}
+        for k, packed in enumerate(given):
+            if session.party not in packed.lacking:
+                own[k] = await compute(sizes[k], partial(blind, packed.data, masks[k]))
+                await scatter(session, "recover", dict.fromkeys(session.peers, own[k]))
+        recovered = []
+        for k, packed in enumerate(given):
+            shares = await gather(session, "recover", same(sorted({*session.peers} - packed.lacking), sizes[k]))
+            blinded = await self._opener.correct(shares | ({session.party: own[k]} if k in own else {}), session.party)
+            recovered.append(await self.pack(Plain(blinded - masks[k])))
+        return recovered
+
+    async def acknowledge(self) -> bool:
+        self.check_rounds += 1
+        return await self._opener.roll_call("stored", _GRACE)
 
     async def enter(self, own: Mapping[str, Vector]) -> list[Plain]:
         """Open a random [r] to each owner, who sends x + r to all. Agree on those, and take [x] = (x + r) − [r]."""
@@ -84,7 +118,7 @@ class Dgkn(PlainBackend):
         return Plain(await compute(count, lambda: c + d * y.values + e * a)), opened[2 * count :]
 
     async def leave(self, secrets: Sequence[Plain]) -> list[Vector | None]:
-        self.rounds += 1
+        self.rounds += bool(secrets)
         shares = {party: self._outputs_for(party, secrets) for party in self._session.parties}
         return self._by_exit(self._session.party, await self._opener.open("output", shares))
 
@@ -122,6 +156,8 @@ class Dgkn(PlainBackend):
 
     async def _fetch_stock(self) -> None:
         """All of it now, so that no node is needed after the synchronisation point, not even this party's own."""
+        if self._stock:
+            return
         spending = price(self._schedule, len(self._session.parties)).spending
         for kind in KINDS:
             needed = sum(count for _, spent, count in spending if spent == kind)
@@ -143,5 +179,11 @@ def price(schedule: Schedule, parties: int) -> Price:
     rounds, checks = bool(entered) + 1 + bool(proofs) + len(schedule.layers), 1 + bool(proofs)
     elements = 2 * entered + sum(2 * count + 1 for _, count in proofs) + total_size([e.wire for e in schedule.exits])
     elements += sum(2 * total_size(layer.products) + total_size(layer.openings) for layer in schedule.layers)
+
+    spending += [(load.wire.origin, "random", load.wire.size) for load in schedule.loads]
+    rounds += bool(schedule.loads) - (not schedule.exits)
+    checks += bool(schedule.stores)
+    elements += total_size([load.wire for load in schedule.loads]) + bool(schedule.stores)
     # A certificate is as long as four elements for each party.
-    return Price([*spending, *schedule.spending()], rounds, checks, traffic(elements + 4 * parties, rounds + checks))
+    bound = traffic(elements + 4 * parties, rounds + checks + len(schedule.loads))
+    return Price([*spending, *schedule.spending()], rounds, checks, bound)

@@ -37,6 +37,31 @@ class Seat(NamedTuple):
     notary: Notary | None
 
 
+@dataclass(frozen=True, repr=False)
+class Packed:
+    """This party's side of a sharing from outside the run, laid out as stored `random`s are; under bgw, as under dgkn.
+
+    The run takes it times 2^shift. Only under a robust protocol may parties be `lacking` it; their `data` is empty.
+    """
+
+    data: bytes
+    shift: int = 0
+    lacking: frozenset[int] = frozenset()
+
+
+class Keeper(Protocol):
+    """Where a schedule's loads come from, and where its stores go, by name."""
+
+    @property
+    def given(self) -> Mapping[str, Packed]: ...
+
+    def loaded(self, recovered: Mapping[str, bytes]) -> None:
+        """`given` has been read. `recovered` are the right shares where this party's were missing or wrong."""
+
+    def keep(self, packed: Mapping[str, bytes]) -> None:
+        """Put checked sharings on disk. The other parties are told as soon as this returns."""
+
+
 class Linear(Protocol):
     """A secret vector, with the operations that need no messages. A public operand may have one element."""
 
@@ -54,7 +79,10 @@ S = TypeVar("S", bound=Linear)
 
 
 class Backend(Protocol[S]):
-    """One party's run of one schedule: `enter`, `draw` and `round` for each layer, `leave`, and always `close`."""
+    """One party's run of one schedule: `recover`, `enter`, `draw` and `round` for each layer, `leave`.
+
+    If it stores, `pack` and `acknowledge` follow. `close` always does.
+    """
 
     @property
     def rounds(self) -> int: ...
@@ -76,6 +104,17 @@ class Backend(Protocol[S]):
 
     def concatenate(self, parts: Sequence[S]) -> S:
         """There may be no parts."""
+
+    def unpack(self, data: bytes) -> S: ...
+
+    async def pack(self, secret: S) -> bytes:
+        """A sharing that outlives the run. All that was opened so far is checked first."""
+
+    async def recover(self, given: Sequence[Packed]) -> list[bytes]:
+        """This party's shares of the loads, put right if the protocol can do that."""
+
+    async def acknowledge(self) -> bool:
+        """Say that this party's stores are on disk, and wait until enough parties have. Returns whether all did."""
 
     async def enter(self, own: Mapping[str, Vector]) -> list[S]:
         """Share all the entries, of which this party knows its `own`, and hold each to its conditions."""

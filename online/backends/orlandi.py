@@ -8,14 +8,16 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Literal
 
-from triplemint.common.commitments import Committed, Shares, unpack_items
-from triplemint.common.field import Vector
+from triplemint.common.commitments import Committed, Shares, pack_items, unpack_items
+from triplemint.common.field import Points, Vector
 from triplemint.common.opening import Opener
-from triplemint.common.session import compute
+from triplemint.common.session import THREAD_WORTHY, compute
 from triplemint.common.sharing import Shared, Triples
 from triplemint.common.stock import CHUNK_ITEMS, ITEM_BYTES, SHARING_BYTES, Kind
-from triplemint.online.backends.interface import Price, Seat, split
+from triplemint.common.trail import Trail
+from triplemint.online.backends.interface import Packed, Price, Seat, split
 from triplemint.online.backends.plain import traffic
+from triplemint.online.backends.post import roll_call
 from triplemint.online.compiler.schedule import Schedule, total_size
 
 
@@ -50,6 +52,22 @@ class Orlandi:
 
     def concatenate(self, parts: Sequence[Shared]) -> Shared:
         return Shared.concatenate(parts) if parts else self.constant(Vector.zeros(0))
+
+    def unpack(self, data: bytes) -> Shared:
+        return Shared.of(self._party, unpack_items("random", data)[0])
+
+    async def pack(self, secret: Shared) -> bytes:
+        """Without the check, a false opening or a masked input that differs between parties would be stored as true."""
+        await self._opener.check()
+        return await compute(THREAD_WORTHY, lambda: pack_items([committed(secret)]))
+
+    async def recover(self, given: Sequence[Packed]) -> list[bytes]:
+        """A false share does not fit the commitments, and fails the check of the first opening that depends on it."""
+        return [packed.data for packed in given]
+
+    async def acknowledge(self) -> bool:
+        self._opener.check_rounds += 1
+        return await roll_call(self._opener.session)
 
     async def enter(self, own: Mapping[str, Vector]) -> list[Shared]:
         entered = await self._share(own)
@@ -102,7 +120,8 @@ class Orlandi:
 
     async def leave(self, secrets: Sequence[Shared]) -> list[Vector | None]:
         """Open y, or y − r where only the recipients know r."""
-        exits = self._schedule.exits
+        if not (exits := self._schedule.exits):
+            return []
         hidden = [y - self._output_masks[e.name] if e.to else y for e, y in zip(exits, secrets, strict=True)]
         opened = split(await self._opener.open(self.concatenate(hidden)), map(len, hidden))
         known = self._known_output_masks
@@ -134,6 +153,15 @@ class Orlandi:
         return await compute(count, lambda: [_joined([chunk[k] for chunk in chunks]) for k in parts])
 
 
+def committed(secret: Shared) -> Committed:
+    """A sharing that stands alone. Its commitments and ρ's follow from the stock's, so nobody publishes anything."""
+    secret.form.settle()
+    trail, zeros = secret.form.source, Vector.zeros(len(secret))
+    assert isinstance(trail, Trail)
+    points = trail.points if trail.offset == zeros else trail.points + Points.commit(trail.offset, zeros, zeros)
+    return Committed(Shares(secret.values, trail.rho1, trail.rho2), points.to_bytes())
+
+
 def _joined(parts: Sequence[Committed]) -> Committed:
     if len(parts) == 1:
         return parts[0]
@@ -159,7 +187,8 @@ def price(schedule: Schedule, parties: int) -> Price:
         checks += unchecked and bool(layer.openings)
         rounds, unchecked = rounds + 1, True
         elements += 2 * total_size(layer.products) + total_size(layer.openings)
-    rounds, checks = rounds + 1, checks + unchecked + 1
+    rounds += bool(schedule.exits)
+    checks += unchecked + bool(schedule.exits) + bool(schedule.stores)
     elements += total_size([exit_.wire for exit_ in schedule.exits]) + 2 * checks
 
     spending: list[tuple[int, Kind, int]] = [(origin, "random", count) for origin, count in masks]

@@ -10,7 +10,7 @@ from triplemint.common.field import Vector, random_vector, total
 from triplemint.common.session import compute
 from triplemint.online.backends.interface import Price, Seat
 from triplemint.online.backends.plain import Plain, PlainBackend, Unshifted, traffic, unpack_triples
-from triplemint.online.backends.post import deal, gather, same, scatter
+from triplemint.online.backends.post import deal, gather, roll_call, same, scatter
 from triplemint.online.compiler.schedule import Schedule, total_size
 
 
@@ -46,8 +46,14 @@ class Paillier(PlainBackend):
         return await compute(count, lambda: c + (b + e) * d + a * e), opened[2 * count :]
 
     async def leave(self, secrets: Sequence[Plain]) -> list[Vector | None]:
+        if not secrets:
+            return []
         shares = {party: self._outputs_for(party, secrets) for party in self._session.parties}
         return self._by_exit(self._session.party, await self._open("output", shares))
+
+    async def acknowledge(self) -> bool:
+        self.check_rounds += 1
+        return await roll_call(self._session)
 
     async def _open(self, kind: str, shares: Mapping[int, Vector]) -> Vector:
         self.rounds += 1
@@ -59,7 +65,8 @@ class Paillier(PlainBackend):
 
 def price(schedule: Schedule, parties: int) -> Price:
     entered = total_size([entry.wire for entry in schedule.entries])
-    rounds = bool(entered) + len(schedule.layers)
+    rounds = bool(entered) + len(schedule.layers) - (not schedule.exits)
     elements = entered + total_size([exit_.wire for exit_ in schedule.exits])
     elements += sum(2 * total_size(layer.products) + total_size(layer.openings) for layer in schedule.layers)
-    return Price([item for item in schedule.spending() if item[1] != "random"], rounds, 0, traffic(elements, rounds))
+    spending = [item for item in schedule.spending() if item[1] != "random"]
+    return Price(spending, rounds, int(bool(schedule.stores)), traffic(elements, rounds))

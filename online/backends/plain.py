@@ -8,7 +8,8 @@ import numpy as np
 
 from triplemint.common.channel import FRAME_BYTES, FRAME_OVERHEAD
 from triplemint.common.field import ELEMENT_BYTES, Indices, Vector, fold
-from triplemint.online.backends.interface import split
+from triplemint.common.session import compute
+from triplemint.online.backends.interface import Packed, split
 from triplemint.online.compiler.schedule import Schedule
 
 
@@ -76,6 +77,15 @@ class PlainBackend:
 
     def concatenate(self, parts: Sequence[Plain]) -> Plain:
         return parts[0] if len(parts) == 1 else self._sharing(Vector.concatenate([part.values for part in parts]))
+
+    def unpack(self, data: bytes) -> Plain:
+        return self._sharing(Vector.from_bytes(data))
+
+    async def pack(self, secret: Plain) -> bytes:
+        return await compute(len(secret), secret.values.to_bytes)
+
+    async def recover(self, given: Sequence[Packed]) -> list[bytes]:
+        return [packed.data for packed in given]
 
     def _own_inputs(self, own: Mapping[str, Vector], party: int) -> Vector:
         return Vector.concatenate([own[entry.name] for entry in self._schedule.entries if entry.party == party])

@@ -45,5 +45,11 @@ async def deal(
     return own | await gather(session, kind, lengths)
 
 
+async def roll_call(session: Session) -> bool:
+    """Every party says that it has stored. Raises unless all do."""
+    await session.exchange("stored", b"")
+    return True
+
+
 def same(parties: Iterable[int], length: int) -> dict[int, int]:
     return dict.fromkeys(parties, length)

@@ -6,6 +6,7 @@ that a liar is named even if it is slow.
 """
 
 import asyncio
+import contextlib
 import math
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
@@ -27,12 +28,14 @@ class Reconstruction:
         self.fingerprint = fingerprinter
         self.shares: dict[int, Vector] = {}
         self.points: dict[int, int] = {}
+        self.heard: set[int] = set()
         self.basis: dict[int, int] | None = None
         self._t = threshold
         self._needed = parties - threshold
 
     def add(self, party: int, shares: Vector, fingerprint: int) -> set[int]:
         """Returns the parties that are now known to have lied."""
+        self.heard.add(party)
         if self.basis is not None:
             return set() if vartime_extend(self.basis, party) == fingerprint else {party}
         self.shares[party], self.points[party] = shares, fingerprint
@@ -43,9 +46,9 @@ class Reconstruction:
         self.shares = {party: self.shares[party] for party in self.basis}
         return self.points.keys() - agreeing.keys()
 
-    async def values(self) -> Vector:
+    async def values(self, at: int = 0) -> Vector:
         shares, self.shares = self.shares, {}
-        return await compute(self.length, partial(interpolate, shares))
+        return await compute(self.length, partial(interpolate, shares, at))
 
 
 class RobustOpener:
@@ -69,22 +72,36 @@ class RobustOpener:
         for listener in self._listeners:
             listener.cancel()
 
-    async def correct(self, shares: Mapping[int, Vector]) -> Vector:
-        """The values behind all n parties' shares, of which t may be wrong."""
-        length = len(shares[self._session.party])
+    async def correct(self, shares: Mapping[int, Vector], at: int = 0) -> Vector:
+        """The values at `at` of the polynomials behind n parties' shares, of which t may be wrong or left out."""
+        length = len(next(iter(shares.values())))
         opening = await self._begin("", length)
         for party, vector in shares.items():
             self._cheaters |= opening.add(party, vector, await compute(length, partial(opening.fingerprint, vector)))
         if opening.basis is None:
             raise self._too_many_liars()
-        return await opening.values()
+        return await opening.values(at)
 
     async def open(self, kind: str, shares: Mapping[int, Vector]) -> Vector:
         """Send each party its `shares`, and return the values behind those that are for this party."""
         session, own = self._session, shares[self._session.party]
         await scatter(session, kind, shares)
-        if not len(own):
-            return own
+        return await (await self._complete(kind, own)).values() if len(own) else own
+
+    async def roll_call(self, kind: str, grace: float) -> bool:
+        """Wait until n − t parties have come this far, and `grace` seconds for the rest. Returns whether all have."""
+        session, zero = self._session, Vector.zeros(1)
+        await scatter(session, kind, dict.fromkeys(session.peers, zero))
+        opening = await self._complete(kind, zero)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(grace):
+                while self._due.keys() - opening.heard:
+                    self._news.clear()
+                    await self._news.wait()
+        return len(opening.heard) == len(session.parties)
+
+    async def _complete(self, kind: str, own: Vector) -> Reconstruction:
+        session = self._session
         opening = await self._begin(kind, len(own))
         opening.add(session.party, own, await compute(len(own), partial(opening.fingerprint, own)))
         for queue in self._due.values():
@@ -94,7 +111,7 @@ class RobustOpener:
             self._require_hope(opening)
             self._news.clear()
             await self._news.wait()
-        return await opening.values()
+        return opening
 
     async def _begin(self, kind: str, length: int) -> Reconstruction:
         fingerprinter = await compute(length, partial(self._fingerprints.for_length, length))

@@ -4,6 +4,7 @@ The tracer and the engine both go through `Lowering.add`. So the engine derives 
 document has no way to state one.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -12,15 +13,25 @@ from types import MappingProxyType
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
+from triplemint.common.stock import NAME_PATTERN
 from triplemint.online.compiler import arithmetic, arrays, logic, ordering
 from triplemint.online.compiler.arrays import Array, Shape, size_of
 from triplemint.online.compiler.circuit import Circuit
 from triplemint.online.compiler.inputs import Input, TableInput, enter_input, enter_table
 from triplemint.online.compiler.rounding import charge_constant, constant, fraction_of, rounding_if_needed, shown
-from triplemint.online.compiler.schedule import Entry, Exit, Schedule, schedule
+from triplemint.online.compiler.schedule import Entry, Exit, Port, Schedule, schedule
+from triplemint.online.compiler.stored import Layout, loaded_array
 from triplemint.online.document import Fields, quoted, suggestion
 from triplemint.online.dtypes import Bit, DType, Field, Fixed, Int, column_type_from_json, dtype_from_json
-from triplemint.online.limits import MAX_BITS, MAX_COLUMNS, MAX_ELEMENTS, MAX_OPERATIONS, within
+from triplemint.online.limits import (
+    MAX_BITS,
+    MAX_COLUMNS,
+    MAX_ELEMENTS,
+    MAX_OPERATIONS,
+    MAX_SECRET_ELEMENTS,
+    MAX_SECRETS_USED,
+    within,
+)
 
 
 @dataclass(frozen=True)
@@ -51,9 +62,13 @@ class Lowering:
         self.results: list[Array | None] = []
         self.inputs: dict[str, Input | TableInput] = {}
         self.outputs: dict[str, Output] = {}
+        self.loads: dict[str, Layout] = {}
+        self.stores: dict[str, Layout] = {}
         self.highest_party = 0
         self._entries: list[Entry] = []
         self._exits: list[Exit] = []
+        self._loaded: dict[str, Array] = {}
+        self._stored: list[Port] = []
         self._columns: dict[Array, dict[str, Array]] = {}
 
     def add(self, operation: object) -> Array | None:
@@ -73,9 +88,23 @@ class Lowering:
         return result
 
     def finish(self) -> Schedule:
-        if not self._exits:
-            raise InvalidInput("the program has no output.", hint='end it with p.output("name", value).')
-        return schedule(self.circuit, self._entries, self._exits)
+        if not self._exits and not self._stored:
+            hint = 'end it with p.output("name", value) or p.store("name", value).'
+            raise InvalidInput("the program has no output.", hint=hint)
+        loads = [Port(name, array.wire) for name, array in self._loaded.items()]
+        return schedule(self.circuit, self._entries, self._exits, loads, self._stored)
+
+    def load(self, name: str, layout: Layout) -> Array:
+        """A stored secret. The name may be one of the engine's own, which no "load" or "store" can spell."""
+        if name in self.stores:
+            detail = f"the secret {quoted(name)} is loaded after it was stored."
+            raise InvalidInput(detail, hint="use the value that you stored, or load the old one first.")
+        if self.loads.setdefault(name, layout) != layout:
+            raise InvalidInput(f"the secret {quoted(name)} is loaded in two ways.", hint="load it once.")
+        if name not in self._loaded:
+            _within_secret_limits(self.loads, "loaded")
+            self._loaded[name] = loaded_array(self.circuit.source("input", size_of(layout.shape)), layout)
+        return self._loaded[name]
 
     def _operands(self, fields: Fields, count: int | None) -> list[Array]:
         references = fields.items("args")
@@ -146,6 +175,18 @@ class Lowering:
         self.outputs[name] = Output(name, to, array.shape, dtype_of(array))
         self._exits.append(Exit(name, to, array.wire.as_secret(), self.circuit.origin))
 
+    def _load(self, fields: Fields) -> Array:
+        return self.load(_secret_name(fields), Layout(fields.shape(), dtype_from_json(fields.get("dtype"))))
+
+    def _store(self, fields: Fields) -> None:
+        name, (array,) = _secret_name(fields), self._operands(fields, 1)
+        if name in self.stores:
+            raise InvalidInput(f"the secret {quoted(name)} is stored twice.", hint="store only its last value.")
+        array = shown(array)
+        self.stores[name] = Layout(array.shape, dtype_of(array))
+        _within_secret_limits(self.stores, "stored")
+        self._stored.append(Port(name, array.wire.as_secret()))
+
     def _constant(self, fields: Fields) -> Array:
         shape, values = fields.shape(), fields.wide_integers("values")
         if len(values) != size_of(shape):
@@ -207,6 +248,18 @@ class Lowering:
         return rounding_if_needed(find, self._operands(fields, 1))
 
 
+def _secret_name(fields: Fields) -> str:
+    if not re.fullmatch(NAME_PATTERN, name := fields.name()):
+        hint = "use up to 128 letters, digits and . _ -, starting with a letter or digit."
+        raise InvalidInput(f"{quoted(name)} cannot be the name of a stored secret.", hint=hint)
+    return name
+
+
+def _within_secret_limits(secrets: dict[str, Layout], verb: str) -> None:
+    within(len(secrets), MAX_SECRETS_USED, f"{verb} secrets")
+    within(sum(size_of(layout.shape) for layout in secrets.values()), MAX_SECRET_ELEMENTS, f"{verb} elements")
+
+
 _ON_ARRAYS: dict[str, tuple[int, Callable[..., Array]]] = {
     "neg": (1, arithmetic.negate),
     "add": (2, arithmetic.add),
@@ -234,6 +287,8 @@ _OTHERS: dict[str, Callable[[Lowering, Fields], Array | None]] = {
     "table": Lowering._table,
     "column": Lowering._column,
     "output": Lowering._output,
+    "load": Lowering._load,
+    "store": Lowering._store,
     "constant": Lowering._constant,
     "random": Lowering._random,
     "random_bits": Lowering._random_bits,

@@ -44,6 +44,14 @@ class Exit:
     origin: int
 
 
+@dataclass(frozen=True)
+class Port:
+    """A sharing that comes from outside the run, on a wire made by `Circuit.source("input", …)`, or is handed back."""
+
+    name: str
+    wire: Wire
+
+
 @dataclass(slots=True)
 class Layer:
     """In order: draw stock, run the local gates, then take one round for all products and openings."""
@@ -67,6 +75,8 @@ class Schedule:
     layers: Sequence[Layer]
     exits: Sequence[Exit]
     uses: Sequence[int]
+    loads: Sequence[Port] = ()
+    stores: Sequence[Port] = ()
 
     def spending(self) -> Iterator[tuple[int, Kind, int]]:
         """The stock that the gates spend, as (operation, kind, count)."""
@@ -80,12 +90,18 @@ def total_size(wires: Sequence[Wire]) -> int:
     return sum(wire.size for wire in wires)
 
 
-def schedule(circuit: Circuit, entries: Sequence[Entry], exits: Sequence[Exit]) -> Schedule:
+def schedule(
+    circuit: Circuit,
+    entries: Sequence[Entry],
+    exits: Sequence[Exit],
+    loads: Sequence[Port] = (),
+    stores: Sequence[Port] = (),
+) -> Schedule:
     uses = [0] * len(circuit.wires)
     # How many rounds must still follow once a wire has its value.
     rounds_after = [0] * len(circuit.wires)
-    for exit_ in exits:
-        uses[exit_.wire.number] += 1
+    for wire in [exit_.wire for exit_ in exits] + [store.wire for store in stores]:
+        uses[wire.number] += 1
     for wire in reversed(circuit.wires):
         if uses[wire.number]:
             rounds_after[wire.number] += wire.gate in ("mul", "open")
@@ -98,8 +114,8 @@ def schedule(circuit: Circuit, entries: Sequence[Entry], exits: Sequence[Exit]) 
         if uses[wire.number] and wire.gate != "input":
             getattr(layers[-1 - rounds_after[wire.number]], _PLACES[wire.gate]).append(wire)
 
-    result = Schedule(entries, layers, exits, uses)
-    entered = total_size([entry.wire for entry in entries])
+    result = Schedule(entries, layers, exits, uses, loads, stores)
+    entered = total_size([entry.wire for entry in entries] + [load.wire for load in loads])
     proved = sum(entry.conditions.count for entry in entries if entry.conditions)
     within(entered + proved + sum(count for _, _, count in result.spending()), MAX_STOCK, "items of stock")
     within(entered + _most_live(result), MAX_LIVE_ELEMENTS, "elements in memory at once")
@@ -121,4 +137,4 @@ def _most_live(schedule: Schedule) -> int:
                 if not uses[operand.number]:
                     live -= operand.size
     # A round copies its operands, and so do the outputs, once for every time that they are named.
-    return most + total_size([exit_.wire for exit_ in schedule.exits])
+    return most + total_size([exit_.wire for exit_ in schedule.exits] + [store.wire for store in schedule.stores])

@@ -3,35 +3,29 @@
 import asyncio
 import contextlib
 import logging
-import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
 
 import httpx
 
 from triplemint.common.calls import client_options
 from triplemint.common.changes import Changes
-from triplemint.common.channel import FrameChannel
-from triplemint.common.errors import Busy, Cancelled, Conflict, NotFound, PeerUnreachable, TriplemintError
+from triplemint.common.errors import Busy, Cancelled, Conflict, NotFound, TriplemintError, from_info
 from triplemint.common.folder import PartyFolder
 from triplemint.common.gathering import Gathering
 from triplemint.common.mesh import Mesh
 from triplemint.common.protocols import TRAITS
-from triplemint.common.stock import ReservationRequest
-from triplemint.online.backends import PROTOCOLS
-from triplemint.online.backends.interface import Notary
-from triplemint.online.engine.agreement import agree_on_program, agree_on_stock
+from triplemint.online.document import quoted
 from triplemint.online.engine.results import Computation, Record, Results, Stats
+from triplemint.online.engine.runs import Observer, Runner
+from triplemint.online.engine.secrets import Secrets
 from triplemint.online.engine.submission import Submission
 from triplemint.online.engine.supply import Supply
-from triplemint.online.interpreter import Outcome, execute
+from triplemint.online.engine.versions import SecretReport, require_loadable
+from triplemint.online.interpreter import Outcome
 
 MAX_ACTIVE = 256
-# Room in a peer's backlog for the agreement, which comes before the program's own traffic.
-_AGREEMENT_BYTES = 65_536
-_OWN_VERDICT_SECONDS = 10.0
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +35,7 @@ class _Active:
     record: Record
     gathering: Gathering
     task: asyncio.Task[None]
+    stores: Collection[str]
 
 
 class Engine:
@@ -48,15 +43,18 @@ class Engine:
         self.folder = folder
         self.changes = Changes()
         self._results = Results(folder)
-        self._mesh = Mesh(folder, "engine")
-        self._node = httpx.AsyncClient(**client_options(folder.settings.url("node"), folder.token, folder.api_trust()))
+        self.mesh = Mesh(folder, "engine")
+        self.node = httpx.AsyncClient(**client_options(folder.settings.url("node"), folder.token, folder.api_trust()))
+        self.db = self._results.db
+        self.secrets = Secrets(self.db)
+        self.runner = Runner(folder, self.mesh, self.node, self.secrets)
         self._active: dict[str, _Active] = {}
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         stopped = TriplemintError("the engine was stopped meanwhile.", hint="submit again.").with_code("interrupted")
         with contextlib.closing(self._results):
-            async with self._node, self._mesh.listening():
+            async with self.node, self.mesh.listening():
                 for record in self._results.active():
                     self._fail(record, stopped)
                     self._release(record)
@@ -76,6 +74,7 @@ class Engine:
             )
         if len(self._active) >= MAX_ACTIVE:
             raise Busy(f"{MAX_ACTIVE} computations are waiting or running, which is the limit.", hint="withdraw some.")
+        self._check_secrets(submission)
         program = submission.program
         computation = Computation(
             **submission.grade.model_dump(),
@@ -87,8 +86,9 @@ class Engine:
         )
         record = Record(computation=computation, fingerprint=submission.fingerprint)
         self._results.add(record)
-        gathering = Gathering(self._mesh, f"computation/{name}")
-        self._active[name] = _Active(record, gathering, asyncio.create_task(self._live(record, gathering, submission)))
+        gathering = Gathering(self.mesh, f"computation/{name}")
+        task = asyncio.create_task(self._live(record, gathering, submission))
+        self._active[name] = _Active(record, gathering, task, program.stores)
 
     def is_active(self, name: str) -> bool:
         return name in self._active
@@ -129,13 +129,9 @@ class Engine:
 
     async def _live(self, record: Record, gathering: Gathering, submission: Submission) -> None:
         try:
-            with gathering:
-                await gathering.complete(submission.timeout)
-                backlog = submission.cost.backlog + _AGREEMENT_BYTES
-                async with gathering.channel(timeout=submission.timeout, backlog=backlog) as channel:
-                    outcome, stats = await self._compute(record, gathering, channel, submission)
-            findings = {"cheaters": outcome.cheaters, "zeroed_inputs": outcome.zeroed_inputs}
-            self._end(record, outcome.outputs, state="succeeded", stats=stats, **findings)
+            task = submission.task(record.computation.name)
+            await self.runner.run(gathering, task, _Recorder(record, self._results))
+            self._end(record)
         except TriplemintError as error:
             self._fail(record, error)
         except Exception:
@@ -143,79 +139,55 @@ class Engine:
             self._fail(
                 record, TriplemintError("the engine failed.", hint="its log has the cause.").with_code("internal")
             )
-        finally:
-            self._release(record)
 
-    async def _compute(
-        self, record: Record, gathering: Gathering, channel: FrameChannel, submission: Submission
-    ) -> tuple[Outcome, Stats]:
-        name, program, grade = record.computation.name, submission.program, submission.grade
-        folder = self.folder
-
-        def on_synchronised() -> None:
-            # Slower parties still need this one's shares after it has finished.
-            gathering.linger = folder.settings.linger_timeout
-            record.change(state="running")
-
-        session = await agree_on_program(channel, self.folder.cluster.id, name, program.digest, grade)
-        began = time.perf_counter()
-        if not PROTOCOLS[grade.protocol].robust:
-            record.change(state="running")
-
-        supply = Supply(self._node, session.id.hex(), grade.protocol)
-        if any(submission.cost.needs.values()):
-            record.reservation = session.id.hex()
-            self._results.update(record)
-            request = ReservationRequest(**grade.model_dump(), needs=submission.cost.needs, timeout=submission.timeout)
-            try:
-                assignment = await _reserve(supply, request, channel)
-            except TriplemintError as error:
-                error.detail = error.detail.replace(record.reservation, name)
-                raise
-            await agree_on_stock(session, assignment)
-
-        notary = Notary(
-            folder.signing_key.sign,
-            folder.cluster.verify,
-            submission.timeout,
-            folder.settings.relay_delay,
-            on_synchronised,
-        )
-        outcome = await execute(program, grade, session, supply, submission.inputs, notary)
-        return outcome, Stats(
-            seconds=round(time.perf_counter() - began, 6),
-            rounds=outcome.rounds,
-            check_rounds=outcome.check_rounds,
-            bytes_sent=channel.bytes_sent,
-            used=outcome.used,
-        )
+    def _check_secrets(self, submission: Submission) -> None:
+        program = submission.program
+        self.secrets.require_room(program.stores)
+        for name, layout in program.loads.items():
+            if not any(name in active.stores for active in self._active.values()):
+                require_loadable(self.secrets, name, layout, submission.grade.protocol)
 
     def _fail(self, record: Record, error: TriplemintError) -> None:
-        self._end(record, None, state="cancelled" if isinstance(error, Cancelled) else "failed", error=error.info())
+        if names := self.secrets.in_doubt(record.computation.name):
+            error = from_info(error.info())
+            error.facts["in_doubt"] = names
+            error.hint = (
+                f"ask the other parties. If it succeeded at any of them, {', '.join(map(quoted, names))} was stored; "
+                "if at none, submit again."
+            )
+        record.change(state="cancelled" if isinstance(error, Cancelled) else "failed", error=error.info())
+        self._end(record)
+        self._results.update(record)
 
-    def _end(self, record: Record, outputs: dict[str, Any] | None, **changes: Any) -> None:
-        record.change(**changes)
+    def _end(self, record: Record) -> None:
         computation = record.computation
         self._active.pop(computation.name, None)
         self.changes.notify()
-        self._results.update(record, outputs)
         log.info('computation "%s" %s %s', computation.name, computation.state, getattr(computation.error, "code", ""))
 
     def _release(self, record: Record) -> None:
         if record.reservation:
-            self._mesh.in_background(Supply(self._node, record.reservation, record.computation.protocol).release())
+            self.mesh.in_background(Supply(self.node, record.reservation, record.computation.protocol).release())
 
 
-async def _reserve(supply: Supply, request: ReservationRequest, channel: FrameChannel) -> bytes:
-    """Do not outwait a peer that has left. If it left over the nodes' decision, let this party's node say so itself."""
-    reserving, failure = asyncio.create_task(supply.reserve(request)), asyncio.create_task(channel.failure())
-    try:
-        await asyncio.wait([reserving, failure], return_when=asyncio.FIRST_COMPLETED)
-        if not reserving.done() and not isinstance(failure.result(), PeerUnreachable):
-            await asyncio.wait([reserving], timeout=_OWN_VERDICT_SECONDS)
-        if reserving.done():
-            return reserving.result()
-        raise failure.result()
-    finally:
-        reserving.cancel()
-        failure.cancel()
+@dataclass
+class _Recorder(Observer):
+    record: Record
+    results: Results
+
+    def agreed(self, report: SecretReport) -> None:
+        self.record.change(secrets=report)
+        self.results.update(self.record)
+
+    def reserving(self, reservation: str) -> None:
+        self.record.reservation = reservation
+        self.results.update(self.record)
+
+    def running(self) -> None:
+        self.record.change(state="running")
+
+    def succeeded(self, outcome: Outcome, stats: Stats) -> None:
+        self.record.change(
+            state="succeeded", stats=stats, cheaters=outcome.cheaters, zeroed_inputs=outcome.zeroed_inputs
+        )
+        self.results.update(self.record, outcome.outputs)

@@ -10,6 +10,7 @@ from triplemint.common.database import Database
 from triplemint.common.errors import ErrorInfo
 from triplemint.common.folder import PartyFolder
 from triplemint.common.stock import Grade, Kind
+from triplemint.online.engine.versions import SecretReport
 
 MIGRATIONS = [
     """
@@ -21,6 +22,19 @@ MIGRATIONS = [
         outputs BLOB
     );
     CREATE INDEX active_computations ON computations (seq) WHERE active
+    """,
+    """
+    CREATE TABLE secrets (
+        name TEXT NOT NULL,
+        id TEXT NOT NULL,
+        number INTEGER NOT NULL,
+        confirmed INTEGER NOT NULL,
+        stored_at TEXT NOT NULL,
+        record BLOB NOT NULL,
+        shares BLOB NOT NULL,
+        PRIMARY KEY (name, id)
+    );
+    CREATE UNIQUE INDEX pending_secrets ON secrets (name) WHERE NOT confirmed
     """,
 ]
 
@@ -45,6 +59,7 @@ class Computation(Grade):
     outputs: dict[str, Any] | None = Field(None, description="Those that are for this party. Left out of lists.")
     cheaters: list[int] = Field([], description="dgkn: parties that this one caught. Others may have caught more.")
     zeroed_inputs: list[str] = Field([], description="dgkn: inputs that were not of their type, and counted as 0.")
+    secrets: SecretReport | None = Field(None, description="If the program loads or stores any.")
     error: ErrorInfo | None = None
     stats: Stats | None = None
     created_at: datetime
@@ -66,35 +81,35 @@ class Record(BaseModel):
 
 class Results:
     def __init__(self, folder: PartyFolder) -> None:
-        self._db = Database(folder, "engine", MIGRATIONS)
+        self.db = Database(folder, "engine", MIGRATIONS)
 
     def close(self) -> None:
-        self._db.close()
+        self.db.close()
 
     def add(self, record: Record) -> None:
         """In place of any earlier computation of that name."""
         name = record.computation.name
-        self._db.execute(
+        self.db.execute(
             "INSERT OR REPLACE INTO computations (name, active, record) VALUES (?, TRUE, ?)", name, self._seal(record)
         )
 
     def update(self, record: Record, outputs: dict[str, Any] | None = None) -> None:
         name = record.computation.name
-        sealed = None if outputs is None else self._db.seal(json.dumps(outputs).encode(), "outputs", name)
-        self._db.execute(
+        sealed = None if outputs is None else self.db.seal(json.dumps(outputs).encode(), "outputs", name)
+        self.db.execute(
             "UPDATE computations SET active = ?, record = ?, outputs = ? WHERE name = ?",
             *(record.computation.active, self._seal(record), sealed, name),
         )
 
     def forget(self, name: str) -> None:
-        self._db.execute("DELETE FROM computations WHERE name = ?", name)
+        self.db.execute("DELETE FROM computations WHERE name = ?", name)
 
     def find(self, name: str) -> Record | None:
         return next(iter(self._select("name = ?", name)), None)
 
     def outputs(self, name: str) -> dict[str, Any] | None:
-        (sealed,) = self._db.execute("SELECT outputs FROM computations WHERE name = ?", name).fetchone()
-        return None if sealed is None else dict(json.loads(self._db.unseal(sealed, "outputs", name)))
+        (sealed,) = self.db.execute("SELECT outputs FROM computations WHERE name = ?", name).fetchone()
+        return None if sealed is None else dict(json.loads(self.db.unseal(sealed, "outputs", name)))
 
     def active(self) -> list[Record]:
         return self._select("active")
@@ -107,8 +122,8 @@ class Results:
         )
 
     def _seal(self, record: Record) -> bytes:
-        return self._db.seal(record.model_dump_json().encode(), "computation", record.computation.name)
+        return self.db.seal(record.model_dump_json().encode(), "computation", record.computation.name)
 
     def _select(self, condition: str, *parameters: Any) -> list[Record]:
-        rows = self._db.execute(f"SELECT name, record FROM computations WHERE {condition}", *parameters)
-        return [Record.model_validate_json(self._db.unseal(sealed, "computation", name)) for name, sealed in rows]
+        rows = self.db.execute(f"SELECT name, record FROM computations WHERE {condition}", *parameters)
+        return [Record.model_validate_json(self.db.unseal(sealed, "computation", name)) for name, sealed in rows]

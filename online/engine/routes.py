@@ -10,6 +10,7 @@ from triplemint.common.folder import PartyFolder
 from triplemint.common.rest import Limit, Name, Wait, create_app, serve_app, v1_router
 from triplemint.online.engine.computations import Engine
 from triplemint.online.engine.results import Computation
+from triplemint.online.engine.secrets import SecretList, StoredSecret
 from triplemint.online.engine.submission import SubmissionBody, read_submission
 
 MAX_BODY = 64 << 20
@@ -54,6 +55,24 @@ def create_engine_app(engine: Engine) -> FastAPI:
     async def delete_computation(name: Name) -> Computation:
         """Withdraw a computation that has not ended, or forget one that has."""
         return await engine.delete(name)
+
+    @v1.get("/secrets")
+    async def list_secrets(
+        limit: Limit = 1000, after: Annotated[str, Query(description="The last name of the page before.")] = ""
+    ) -> SecretList:
+        """The stored secrets of which this party has shares, by name."""
+        return SecretList(secrets=engine.secrets.page(limit, after))
+
+    @v1.get("/secrets/{name}")
+    async def show_secret(name: Name) -> StoredSecret:
+        return engine.secrets.describe(name)
+
+    @v1.delete("/secrets/{name}")
+    async def delete_secret(
+        name: Name, version: Annotated[int | None, Query(ge=1, le=2**53, description="Only this version.")] = None
+    ) -> StoredSecret:
+        """Erase this party's shares. The other parties keep theirs until they do the same."""
+        return engine.secrets.delete(name, version)
 
     app.include_router(v1)
     return app

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from typing import Any
 
 from pydantic import Field, ValidationError
@@ -12,8 +13,9 @@ from triplemint.common.labels import digest
 from triplemint.common.protocols import require_fit
 from triplemint.common.stock import DEFAULT_TIMEOUT, Grade, Seconds
 from triplemint.online.cost import Cost, cost
+from triplemint.online.engine.runs import Task
 from triplemint.online.program import Program
-from triplemint.online.values import Inputs, read_inputs
+from triplemint.online.values import Inputs, outputs_to_json, read_inputs
 
 
 class SubmissionBody(Grade):
@@ -30,6 +32,16 @@ class Submission:
     inputs: Inputs
     timeout: float
     fingerprint: str
+
+    def task(self, name: str) -> Task:
+        program = self.program
+        return Task(
+            *(name, program.digest, self.grade, program.schedule(self.grade.security), self.cost, self.timeout),
+            inputs=self.inputs.entered,
+            loads=program.loads,
+            stores=program.stores,
+            finish=partial(outputs_to_json, program),
+        )
 
 
 def read_submission(data: bytes, party: int, parties: int) -> Submission:

@@ -28,6 +28,7 @@ def everything(p):
     p.output("a", tm.where(bits, -x @ y, tm.sqrt(abs(y)) / x[[1, 0], 1]), to=[2])
     p.output("b", tm.concatenate([tm.sort(x % 3), x.T // x]).argmax() + (y * 0.25 - 1 == y).sum())
     p.output("c", (y.clip(0, 1).astype(tm.Int(2)) < 1) * p.random())
+    p.store("d", p.load("e", 2, tm.Int(4)) + x)
 
 
 def document_of(*operations):
@@ -106,6 +107,8 @@ def test_a_damaged_program_is_refused_or_else_runs():
         except tm.InvalidInput:
             continue
         if sum(cost(program, Grade()).needs.values()) < 10**5:
-            tm.simulate(program, {name: zeros_for(spec) for name, spec in program.inputs.items()})
+            tm.simulate(
+                program, {name: zeros_for(spec) for name, spec in {**program.loads_as_inputs, **program.inputs}.items()}
+            )
             accepted += 1
     assert accepted > 20

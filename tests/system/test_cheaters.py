@@ -24,6 +24,7 @@ from triplemint.common.field import scalar
 from triplemint.offline import batch, triplegen
 from triplemint.offline.draws import Draws
 from triplemint.online.engine import computations
+from triplemint.online.engine import runs as engine_runs
 from triplemint.online.engine.submission import read_submission
 from triplemint.online.engine.supply import Supply
 from triplemint.workers import attempt
@@ -141,13 +142,13 @@ def test_a_party_that_keeps_leaving_once_it_has_seen_the_coin_is_named_and_stopp
 
 
 def false_share(patch):
-    honest = computations.execute
+    honest = engine_runs.run_schedule
 
-    def execute(program, grade, session, *rest):
+    def run_schedule(schedule, grade, session, *rest):
         lying("open", plus_one)(session)
-        return honest(program, grade, session, *rest)
+        return honest(schedule, grade, session, *rest)
 
-    patch.setattr(computations, "execute", execute)
+    patch.setattr(engine_runs, "run_schedule", run_schedule)
 
 
 def other_stock(patch):

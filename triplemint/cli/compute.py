@@ -10,6 +10,7 @@ from triplemint.cli import inputs as given
 from triplemint.cli import options as opt
 from triplemint.cli.output import messages, print_json, print_table, printable, results
 from triplemint.cli.programs import load_program
+from triplemint.cli.secrets import print_report
 from triplemint.client import Document, Party, succeeded
 from triplemint.common.errors import InsufficientStock, name_parties
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY, DEFAULT_TIMEOUT
@@ -143,6 +144,8 @@ def _print_computation(computation: Document, as_json: bool) -> None:
         results.print(f"Caught cheating, and done without: {name_parties(computation['cheaters'])}.")
     for name in computation["zeroed_inputs"]:
         results.print(printable(f'Input "{name}" was not of its type, and counted as 0.'))
+    if computation["secrets"]:
+        print_report(computation["secrets"])
     if computation["error"]:
         results.print(printable(computation["error"]["detail"]))
     return print_outputs(computation["outputs"] or {})

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from triplemint.cli import bench, compute, demo, output, rehearsal, services, stock
+from triplemint.cli import bench, compute, demo, output, rehearsal, secrets, services, stock
 from triplemint.common.errors import TriplemintError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -23,6 +23,7 @@ for panel, commands in _PANELS.items():
 app.add_typer(services.peers, name="peers", rich_help_panel="Run a party")
 app.add_typer(stock.jobs, name="jobs", rich_help_panel="Stock")
 app.add_typer(compute.computations, name="computations", rich_help_panel="Compute")
+app.add_typer(secrets.secrets, name="secrets", rich_help_panel="Compute")
 
 
 @app.callback(invoke_without_command=True)

@@ -48,11 +48,12 @@ def simulate(
     sources.check_output(output)
     level = grade(protocol=protocol, security=security)
     compiled = _load(program, param, level, parties or _count_parties(cluster, party, folder))
-    outputs = simulation.simulate(compiled, sources.read(compiled), level)
+    outputs, stored = simulation.rehearse(compiled, sources.read(compiled), level)
     if as_json:
-        print_json({"outputs": outputs})
+        print_json({"outputs": outputs} | ({"stored": stored} if stored else {}))
     else:
         print_outputs(outputs)
+        print_outputs({f"stored {name} ({compiled.stores[name].dtype})": value for name, value in stored.items()})
     if output:
         write_outputs(output, outputs)
 

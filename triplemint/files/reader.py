@@ -40,7 +40,8 @@ def read_input(
     An array comes as nested lists and a table as a dict of columns, with `int` and `Decimal` for numbers. `columns`
     picks by header; a table takes its own by default. Compile a program first if it needs parameters.
     """
-    inputs = (program.compile() if isinstance(program, ProgramFunction) else program).inputs
+    compiled = program.compile() if isinstance(program, ProgramFunction) else program
+    inputs = {**compiled.loads_as_inputs, **compiled.inputs}
     if name not in inputs:
         raise InvalidInput(f"the program has no input {quoted(name)}.", hint=suggestion(name, inputs))
     if decimal is not None and decimal not in _MARKS:

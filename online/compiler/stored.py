@@ -1,0 +1,51 @@
+"""The type of a stored secret, and which types a later program may load it as."""
+
+from dataclasses import dataclass
+
+from triplemint.common.errors import InvalidInput
+from triplemint.online.compiler.arrays import Array, Shape
+from triplemint.online.compiler.circuit import Wire
+from triplemint.online.compiler.rounding import checked
+from triplemint.online.document import quoted
+from triplemint.online.dtypes import DType, FieldType, Fixed
+
+
+@dataclass(frozen=True)
+class Layout:
+    shape: Shape
+    dtype: DType
+
+
+def loaded_array(wire: Wire, layout: Layout) -> Array:
+    dtype = layout.dtype
+    if isinstance(dtype, FieldType):
+        return Array(wire, layout.shape, modular=True)
+    fraction = dtype.fraction_bits if isinstance(dtype, Fixed) else None
+    return checked(Array(wire, layout.shape, dtype.low, dtype.high, 1 << (fraction or 0), fraction))
+
+
+def widening(name: str, stored: Layout, wanted: Layout) -> int:
+    """The fraction bits that a load adds. Raises unless `wanted` holds every value of `stored`.
+
+    Masks are as long as a value's bound says, so a value under too small a bound would leak.
+    """
+    if stored.shape != wanted.shape:
+        raise InvalidInput(
+            f"the secret {quoted(name)} has the shape {stored.shape}, and the program loads it as {wanted.shape}.",
+            hint="load it with that shape, and reshape it afterwards.",
+        ).with_code("secret_unfit")
+    old, new = stored.dtype, wanted.dtype
+    shift = _fraction(new) - _fraction(old)
+    if shift >= 0 and (
+        isinstance(new, FieldType)
+        or (not isinstance(old, FieldType) and new.low <= old.low << shift and old.high << shift <= new.high)
+    ):
+        return shift
+    raise InvalidInput(
+        f"the secret {quoted(name)} was stored as {old}, which the program's {new} does not hold.",
+        hint=f"load it as {old}. To keep a number's type from growing, store value.astype(…).",
+    ).with_code("secret_unfit")
+
+
+def _fraction(dtype: DType) -> int:
+    return dtype.fraction_bits if isinstance(dtype, Fixed) else 0

@@ -1,0 +1,178 @@
+"""This party's shares of stored secrets, sealed, by name and version.
+
+A version is written as pending, and is confirmed once this party knows that enough parties hold it. A name has at most
+one pending version. Its current version is the highest confirmed one. Names with a slash are the engine's own: no
+program can store them, and they are not listed.
+"""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BaseModel, Field, field_validator
+
+from triplemint.common.changes import Changes
+from triplemint.common.database import Database
+from triplemint.common.errors import Busy, Conflict, InvalidInput, NotFound
+from triplemint.common.stock import Document, Grade
+from triplemint.online.compiler.stored import Layout
+from triplemint.online.document import SAFE_INTEGER
+from triplemint.online.dtypes import dtype_from_json
+from triplemint.online.limits import MAX_AXES, MAX_ELEMENTS
+
+MAX_SECRETS = 10_000
+
+
+class Version(Grade):
+    """What is public of one version. It is the same at every party that holds it."""
+
+    version: int = Field(ge=1, le=SAFE_INTEGER)
+    id: str = Field(pattern=r"^[0-9a-f]{64}$", description="The session that stored it.")
+    computation: str = Field(pattern=r"^[A-Za-z0-9 .:_/-]{1,160}$", description="The computation that stored it.")
+    shape: tuple[Annotated[int, Field(ge=0, le=MAX_ELEMENTS)], ...] = Field(max_length=MAX_AXES)
+    dtype: dict[str, Any]
+
+    @field_validator("dtype")
+    @classmethod
+    def _is_a_type(cls, dtype: dict[str, Any]) -> dict[str, Any]:
+        try:
+            dtype_from_json(dtype)
+        except InvalidInput:
+            raise ValueError("not a type") from None
+        return dtype
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.shape, dtype_from_json(self.dtype))
+
+
+class Holding(Document):
+    """What one party has under one name."""
+
+    current: Version | None = None
+    pending: Version | None = None
+
+
+class StoredSecret(Version):
+    """The current version of a secret; or its first, while that is pending."""
+
+    name: str
+    stored_at: datetime
+    confirmed: bool = Field(description="If false, this party does not know whether the store took effect.")
+    pending: int | None = Field(description="A version in doubt. The next computation on this name settles it.")
+    previous: int | None = Field(description="dgkn: an older version, kept until every party has this one.")
+
+
+class SecretList(BaseModel):
+    secrets: list[StoredSecret]
+
+
+class _Row(NamedTuple):
+    version: Version
+    confirmed: bool
+    stored_at: str
+
+
+class Secrets:
+    def __init__(self, db: Database) -> None:
+        self.db = db
+        self._locked: dict[str, str] = {}
+        self._unlocks = Changes()
+
+    def holding(self, name: str) -> Holding:
+        rows = self._rows(name)
+        return Holding(
+            current=next((row.version for row in rows if row.confirmed), None),
+            pending=next((row.version for row in rows if not row.confirmed), None),
+        )
+
+    def shares(self, name: str, version: Version) -> bytes:
+        (sealed,) = self.db.execute("SELECT shares FROM secrets WHERE name = ? AND id = ?", name, version.id).fetchone()
+        return self.db.unseal(sealed, "secret-shares", name, version.id)
+
+    def write(self, name: str, version: Version, shares: bytes) -> None:
+        """As the pending version, in place of any other."""
+        with self.db.transaction():
+            self.discard_pending(name)
+            self.db.execute(
+                "INSERT OR REPLACE INTO secrets VALUES (?, ?, ?, FALSE, ?, ?, ?)",
+                *(name, version.id, version.version, datetime.now(UTC).isoformat()),
+                self.db.seal(version.model_dump_json().encode(), "secret", name, version.id, version.version),
+                self.db.seal(shares, "secret-shares", name, version.id),
+            )
+
+    def confirm(self, name: str, version: Version, *, everywhere: bool) -> None:
+        """Make a version current. Unless all parties hold it, the one before it stays."""
+        with self.db.transaction():
+            self.db.execute("UPDATE secrets SET confirmed = TRUE WHERE name = ? AND id = ?", name, version.id)
+            older = [row.version for row in self._rows(name) if row.confirmed and row.version.id != version.id]
+            for old in older[0 if everywhere else 1 :]:
+                self.db.execute("DELETE FROM secrets WHERE name = ? AND id = ?", name, old.id)
+
+    def discard_pending(self, name: str) -> None:
+        self.db.execute("DELETE FROM secrets WHERE name = ? AND NOT confirmed", name)
+
+    def in_doubt(self, computation: str) -> list[str]:
+        """The names whose pending version that computation wrote."""
+        names = [name for (name,) in self.db.execute("SELECT name FROM secrets WHERE NOT confirmed ORDER BY name")]
+        return [name for name in names if (v := self.holding(name).pending) and v.computation == computation]
+
+    def require_room(self, names: Collection[str]) -> None:
+        if new := [name for name in names if not self._rows(name)]:
+            (held,) = self.db.execute("SELECT COUNT(DISTINCT name) FROM secrets").fetchone()
+            if held + len(new) > MAX_SECRETS:
+                detail = f"this party holds {held:,} secrets, and the limit is {MAX_SECRETS:,}."
+                raise Busy(detail, hint="free some with `triplemint secrets delete NAME`.")
+
+    def describe(self, name: str) -> StoredSecret:
+        if not (rows := self._rows(name)):
+            raise NotFound(f'there is no secret called "{name}".', hint="`triplemint secrets list` shows all.")
+        shown, *older = [row for row in rows if row.confirmed] or rows
+        return StoredSecret(
+            **shown.version.model_dump(),
+            name=name,
+            stored_at=datetime.fromisoformat(shown.stored_at),
+            confirmed=shown.confirmed,
+            pending=next((row.version.version for row in rows if not row.confirmed), None),
+            previous=older[0].version.version if older else None,
+        )
+
+    def page(self, limit: int, after: str) -> list[StoredSecret]:
+        query = "SELECT DISTINCT name FROM secrets WHERE name > ? AND NOT instr(name, '/') ORDER BY name LIMIT ?"
+        return [self.describe(name) for (name,) in self.db.execute(query, after, limit).fetchall()]
+
+    def delete(self, name: str, version: int | None = None) -> StoredSecret:
+        """This party's shares of every version, or of one. Returns the secret as it was."""
+        if name in self._locked:
+            user = self._locked[name]
+            raise Conflict(f'the computation "{user}" is using the secret "{name}".', hint="wait, or withdraw it.")
+        secret = self.describe(name)
+        gone = self.db.execute("DELETE FROM secrets WHERE name = ? AND number = coalesce(?, number)", name, version)
+        if not gone.rowcount:
+            raise NotFound(f'this party has no version {version} of "{name}".', hint="see `triplemint secrets list`.")
+        # The write-ahead log would keep the sealed shares until it is next overwritten.
+        self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        return secret
+
+    async def lock(self, names: Collection[str], user: str, timeout: float) -> None:
+        """Take all the names at once, so that no two computations hold what the other waits for."""
+        await self._unlocks.until(lambda: self._locked.keys().isdisjoint(names), timeout)
+        for name in self._locked.keys() & names:
+            raise Busy(
+                f'the computation "{self._locked[name]}" did not let go of the secret "{name}" within {timeout:g} s.',
+                hint="submit again when it has ended, or withdraw it.",
+            )
+        self._locked |= dict.fromkeys(names, user)
+
+    def unlock(self, names: Collection[str]) -> None:
+        for name in names:
+            del self._locked[name]
+        self._unlocks.notify()
+
+    def _rows(self, name: str) -> list[_Row]:
+        """Highest version first."""
+        query = "SELECT id, number, confirmed, stored_at, record FROM secrets WHERE name = ? ORDER BY number DESC"
+        return [
+            _Row(Version.model_validate_json(self.db.unseal(sealed, "secret", name, id, number)), bool(confirmed), at)
+            for id, number, confirmed, at, sealed in self.db.execute(query, name)
+        ]

@@ -1,0 +1,331 @@
+"""Stored secrets under every protocol: versions, crashes, restored backups and cheaters."""
+
+import asyncio
+import contextlib
+import json
+import runpy
+
+import pytest
+
+import triplemint as tm
+from tests.examples.conftest import EXAMPLES
+from tests.online.keeping import POINTS, PROTOCOLS, Done, Keepers, add, put, show
+from tests.parties import assert_caught, lying, plus_one, tampering
+from triplemint.common.errors import Busy, Conflict, NotFound
+from triplemint.common.field import Vector, signed
+from triplemint.common.shamir import interpolate
+from triplemint.local import LocalCluster
+from triplemint.online.engine import secrets as store
+from triplemint.online.engine.secrets import Holding, Version
+from triplemint.online.engine.versions import HOLDING_BYTES
+
+
+def under(*protocols):
+    return pytest.mark.parametrize("keepers", protocols, indirect=True)
+
+
+@pytest.fixture
+def keepers(request, tmp_path):
+    folders = LocalCluster.prepare(tmp_path, 4 if request.param == "dgkn" else 3).folders
+    with contextlib.closing(Keepers(folders, request.param)) as keepers:
+        yield keepers
+
+
+def codes(results):
+    return {getattr(result, "code", result) for result in results.values()}
+
+
+def claiming(holding):
+    return lying("versions", lambda _: holding.model_dump_json().encode().ljust(HOLDING_BYTES))
+
+
+@under(*PROTOCOLS)
+async def test_a_running_total_is_opened_only_after_the_last_quarter(keepers):
+    program, simulated = runpy.run_path(str(EXAMPLES / "running_total.py"))["running_total"], {}
+    for quarter, expected in enumerate([{}, {}, {"total": 6 * (100 - 7 + 20)}], 1):
+        sales = {"sales1": 100 * quarter, "sales2": -7 * quarter, "sales3": 20 * quarter}
+        assert await keepers.run(program, sales, quarter=quarter) == expected
+        assert tm.simulate(program, sales, params={"quarter": quarter}, secrets=simulated) == expected
+        keepers.restart()
+    described = [secrets.describe("total") for secrets in keepers.secrets.values()]
+    assert {(secret.version, secret.pending, secret.previous) for secret in described} == {(2, None, None)}
+
+
+@under(*PROTOCOLS)
+async def test_products_constants_and_empty_arrays_are_stored_and_load_as_wider_types(keepers):
+    @tm.program
+    def first(p):
+        x = p.input("x", 1, (2, 2), tm.Int(4))
+        p.store("mixed", (x @ x).T * 3 - 1)
+        p.store("constant", 7)
+        p.store("nothing", x[:0])
+        p.output("corner", x[0, 0])
+
+    @tm.program
+    def second(p):
+        mixed, constant = p.load("mixed", (2, 2), tm.Fixed(20, 4)), p.load("constant", dtype=tm.Int(8))
+        p.output("y", mixed * constant + 0.5)
+        p.output("nothing", p.load("nothing", (0, 2)))
+
+    assert await keepers.run(first, {"x": [[1, 2], [-3, 4]]}) == {"corner": 1}
+    assert await keepers.run(second) == {"y": [[-111.5, -321.5], [203.5, 203.5]], "nothing": []}
+
+
+@under("orlandi")
+async def test_a_load_of_another_name_shape_type_or_protocol_is_refused(keepers):
+    await keepers.run(put, value=300)
+    for arguments, code in [
+        (("other",), "unknown_secret"),
+        (("total", 1), "secret_unfit"),
+        (("total", (), tm.Int(9)), "secret_unfit"),
+    ]:
+        program = tm.program(lambda p, arguments=arguments: p.output("y", p.load(*arguments)))
+        assert codes(await keepers.attempt(program)) == {code}
+    assert codes(await keepers.attempt(show, protocol="bgw")) == {"secret_unfit"}
+
+
+@under(*PROTOCOLS)
+async def test_after_a_crash_at_any_point_a_store_has_happened_exactly_if_some_party_succeeded(keepers):
+    everyone, value, seen = list(keepers.folders), 5, set()
+    await keepers.run(put)
+    plans = [dict.fromkeys(victims, point) for point in POINTS for victims in ([1], [3], [2, 3], everyone)]
+    for kills in [*plans, dict(zip(everyone, POINTS, strict=False)), dict(zip([2, 3], POINTS[::3], strict=True))]:
+        results = await keepers.attempt(add, kills=kills)
+        happened = any(isinstance(result, Done) for result in results.values())
+        value += happened
+        keepers.restart()
+        written = any(secrets.holding("total").pending for secrets in keepers.secrets.values())
+
+        for outcome, report in (await keepers.attempt(show)).values():
+            assert (outcome.outputs, outcome.cheaters) == ({"total": value}, []), kills
+            assert bool(report.discarded) == (written and not happened), kills
+        assert len({secrets.holding("total").model_dump_json() for secrets in keepers.secrets.values()}) == 1
+        seen.add((happened, written))
+    assert seen >= {(True, True), (False, True), (False, False)}
+
+
+@under("orlandi")
+async def test_a_version_that_one_party_confirmed_survives_a_crash_in_the_next_store(keepers):
+    await keepers.run(put)
+    await keepers.attempt(add, kills={3: "before confirming"})
+    await keepers.attempt(put, kills={3: "after writing"}, value=0)
+    assert await keepers.run(show) == {"total": 6}
+
+
+@under("orlandi", "dgkn")
+async def test_a_computation_that_stored_is_not_applied_again_when_it_is_resubmitted(keepers):
+    await keepers.run(put)
+    await keepers.attempt(add, name="q2", kills={3: "before confirming"})
+    assert codes(await keepers.attempt(add, name="q2")) == {"already_stored"}
+    assert await keepers.run(show) == {"total": 6}
+
+
+@under("orlandi", "bgw", "paillier")
+async def test_a_party_restored_to_an_older_version_is_noticed_and_the_newer_one_is_kept(keepers):
+    await keepers.run(put)
+    older = keepers.backup(2)
+    await keepers.run(add)
+    newer = keepers.backup(2)
+    older()
+    results = await keepers.attempt(add)
+    assert {(error.code, error.party) for error in results.values()} == {("secret_mismatch", 2)}
+    newer()
+    assert await keepers.run(show) == {"total": 6}
+
+    older()
+    await keepers.run(put, value=9)
+    assert await keepers.run(show) == {"total": 9}
+
+
+@under("bgw", "dgkn")
+async def test_a_backup_of_a_deleted_secret_does_not_pass_for_a_new_one_of_the_same_name_and_number(keepers):
+    await keepers.run(put)
+    restore = keepers.backup(3)
+    for secrets in keepers.secrets.values():
+        secrets.delete("total")
+    await keepers.run(put, value=9)
+    restore()
+    assert codes(await keepers.attempt(show)) == {"secret_mismatch"}
+
+
+@under("dgkn")
+async def test_dgkn_recovers_one_restored_party_and_never_follows_a_restored_majority(keepers):
+    await keepers.run(put)
+    restores = [keepers.backup(party) for party in (1, 2, 3)]
+    await keepers.run(add)
+    shares = keepers.shares(1)
+    restores[0]()
+    results = await keepers.attempt(show)
+    assert [(done.outcome.outputs, done.report.recovered) for done in results.values()] == [
+        ({"total": 6}, ["total"] * (party == 1)) for party in results
+    ]
+    assert keepers.shares(1) == shares
+
+    for restore in restores:
+        restore()
+    assert codes(await keepers.attempt(show)) == {"secret_mismatch"}
+
+
+@under("dgkn")
+async def test_the_old_version_is_kept_until_every_party_has_the_new_one(keepers):
+    await keepers.run(put)
+    await keepers.attempt(add, kills={4: "before writing"})
+    assert [(s.version, s.previous) for s in (keepers.secrets[j].describe("total") for j in (1, 4))] == [
+        (2, 1),
+        (1, None),
+    ]
+    await keepers.run(show)
+    await keepers.run(show)
+    assert {secrets.describe("total").previous for secrets in keepers.secrets.values()} == {None}
+
+
+@under("dgkn")
+async def test_operators_can_go_back_to_a_kept_version_by_deleting_the_newer(keepers):
+    await keepers.run(put)
+    await keepers.attempt(add, kills={4: "before writing"})
+    for party in (1, 2, 3):
+        keepers.secrets[party].delete("total", 2)
+    assert await keepers.run(show) == {"total": 5}
+
+
+@under("orlandi")
+async def test_an_altered_share_is_caught_under_orlandi_even_after_it_was_stored_again(keepers):
+    await keepers.run(put)
+    keepers.alter(3)
+    assert_caught(await keepers.attempt(show), "opening", 3)
+    await keepers.run(add)
+    assert_caught(await keepers.attempt(show), "opening", 3)
+
+
+@under("dgkn")
+async def test_an_altered_share_is_outvoted_and_put_right_under_dgkn(keepers):
+    await keepers.run(put)
+    shares = keepers.shares(1)
+    keepers.alter(1)
+    for outcome, _ in (await keepers.attempt(show)).values():
+        assert (outcome.outputs, outcome.cheaters) == ({"total": 5}, [1])
+    assert keepers.shares(1) == shares
+
+
+@under("dgkn")
+async def test_recovery_opens_a_secret_only_under_a_mask(keepers):
+    sent = {}
+
+    def listening(session):
+        tampering("recover", lambda payload: sent.setdefault(session.party, payload))(session)
+
+    await keepers.run(put)
+    await keepers.run(show, cheats={1: listening, 2: listening})
+    assert signed(interpolate({party: Vector.from_bytes(data) for party, data in sent.items()})) != [5]
+
+
+@under("dgkn")
+async def test_a_liar_cannot_plant_a_false_share_in_a_party_that_recovers(keepers):
+    await keepers.run(put)
+    keepers.secrets[4].delete("total")
+    results = await keepers.attempt(show, cheats={1: tampering("recover", plus_one, to=4)})
+    assert (results[4].check, keepers.secrets[4].holding("total")) == ("threshold", Holding())
+
+
+@under("orlandi")
+@pytest.mark.parametrize(
+    ("cheat", "check"), [(lying("open", plus_one), "opening"), (tampering("input", plus_one, to=1), "broadcast")]
+)
+async def test_nothing_is_written_before_all_that_was_opened_is_checked(keepers, cheat, check):
+    @tm.program
+    def keep(p):
+        x = p.input("x", 3)
+        p.store("total", x * x if check == "opening" else x)
+
+    assert_caught(await keepers.attempt(keep, {"x": 2}, cheats={3: cheat}), check, 3)
+    assert [keepers.secrets[party].holding("total") for party in (1, 2)] == [Holding()] * 2
+
+
+@under("orlandi")
+async def test_a_cheater_cannot_talk_the_others_back_to_an_older_version(keepers):
+    await keepers.run(put)
+    old = keepers.secrets[3].holding("total")
+    await keepers.attempt(add, kills={2: "before confirming"})
+    results = await keepers.attempt(show, cheats={3: claiming(old)})
+    assert {(results[party].code, results[party].party) for party in (1, 2)} == {("secret_mismatch", 3)}
+    assert await keepers.run(show) == {"total": 6}
+
+
+@under("orlandi")
+async def test_a_party_that_tells_its_peers_different_versions_changes_nothing(keepers):
+    await keepers.run(put)
+    old = keepers.secrets[3].holding("total").model_dump_json().encode().ljust(HOLDING_BYTES)
+    await keepers.attempt(add, kills=dict.fromkeys([1, 2], "before confirming"))
+    results = await keepers.attempt(show, cheats={3: tampering("versions", lambda said: said[:32] + old, to=1)})
+    assert_caught(results, "broadcast", 3)
+    assert await keepers.run(show) == {"total": 6}
+
+
+@under("bgw")
+@pytest.mark.parametrize("change", [{"dtype": {"type": "int", "bits": 0}}, {"computation": "\x1b[2J"}, {"version": 0}])
+async def test_a_version_that_cannot_be_read_names_its_sender(keepers, change):
+    await keepers.run(put)
+    claim = {"current": keepers.secrets[3].holding("total").current.model_dump() | change}
+    cheat = lying("versions", lambda _: json.dumps(claim).encode().ljust(HOLDING_BYTES))
+    results = await keepers.attempt(show, cheats={3: cheat})
+    assert {(results[party].check, results[party].party) for party in (1, 2)} == {("decoding", 3)}
+
+
+def test_the_longest_versions_fit_a_message():
+    dtype = {"type": "fixed", "bits": 248, "fraction_bits": 248}
+    fields = {"version": 2**53, "id": "0" * 64, "computation": "x" * 160, "shape": (10,) * 16, "dtype": dtype}
+    version = Version(protocol="paillier", security=128, **fields)
+    assert len(Holding(current=version, pending=version).model_dump_json()) <= HOLDING_BYTES
+
+
+@under(*PROTOCOLS)
+async def test_computations_that_reach_the_parties_in_different_orders_lose_no_update(keepers):
+    def late(session):
+        """This party comes to the name only after it has come to it for the other computations."""
+        receive = session.channel.receive
+
+        async def slow(sender, kind, size):
+            await asyncio.sleep(0.02 * (kind == "turn"))
+            return await receive(sender, kind, size)
+
+        session.channel.receive = slow
+
+    await keepers.run(put)
+    await asyncio.gather(keepers.run(add, cheats={2: late}), keepers.run(add, value=10), keepers.run(add, value=100))
+    assert await keepers.run(show) == {"total": 116}
+
+
+@under("bgw")
+async def test_a_secret_in_use_is_neither_deleted_nor_waited_for_without_end(keepers):
+    await keepers.run(put)
+    secrets = keepers.secrets[1]
+    await secrets.lock(["total"], "q1", 1)
+    with pytest.raises(Conflict, match="q1"):
+        secrets.delete("total")
+    with pytest.raises(Busy, match="q1"):
+        await secrets.lock(["other", "total"], "q2", 0.01)
+    secrets.unlock(["total"])
+    secrets.delete("total")
+    with pytest.raises(NotFound):
+        secrets.delete("total")
+
+
+@under("bgw")
+async def test_shares_are_sealed_on_disk_and_gone_from_it_once_deleted(keepers):
+    def on_disk():
+        return b"".join(path.read_bytes() for path in keepers.folders[1].path.glob("engine.db*"))
+
+    await keepers.run(tm.program(lambda p: p.store("total", p.random())))
+    (sealed,) = keepers.secrets[1].db.execute("SELECT shares FROM secrets").fetchone()
+    assert sealed in on_disk() and keepers.shares(1) not in on_disk()
+    keepers.secrets[1].delete("total")
+    assert sealed not in on_disk()
+
+
+@under("bgw")
+async def test_a_full_store_takes_new_versions_and_no_new_names(keepers, monkeypatch):
+    monkeypatch.setattr(store, "MAX_SECRETS", 1)
+    await keepers.run(put)
+    keepers.secrets[1].require_room(["total"])
+    with pytest.raises(Busy):
+        keepers.secrets[1].require_room(["other"])

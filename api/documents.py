@@ -8,12 +8,14 @@ from pydantic import BaseModel, Field
 from triplemint.api.incidents import Incident
 from triplemint.api.jobs import JobRecord, JobState
 from triplemint.api.node import Node
+from triplemint.api.refills import Refill
+from triplemint.api.view import Scheduling
 from triplemint.common.errors import ErrorInfo, name_parties
 from triplemint.common.stock import Kind, ProtocolName
 from triplemint.offline.plan import JobSpec, Plan
 
 
-class Job(JobSpec):
+class Job(Scheduling, JobSpec):
     id: str = Field(description="The same at every party.")
     state: JobState
     origin: int = Field(description="The party that ordered it.")
@@ -36,6 +38,10 @@ class JobList(BaseModel):
     jobs: list[Job]
 
 
+class RefillList(BaseModel):
+    refills: list[Refill]
+
+
 class PoolStock(BaseModel):
     protocol: ProtocolName
     kind: Kind
@@ -54,10 +60,12 @@ class Peer(BaseModel):
     party: int
     name: str
     connected: bool
+    workers: int = Field(description="By its own word; 0 while it is not connected.")
 
 
 class Status(BaseModel):
     halted: str | None = Field(description="Why the node accepts no jobs, if it does not.")
+    workers: int = Field(description="Batches that this party's workers can run at a time, busy or not.")
     peers: list[Peer]
     incidents: list[Incident] = Field(description="The latest hundred, newest first.")
 
@@ -71,6 +79,7 @@ def describe_job(node: Node, job: JobRecord) -> Job:
     waiting_for, waiting = _obstacle(node, job) if job.active and not attempts else ([], None)
     return Job(
         **job.spec.model_dump(),
+        **job.scheduling.model_dump(),
         **job.model_dump(include={"id", "state", "origin", "produced", "bytes_sent", "error", "plan"}),
         progress=round(done / job.plan.outputs, 4),
         rate=rate and round(rate, 1),
@@ -98,20 +107,24 @@ def describe_inventory(node: Node) -> Inventory:
 
 def describe_status(node: Node) -> Status:
     context = node.context
+    crews = {peer: view.crew for peer, view in context.views.items()}
     peers = [
-        Peer(party=p, name=context.folder.cluster.card(p).name, connected=p in context.views) for p in context.peers
+        Peer(party=p, name=context.folder.cluster.card(p).name, connected=p in context.views, workers=crews.get(p, 0))
+        for p in context.peers
     ]
-    return Status(halted=node.jobs.halt, peers=peers, incidents=node.incidents.latest(100))
+    return Status(halted=node.jobs.halt, workers=node.crew.size, peers=peers, incidents=node.incidents.latest(100))
 
 
 def _obstacle(node: Node, job: JobRecord) -> tuple[list[int], str | None]:
     me, views = node.context.party, node.context.views
+    if job.accepted and not job.due:
+        return [], f"waiting until {job.scheduling.start_at:%Y-%m-%d %H:%M:%S} UTC"
     if missing := node.jobs.waiting_for(job):
         return missing, f"waiting for the node of {name_parties(missing)}"
-    if halted := [peer for peer, view in views.items() if view.halted] + [me] * (node.jobs.halt is not None):
-        return sorted(halted), f"waiting for `triplemint resume` at {name_parties(halted)}"
+    if halted := node.jobs.halted_parties():
+        return halted, f"waiting for `triplemint resume` at {name_parties(halted)}"
     if node.scheduler.attempts:
-        return [], "waiting for an earlier job"
+        return [], "waiting for another job"
     if node.broker_trouble and not node.scheduler.idle:
         return [me], f"waiting for the broker of party {me}, which does not answer"
     if idle := [party for party in sorted((me, *views)) if node.scheduler.free_workers(party) < 1]:

@@ -5,18 +5,21 @@ import time
 from typing import Any, Literal
 
 from triplemint.api.context import Context, new_id
-from triplemint.api.view import MAX_ACTIVE_JOBS, PAGE, Ending, Offer, View
+from triplemint.api.quotas import Quotas
+from triplemint.api.view import MAX_ACTIVE_JOBS, PAGE, Ending, Offer, Scheduling, View
 from triplemint.common.errors import (
     Cancelled,
     CheckFailed,
     Conflict,
     ErrorInfo,
+    InvalidInput,
     NotFound,
     PeerUnreachable,
     Refused,
     TriplemintError,
     name_parties,
 )
+from triplemint.common.policy import require_allowed
 from triplemint.common.stock import Document
 from triplemint.offline.plan import JobSpec, Plan
 from triplemint.offline.recipes import settle, verify_plan
@@ -27,6 +30,9 @@ TOO_MANY_INCIDENTS = "too_many_incidents"
 # Each further try would be another chance for a cheater, so after these the operator decides.
 HALTING_CODES = (CheckFailed.code, TOO_MANY_INCIDENTS)
 
+MAX_DAYS_AHEAD = 366
+AT_ONCE = Scheduling()
+
 log = logging.getLogger(__name__)
 
 
@@ -36,6 +42,7 @@ class JobRecord(Document):
     spec: JobSpec
     plan: Plan
     created_at: float
+    scheduling: Scheduling = AT_ONCE
     state: JobState = "queued"
     accepted: bool = False
     produced: int = 0
@@ -49,9 +56,18 @@ class JobRecord(Document):
     def active(self) -> bool:
         return self.state in ("queued", "running")
 
+    @property
+    def due_at(self) -> float:
+        return self.scheduling.start_at.timestamp() if self.scheduling.start_at else 0.0
+
+    @property
+    def due(self) -> bool:
+        return self.due_at <= time.time()
+
 
 class Jobs:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, quotas: Quotas) -> None:
+        self._quotas = quotas
         self._context = context
         self._db = context.db
         self.active: dict[str, JobRecord] = {}
@@ -66,6 +82,10 @@ class Jobs:
         """Why this node accepts no jobs, if it does not."""
         reason: str | None = self._context.fact("halt", None)
         return reason
+
+    def halted_parties(self) -> list[int]:
+        halted = [peer for peer, view in self._context.views.items() if view.halted]
+        return sorted(halted + [self._context.party] * (self.halt is not None))
 
     def halt_for(self, reason: str) -> None:
         if self.halt is None:
@@ -93,16 +113,22 @@ class Jobs:
         older = "seq < (SELECT seq FROM jobs WHERE id = ?) ORDER BY seq DESC LIMIT ?"
         return self._select(older, self.get(before).id, limit)
 
-    def create(self, spec: JobSpec, plan: Plan, idempotency_key: str | None = None) -> JobRecord:
+    def create(
+        self, spec: JobSpec, plan: Plan, idempotency_key: str | None = None, scheduling: Scheduling = AT_ONCE
+    ) -> JobRecord:
         spec = settle(spec, len(self._context.folder.cluster))
         for earlier in self._select("idempotency_key = ?", idempotency_key):
-            if earlier.spec != spec:
+            if (earlier.spec, earlier.scheduling) != (spec, scheduling):
                 raise Conflict(
                     f"this Idempotency-Key was used for another job, {earlier.id}.", hint="use a new key for a new job."
                 )
             return earlier
-        self._check_policy()
-        job = JobRecord(id=new_id(), origin=self._context.party, spec=spec, plan=plan, created_at=time.time())
+        job = JobRecord(
+            id=new_id(), origin=self._context.party, spec=spec, plan=plan, scheduling=scheduling, created_at=time.time()
+        )
+        if _too_far_ahead(job):
+            raise InvalidInput(f"start_at is over {MAX_DAYS_AHEAD} days away.", hint="give an earlier time.")
+        self._check_policy(job)
         return self._save(job, idempotency_key)
 
     def update(self, job_id: str, **changes: Any) -> JobRecord:
@@ -155,7 +181,8 @@ class Jobs:
     def describe(self, peer: int, theirs: View) -> dict[str, Any]:
         known = set(theirs.jobs)
         mine = [job for job in self.active.values() if job.origin == self._context.party]
-        offers = [Offer(id=j.id, spec=j.spec, plan=j.plan) for j in mine if not j.accepted and j.id not in known]
+        unknown = [job for job in mine if not job.accepted and job.id not in known]
+        offers = [Offer(id=j.id, spec=j.spec, plan=j.plan, scheduling=j.scheduling) for j in unknown]
         ended = (self.find(job_id) for job_id in theirs.jobs if job_id not in self.active)
         endings = [_ending(job, job.error) for job in ended if job and job.error]
         return {
@@ -166,18 +193,20 @@ class Jobs:
         }
 
     def _consider(self, origin: int, offer: Offer) -> None:
-        job = JobRecord(id=offer.id, origin=origin, spec=offer.spec, plan=offer.plan, created_at=time.time())
+        job = JobRecord(**dict(offer), origin=origin, created_at=time.time())
         party = self._context.party
         try:
-            self._check_policy()
+            if _too_far_ahead(job):
+                raise Refused(f"it starts in over {MAX_DAYS_AHEAD} days.", hint="give an earlier time.")
+            self._check_policy(job)
             verify_plan(offer.spec, offer.plan, len(self._context.folder.cluster))
         except Refused as refusal:
             detail = refusal.detail if refusal.party else f"party {party} refused the job: {refusal.detail}"
-            error = Refused(detail, hint=refusal.hint, party=party).info()
+            error = Refused(detail, hint=refusal.hint, party=party, **refusal.facts).info()
             job = job.model_copy(update={"state": "failed", "error": error, "ended_at": time.time(), "ended_by": party})
         self._save(job)
 
-    def _check_policy(self) -> None:
+    def _check_policy(self, job: JobRecord) -> None:
         party = self._context.party
         if self.halt is not None:
             hint = f"party {party}'s operator runs `triplemint resume` once the cause is known."
@@ -185,12 +214,16 @@ class Jobs:
         if len(self.active) >= MAX_ACTIVE_JOBS:
             hint = "wait for some to end, or order more in one job."
             raise Refused(f"party {party} has {MAX_ACTIVE_JOBS:,} active jobs, its limit.", hint=hint, party=party)
+        require_allowed(self._context.folder, job.spec)
+        self._quotas.require_room(job.origin, job.spec.count, self.active.values())
 
     def _enforce_deadline(self, job: JobRecord, missing: list[int]) -> None:
         settings = self._context.folder.settings
         patience = settings.outage_timeout if job.accepted else settings.accept_timeout
         since = self._context.absent_since
-        if late := [peer for peer in missing if time.time() - max(job.created_at, since[peer]) > patience]:
+        # Once all have accepted a job, nobody is needed until it is due.
+        needed_at = max(job.created_at, job.due_at if job.accepted else 0.0)
+        if late := [peer for peer in missing if time.time() - max(needed_at, since[peer]) > patience]:
             detail = f"{name_parties(late)} could not be reached within {patience:g} s."
             hint = "ask whether its node is running and its peer port is open, then order the rest again."
             self.end(job.id, PeerUnreachable(detail, hint=hint, party=late[0]).info())
@@ -213,15 +246,22 @@ class Jobs:
         return [JobRecord.model_validate_json(record) for (record,) in rows]
 
 
+def _too_far_ahead(job: JobRecord) -> bool:
+    return job.due_at > job.created_at + MAX_DAYS_AHEAD * 86_400
+
+
 def _without_hint(error: ErrorInfo) -> str:
     return error.detail.removesuffix(f" Hint: {error.hint}")
 
 
 def _ending(job: JobRecord, error: ErrorInfo) -> Ending:
     detail = "".join(character if character.isprintable() else " " for character in error.detail[:1000])
-    return Ending(id=job.id, code=error.code, detail=detail, party=error.party)
+    return Ending(id=job.id, code=error.code, detail=detail, party=error.party, rule=getattr(error, "rule", None))
 
 
 def _reported(peer: int, ending: Ending) -> ErrorInfo:
     detail = ending.detail if ending.detail.startswith(f"party {peer} ") else f"party {peer} reports: {ending.detail}"
-    return TriplemintError(detail, party=ending.party, reported_by=peer).with_code(ending.code).info()
+    facts = {"rule": ending.rule} if ending.rule else {}
+    return (
+        TriplemintError(detail, hint=None, party=ending.party, reported_by=peer, **facts).with_code(ending.code).info()
+    )

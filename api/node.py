@@ -2,15 +2,21 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
+import time
 from collections.abc import AsyncIterator, Callable
 
+from triplemint.api import orders
 from triplemint.api.allocation import Allocation
 from triplemint.api.certification import Certification
 from triplemint.api.context import Concern, Context
+from triplemint.api.crew import Crew
 from triplemint.api.gossip import keep_in_touch
 from triplemint.api.incidents import Incidents
 from triplemint.api.jobs import Jobs
+from triplemint.api.quotas import Quotas
+from triplemint.api.refills import Refills
 from triplemint.api.reservations import Reservations
 from triplemint.api.rollback import Rollback
 from triplemint.api.scheduler import Scheduler
@@ -25,6 +31,8 @@ from triplemint.common.mesh import Mesh
 
 _TICK_SECONDS = 0.5
 _MAX_QUEUED_TASKS = 32
+_TIDY_SECONDS = 60.0
+_REMEMBER_BATCHES_SECONDS = 30 * 86_400
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +44,11 @@ class Node:
         self.context = context = Context(folder, Database(folder, "node", MIGRATIONS))
         self.mesh = Mesh(folder, "node")
         self.stock = StockStore(context.db)
-        self.jobs = Jobs(context)
+        try:
+            self.jobs = Jobs(context, Quotas(context, self.stock))
+        except TriplemintError:
+            context.db.close()
+            raise
         self.incidents = Incidents(context, self.jobs)
         self.certification: Certification = Certification(
             context, self.stock, self.jobs, self.incidents, lambda attempt: attempt in self.scheduler.attempts
@@ -45,11 +57,20 @@ class Node:
         self.reservations = Reservations(context, self.stock)
         self.allocation = Allocation(context, self.stock, self.reservations)
         self.turns = Turns(context)
+        self.crew = Crew(context, self.scheduler)
+        self.refills = Refills(context, self.stock, self.jobs, functools.partial(orders.order_missing, self))
         self.broker_trouble: str | None = None
         self._rollback = Rollback(context, self._void)
         self._top_up_tasks = top_up_tasks
         # Batches become available before jobs end or reservations are decided.
-        self._concerns: list[Concern] = [self.certification, self.jobs, self.allocation, self.scheduler, self.turns]
+        self._concerns: list[Concern] = [
+            self.certification,
+            self.jobs,
+            self.allocation,
+            self.scheduler,
+            self.turns,
+            self.crew,
+        ]
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -58,7 +79,8 @@ class Node:
                 links = [
                     keep_in_touch(self.context, self.mesh, p, self.describe, self.hear) for p in self.context.peers
                 ]
-                tasks = [asyncio.create_task(loop) for loop in (self._coordinate(), self._call_workers(), *links)]
+                loops = (self._coordinate(), self._call_workers(), self.refills.keep_stocked(), self._keep_tidy())
+                tasks = [asyncio.create_task(loop) for loop in (*loops, *links)]
                 try:
                     yield
                 finally:
@@ -102,7 +124,7 @@ class Node:
         changes = self.context.changes
         while True:
             seen = changes.count
-            wanted = min(self.scheduler.unstarted() - len(self.scheduler.idle), _MAX_QUEUED_TASKS)
+            wanted = min(self.scheduler.wanted, _MAX_QUEUED_TASKS)
             if wanted > 0:
                 try:
                     await asyncio.to_thread(self._top_up_tasks, wanted)
@@ -113,6 +135,22 @@ class Node:
                     self.broker_trouble = type(problem).__name__
                 await asyncio.sleep(0.2)
             await changes.since(seen, 2.0)
+
+    def tidy(self) -> None:
+        self.stock.forget_spent(time.time() - _REMEMBER_BATCHES_SECONDS)
+        # Until the log is folded into the store and emptied, both can hold the pages of erased stock.
+        self.context.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    async def _keep_tidy(self) -> None:
+        changes, seen = self.context.changes, -1
+        while True:
+            await asyncio.sleep(_TIDY_SECONDS)
+            if seen != changes.count:
+                seen = changes.count
+                try:
+                    self.tidy()
+                except Exception:
+                    log.exception("cannot tidy the store")
 
     def _void(self, party: int, reason: str) -> None:
         error = TriplemintError(

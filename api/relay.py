@@ -34,7 +34,8 @@ _MEETING_SECONDS = 20.0
 class Lease:
     """A worker on the line. Its socket stays open until `release`."""
 
-    def __init__(self, socket: WebSocket) -> None:
+    def __init__(self, socket: WebSocket, worker: str) -> None:
+        self.worker = worker
         self._socket = socket
         self._frames: asyncio.Queue[bytes | None] = asyncio.Queue(8)
         self._released = asyncio.Event()
@@ -54,6 +55,14 @@ class Lease:
 
     def release(self) -> None:
         self._released.set()
+
+    def abandon(self) -> None:
+        """End the lease as if the worker had left."""
+        self.gone = True
+        self.release()
+        while not self._frames.empty():
+            self._frames.get_nowait()
+        self._frames.put_nowait(None)
 
     async def receive(self) -> bytes | None:
         return await self._frames.get()

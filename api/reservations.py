@@ -25,12 +25,15 @@ from triplemint.common.errors import (
     name_parties,
 )
 from triplemint.common.labels import digest
+from triplemint.common.policy import require_allowed
 from triplemint.common.protocols import require_fit
 from triplemint.common.stock import CHUNK_ITEMS, KINDS, Document, Kind, Reservation, ReservationRequest
 from triplemint.offline.plan import require_stock
 
 # Stock that is not taken for this long is given up, in case its engine has gone.
 HOLD_SECONDS = 86_400
+# An ended reservation is kept until so many newer ones were made: party 1's decision on it may still be on its way.
+REMEMBERED = 10_000
 
 Holding = dict[Kind, deque[tuple[Pool, Range]]]
 
@@ -80,6 +83,7 @@ class Reservations:
         require_fit(request.protocol, len(self._context.folder.cluster))
         if any(request.needs.values()):
             require_stock(request)
+        require_allowed(self._context.folder, request)
         record = ReservationRecord(ticket=new_id(), name=name, request=request)
         if name in self._open:
             if self._open[name].wish.terms != record.wish.terms:
@@ -87,7 +91,11 @@ class Reservations:
             return
         if len(self._open) >= MAX_OPEN_RESERVATIONS:
             raise Busy(f"{MAX_OPEN_RESERVATIONS:,} reservations are open, which is the limit.", hint="delete some.")
-        self._save(record)
+        with self._db.transaction():
+            self._save(record)
+            self._db.execute(
+                "DELETE FROM reservations WHERE seq <= (SELECT MAX(seq) FROM reservations) - ? AND NOT open", REMEMBERED
+            )
         self._open[name] = _Open(record, record.wish, time.monotonic() + request.timeout)
 
     def get(self, name: str) -> Reservation:

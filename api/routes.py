@@ -6,14 +6,27 @@ from typing import Annotated
 from fastapi import FastAPI, Header, Query, Response, WebSocket
 
 from triplemint.api import orders
-from triplemint.api.documents import Inventory, Job, JobList, Status, describe_inventory, describe_job, describe_status
+from triplemint.api.documents import (
+    Inventory,
+    Job,
+    JobList,
+    RefillList,
+    Status,
+    describe_inventory,
+    describe_job,
+    describe_status,
+)
 from triplemint.api.node import Node
+from triplemint.api.refills import Refill, RefillMarks, RefillRule
 from triplemint.api.relay import Lease
+from triplemint.api.token_routes import token_routes
+from triplemint.api.view import MAX_WORKERS
 from triplemint.common.folder import PartyFolder
 from triplemint.common.rest import Limit, Name, Wait, create_app, serve_app, v1_router
-from triplemint.common.stock import STOCK_MEDIA_TYPE, Reservation, ReservationRequest, TakeRequest
-from triplemint.offline.lease import LEASE_PATH
-from triplemint.offline.plan import JobSpec, Plan
+from triplemint.common.stock import STOCK_MEDIA_TYPE, Kind, ProtocolName, Reservation, ReservationRequest, TakeRequest
+from triplemint.common.tokens import Tokens
+from triplemint.offline.lease import LEASE_PATH, PRESENCE_PATH
+from triplemint.offline.plan import Plan
 
 MAX_BODY = 65_536
 
@@ -30,12 +43,12 @@ def create_node_app(node: Node) -> FastAPI:
 
     @v1.post("/jobs", status_code=202)
     async def create_job(
-        spec: JobSpec,
+        order: orders.JobOrder,
         response: Response,
         idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
     ) -> Job:
         """Order stock from all parties. The same `Idempotency-Key` again gives the same job."""
-        job = await orders.order(node, spec, idempotency_key)
+        job = await orders.order(node, order.spec, idempotency_key, orders.scheduling_of(order))
         response.headers["Location"] = f"/v1/jobs/{job.id}"
         return describe_job(node, job)
 
@@ -59,9 +72,9 @@ def create_node_app(node: Node) -> FastAPI:
         return describe_job(node, node.jobs.get(id))
 
     @v1.post("/plans")
-    async def plan_job(spec: JobSpec) -> Plan:
+    async def plan_job(order: orders.JobOrder) -> Plan:
         """How a job would be cut into batches. Starts nothing."""
-        return await orders.plan(node, spec)
+        return await orders.plan(node, order.spec)
 
     @v1.post("/top-ups", status_code=202)
     async def top_up(request: orders.TopUp) -> JobList:
@@ -71,6 +84,25 @@ def create_node_app(node: Node) -> FastAPI:
     @v1.get("/inventory")
     async def show_inventory() -> Inventory:
         return describe_inventory(node)
+
+    @v1.put("/refills/{protocol}/{kind}")
+    async def set_refill(protocol: ProtocolName, kind: Kind, marks: RefillMarks) -> Refill:
+        """Whenever the pool is below `low`, fill it to at least `target`."""
+        return node.refills.put(RefillRule(protocol=protocol, kind=kind, **marks.model_dump()))
+
+    @v1.get("/refills")
+    async def list_refills() -> RefillList:
+        """This party's rules."""
+        return RefillList(refills=node.refills.all())
+
+    @v1.get("/refills/{protocol}/{kind}")
+    async def show_refill(protocol: ProtocolName, kind: Kind) -> Refill:
+        return node.refills.get(protocol, kind)
+
+    @v1.delete("/refills/{protocol}/{kind}")
+    async def remove_refill(protocol: ProtocolName, kind: Kind) -> Refill:
+        """Jobs that the rule has ordered go on."""
+        return node.refills.remove(protocol, kind)
 
     @v1.put("/reservations/{name}", status_code=202)
     async def reserve(name: Name, request: ReservationRequest, wait: Wait = 0) -> Reservation:
@@ -106,9 +138,15 @@ def create_node_app(node: Node) -> FastAPI:
         return describe_status(node)
 
     @app.websocket(LEASE_PATH)
-    async def enlist_worker(socket: WebSocket) -> None:
+    async def enlist_worker(socket: WebSocket, worker: str = "") -> None:
         await socket.accept()
-        await node.scheduler.enlist(Lease(socket))
+        await node.scheduler.enlist(Lease(socket, worker))
+
+    @app.websocket(PRESENCE_PATH)
+    async def count_worker(socket: WebSocket, worker: str, slots: Annotated[int, Query(ge=1, le=MAX_WORKERS)]) -> None:
+        await socket.accept()
+        await node.crew.attend(socket, worker, slots)
 
     app.include_router(v1)
+    app.include_router(token_routes(Tokens(node.context.folder)))
     return app

@@ -21,6 +21,8 @@ from triplemint.offline.lease import Assignment
 
 MAX_FAILURES_IN_A_ROW = 20
 _LONGEST_PAUSE = 30.0
+# By so much, party 1's clock may be ahead when it starts a job that has a start time.
+_SKEW_SECONDS = 300.0
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +44,8 @@ class Scheduler:
         self._incidents = incidents
         self._store = store
         self.idle: list[Lease] = []
+        # How many more workers should come on the line, as of the last step.
+        self.wanted = 0
         self.attempts: dict[str, Attempt] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._closed: set[str] = set()
@@ -62,11 +66,16 @@ class Scheduler:
                 self.idle.remove(lease)
             self._context.changes.notify()
 
+    def abandon(self, worker: str) -> None:
+        for lease in (*self.idle, *(attempt.lease for attempt in self.attempts.values())):
+            if lease.worker == worker:
+                lease.abandon()
+
     def unstarted(self) -> int:
         """How many more workers could be put to use."""
         if self._jobs.halt is not None:
             return 0
-        return sum(job.plan.batch_count - len(self._taken(job)) for job in self._jobs.active.values())
+        return sum(job.plan.batch_count - len(self._taken(job)) for job in self._jobs.active.values() if job.due)
 
     def free_workers(self, party: int) -> int:
         if party == self._context.party:
@@ -88,10 +97,12 @@ class Scheduler:
             for proposal in leader.attempts:
                 if proposal.id not in self.attempts and proposal.id not in self._closed:
                     self._consider(proposal)
-        if self.idle:
-            for _ in range(len(self.idle) - self.unstarted()):
-                self.idle.pop().release()
-                self._context.changes.notify()
+        wanted = self.unstarted() - len(self.idle)
+        for _ in range(-wanted):
+            self.idle.pop().release()
+        if wanted != self.wanted:
+            self.wanted = max(wanted, 0)
+            self._context.changes.notify()
         self._failures = {job: failures for job, failures in self._failures.items() if job in self._jobs.active}
 
     def describe(self, peer: int, theirs: View) -> dict[str, Any]:
@@ -113,9 +124,9 @@ class Scheduler:
     def _propose(self) -> Proposal | None:
         if not self._ready() or any(self.free_workers(peer) < 1 for peer in self._context.peers):
             return None
-        for job in self._jobs.active.values():
+        for job in sorted(self._jobs.active.values(), key=lambda job: -job.scheduling.priority):
             failures, last = self._failures.get(job.id, (0, 0.0))
-            if job.accepted and time.time() >= last + min(0.1 * 2**failures, _LONGEST_PAUSE):
+            if job.accepted and job.due and time.time() >= last + min(0.1 * 2**failures, _LONGEST_PAUSE):
                 taken = self._taken(job)
                 position = next(position for position in range(len(taken) + 1) if position not in taken)
                 if position < job.plan.batch_count:
@@ -127,6 +138,7 @@ class Scheduler:
         if (
             self._ready()
             and job is not None
+            and job.due_at <= time.time() + _SKEW_SECONDS
             and proposal.position < job.plan.batch_count
             and proposal.position not in self._taken(job)
             and self._stock.get(proposal.id) is None

@@ -65,4 +65,29 @@ MIGRATIONS = [
     );
     CREATE INDEX incidents_by_job ON incidents (job, seq)
     """,
+    """
+    CREATE TABLE refills (protocol TEXT, kind TEXT, rule TEXT NOT NULL, PRIMARY KEY (protocol, kind)) WITHOUT ROWID;
+
+    CREATE INDEX jobs_by_end ON jobs (json_extract(record, '$.ended_at'));
+
+    -- Running totals, so that an inventory takes no longer for more batches, and outlasts the rows of spent ones.
+    CREATE TABLE pools (
+        protocol TEXT,
+        kind TEXT,
+        security INTEGER,
+        insecure INTEGER,
+        size INTEGER NOT NULL,
+        assigned INTEGER NOT NULL,
+        PRIMARY KEY (protocol, kind, security, insecure)
+    ) WITHOUT ROWID;
+    INSERT INTO pools SELECT protocol, kind, security, insecure, SUM(size), SUM(assigned) FROM batches
+        WHERE NOT pending GROUP BY 1, 2, 3, 4;
+    -- A batch is inserted as pending, and never becomes pending again.
+    CREATE TRIGGER keep_totals AFTER UPDATE OF pending, assigned ON batches WHEN NOT new.pending BEGIN
+        INSERT INTO pools
+        VALUES (new.protocol, new.kind, new.security, new.insecure, new.size * old.pending, new.assigned - old.assigned)
+        ON CONFLICT (protocol, kind, security, insecure)
+        DO UPDATE SET size = size + excluded.size, assigned = assigned + excluded.assigned;
+    END
+    """,
 ]

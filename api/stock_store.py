@@ -78,8 +78,7 @@ class StockStore:
     def totals(self) -> dict[Pool, tuple[int, int]]:
         """For each pool, the items that are available, and those that were ever assigned."""
         rows = self._db.execute(
-            "SELECT protocol, kind, security, insecure, SUM(size - assigned), SUM(assigned) FROM batches"
-            " WHERE NOT pending GROUP BY 1, 2, 3, 4 ORDER BY 1, 2 DESC, 4, 3"
+            "SELECT protocol, kind, security, insecure, size - assigned, assigned FROM pools ORDER BY 1, 2 DESC, 4, 3"
         )
         return {Pool(row[0], row[1], row[2], bool(row[3])): (row[4], row[5]) for row in rows}
 
@@ -145,6 +144,15 @@ class StockStore:
 
     def erase_all_spent(self) -> None:
         self._db.execute("DELETE FROM chunks WHERE stop <= (SELECT assigned FROM batches WHERE id = batch)")
+
+    def forget_spent(self, ended_before: float) -> None:
+        """Drop the rows of erased batches whose jobs ended long ago, so that no peer still asks for signatures."""
+        self._db.execute(
+            "DELETE FROM batches WHERE NOT pending AND assigned = size"
+            " AND NOT EXISTS (SELECT 1 FROM chunks WHERE batch = batches.id)"
+            " AND (SELECT json_extract(record, '$.ended_at') FROM jobs WHERE jobs.id = batches.job) < ?",
+            ended_before,
+        )
 
     def void(self) -> None:
         self._db.execute("DELETE FROM batches WHERE pending")

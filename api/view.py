@@ -4,9 +4,10 @@ A node sends its view whenever it changes. Views state facts and never report ev
 needs no recovery of its own: the next pair of views brings both sides up to date. All of a view is a peer's word.
 """
 
+from datetime import UTC, datetime
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AwareDatetime, Field, field_validator
 
 from triplemint.common.stock import MAX_PARTIES, NAME_PATTERN, Amount, Document, Kind
 from triplemint.offline.plan import JobSpec, Plan
@@ -25,12 +26,36 @@ Id = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 Party = Annotated[int, Field(ge=1, le=MAX_PARTIES)]
 Counter = Annotated[int, Field(ge=0, lt=2**62)]
 Signatures = dict[Party, Annotated[str, Field(pattern=r"^[0-9a-f]{128}$")]]
+Priority = Annotated[int, Field(strict=True, ge=-100, le=100, description="The highest gets the next free workers.")]
+
+
+class Scheduling(Document):
+    """What a job says beside the stock that it orders."""
+
+    label: str | None = Field(None, max_length=200, description="One line of free text, which all parties see.")
+    priority: Priority = 0
+    start_at: AwareDatetime | None = Field(None, description="No batch starts earlier. With a time zone.")
+
+    @field_validator("label")
+    @classmethod
+    def _one_line(cls, label: str | None) -> str | None:
+        if label and any(character < " " or "\x7f" <= character <= "\x9f" for character in label):
+            raise ValueError("it must be one line, without control characters")
+        return label
+
+    @field_validator("start_at")
+    @classmethod
+    def _in_utc(cls, start_at: datetime | None) -> datetime | None:
+        if start_at and not 1970 <= start_at.year < 9999:
+            raise ValueError("its year is out of range")
+        return start_at and start_at.astimezone(UTC)
 
 
 class Offer(Document):
     id: Id
     spec: JobSpec
     plan: Plan
+    scheduling: Scheduling = Scheduling()
 
 
 class Ending(Document):
@@ -40,6 +65,7 @@ class Ending(Document):
     code: str = Field(pattern=r"^[a-z_]{1,40}$")
     detail: str = Field(max_length=1000, pattern=r"^\P{C}*$")
     party: Party | None
+    rule: str | None = Field(None, pattern=r"^[a-z_]{1,40}$", description="The rule of a policy that refused it.")
 
 
 class Proposal(Document):
@@ -86,6 +112,7 @@ class View(Document):
     offers: list[Offer] = Field([], max_length=PAGE)
     endings: list[Ending] = Field([], max_length=PAGE)
 
+    crew: int = Field(0, ge=0, le=MAX_WORKERS, description="Batches that its workers can run at a time.")
     workers: int = Field(0, ge=0, le=MAX_WORKERS, description="Workers that wait on the line.")
     attempts: list[Proposal] = Field([], max_length=MAX_WORKERS, description="Under way; from party 1, proposals.")
     closed: list[Id] = Field([], max_length=MAX_WORKERS, description="Proposals that the sender refused or has ended.")

@@ -1,18 +1,33 @@
 """Calling a party's own REST services: their problem documents become the exceptions that they describe."""
 
 import contextlib
+import os
 import ssl
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import httpx
 from pydantic import ValidationError
 
-from triplemint.common.errors import ErrorInfo, TriplemintError, Unavailable, from_info
+from triplemint.common.errors import ErrorInfo, InvalidInput, TriplemintError, Unavailable, from_info
 from triplemint.common.identity import Service
 
 # Beyond any time for which the server was asked to hold its answer.
 ANSWER_SECONDS = 120.0
+
+
+def read_trust(ca_file: Path | None = None) -> ssl.SSLContext | None:
+    """Trust only the certificates in a file, or in that of TRIPLEMINT_CA_FILE: an authority's, or the server's own."""
+    if not (path := ca_file or os.environ.get("TRIPLEMINT_CA_FILE")):
+        return None
+    try:
+        context = ssl.create_default_context(cafile=path)
+    except OSError as problem:
+        hint = "give a PEM file with the node's tls_certificate, or that of its authority."
+        raise InvalidInput(f"cannot read a certificate from {path}: {problem.strerror}.", hint=hint) from None
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
 
 
 def client_options(url: str, token: str, trust: ssl.SSLContext | None) -> dict[str, Any]:

@@ -74,6 +74,11 @@ class Unauthorized(InvalidInput):
     status = 401
 
 
+class Forbidden(InvalidInput):
+    code = "forbidden"
+    status = 403
+
+
 class Busy(TriplemintError):
     code = "busy"
     status = 429

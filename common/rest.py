@@ -1,10 +1,8 @@
 """What the node's and the engine's REST services share: the token, limits, problem documents and the server."""
 
-import hmac
 import logging
 import resource
 import signal
-from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -14,16 +12,17 @@ from fastapi import APIRouter, FastAPI, Path, Query, Request, Security
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
-from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from triplemint.common.errors import ErrorInfo, InvalidInput, NotFound, TooLarge, TriplemintError, Unauthorized, explain
+from triplemint.common.access import caller
+from triplemint.common.errors import ErrorInfo, InvalidInput, NotFound, TriplemintError, explain
 from triplemint.common.folder import PartyFolder
+from triplemint.common.gate import Gate
 from triplemint.common.identity import Service
 from triplemint.common.settings import is_loopback
 from triplemint.common.sockets import listen
 from triplemint.common.stock import NAME_PATTERN
+from triplemint.common.tokens import Tokens
 
 MAX_SOCKET_MESSAGE = 1 << 20
 
@@ -52,7 +51,7 @@ def problem(error: TriplemintError, status: int | None = None) -> JSONResponse:
 
 
 def v1_router() -> APIRouter:
-    """For routes under /v1. It only describes the token and the errors: `_Gate` enforces the token."""
+    """For routes under /v1. It only describes the token and the errors: the `Gate` enforces the token."""
     schema = {
         "description": "A problem",
         "content": {"application/problem+json": {"schema": Problem.model_json_schema()}},
@@ -64,7 +63,7 @@ def v1_router() -> APIRouter:
 
 def create_app(folder: PartyFolder, service: Service, *, max_body: int) -> FastAPI:
     app = FastAPI(title=f"triplemint {service}", version=version("triplemint"), redoc_url=None)
-    app.add_middleware(_Gate, token=folder.token, max_body=max_body)
+    app.add_middleware(Gate, service=service, tokens=Tokens(folder), max_body=max_body, refusal=problem)
 
     @app.get("/healthz", summary="The process is alive")
     @app.get("/readyz", summary="The service can serve")
@@ -73,9 +72,15 @@ def create_app(folder: PartyFolder, service: Service, *, max_body: int) -> FastA
         return {"status": "ok"}
 
     @app.get("/v1/party", summary="Who this party is", dependencies=[Security(HTTPBearer(auto_error=False))])
-    async def party() -> dict[str, int | str]:
-        cluster = folder.cluster
-        return {"party": folder.party, "name": folder.card.name, "parties": len(cluster), "cluster": cluster.id.hex()}
+    async def party(request: Request) -> dict[str, int | str | list[str]]:
+        """`scopes` is all that the caller's token allows."""
+        return {
+            "party": folder.party,
+            "name": folder.card.name,
+            "parties": len(folder.cluster),
+            "cluster": folder.cluster.id.hex(),
+            "scopes": list(caller(request).scopes),
+        }
 
     @app.exception_handler(TriplemintError)
     async def expected(request: Request, error: TriplemintError) -> JSONResponse:
@@ -100,47 +105,6 @@ def create_app(folder: PartyFolder, service: Service, *, max_body: int) -> FastA
         return problem(TriplemintError(f"the {service} failed.", hint="its log has the cause.").with_code("internal"))
 
     return app
-
-
-class _Gate:
-    """Refuses a /v1 request that lacks the token before reading its body, and any body over the limit."""
-
-    def __init__(self, app: ASGIApp, token: str, max_body: int) -> None:
-        self._app = app
-        self._token = token.encode()
-        self._max_body = max_body
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan" or not scope["path"].startswith("/v1"):
-            return await self._app(scope, receive, send)
-        headers = Headers(scope=scope)
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        try:
-            if scheme.lower() != "bearer" or not hmac.compare_digest(token.strip().encode(), self._token):
-                raise Unauthorized(
-                    "the token is missing or wrong.",
-                    hint="send Authorization: Bearer TOKEN, with the token in keys/token of this party's folder.",
-                )
-            if scope["type"] == "http":
-                receive = await self._buffered(int(headers.get("content-length", 0)), receive)
-        except TriplemintError as error:
-            return await problem(error)(scope, receive, send)
-        return await self._app(scope, receive, send)
-
-    async def _buffered(self, announced: int, receive: Receive) -> Callable[[], Awaitable[Message]]:
-        messages: list[Message] = []
-        size = 0
-        while max(announced, size) <= self._max_body:
-            if messages and not messages[-1].get("more_body"):
-                messages.reverse()
-
-                async def replay() -> Message:
-                    return messages.pop() if messages else await receive()
-
-                return replay
-            messages.append(await receive())
-            size += len(messages[-1].get("body", b""))
-        raise TooLarge(f"the body is over the limit of {self._max_body:,} bytes.", hint="send less in one request.")
 
 
 async def serve_app(app: FastAPI, folder: PartyFolder, service: Service) -> None:

@@ -1,24 +1,33 @@
 """A party's settings: `triplemint.toml` in its folder, overridden by `TRIPLEMINT_<NAME>` variables."""
 
+import difflib
 import ipaddress
 import json
+import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field, ValidationError
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic import Field, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from triplemint.common.errors import InvalidInput, explain
 from triplemint.common.identity import Port, Service
+from triplemint.common.stock import MAX_SECURITY, ProtocolName
 
 PORT_SETTINGS = ("node_port", "engine_port", "node_peer_port", "engine_peer_port")
 MAX_RELAY_DELAY = 300
 
+_PREFIX = "TRIPLEMINT_"
+# Variables that commands read, and that are no settings.
+_OTHER_VARIABLES = ("URL", "ENGINE_URL", "TOKEN", "CA_FILE")
+
+Items = Annotated[int, Field(ge=0)]
+
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="TRIPLEMINT_", extra="forbid", frozen=True, env_ignore_empty=True)
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, extra="forbid", frozen=True, env_ignore_empty=True)
 
     settings_version: Literal[1] = Field(1, description="The format of this folder.")
     api_host: str = Field("127.0.0.1", description="Where REST is served. Off loopback it needs the TLS settings.")
@@ -36,6 +45,16 @@ class Settings(BaseSettings):
         repr=False,
         description="A Redis URL, such as redis://127.0.0.1:6379/0. If empty, tasks go through this folder.",
     )
+    allowed_protocols: Annotated[list[ProtocolName], NoDecode] = Field(
+        list(get_args(ProtocolName)), min_length=1, description="Policy: the protocols of jobs and computations."
+    )
+    min_security: int = Field(1, ge=1, le=MAX_SECURITY, description="Policy: their least security level, in bits.")
+    allow_insecure: bool = Field(True, description="Policy: whether to make and use stock with short keys.")
+    peer_quota: Items = Field(10**9, description="Policy: the items that each other party may order in 24 hours.")
+    peer_quotas: Annotated[dict[str, Items], NoDecode] = Field(
+        {}, description='Policy: other quotas for some parties, by name, such as {"beta" = 50000}.'
+    )
+    stock_cap: Items = Field(10**9, description="Policy: the most items in stock and on order, over all pools.")
     kernel: str = Field("auto", description="The arithmetic for Paillier: auto, ifma, avx2 or gmpy2.")
     round_timeout: float = Field(600, gt=0, description="Seconds that a batch waits for one message of a peer.")
     accept_timeout: float = Field(30, gt=0, description="Seconds that a new job waits for a party that is down.")
@@ -47,6 +66,18 @@ class Settings(BaseSettings):
     linger_timeout: float = Field(
         86_400, gt=0, description="dgkn: seconds that a finished computation's shares are kept for a slow party."
     )
+
+    @field_validator("allowed_protocols", mode="before")
+    @classmethod
+    def _list_from_a_variable(cls, value: object) -> object:
+        return re.findall(r"""[^][\s,"']+""", value) if isinstance(value, str) else value
+
+    @field_validator("peer_quotas", mode="before")
+    @classmethod
+    def _table_from_a_variable(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        return {name.strip(): quota for name, _, quota in (pair.partition("=") for pair in value.split(","))}
 
     @classmethod
     def settings_customise_sources(
@@ -81,7 +112,19 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def check_variables() -> list[str]:
+    """Refuse a TRIPLEMINT_ variable that is close to a known one. Returns the unknown rest, which may be a script's."""
+    known = [*map(str.upper, Settings.model_fields), *_OTHER_VARIABLES]
+    names = (name for name in sorted(os.environ) if name.upper().startswith(_PREFIX))
+    unknown = [name for name in names if name.upper().removeprefix(_PREFIX) not in known]
+    for name in unknown:
+        for meant in difflib.get_close_matches(name.upper().removeprefix(_PREFIX), known, 1):
+            raise InvalidInput(f"the variable {name} is not a setting.", hint=f"unset it, or write {_PREFIX}{meant}.")
+    return unknown
+
+
 def read_settings(path: Path) -> Settings:
+    check_variables()
     try:
         values = tomllib.loads(path.read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as problem:
@@ -102,8 +145,7 @@ def read_settings(path: Path) -> Settings:
 def render_settings(chosen: dict[str, Any]) -> str:
     """A settings file with the `chosen` values, and every other setting as a comment that shows its default."""
     defaults = "\n".join(
-        f"# {field.description}\n# {name} = {json.dumps(field.default)}\n"
-        for name, field in Settings.model_fields.items()
+        f"# {field.description}\n# {name} = {_toml(field.default)}\n" for name, field in Settings.model_fields.items()
     )
     return amend_settings(defaults, {"settings_version": 1, **chosen})
 
@@ -113,5 +155,9 @@ def amend_settings(text: str, chosen: dict[str, Any]) -> str:
     for name, value in chosen.items():
         places = [k for mark in ("", "# ") for k, line in enumerate(lines) if re.match(rf"\s*{mark}{name}\s*=", line)]
         place = places[0] if places else len(lines)
-        lines[place : place + 1] = [f"{name} = {json.dumps(value, ensure_ascii=False)}"]
+        lines[place : place + 1] = [f"{name} = {_toml(value)}"]
     return "\n".join(lines) + "\n"
+
+
+def _toml(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(", ", " = "))

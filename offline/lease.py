@@ -13,7 +13,18 @@ from triplemint.common.stock import Document
 from triplemint.offline.plan import BatchPlan, JobSpec
 
 LEASE_PATH = "/v1/worker"
+PRESENCE_PATH = "/v1/worker/presence"
+HEARTBEAT_SECONDS, SILENCE_SECONDS = 10.0, 45.0
 NOTE, UPLOAD = b"\x00", b"\xff"
+
+
+class Call(Document):
+    """What the node says on the socket that a worker process keeps open. The worker sends only empty heartbeats."""
+
+    version: Literal[1] = 1
+    cluster: str
+    party: int
+    wanted: bool
 
 
 class Assignment(Document):

@@ -14,12 +14,12 @@ from urllib.parse import quote, urlsplit
 
 import httpx
 
-from triplemint.common.calls import checked, client_options, reaching
+from triplemint.common.calls import checked, client_options, reaching, read_trust
 from triplemint.common.errors import ErrorInfo, InvalidInput, Timeout, from_info
 from triplemint.common.folder import PartyFolder
 from triplemint.common.identity import Service
 from triplemint.common.settings import is_loopback
-from triplemint.common.stock import DEFAULT_TIMEOUT, NAME_PATTERN, grade
+from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_TIMEOUT, NAME_PATTERN, grade
 from triplemint.online.cost import cost
 from triplemint.online.program import Program
 from triplemint.online.tracing import ProgramFunction
@@ -42,7 +42,7 @@ class Party:
             raise InvalidInput("the token has spaces or other odd characters.", hint="copy it again from keys/token.")
         urls: dict[Service, str | None] = {"node": url, "engine": engine_url}
         self._services = {
-            service: httpx.Client(**client_options(_safe_url(address), token, trust))
+            service: httpx.Client(**client_options(safe_url(address), token, trust))
             for service, address in urls.items()
             if address
         }
@@ -78,18 +78,22 @@ class Party:
         *,
         times: int = 1,
         params: Mapping[str, object] | None = None,
+        label: str | None = None,
+        priority: int = 0,
+        start_at: str | None = None,
         **level: Any,
     ) -> "Order":
         """Order whatever stock is missing for `times` runs. If every party asks, it is made once."""
         wanted = grade(**level)
         needs = {kind: times * count for kind, count in cost(self.compile(program, params), wanted).needs.items()}
-        return Order(self, self._call("node", "POST", "top-ups", json={**wanted.model_dump(), "needs": needs})["jobs"])
+        body = {**wanted.model_dump(), "needs": needs, "label": label, "priority": priority, "start_at": start_at}
+        return Order(self, self._call("node", "POST", "top-ups", json=body)["jobs"])
 
     def plan(self, count: int, **options: Any) -> Document:
         return self._call("node", "POST", "plans", json={"count": count, **options})
 
-    def jobs(self, limit: int = 100) -> list[Document]:
-        return list(self._call("node", "GET", "jobs", params={"limit": limit})["jobs"])
+    def jobs(self, limit: int = 100, before: str | None = None) -> list[Document]:
+        return list(self._call("node", "GET", "jobs", params=_page(limit, before))["jobs"])
 
     def job(self, id: str, wait: float = 0) -> Document:
         return self._call("node", "GET", f"jobs/{_segment(id)}", params={"wait": wait})
@@ -99,6 +103,28 @@ class Party:
 
     def inventory(self) -> list[Document]:
         return list(self._call("node", "GET", "inventory")["pools"])
+
+    def set_refill(
+        self, low: int, target: int, *, protocol: str = DEFAULT_PROTOCOL, kind: str = "triple", **options: Any
+    ) -> Document:
+        """Whenever the pool is below `low`, fill it to `target`. `options`: `security`, `insecure`, `priority`."""
+        body = {"low": low, "target": target, **options}
+        return self._call("node", "PUT", f"refills/{_segment(protocol)}/{_segment(kind)}", json=body)
+
+    def refills(self) -> list[Document]:
+        return list(self._call("node", "GET", "refills")["refills"])
+
+    def remove_refill(self, *, protocol: str = DEFAULT_PROTOCOL, kind: str = "triple") -> Document:
+        return self._call("node", "DELETE", f"refills/{_segment(protocol)}/{_segment(kind)}")
+
+    def create_token(self, name: str, scopes: list[str], **options: Any) -> Document:
+        return self._call("node", "POST", "tokens", json={"name": name, "scopes": scopes, **options})
+
+    def tokens(self) -> list[Document]:
+        return list(self._call("node", "GET", "tokens")["tokens"])
+
+    def revoke_token(self, name: str) -> Document:
+        return self._call("node", "DELETE", f"tokens/{_segment(name)}")
 
     def status(self) -> Document:
         return self._call("node", "GET", "status")
@@ -153,8 +179,8 @@ class Party:
     def computation(self, name: str, wait: float = 0) -> Document:
         return self._call("engine", "GET", f"computations/{_segment(name)}", params={"wait": wait})
 
-    def computations(self, limit: int = 100) -> list[Document]:
-        return list(self._call("engine", "GET", "computations", params={"limit": limit})["computations"])
+    def computations(self, limit: int = 100, before: str | None = None) -> list[Document]:
+        return list(self._call("engine", "GET", "computations", params=_page(limit, before))["computations"])
 
     def delete(self, name: str) -> Document:
         """Withdraw a computation that has not ended, or forget one that has."""
@@ -246,7 +272,7 @@ def connect(
             hint="give --cluster FILE --party I, or --dir FOLDER, "
             "or set TRIPLEMINT_URL, TRIPLEMINT_ENGINE_URL and TRIPLEMINT_TOKEN.",
         )
-    return Party(url, engine_url, token.strip())
+    return Party(url, engine_url, token.strip(), read_trust())
 
 
 def _cluster_entry(path: Path, party: int | None) -> Document:
@@ -268,7 +294,7 @@ def _cluster_entry(path: Path, party: int | None) -> Document:
     return entries[party]
 
 
-def _safe_url(url: str) -> str:
+def safe_url(url: str) -> str:
     try:
         parts = urlsplit(url)
         if parts.port != 0 and parts.hostname and parts.scheme in ("http", "https"):
@@ -278,6 +304,10 @@ def _safe_url(url: str) -> str:
     except ValueError:
         pass
     raise InvalidInput(f"{url} is not an address.", hint="write it as http://127.0.0.1:8100.")
+
+
+def _page(limit: int, before: str | None) -> Document:
+    return {"limit": limit} if before is None else {"limit": limit, "before": _segment(before)}
 
 
 def _segment(name: str) -> str:

@@ -5,26 +5,26 @@ import contextlib
 import logging
 import threading
 
-from websockets.asyncio.client import ClientConnection, connect
+from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from triplemint.common.channel import FRAME_BYTES, FrameChannel
 from triplemint.common.errors import TriplemintError
-from triplemint.common.folder import PartyFolder
 from triplemint.common.outbox import Outbox
 from triplemint.common.session import Session
 from triplemint.offline.batch import Batch
 from triplemint.offline.lease import LEASE_PATH, UPLOAD, Assignment, Failed, Finished, Progress, Revealing, note_frame
 from triplemint.offline.recipes import RECIPES, make_batch
+from triplemint.workers.home import Home
 
 _UPLOAD_SECONDS = 120.0
 
 log = logging.getLogger(__name__)
 
 
-async def work(folder: PartyFolder, stopping: threading.Event) -> None:
+async def work(home: Home, stopping: threading.Event) -> None:
     """Returns when the batch has ended in any way, the node has none to give, or `stopping` is set."""
-    serving = asyncio.create_task(_serve(folder))
+    serving = asyncio.create_task(_serve(home))
     while not stopping.is_set():
         if (await asyncio.wait([serving], timeout=0.2))[0]:
             return serving.result()
@@ -33,24 +33,16 @@ async def work(folder: PartyFolder, stopping: threading.Event) -> None:
     return None
 
 
-async def _serve(folder: PartyFolder) -> None:
+async def _serve(home: Home) -> None:
     try:
-        node = await connect(
-            "ws" + folder.settings.url("node").removeprefix("http") + LEASE_PATH,
-            additional_headers={"Authorization": f"Bearer {folder.token}"},
-            ssl=folder.api_trust(),
-            compression=None,
-            ping_interval=None,
-            close_timeout=1,
-            proxy=None,
-        )
+        node = await home.dial(LEASE_PATH)
     except (OSError, EOFError, WebSocketException) as problem:
-        log.warning("cannot reach the node at %s: %s", folder.settings.url("node"), problem)
+        log.warning("cannot reach the node at %s: %s", home.url, problem)
         return
     async with node:
         with contextlib.suppress(ConnectionClosed):
             assignment = Assignment.model_validate_json((await node.recv(decode=False))[1:])
-            await _attempt(node, assignment, folder.settings.kernel)
+            await _attempt(node, assignment, home.kernel)
 
 
 async def _attempt(node: ClientConnection, assignment: Assignment, kernel: str) -> None:

@@ -1,6 +1,8 @@
 """The Celery app. Its one task carries nothing: it means "a batch is waiting at your node"."""
 
-from typing import Any
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
 
 from celery import Celery
 
@@ -9,12 +11,24 @@ from triplemint.common.folder import PartyFolder
 TASK = "triplemint.batch"
 
 
-def create_celery(folder: PartyFolder) -> Celery:
-    """On Redis if the settings name a broker, and otherwise on files in the party's folder."""
+@dataclass(frozen=True)
+class Broker:
+    """`place` is a Redis URL, or the party's folder, where tasks are then files."""
+
+    place: str | Path = field(repr=False)
+    cluster: str
+    party: int
+
+    @classmethod
+    def of(cls, folder: PartyFolder) -> Self:
+        return cls(folder.settings.broker or folder.path, folder.cluster.id.hex(), folder.party)
+
+
+def create_celery(broker: Broker) -> Celery:
     app = Celery("triplemint", set_as_current=False)
     app.conf.update(
         # Tasks hold no data, so parties on one machine may share a Redis, each with a queue of its own.
-        task_default_queue=f"triplemint-{folder.cluster.id.hex()[:12]}-{folder.party}",
+        task_default_queue=f"triplemint-{broker.cluster[:12]}-{broker.party}",
         task_ignore_result=True,
         task_publish_retry=False,
         accept_content=["json"],
@@ -26,11 +40,11 @@ def create_celery(folder: PartyFolder) -> Celery:
         broker_connection_max_retries=None,
         broker_channel_error_retry=True,
     )
-    if folder.settings.broker:
-        url = folder.settings.broker
+    if isinstance(broker.place, str):
+        url = broker.place
         options: dict[str, object] = {"socket_connect_timeout": 3, "socket_timeout": 10}
     else:
-        tasks, control = folder.path / "broker/tasks", folder.path / "broker/control"
+        tasks, control = broker.place / "broker/tasks", broker.place / "broker/control"
         for path in (tasks, control):
             path.mkdir(0o700, parents=True, exist_ok=True)
         url = "filesystem://localhost"

@@ -3,17 +3,23 @@
 import asyncio
 import logging
 import os
+import signal
 import socket
 import threading
+import time
+from pathlib import Path
 from typing import Any
 
-from celery import signals
+from celery import Celery, signals
 from celery.worker.consumer import Consumer
 
-from triplemint.common.folder import PartyFolder
 from triplemint.offline.modexp import select_kernel
 from triplemint.workers.attempt import work
-from triplemint.workers.broker import TASK, create_celery
+from triplemint.workers.broker import TASK, Broker, create_celery
+from triplemint.workers.home import Home
+from triplemint.workers.presence import Presence
+
+_PAUSE_SECONDS = 0.1
 
 log = logging.getLogger(__name__)
 
@@ -27,25 +33,46 @@ class _Consumer(Consumer):
         self.channel_errors += (ValueError, KeyError, TypeError, AttributeError)
 
 
-def run_worker(folder: PartyFolder, concurrency: int) -> int:
-    """Run until SIGINT or SIGTERM. A batch under way is given up, and the nodes start it again."""
-    kernel = select_kernel(folder.settings.kernel)
-    app = create_celery(folder)
-    stopping = threading.Event()
+def run_worker(home: Home, broker: str | Path | None, concurrency: int) -> int:
+    """Run until SIGINT or SIGTERM, or until the node refuses. A batch under way is given up, and made again.
 
+    `broker` is a Redis URL or the party's folder. With neither, the node's own calls take the place of tasks.
+    """
+    kernel = select_kernel(home.kernel)
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+    presence = Presence(home, concurrency, on_refusal=lambda: os.kill(os.getpid(), signal.SIGTERM))
+    presence.start()
+    # The node says whose it is, and the queue is named after that.
+    while presence.call is None and not stopping.is_set():
+        time.sleep(_PAUSE_SECONDS)
+    code = 0
+    if (call := presence.call) and not stopping.is_set():
+        ready = f"party {call.party}'s worker is ready, with the {kernel} kernel"
+        if broker is None:
+            log.info("%s and no broker", ready)
+            _answer_calls(home, presence, concurrency, stopping)
+        else:
+            signals.worker_ready.connect(lambda **_: log.info(ready), weak=False)
+            app = create_celery(Broker(broker, call.cluster, call.party))
+            code = _take_tasks(app, home, f"party{call.party}", concurrency, stopping)
+    if presence.refusal:
+        raise presence.refusal
+    return code
+
+
+def _take_tasks(app: Celery, home: Home, name: str, concurrency: int, stopping: threading.Event) -> int:
     @app.task(name=TASK, shared=False)
     def batch() -> None:
-        asyncio.run(work(folder, stopping))
+        asyncio.run(work(home, stopping))
 
     signals.worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
     # A receiver of this signal keeps Celery from setting up logging its own way.
     signals.setup_logging.connect(lambda **_: None, weak=False)
-    signals.worker_ready.connect(
-        lambda **_: log.info("party %d's worker is ready, with the %s kernel", folder.party, kernel), weak=False
-    )
     # Threads, as the arithmetic releases the GIL, and a killed worker then leaves no child that holds shares.
     worker = app.Worker(
-        hostname=f"party{folder.party}-{os.getpid()}@{socket.gethostname()}",
+        hostname=f"{name}-{os.getpid()}@{socket.gethostname()}",
         pool="threads",
         consumer_cls=_Consumer,
         concurrency=concurrency,
@@ -55,7 +82,26 @@ def run_worker(folder: PartyFolder, concurrency: int) -> int:
         without_heartbeat=True,
     )
     try:
-        worker.start()
+        # A signal may have come before Celery took over the handlers.
+        if not stopping.is_set():
+            worker.start()
     finally:
         stopping.set()
     return 0 if worker.exitcode is None else int(worker.exitcode)
+
+
+def _answer_calls(home: Home, presence: Presence, concurrency: int, stopping: threading.Event) -> None:
+    def serve() -> None:
+        while not stopping.is_set():
+            if presence.wanted.wait(1):
+                try:
+                    asyncio.run(work(home, stopping))
+                except Exception:
+                    log.exception("a batch broke down")
+                stopping.wait(_PAUSE_SECONDS)
+
+    threads = [threading.Thread(target=serve) for _ in range(concurrency)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()

@@ -15,6 +15,7 @@ from triplemint.common.errors import Busy, Cancelled, Conflict, NotFound, Triple
 from triplemint.common.folder import PartyFolder
 from triplemint.common.gathering import Gathering
 from triplemint.common.mesh import Mesh
+from triplemint.common.policy import require_allowed
 from triplemint.common.protocols import TRAITS
 from triplemint.online.document import quoted
 from triplemint.online.engine.results import Computation, Record, Results, Stats
@@ -64,6 +65,7 @@ class Engine:
                     await asyncio.gather(*(self._stop(active, stopped) for active in self._active.values()))
 
     def submit(self, name: str, submission: Submission) -> None:
+        require_allowed(self.folder, submission.grade)
         earlier = self._find(name)
         if earlier and earlier.computation.state not in ("failed", "cancelled"):
             if earlier.fingerprint == submission.fingerprint:

@@ -28,6 +28,7 @@ from triplemint.online.engine import runs as engine_runs
 from triplemint.online.engine.submission import read_submission
 from triplemint.online.engine.supply import Supply
 from triplemint.workers import attempt
+from triplemint.workers.home import Home
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +45,7 @@ def cheating_worker(cluster):
 
     def serve():
         while not stopping.wait(0.05):
-            asyncio.run(attempt.work(cluster.folders[3], stopping))
+            asyncio.run(attempt.work(Home.of(cluster.folders[3]), stopping))
 
     thread = threading.Thread(target=serve)
     thread.start()

@@ -64,20 +64,23 @@ def run(
 @computations.command("list")
 def list_computations(
     limit: opt.Limit = 100,
+    before: opt.Before = None,
     cluster: opt.ClusterFile = None,
     party: opt.PartyNumber = None,
     folder: opt.PartyDir = None,
     as_json: opt.AsJson = False,
 ) -> None:
     """List computations, newest first."""
-    found = opt.find_party(cluster, party, folder).computations(limit)
+    found = opt.find_party(cluster, party, folder).computations(limit, before)
     if as_json:
         print_json({"computations": found})
     elif found:
         rows = [(c["name"], c["program"], c["created_at"][:19].replace("T", " "), _state(c)) for c in found]
         print_table(["name", "program", "submitted (UTC)", "state"], rows)
+        if len(found) == limit:
+            messages.print(f"For older ones, add --before {found[-1]['name']}")
     else:
-        results.print("No computations yet.")
+        results.print("No older computations." if before else "No computations yet.")
 
 
 @computations.command()

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from triplemint.cli import bench, compute, demo, output, rehearsal, secrets, services, stock
+from triplemint.cli import bench, compute, demo, output, refills, rehearsal, secrets, services, stock, tokens
 from triplemint.common.errors import TriplemintError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -21,7 +21,9 @@ for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
 app.add_typer(services.peers, name="peers", rich_help_panel="Run a party")
+app.add_typer(tokens.tokens, name="tokens", rich_help_panel="Run a party")
 app.add_typer(stock.jobs, name="jobs", rich_help_panel="Stock")
+app.add_typer(refills.refills, name="refills", rich_help_panel="Stock")
 app.add_typer(compute.computations, name="computations", rich_help_panel="Compute")
 app.add_typer(secrets.secrets, name="secrets", rich_help_panel="Compute")
 

@@ -25,6 +25,7 @@ Protocol = Annotated[str, typer.Option(help="orlandi or dgkn; or, if no party wi
 Security = Annotated[int, typer.Option(help="Statistical security, in bits.")]
 Insecure = Annotated[bool, typer.Option("--insecure", help="Use the separate pools for stock made with short keys.")]
 Limit = Annotated[int, typer.Option(min=1, max=1000, help="How many to show, newest first.")]
+Before = Annotated[str | None, typer.Option(help="Show those older than this one, the last of the page before.")]
 
 
 def find_party(cluster: Path | None, party: int | None, folder: Path | None) -> Party:

@@ -3,21 +3,30 @@
 import asyncio
 import functools
 import logging
+import os
+import re
 import signal
 import sys
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from triplemint.cli.options import OwnDir
 from triplemint.cli.output import messages, print_table, results
+from triplemint.client import safe_url
+from triplemint.common.calls import read_trust
 from triplemint.common.errors import InvalidInput
 from triplemint.common.folder import CARD_FILE, PartyFolder, read_card
+from triplemint.common.settings import check_variables
 from triplemint.local import LocalCluster
 
 peers = typer.Typer(no_args_is_help=True, help="The other parties of this party's cluster.")
+
+
+def _elsewhere(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="On another host, without the folder")
 
 
 def init(
@@ -47,20 +56,44 @@ def add(
 def serve(folder: OwnDir) -> None:
     """Run this party's node: jobs, inventory and reservations."""
     from triplemint.api.routes import serve_node
-    from triplemint.workers.broker import create_celery, top_up_tasks
+    from triplemint.workers.broker import Broker, create_celery, top_up_tasks
 
     party = _start_service(folder)
-    asyncio.run(serve_node(party, functools.partial(top_up_tasks, create_celery(party))))
+    asyncio.run(serve_node(party, functools.partial(top_up_tasks, create_celery(Broker.of(party)))))
 
 
 def worker(
-    folder: OwnDir,
+    folder: Annotated[Path | None, typer.Option("--dir", help="The party's folder, on the node's host.")] = None,
     concurrency: Annotated[int, typer.Option(min=1, max=256, help="Batches at a time. Each needs a core.")] = 1,
+    url: Annotated[str | None, _elsewhere("The node's address. Or set TRIPLEMINT_URL.")] = None,
+    token_file: Annotated[Path | None, _elsewhere("Holds a token of scope worker. Or set TRIPLEMINT_TOKEN.")] = None,
+    ca_file: Annotated[
+        Path | None, _elsewhere("The node's certificate or its authority's. Or set TRIPLEMINT_CA_FILE.")
+    ] = None,
+    broker: Annotated[str | None, _elsewhere("The node's Redis URL, if wanted. Or set TRIPLEMINT_BROKER.")] = None,
 ) -> None:
-    """Run a Celery worker that makes this party's stock."""
+    """Run a worker that makes this party's stock: from its folder, or anywhere with a token."""
+    from triplemint.workers.home import Home
     from triplemint.workers.pool import run_worker
 
-    raise typer.Exit(run_worker(_start_service(folder), concurrency))
+    if folder is not None:
+        if url or token_file or ca_file or broker:
+            raise InvalidInput("--dir was given with options for a worker elsewhere.", hint="give --dir or --url.")
+        party = _start_service(folder)
+        raise typer.Exit(run_worker(Home.of(party), party.settings.broker or party.path, concurrency))
+
+    _start_logging()
+    url, broker = url or os.environ.get("TRIPLEMINT_URL"), broker or os.environ.get("TRIPLEMINT_BROKER")
+    token = token_file.read_text("utf-8-sig", "replace") if token_file else os.environ.get("TRIPLEMINT_TOKEN", "")
+    if not url or not re.fullmatch(r"[!-~]+", token.strip()):
+        raise InvalidInput(
+            "the token is missing, or is not one word." if url else "no party was named.",
+            hint="give --dir FOLDER; or --url, with a token from `triplemint tokens create --scope worker` "
+            "in --token-file or TRIPLEMINT_TOKEN.",
+        )
+    _require_redis(broker)
+    home = Home(safe_url(url), token.strip(), read_trust(ca_file), os.environ.get("TRIPLEMINT_KERNEL") or "auto")
+    raise typer.Exit(run_worker(home, broker or None, concurrency))
 
 
 def engine(folder: OwnDir) -> None:
@@ -81,8 +114,7 @@ def dev(
     start: Annotated[bool, typer.Option(help="With --no-start, write the folders and exit.")] = True,
 ) -> None:
     """Run a whole cluster on this machine, until interrupted. Started again on the same folder, it has its stock."""
-    if broker and not broker.startswith(("redis://", "rediss://")):
-        raise InvalidInput("--broker is not a Redis URL.", hint="write it as redis://127.0.0.1:6379/0.")
+    _require_redis(broker)
     with LocalCluster.prepare(folder, parties, base_port, **({} if broker is None else {"broker": broker})) as cluster:
         if not start:
             results.print(f"wrote {cluster.file}")
@@ -109,7 +141,18 @@ def exit_on_signals(code: int) -> None:
         signal.signal(number, leave)
 
 
+def _require_redis(broker: str | None) -> None:
+    if broker and not broker.startswith(("redis://", "rediss://")):
+        raise InvalidInput("--broker is not a Redis URL.", hint="write it as redis://127.0.0.1:6379/0.")
+
+
 def _start_service(folder: Path) -> PartyFolder:
+    _start_logging()
+    return PartyFolder(folder)
+
+
+def _start_logging() -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("triplemint").setLevel(logging.INFO)
-    return PartyFolder(folder)
+    for name in check_variables():
+        logging.getLogger(__name__).warning("the variable %s is not a setting, and is ignored", name)

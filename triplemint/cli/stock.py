@@ -1,6 +1,8 @@
 """Commands for stock: jobs, the inventory, and resuming after a failed check."""
 
-from typing import Annotated
+import re
+from datetime import datetime, time, timedelta
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
@@ -8,7 +10,7 @@ from rich.console import Console
 from triplemint.cli import options as opt
 from triplemint.cli.output import messages, pace, print_json, print_table, printable, results, wait_for_jobs
 from triplemint.cli.programs import load_program
-from triplemint.client import Document
+from triplemint.client import Document, succeeded
 from triplemint.common.errors import InvalidInput
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY
 
@@ -35,6 +37,11 @@ def create(
     key_bits: Annotated[int | None, typer.Option(help="Paillier key size: 2048 (the default), 3072 or 4096.")] = None,
     paillier: Annotated[str | None, typer.Option(help="subgroup (the default) or main.")] = None,
     insecure: opt.Insecure = False,
+    label: Annotated[str | None, typer.Option(help="A line of text, which all parties see.")] = None,
+    priority: Annotated[int, typer.Option(help="From -100 to 100. The highest gets the next free workers.")] = 0,
+    start_at: Annotated[
+        str | None, typer.Option(help="Start no earlier: 22:00, or 2031-03-01T22:00. Local time, unless it has a zone.")
+    ] = None,
     idempotency_key: Annotated[str | None, typer.Option(help="The same key again gives the same job.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Show progress until the stock is there.")] = False,
     cluster: opt.ClusterFile = None,
@@ -51,13 +58,14 @@ def create(
         "paillier": paillier,
     }
     chosen = {name: value for name, value in choices.items() if value is not None}
-    level = opt.level(protocol, security, insecure)
+    scheduling: dict[str, Any] = {"label": label, "priority": priority, "start_at": _moment(start_at)}
+    terms = opt.level(protocol, security, insecure) | scheduling
     if count is not None and program is None and times is None and not param:
         client = opt.find_party(cluster, party, folder)
-        order = client.order(count, idempotency_key=idempotency_key, **level, **chosen)
+        order = client.order(count, idempotency_key=idempotency_key, **terms, **chosen)
     elif program is not None and count is None and not chosen and idempotency_key is None:
         client = opt.find_party(cluster, party, folder)
-        order = client.prepare(load_program(program, param, client.parties), times=times or 1, **level)
+        order = client.prepare(load_program(program, param, client.parties), times=times or 1, **terms)
     else:
         raise InvalidInput(
             "these options do not make one order.",
@@ -66,6 +74,10 @@ def create(
     try:
         if wait:
             wait_for_jobs(order)
+        else:
+            # A peer's refusal often comes with the answer, and its reason must not be lost in a table.
+            for job in order.jobs:
+                succeeded(job)
     finally:
         if as_json:
             print_json({"jobs": order.jobs} if program else order.jobs[0])
@@ -78,17 +90,22 @@ def create(
 @jobs.command("list")
 def list_jobs(
     limit: opt.Limit = 100,
+    before: opt.Before = None,
     cluster: opt.ClusterFile = None,
     party: opt.PartyNumber = None,
     folder: opt.PartyDir = None,
     as_json: opt.AsJson = False,
 ) -> None:
     """List jobs, newest first."""
-    found = opt.find_party(cluster, party, folder).jobs(limit)
+    found = opt.find_party(cluster, party, folder).jobs(limit, before)
     if as_json:
         print_json({"jobs": found})
     elif found:
         _print_jobs(found)
+        if len(found) == limit:
+            messages.print(f"For older ones, add --before {found[-1]['id']}")
+    elif before:
+        results.print("No older jobs.")
     else:
         results.print("No jobs yet. Order some stock: triplemint jobs create --count 1000")
 
@@ -168,9 +185,31 @@ def print_pools(pools: list[Document], console: Console = results) -> None:
     print_table(["protocol", "kind", *counts], rows, console)
 
 
+def _moment(text: str | None) -> str | None:
+    """With its time zone. A time of day is the next such time."""
+    if text is None:
+        return None
+    try:
+        if re.fullmatch(r"[0-9]{1,2}:[0-9]{2}", text):
+            now = datetime.now()
+            today = datetime.combine(now, time.fromisoformat(text.zfill(5)))
+            return (today + timedelta(days=today <= now)).astimezone().isoformat()
+        return datetime.fromisoformat(text).astimezone().isoformat()
+    except (ValueError, OverflowError):
+        hint = "write 22:00, 2031-03-01T22:00 or 2031-03-01T22:00Z."
+        raise InvalidInput(f'--start-at "{text[:60]}" is not a time.', hint=hint) from None
+
+
 def _print_jobs(found: list[Document]) -> None:
     columns = ["id", "protocol", "kind", "count", "produced"]
-    rows = [(*(job[key] for key in columns), job["error"]["code"] if job["error"] else pace(job)) for job in found]
+    columns += [key for key in ("priority", "label") if any(job[key] for job in found)]
+    rows = [
+        (
+            *("" if job[key] is None else job[key] for key in columns),
+            job["error"]["code"] if job["error"] else pace(job),
+        )
+        for job in found
+    ]
     print_table([*columns, "state"], rows)
 
 
@@ -179,8 +218,8 @@ def _print_job(job: Document, as_json: bool) -> None:
         return print_json(job)
     results.print(f"job {job['id']}, ordered by party {job['origin']}: {job['state']}")
     results.print(f"{job['produced']:,} of {job['count']:,} {job['protocol']} {job['kind']}s; {pace(job)}")
-    options = ("generator", "distillation", "key_bits", "paillier")
-    results.print(", ".join(f"{option}: {job[option]}" for option in options if job[option]))
+    options = ("generator", "distillation", "key_bits", "paillier", "priority", "start_at", "label")
+    results.print(printable(", ".join(f"{option}: {job[option]}" for option in options if job[option])))
     if job["error"]:
         results.print(printable(f"{job['error']['code']}: {job['error']['detail']}"))
     results.print(f"\nPlan, with {job['plan']['security_bits']:g} bits of statistical security a batch:")

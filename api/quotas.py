@@ -1,0 +1,50 @@
+"""The rules of a party's policy that count items: what each peer may order, and how much stock there may be."""
+
+import time
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from triplemint.api.context import Context
+from triplemint.api.stock_store import StockStore
+from triplemint.common.errors import InvalidInput
+from triplemint.common.policy import refusal
+
+if TYPE_CHECKING:
+    from triplemint.api.jobs import JobRecord
+
+QUOTA_SECONDS = 86_400
+
+
+class Quotas:
+    def __init__(self, context: Context, stock: StockStore) -> None:
+        self._context = context
+        self._stock = stock
+        names = [context.folder.cluster.card(peer).name for peer in context.peers]
+        if unknown := sorted(context.folder.settings.peer_quotas.keys() - names):
+            raise InvalidInput(f'peer_quotas names "{unknown[0]}", which is no peer.', hint=f"use {', '.join(names)}.")
+
+    def require_room(self, origin: int, count: int, active: Collection["JobRecord"]) -> None:
+        folder = self._context.folder
+        if origin != folder.party:
+            name = folder.cluster.card(origin).name
+            rule = "peer_quotas" if name in folder.settings.peer_quotas else "peer_quota"
+            quota = folder.settings.peer_quotas.get(name, folder.settings.peer_quota)
+            used = self._made_lately(origin) + sum(job.spec.count for job in active if job.origin == origin)
+            if used + count > quota:
+                reason = f"{name} may order {quota:,} items in 24 hours, has ordered {used:,}, and asks for {count:,}"
+                raise refusal(folder, rule, reason, "order less or later")
+
+        held = sum(available for available, _ in self._stock.totals().values())
+        held += sum(job.plan.outputs - job.produced for job in active)
+        if held + count > (cap := folder.settings.stock_cap):
+            reason = f"it keeps at most {cap:,} items, has {held:,} in stock or on order, and is asked for {count:,}"
+            raise refusal(folder, "stock_cap", reason, "order less, use some stock")
+
+    def _made_lately(self, origin: int) -> int:
+        """A job that has ended counts for what it made, so a refusal or a failure costs no quota."""
+        (made,) = self._context.db.execute(
+            "SELECT TOTAL(MIN(json_extract(record, '$.produced'), json_extract(record, '$.spec.count'))) FROM jobs"
+            " WHERE json_extract(record, '$.ended_at') > ? AND json_extract(record, '$.origin') = ?",
+            *(time.time() - QUOTA_SECONDS, origin),
+        ).fetchone()
+        return int(made)

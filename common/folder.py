@@ -1,9 +1,10 @@
 """A party's folder: its settings, keys, card, the other parties' cards, and its stores."""
 
+import contextlib
 import os
 import secrets
 import ssl
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import ValidationError
 
 from triplemint.common.errors import Conflict, InvalidInput, explain
-from triplemint.common.identity import Card, Cluster, Service, self_signed_certificate
+from triplemint.common.identity import CERTIFICATE_DAYS, Card, Cluster, Service, self_signed_certificate
 from triplemint.common.settings import PORT_SETTINGS, amend_settings, read_settings, render_settings
 
 SETTINGS_FILE = "triplemint.toml"
 CARD_FILE = "card.json"
 MAX_CARD_BYTES = 65_536
+RETIRED_CERTIFICATES = 3
 
 
 class PartyFolder:
@@ -34,22 +36,22 @@ class PartyFolder:
         self.settings = read_settings(self.path / SETTINGS_FILE)
 
     @classmethod
-    def create(cls, path: Path, name: str, host: str, ports: Sequence[int], **settings: Any) -> "PartyFolder":
+    def create(
+        cls, path: Path, name: str, host: str, ports: Sequence[int], engine_host: str | None = None, **settings: Any
+    ) -> "PartyFolder":
         """`ports` are the node's and the engine's for REST, then theirs for peers."""
         if path.exists() and (not path.is_dir() or any(path.iterdir())):
             raise Conflict(f"{path} is not empty.", hint="choose a new folder: keys are never overwritten.")
         tls_key, signing_key = Ed25519PrivateKey.generate(), Ed25519PrivateKey.generate()
-        try:
-            card = Card(
+        with _checking_card():
+            card = Card.issue(
+                signing_key,
                 name=name,
                 host=host,
+                engine_host=engine_host,
                 ports={"node": ports[2], "engine": ports[3]},
                 certificate=self_signed_certificate(name[:63] or "-", tls_key),
-                signing_key=signing_key.public_key().public_bytes_raw().hex(),
             )
-        except ValidationError as problems:
-            hint = "give a name of small letters, digits and . _ -, and a host without a scheme or port."
-            raise InvalidInput(explain(problems.errors()), hint=hint) from None
 
         for folder in (path, path / "keys", path / "peers"):
             folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -57,17 +59,22 @@ class PartyFolder:
         write_private(path / "keys/signing.pem", _pem(signing_key))
         write_private(path / "keys/store.key", secrets.token_hex(32) + "\n")
         write_private(path / "keys/token", f"tm1_{secrets.token_urlsafe(32)}\n")
-        (path / CARD_FILE).write_text(card.model_dump_json(indent=2) + "\n")
+        _write_card(path / CARD_FILE, card)
         write_private(path / SETTINGS_FILE, render_settings(dict(zip(PORT_SETTINGS, ports, strict=True)) | settings))
         return cls(path)
 
     def add_peers(self, cards: Sequence[Card]) -> Cluster:
-        """Adding a card again is harmless, and so is this party's own. A known party's address may change."""
-        known = {card.name: card for card in self._cards()}
+        """Adding a card again is harmless, and so is this party's own. A party's later card replaces its earlier."""
+        known = {card.name: card for card in self.read_cards()}
         for card in cards:
             if known.get(card.name, card).signing_key != card.signing_key:
                 raise Conflict(
                     f'another party is already called "{card.name}".', hint="each party needs a name of its own."
+                )
+            if known.get(card.name, card) != card and card.serial <= known[card.name].serial:
+                raise Conflict(
+                    f'this card of "{card.name}" is no newer than the one that this party holds.',
+                    hint=f"use its latest {CARD_FILE}; if this is it, that party runs `triplemint rotate`.",
                 )
             if card.name not in known and any(self.store_path(service).exists() for service in ("node", "engine")):
                 raise Conflict(
@@ -78,7 +85,7 @@ class PartyFolder:
         cluster = Cluster.of(known.values())
         for card in cards:
             if card.name != self.card.name:
-                write_private(self.path / "peers" / f"{card.name}.json", card.model_dump_json(indent=2) + "\n")
+                _write_card(self.path / "peers" / f"{card.name}.json", card)
         return cluster
 
     def reconfigure(self, **settings: Any) -> "PartyFolder":
@@ -86,11 +93,28 @@ class PartyFolder:
         path = self.path / SETTINGS_FILE
         write_private(path, amend_settings(path.read_text("utf-8-sig"), settings))
         folder = PartyFolder(self.path)
-        ports = {service: folder.settings.peer_port(service) for service in self.card.ports}
-        (self.path / CARD_FILE).write_text(
-            self.card.model_copy(update={"ports": ports}).model_dump_json(indent=2) + "\n"
-        )
-        return folder
+        ports = {service: folder.settings.peer_port(service) for service in folder.card.ports}
+        if ports != folder.card.ports:
+            _write_card(self.path / CARD_FILE, folder.card.reissue(self.signing_key, ports=ports))
+        return PartyFolder(self.path)
+
+    def rotate(self, days: int = CERTIFICATE_DAYS, **places: Any) -> "PartyFolder":
+        """A new TLS key, certificate and card. The last few are kept, to talk to peers that lack the new card."""
+        key = Ed25519PrivateKey.generate()
+        with _checking_card():
+            certificate = self_signed_certificate(self.card.name, key, days)
+            card = self.card.reissue(self.signing_key, certificate=certificate, **places)
+        retired = self._retired()
+        number = int(retired[0].stem.removeprefix("tls-")) + 1 if retired else 1
+        # A damaged file is not kept: it would stop the services from starting.
+        with contextlib.suppress(FileNotFoundError, ssl.SSLError):
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(self.tls_identity)
+            write_private(self.path / f"keys/tls-{number:06}.pem", self._key("tls.pem"))
+        write_private(self.tls_identity, _pem(key) + certificate)
+        _write_card(self.path / CARD_FILE, card)
+        for path in self._retired()[RETIRED_CERTIFICATES:]:
+            path.unlink()
+        return PartyFolder(self.path)
 
     @cached_property
     def card(self) -> Card:
@@ -98,11 +122,11 @@ class PartyFolder:
 
     @cached_property
     def cluster(self) -> Cluster:
-        return Cluster.of(self._cards())
+        return Cluster.of(self.read_cards())
 
     @cached_property
     def party(self) -> int:
-        return self.cluster.cards.index(self.card) + 1
+        return [card.name for card in self.cluster.cards].index(self.card.name) + 1
 
     @cached_property
     def peers(self) -> list[int]:
@@ -131,6 +155,10 @@ class PartyFolder:
         """The private key and certificate by which peers know this party."""
         return self.path / "keys/tls.pem"
 
+    def tls_identities(self) -> list[Path]:
+        """That one, then those that `rotate` has retired, newest first."""
+        return [self.tls_identity, *self._retired()]
+
     def store_path(self, service: Service) -> Path:
         return self.path / f"{service}.db"
 
@@ -142,8 +170,15 @@ class PartyFolder:
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         return context
 
-    def _cards(self) -> list[Card]:
-        return [self.card, *map(read_card, sorted((self.path / "peers").glob("*.json")))]
+    def card_files(self) -> list[Path]:
+        return [self.path / CARD_FILE, *sorted((self.path / "peers").glob("*.json"))]
+
+    def read_cards(self) -> list[Card]:
+        """As they are on disk now, this party's first."""
+        return [read_card(path) for path in self.card_files()]
+
+    def _retired(self) -> list[Path]:
+        return sorted((self.path / "keys").glob(f"tls-{'[0-9]' * 6}.pem"), reverse=True)
 
     def _key(self, name: str) -> str:
         path = self.path / "keys" / name
@@ -155,7 +190,7 @@ class PartyFolder:
 
 
 def read_card(path: Path) -> Card:
-    hint = f"use the {CARD_FILE} that `triplemint init` wrote, unchanged."
+    hint = f"use the {CARD_FILE} that `triplemint init` or `rotate` wrote, unchanged."
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             return Card.model_validate_json(file.read(MAX_CARD_BYTES))
@@ -173,6 +208,21 @@ def write_private(path: Path, text: str) -> None:
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)
+
+
+def _write_card(path: Path, card: Card) -> None:
+    """Whole or not at all, since running services read it. It is public."""
+    write_private(path, card.model_dump_json(indent=2, exclude_none=True) + "\n")
+    path.chmod(0o644)
+
+
+@contextlib.contextmanager
+def _checking_card() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as problems:
+        hint = "give a name of small letters, digits and . _ -, and a host without a scheme or port."
+        raise InvalidInput(explain(problems.errors()), hint=hint) from None
 
 
 def _pem(key: Ed25519PrivateKey) -> str:

@@ -3,16 +3,17 @@
 import datetime
 import re
 import ssl
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import Encoding
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from triplemint.common.errors import CheckFailed, InvalidInput
 from triplemint.common.labels import digest
@@ -20,16 +21,18 @@ from triplemint.common.stock import MAX_PARTIES, Document
 
 Service = Literal["node", "engine"]
 Port = Annotated[int, Field(ge=1, le=65535)]
+Host = Annotated[str, Field(pattern=r"^[A-Za-z0-9.:_-]{1,253}$")]
 
+SERVICES: tuple[Service, ...] = ("node", "engine")
 CERTIFICATE_DAYS = 3650
 
 
-class Card(Document):
-    """All that the other parties need to know of one party. It holds no secret."""
-
-    version: Literal[1] = 1
+class _CardBody(Document):
+    version: Literal[2] = 2
+    serial: int = Field(ge=1, lt=2**53, description="Higher on each later card of the party.")
     name: str = Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,62}$")
-    host: str = Field(pattern=r"^[A-Za-z0-9.:_-]{1,253}$")
+    host: Host
+    engine_host: Host | None = Field(None, description="Where the engine is, if not at `host`.")
     ports: dict[Service, Port] = Field(min_length=2)
     certificate: str = Field(max_length=8192)
     signing_key: str = Field(pattern=r"^[0-9a-f]{64}$")
@@ -42,6 +45,40 @@ class Card(Document):
     @property
     def certificate_der(self) -> bytes:
         return ssl.PEM_cert_to_DER_cert(self.certificate)
+
+    @property
+    def statement(self) -> bytes:
+        places = (self.host, self.engine_host or "", self.ports["node"], self.ports["engine"])
+        return digest("card", self.version, self.serial, self.name, *places, self.certificate_der, self.signing_key)
+
+    def endpoint(self, service: Service) -> tuple[str, int]:
+        return (service == "engine" and self.engine_host) or self.host, self.ports[service]
+
+
+class Card(_CardBody):
+    """All that the other parties need to know of one party. It holds no secret.
+
+    It is signed by its own signing key, which the cluster's fingerprint covers. So parties that have compared the
+    fingerprint have checked certificates and addresses too, and later cards may travel by any way.
+    """
+
+    signature: str = Field(pattern=r"^[0-9a-f]{128}$")
+
+    @model_validator(mode="after")
+    def _is_signed(self) -> Self:
+        if not _is_signature(self.signing_key, self.statement, bytes.fromhex(self.signature)):
+            raise ValueError("it was altered after its party signed it")
+        return self
+
+    @classmethod
+    def issue(cls, key: Ed25519PrivateKey, after: int = 0, **fields: Any) -> Self:
+        """The serial is the time, so that it rises even at a party that was restored from before its last card."""
+        serial = max(after + 1, int(time.time()))
+        body = _CardBody(serial=serial, signing_key=key.public_key().public_bytes_raw().hex(), **fields)
+        return cls(**body.model_dump(), signature=key.sign(body.statement).hex())
+
+    def reissue(self, key: Ed25519PrivateKey, **changes: Any) -> Self:
+        return self.issue(key, self.serial, **self.model_dump(exclude={"serial", "signing_key", "signature"}) | changes)
 
 
 @dataclass(frozen=True)
@@ -66,20 +103,18 @@ class Cluster:
 
     @cached_property
     def id(self) -> bytes:
-        """It leaves out certificates and addresses, so that those can change."""
+        """The fingerprint. Certificates and addresses can change under it, by the signing keys' word alone."""
         return digest("cluster", *(field for card in self.cards for field in (card.name, card.signing_key)))
 
     def card(self, party: int) -> Card:
         return self.cards[party - 1]
 
     def verify(self, party: int, statement: bytes, signature: bytes) -> None:
-        try:
-            Ed25519PublicKey.from_public_bytes(bytes.fromhex(self.card(party).signing_key)).verify(signature, statement)
-        except InvalidSignature:
-            raise CheckFailed(f"a signature in the name of party {party} is false.", check="signature") from None
+        if not _is_signature(self.card(party).signing_key, statement, signature):
+            raise CheckFailed(f"a signature in the name of party {party} is false.", check="signature")
 
 
-def self_signed_certificate(name: str, key: Ed25519PrivateKey) -> str:
+def self_signed_certificate(name: str, key: Ed25519PrivateKey, days: int = CERTIFICATE_DAYS) -> str:
     """Peers pin it, so it names no authority, and can sign no other certificate."""
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
     now = datetime.datetime.now(datetime.UTC)
@@ -90,10 +125,18 @@ def self_signed_certificate(name: str, key: Ed25519PrivateKey) -> str:
         .public_key(key.public_key())
         .serial_number(x509.random_serial_number())
         .not_valid_before(now - datetime.timedelta(days=1))
-        .not_valid_after(now + datetime.timedelta(days=CERTIFICATE_DAYS))
+        .not_valid_after(now + datetime.timedelta(days=days))
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
     )
     return builder.sign(key, None).public_bytes(Encoding.PEM).decode()
+
+
+def _is_signature(signing_key: str, statement: bytes, signature: bytes) -> bool:
+    try:
+        Ed25519PublicKey.from_public_bytes(bytes.fromhex(signing_key)).verify(signature, statement)
+    except InvalidSignature:
+        return False
+    return True
 
 
 def _with_padded_numbers(name: str) -> str:

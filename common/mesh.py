@@ -10,15 +10,14 @@ import asyncio
 import contextlib
 import logging
 import socket
-import ssl
-from collections.abc import AsyncIterator, Coroutine, Iterable
+from collections.abc import AsyncIterator, Coroutine
 from http import HTTPStatus
 from typing import Any
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.asyncio.connection import Connection
 from websockets.asyncio.server import ServerConnection, serve
-from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.exceptions import ConnectionClosed, InvalidMessage, InvalidStatus, WebSocketException
 from websockets.frames import Frame, Opcode
 from websockets.http11 import Request, Response
 from websockets.protocol import Event
@@ -28,6 +27,7 @@ from triplemint.common.channel import MAX_FRAME_BYTES
 from triplemint.common.folder import PartyFolder
 from triplemint.common.identity import Service
 from triplemint.common.outbox import Outbox
+from triplemint.common.pins import Pins
 from triplemint.common.settings import address
 from triplemint.common.sockets import listen
 
@@ -35,6 +35,9 @@ WIRE_VERSION = "1"
 MAX_PARKED_PER_PEER = 512
 MAX_DELIVERIES_PER_PEER = 256
 MAX_UNDELIVERED_BYTES_PER_PEER = 256 << 20
+CARD_HEADER = "Triplemint-Card"
+# In TLS 1.3 the dialler has finished its handshake before the other side judges its certificate.
+HUNG_UP = (InvalidMessage, ConnectionResetError, BrokenPipeError, EOFError)
 
 _HELLO = b"hello"
 _PROBE = "probe"
@@ -79,8 +82,8 @@ class Mesh:
             "max_queue": 4,
             "close_timeout": 5,
         }
-        self._by_certificate = {folder.cluster.card(peer).certificate_der: peer for peer in self.peers}
-        self._dialling = {peer: self._context(ssl.PROTOCOL_TLS_CLIENT, [peer]) for peer in self.peers}
+        self.pins = Pins(folder)
+        self._accepted_identity: dict[int, bytes] = {}
         self._parked: dict[int, dict[str, Connection]] = {peer: {} for peer in self.peers}
         self._arrivals = Changes()
         self._complaints: dict[int, str] = {}
@@ -93,8 +96,9 @@ class Mesh:
         async with serve(
             self._park,
             sock=listen(settings.peer_host, settings.peer_port(self._service)),
-            ssl=self._context(ssl.PROTOCOL_TLS_SERVER, self.peers),
+            ssl=self.pins.listening(),
             process_request=self._admit,
+            process_response=self._name_card,
             create_connection=_Accepted,
             **self._options,
         ):
@@ -136,6 +140,17 @@ class Mesh:
             self.hang_up(connection)
         return connection is not None
 
+    async def knock(self, peer: int, identity: bytes, topic: str = _PROBE) -> ClientConnection:
+        """One try, with one of this party's certificates. Raises whatever goes wrong."""
+        return await connect(
+            f"wss://{address(*self.pins.card(peer).endpoint(self._service))}/{topic}",
+            additional_headers=self._headers,
+            proxy=None,
+            create_connection=_Dialled,
+            **self.pins.dialling(peer, identity),
+            **self._options,
+        )
+
     def hang_up(self, connection: Connection) -> None:
         self.in_background(connection.close())
 
@@ -157,18 +172,10 @@ class Mesh:
         self._deliveries[peer] = [*earlier, (self.in_background(delivery), outbox)]
 
     async def _dial(self, peer: int, topic: str) -> Connection | None:
-        card = self.folder.cluster.card(peer)
-        where = address(card.host, card.ports[self._service])
         try:
-            connection = await connect(
-                f"wss://{where}/{topic}",
-                ssl=self._dialling[peer],
-                additional_headers=self._headers,
-                proxy=None,
-                create_connection=_Dialled,
-                **self._options,
-            )
+            connection = await self._knock_with_each(peer, topic)
         except (OSError, EOFError, WebSocketException) as problem:
+            where = address(*self.pins.card(peer).endpoint(self._service))
             reason = bytes(problem.response.body[:200]) if isinstance(problem, InvalidStatus) else problem
             if self._complaints.get(peer) != repr(reason):
                 self._complaints[peer] = repr(reason)
@@ -180,6 +187,21 @@ class Mesh:
         self._complaints.pop(peer, None)
         _keep_alive(connection)
         return connection
+
+    async def _knock_with_each(self, peer: int, topic: str) -> Connection:
+        """A peer that hangs up may not have added this party's latest card yet, or may just have."""
+        *first, last = sorted(self.pins.identities, key=lambda identity: identity != self._accepted_identity.get(peer))
+        for identity in first:
+            with contextlib.suppress(*HUNG_UP):
+                connection = await self.knock(peer, identity, topic)
+                break
+        else:
+            connection = await self.knock(peer, identity := last, topic)
+        self._accepted_identity[peer] = identity
+        return connection
+
+    def _name_card(self, connection: ServerConnection, request: Request, response: Response) -> None:
+        response.headers[CARD_HEADER] = str(self.pins.card(self.party).serial)
 
     async def _claim(self, peer: int, topic: str) -> Connection:
         await self._arrivals.until(lambda: topic in self._parked[peer], None)
@@ -212,16 +234,7 @@ class Mesh:
 
     def _identify(self, connection: Connection) -> int | None:
         tls = connection.transport.get_extra_info("ssl_object")
-        return self._by_certificate.get(tls.getpeercert(binary_form=True)) if tls else None
-
-    def _context(self, side: Any, trusted: Iterable[int]) -> ssl.SSLContext:
-        context = ssl.SSLContext(side)
-        context.minimum_version = ssl.TLSVersion.TLSv1_3
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_REQUIRED
-        context.load_cert_chain(self.folder.tls_identity)
-        context.load_verify_locations(cadata="".join(self.folder.cluster.card(peer).certificate for peer in trusted))
-        return context
+        return self.pins.peer_with(tls.getpeercert(binary_form=True)) if tls else None
 
 
 def _keep_alive(connection: Connection) -> None:

@@ -21,7 +21,7 @@ MAX_RELAY_DELAY = 300
 
 _PREFIX = "TRIPLEMINT_"
 # Variables that commands read, and that are no settings.
-_OTHER_VARIABLES = ("URL", "ENGINE_URL", "TOKEN", "CA_FILE")
+_OTHER_VARIABLES = ("URL", "ENGINE_URL", "TOKEN", "CA_FILE", "PASSPHRASE")
 
 Items = Annotated[int, Field(ge=0)]
 
@@ -39,6 +39,7 @@ class Settings(BaseSettings):
     tls_certificate: str = Field("", description="A PEM certificate chain for the REST ports, valid for api_name.")
     tls_key: str = Field("", description="Its private key. Both paths are relative to this folder.")
     api_name: str = Field("", description="The host name by which REST is reached, if that is not api_host.")
+    engine_api_name: str = Field("", description="The engine's, if it runs apart from the node.")
     broker: str = Field(
         "",
         pattern=r"^(rediss?://.+)?$",
@@ -97,7 +98,8 @@ class Settings(BaseSettings):
         return self.node_peer_port if service == "node" else self.engine_peer_port
 
     def url(self, service: Service) -> str:
-        host = self.api_name or {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.api_host, self.api_host)
+        name = (service == "engine" and self.engine_api_name) or self.api_name
+        host = name or {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.api_host, self.api_host)
         return f"{'https' if self.tls_certificate else 'http'}://{address(host, self.api_port(service))}"
 
 

@@ -34,9 +34,10 @@ def init(
     name: Annotated[str, typer.Option(help="This party's name. Parties are numbered in the order of their names.")],
     host: Annotated[str, typer.Option(help="The name or address at which the other parties reach this one.")],
     base_port: Annotated[int, typer.Option(min=1, max=65_532, help="The first of four ports.")] = 8100,
+    engine_host: Annotated[str | None, typer.Option(help="Where they reach the engine, if not at --host.")] = None,
 ) -> None:
     """Make a party's folder: its keys, its settings, and a card to give to the others."""
-    PartyFolder.create(folder, name, host, range(base_port, base_port + 4))
+    PartyFolder.create(folder, name, host, range(base_port, base_port + 4), engine_host)
     results.print(
         f"Give {folder / CARD_FILE} to the other parties, and let them reach ports {base_port + 2} and {base_port + 3}."
     )

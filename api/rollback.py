@@ -22,6 +22,11 @@ class Rollback:
         context = self._context
         if view.epoch > context.fact("epoch", 0):
             self._begin(view.epoch, peer, f"party {peer} reports that some party's store went back in time.")
+        if view.epoch == context.fact("epoch", 0) and context.fact("restored", False):
+            # A peer that saw no stock made would notice nothing, yet may wait for jobs that this store has lost.
+            with context.db.transaction():
+                context.set_fact("restored", False)
+                self._begin(view.epoch + 1, context.party, "this party was restored from a backup, which holds none.")
         if view.epoch == context.fact("epoch", 0) and view.witnessed > context.fact("clock", 0):
             self._begin(view.epoch + 1, context.party, f"this store is older than party {peer} has seen it.")
         if view.epoch != context.fact("epoch", 0):

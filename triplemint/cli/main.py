@@ -6,7 +6,20 @@ from typing import Annotated, Any
 
 import typer
 
-from triplemint.cli import bench, compute, demo, output, refills, rehearsal, secrets, services, stock, tokens
+from triplemint.cli import (
+    bench,
+    compute,
+    demo,
+    doctor,
+    output,
+    refills,
+    rehearsal,
+    secrets,
+    services,
+    stock,
+    tokens,
+    upkeep,
+)
 from triplemint.common.errors import TriplemintError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -14,6 +27,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 _PANELS: dict[str, list[Any]] = {
     "Try it": [demo.demo, services.dev, bench.bench],
     "Run a party": [services.init, services.serve, services.worker, services.engine, stock.resume],
+    "Look after it": [doctor.doctor, upkeep.backup, upkeep.restore, upkeep.rotate],
     "Stock": [stock.inventory],
     "Compute": [rehearsal.simulate, rehearsal.cost, rehearsal.compile, compute.run],
 }

@@ -1,0 +1,1 @@
+"""Looking after a party: backups, and the checks behind `doctor`."""

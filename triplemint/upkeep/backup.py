@@ -1,0 +1,119 @@
+"""Backups: a tar archive of what a party cannot make again, in an envelope.
+
+Stock must never come back, as it may have been spent since. So no store is copied and then emptied: each is made anew,
+and only the tables listed here are filled. A table that someone adds later is left out until it is listed.
+"""
+
+import contextlib
+import os
+import shutil
+import sqlite3
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO
+
+from triplemint.common.errors import Conflict, InvalidInput, StoreDamaged
+from triplemint.common.folder import SETTINGS_FILE, PartyFolder
+from triplemint.common.identity import SERVICES, Service
+from triplemint.upkeep.envelope import decrypt, encrypt
+
+MIN_PASSPHRASE = 12
+
+_KEPT_TABLES: dict[Service, tuple[str, ...]] = {"node": ("owner", "refills"), "engine": ("owner", "secrets")}
+
+
+def back_up(folder: PartyFolder, passphrase: str) -> Iterator[bytes]:
+    """The services may run meanwhile: each store is read in one transaction."""
+    if len(passphrase) < MIN_PASSPHRASE:
+        hint = f"use at least {MIN_PASSPHRASE} characters: it alone protects this party's keys."
+        raise InvalidInput("the passphrase is too short.", hint=hint)
+    # In the folder, so that no key is written to a disk that does not hold it already.
+    with tempfile.TemporaryDirectory(dir=folder.path) as scratch, tempfile.TemporaryFile(dir=scratch) as plain:
+        with tarfile.open(fileobj=plain, mode="w", dereference=True) as archive:
+            for path in _files(folder):
+                archive.add(path, path.relative_to(folder.path).as_posix())
+            for service in SERVICES:
+                if (store := folder.store_path(service)).exists():
+                    _extract_store(store, Path(scratch, store.name), service)
+                    archive.add(Path(scratch, store.name), store.name)
+        plain.seek(0)
+        yield from encrypt(plain, passphrase)
+
+
+def left_out(folder: PartyFolder) -> list[Path]:
+    """Files that the settings name outside the folder."""
+    return [path for path in _rest_files(folder) if not path.is_relative_to(folder.path)]
+
+
+def restore(sealed: BinaryIO, passphrase: str, path: Path) -> PartyFolder:
+    """`path` becomes a party's folder only when all has been read and checked."""
+    if path.exists() and (not path.is_dir() or any(entry.name != "lost+found" for entry in path.iterdir())):
+        raise Conflict(f"{path} is not empty.", hint="restore into a new folder: keys are never overwritten.")
+    path.mkdir(0o700, parents=True, exist_ok=True)
+    # Inside it, since it may be a mount point, which cannot be renamed.
+    with tempfile.TemporaryDirectory(dir=path) as scratch, tempfile.TemporaryFile(dir=scratch) as plain:
+        plain.writelines(decrypt(sealed, passphrase))
+        plain.seek(0)
+        _unpack(plain, Path(scratch))
+        PartyFolder(Path(scratch)).read_cards()
+        for entry in sorted(Path(scratch).iterdir(), key=lambda entry: entry.name == SETTINGS_FILE):
+            entry.rename(path / entry.name)
+    return PartyFolder(path)
+
+
+def _files(folder: PartyFolder) -> list[Path]:
+    keys = [path for path in (folder.path / "keys").iterdir() if path.suffix != ".partial"]
+    named = [folder.path / SETTINGS_FILE, folder.path / "tokens.json", *folder.card_files(), *_rest_files(folder)]
+    return sorted({path for path in (*keys, *named) if path.is_file() and path.is_relative_to(folder.path)})
+
+
+def _rest_files(folder: PartyFolder) -> list[Path]:
+    names = (folder.settings.tls_certificate, folder.settings.tls_key)
+    return [Path(os.path.normpath(folder.path / name)) for name in names if name]
+
+
+def _extract_store(source: Path, target: Path, service: Service) -> None:
+    try:
+        with contextlib.closing(sqlite3.connect(target.as_uri(), uri=True, isolation_level=None, timeout=60)) as copy:
+            copy.execute("ATTACH ? AS source", [f"{source.as_uri()}?mode=ro"])
+            copy.execute("BEGIN")
+            schema = copy.execute(
+                "SELECT type, name, sql FROM source.sqlite_master"
+                " WHERE name NOT LIKE 'sqlite_%' ORDER BY type != 'table', rowid"
+            ).fetchall()
+            for kind, name, sql in schema:
+                copy.execute(sql)
+                if kind == "table" and name in _KEPT_TABLES[service]:
+                    copy.execute(f"INSERT INTO main.{name} SELECT * FROM source.{name}")
+                elif (service, name) == ("node", "facts"):
+                    # On this the node begins a new epoch, whatever its peers remember of it.
+                    copy.execute("INSERT INTO main.facts VALUES ('restored', 'true')")
+            (version,) = copy.execute("PRAGMA source.user_version").fetchone()
+            copy.execute(f"PRAGMA main.user_version = {version}")
+            copy.execute("COMMIT")
+    except sqlite3.DatabaseError as problem:
+        hint = "run as the folder's owner, with room on its disk; if the store is damaged, move it away."
+        raise StoreDamaged(f"{source} cannot be backed up: {problem}.", hint=hint) from None
+
+
+def _unpack(plain: BinaryIO, folder: Path) -> None:
+    foreign = InvalidInput("the backup holds more than a party's files.", hint="give one from `triplemint backup`.")
+    for name in ("keys", "peers"):
+        (folder / name).mkdir(0o700)
+    try:
+        with tarfile.open(fileobj=plain, mode="r:") as archive:
+            for member in archive:
+                place = PurePosixPath(member.name)
+                content = archive.extractfile(member) if member.isfile() else None
+                if content is None or place.is_absolute() or ".." in place.parts:
+                    raise foreign
+                (folder / place).parent.mkdir(0o700, parents=True, exist_ok=True)
+                (folder / place).touch(0o600)
+                with (folder / place).open("wb") as file:
+                    shutil.copyfileobj(content, file)
+                    file.flush()
+                    os.fsync(file.fileno())
+    except tarfile.TarError:
+        raise foreign from None

@@ -1,5 +1,6 @@
 """Parties with real stores of secrets and no sockets, any of which can be made to die during a store."""
 
+import asyncio
 import itertools
 from typing import NamedTuple
 
@@ -102,7 +103,9 @@ class Keepers:
         secrets.write(name, version, bytes([shares[0] ^ 1]) + shares[1:])
         secrets.confirm(name, version, everywhere=True)
 
-    async def attempt(self, function, inputs=None, *, name=None, kills=None, cheats=None, protocol=None, **params):
+    async def attempt(
+        self, function, inputs=None, *, name=None, kills=None, cheats=None, late=None, protocol=None, **params
+    ):
         """Each party's `Done` or exception. A run that ends well must take exactly what `cost` says."""
         parties, grade = len(self.folders), Grade(protocol=protocol or self.protocol)
         program, name = function.compile(parties, params), name or next(self._names)
@@ -114,6 +117,7 @@ class Keepers:
             stock = CyclingStock(parties, party, grade.protocol)
             with SecretUse(self.secrets[party], name, grade, program.loads, program.stores, {}) as use:
                 arm((kills or {}).get(party), use, session)
+                await asyncio.sleep(0.02 * (party == late))
                 await use.agree(session, 60)
                 session.channel.backlog = expected.backlog
                 given = read_inputs(program, party, own)

@@ -280,18 +280,8 @@ def test_the_longest_versions_fit_a_message():
 
 @under(*PROTOCOLS)
 async def test_computations_that_reach_the_parties_in_different_orders_lose_no_update(keepers):
-    def late(session):
-        """This party comes to the name only after it has come to it for the other computations."""
-        receive = session.channel.receive
-
-        async def slow(sender, kind, size):
-            await asyncio.sleep(0.02 * (kind == "turn"))
-            return await receive(sender, kind, size)
-
-        session.channel.receive = slow
-
     await keepers.run(put)
-    await asyncio.gather(keepers.run(add, cheats={2: late}), keepers.run(add, value=10), keepers.run(add, value=100))
+    await asyncio.gather(*(keepers.run(add, value=10**k, late=k + 1) for k in range(3)))
     assert await keepers.run(show) == {"total": 116}
 
 

@@ -34,6 +34,8 @@ _EXCEPTIONS: dict[Service, dict[str, tuple[TokenScope, ...]]] = {
         "GET /v1/party": SCOPES,
         "GET /metrics": ("read",),
         "GET /v1/computations": ("read",),
+        "GET /v1/collections": ("read",),
+        "GET /v1/collections/{name}": ("read",),
         "GET /v1/secrets": ("read",),
         "GET /v1/secrets/{name}": ("read",),
     },

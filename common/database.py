@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from triplemint.common.errors import Conflict, InvalidInput, StoreDamaged
 from triplemint.common.folder import PartyFolder
-from triplemint.common.identity import Service
+from triplemint.common.identity import StoreName
 from triplemint.common.labels import digest
 
 _SEAL_VERSION = b"\x01"
@@ -22,7 +22,7 @@ _NONCE_BYTES = 12
 class Database:
     """`migrations[k]` is the SQL that takes the file from version k to k + 1. Released ones never change."""
 
-    def __init__(self, folder: PartyFolder, service: Service, migrations: Sequence[str]) -> None:
+    def __init__(self, folder: PartyFolder, service: StoreName, migrations: Sequence[str]) -> None:
         self.path = folder.store_path(service)
         # The key depends on the cluster and the party, so that a store opens nowhere else.
         self._cipher = AESGCM(digest("store-key", folder.cluster.id, folder.party, service, folder.store_key))

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import ValidationError
 
 from triplemint.common.errors import Conflict, InvalidInput, explain
-from triplemint.common.identity import CERTIFICATE_DAYS, Card, Cluster, Service, self_signed_certificate
+from triplemint.common.identity import CERTIFICATE_DAYS, Card, Cluster, StoreName, self_signed_certificate
 from triplemint.common.settings import PORT_SETTINGS, amend_settings, read_settings, render_settings
 
 SETTINGS_FILE = "triplemint.toml"
@@ -159,7 +159,7 @@ class PartyFolder:
         """That one, then those that `rotate` has retired, newest first."""
         return [self.tls_identity, *self._retired()]
 
-    def store_path(self, service: Service) -> Path:
+    def store_path(self, service: StoreName) -> Path:
         return self.path / f"{service}.db"
 
     def api_trust(self) -> ssl.SSLContext | None:

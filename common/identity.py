@@ -20,6 +20,7 @@ from triplemint.common.labels import digest
 from triplemint.common.stock import MAX_PARTIES, Document
 
 Service = Literal["node", "engine"]
+StoreName = Literal[Service, "collections"]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Host = Annotated[str, Field(pattern=r"^[A-Za-z0-9.:_-]{1,253}$")]
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from triplemint.common.errors import InvalidInput
 from triplemint.common.labels import digest
 from triplemint.common.stock import DEFAULT_SECURITY, MAX_PARTIES
+from triplemint.online.compiler.collected import collections_among
 from triplemint.online.compiler.inputs import Input, TableInput
 from triplemint.online.compiler.lowering import Lowering, Output
 from triplemint.online.compiler.schedule import Schedule
@@ -96,6 +97,10 @@ class Program:
     def loads_as_inputs(self) -> dict[str, Input]:
         """For a simulation, which is given the loaded secrets in the clear. They are no party's."""
         return {name: Input(name, 0, layout.shape, layout.dtype) for name, layout in self.loads.items()}
+
+    @property
+    def collections(self) -> dict[str, TableInput]:
+        return collections_among(self.loads)
 
     def to_json(self) -> dict[str, Any]:
         return {"version": VERSION, "name": self.name} | dict(json.loads(self._graph))

@@ -9,6 +9,7 @@ from triplemint.common.field import Vector, vector
 from triplemint.common.stock import Grade
 from triplemint.online.backends.clear import Clear
 from triplemint.online.backends.interface import Packed
+from triplemint.online.collections.planning import simulated_secrets
 from triplemint.online.compiler.inputs import Input
 from triplemint.online.document import quoted
 from triplemint.online.elements import read_array
@@ -42,7 +43,9 @@ def rehearse(
     schedule = program.schedule((grade or Grade()).security)
     known = dict(secrets or {})
     if isinstance(inputs, Mapping):
-        loads = inputs.keys() & (program.loads.keys() - program.inputs.keys())
+        for collection in program.collections.values():
+            known |= simulated_secrets(program, collection, inputs)
+        loads = inputs.keys() & ({*program.loads, *program.collections} - program.inputs.keys())
         known |= {name: inputs[name] for name in loads}
         inputs = {name: value for name, value in inputs.items() if name not in loads}
     entered = read_inputs(program, None, inputs).entered

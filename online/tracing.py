@@ -59,6 +59,11 @@ class Tracer:
         listed = [{"name": label, "dtype": dtype_to_json(dtype)} for label, dtype in columns.items()]
         return Table(Secret(self.trace, self.trace.record("table", **fields, columns=listed)), columns)
 
+    def collection(self, name: str, max_rows: int, dtype: DType) -> Table:
+        """The rows that outsiders sent to a closed collection: `.values` and `.valid`, both zero for an empty row."""
+        fields = {"name": name, "max_rows": whole(max_rows, "max_rows"), "dtype": dtype_to_json(dtype)}
+        return Table(Secret(self.trace, self.trace.record("collection", **fields)), {"values": dtype})
+
     def random(self, shape: Any = ()) -> Secret:
         """Uniform elements of `tm.Field` that nobody knows."""
         return Secret(self.trace, self.trace.record("random", shape=wholes(shape, "a length")))

@@ -9,6 +9,7 @@ from triplemint.common.errors import (
     ProgramMismatch,
     TriplemintError,
 )
+from triplemint.contributor import submit
 from triplemint.online.dtypes import Bit, Category, Field, Fixed, Int
 from triplemint.online.elements import InvalidElement
 from triplemint.online.functions import concatenate, maximum, minimum, sort, sqrt, stack, top_k, where
@@ -47,6 +48,7 @@ __all__ = [
     "sort",
     "sqrt",
     "stack",
+    "submit",
     "top_k",
     "where",
 ]

@@ -7,13 +7,14 @@ import ssl
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote, urlsplit
 
 import httpx
 
+from triplemint.collecting import Collections
 from triplemint.common.calls import checked, client_options, reaching, read_trust
 from triplemint.common.errors import ErrorInfo, InvalidInput, Timeout, from_info
 from triplemint.common.folder import PartyFolder
@@ -65,6 +66,10 @@ class Party:
     def parties(self) -> int:
         return int(self._identity["parties"])
 
+    @property
+    def collections(self) -> Collections:
+        return Collections(partial(self._call, "engine"), _segment)
+
     def order(self, count: int, *, idempotency_key: str | None = None, **options: Any) -> "Order":
         """Start a job. `options` are the other fields of `POST /v1/jobs`."""
         if idempotency_key is not None and not re.fullmatch(r"[!-~]{1,255}", idempotency_key):
@@ -84,8 +89,9 @@ class Party:
         **level: Any,
     ) -> "Order":
         """Order whatever stock is missing for `times` runs. If every party asks, it is made once."""
-        wanted = grade(**level)
-        needs = {kind: times * count for kind, count in cost(self.compile(program, params), wanted).needs.items()}
+        wanted, compiled = grade(**level), self.compile(program, params)
+        once = self.collections.needs(compiled, wanted)
+        needs = {kind: times * count + once[kind] for kind, count in cost(compiled, wanted).needs.items()}
         body = {**wanted.model_dump(), "needs": needs, "label": label, "priority": priority, "start_at": start_at}
         return Order(self, self._call("node", "POST", "top-ups", json=body)["jobs"])
 

@@ -17,6 +17,7 @@ from triplemint.common.stock import NAME_PATTERN
 from triplemint.online.compiler import arithmetic, arrays, logic, ordering
 from triplemint.online.compiler.arrays import Array, Shape, size_of
 from triplemint.online.compiler.circuit import Circuit
+from triplemint.online.compiler.collected import COLUMN, secret_names
 from triplemint.online.compiler.inputs import Input, TableInput, enter_input, enter_table
 from triplemint.online.compiler.rounding import charge_constant, constant, fraction_of, rounding_if_needed, shown
 from triplemint.online.compiler.schedule import Entry, Exit, Port, Schedule, schedule
@@ -178,6 +179,14 @@ class Lowering:
     def _load(self, fields: Fields) -> Array:
         return self.load(_secret_name(fields), Layout(fields.shape(), dtype_from_json(fields.get("dtype"))))
 
+    def _collection(self, fields: Fields) -> Array:
+        """Gives the `valid` bits, as a table does."""
+        values, valid = secret_names(_secret_name(fields))
+        shape = (fields.integer("max_rows", 1, MAX_ELEMENTS),)
+        column = self.load(values, Layout(shape, dtype_from_json(fields.get("dtype"))))
+        self._columns[bits := self.load(valid, Layout(shape, Bit))] = {COLUMN: column}
+        return bits
+
     def _store(self, fields: Fields) -> None:
         name, (array,) = _secret_name(fields), self._operands(fields, 1)
         if name in self.stores:
@@ -289,6 +298,7 @@ _OTHERS: dict[str, Callable[[Lowering, Fields], Array | None]] = {
     "output": Lowering._output,
     "load": Lowering._load,
     "store": Lowering._store,
+    "collection": Lowering._collection,
     "constant": Lowering._constant,
     "random": Lowering._random,
     "random_bits": Lowering._random_bits,

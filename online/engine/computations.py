@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -49,6 +49,8 @@ class Engine:
         self.db = self._results.db
         self.secrets = Secrets(self.db)
         self.runner = Runner(folder, self.mesh, self.node, self.secrets)
+        # Each may refuse a submission, by raising.
+        self.checks: list[Callable[[Submission], None]] = []
         self._active: dict[str, _Active] = {}
 
     @contextlib.asynccontextmanager
@@ -76,7 +78,8 @@ class Engine:
             )
         if len(self._active) >= MAX_ACTIVE:
             raise Busy(f"{MAX_ACTIVE} computations are waiting or running, which is the limit.", hint="withdraw some.")
-        self._check_secrets(submission)
+        for check in (*self.checks, self._check_secrets):
+            check(submission)
         program = submission.program
         computation = Computation(
             **submission.grade.model_dump(),

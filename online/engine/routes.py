@@ -8,6 +8,8 @@ from pydantic import BaseModel
 
 from triplemint.common.folder import PartyFolder
 from triplemint.common.rest import Limit, Name, Wait, create_app, serve_app, v1_router
+from triplemint.online.collections.routes import add_collection_routes
+from triplemint.online.collections.service import Collections
 from triplemint.online.engine.computations import Engine
 from triplemint.online.engine.results import Computation
 from triplemint.online.engine.secrets import SecretList, StoredSecret
@@ -22,8 +24,10 @@ class ComputationList(BaseModel):
 
 async def serve_engine(folder: PartyFolder) -> None:
     engine = Engine(folder)
-    async with engine.running():
-        await serve_app(create_engine_app(engine), folder, "engine")
+    async with engine.running(), Collections.running(engine) as collections:
+        app = create_engine_app(engine)
+        add_collection_routes(app, collections)
+        await serve_app(app, folder, "engine")
 
 
 def create_engine_app(engine: Engine) -> FastAPI:

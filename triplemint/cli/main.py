@@ -8,6 +8,7 @@ import typer
 
 from triplemint.cli import (
     bench,
+    collections,
     compute,
     demo,
     doctor,
@@ -30,6 +31,7 @@ _PANELS: dict[str, list[Any]] = {
     "Look after it": [doctor.doctor, upkeep.backup, upkeep.restore, upkeep.rotate],
     "Stock": [stock.inventory],
     "Compute": [rehearsal.simulate, rehearsal.cost, rehearsal.compile, compute.run],
+    "Outsiders": [collections.submit],
 }
 for panel, commands in _PANELS.items():
     for command in commands:
@@ -40,6 +42,7 @@ app.add_typer(stock.jobs, name="jobs", rich_help_panel="Stock")
 app.add_typer(refills.refills, name="refills", rich_help_panel="Stock")
 app.add_typer(compute.computations, name="computations", rich_help_panel="Compute")
 app.add_typer(secrets.secrets, name="secrets", rich_help_panel="Compute")
+app.add_typer(collections.collections, name="collections", rich_help_panel="Outsiders")
 
 
 @app.callback(invoke_without_command=True)

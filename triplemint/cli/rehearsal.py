@@ -18,6 +18,7 @@ from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY, KINDS, G
 from triplemint.files import write_outputs
 from triplemint.online import cost as costs
 from triplemint.online import simulation
+from triplemint.online.collections.planning import whole_needs
 from triplemint.online.program import Program
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ def cost(
     if explain:
         _explain(compiled, level, as_json)
     else:
-        print_json(costs.cost(compiled, level).to_json())
+        print_json(costs.cost(compiled, level).to_json() | _collections(compiled, level))
 
 
 def compile(
@@ -107,6 +108,10 @@ def _load(reference: str, params: list[str] | None, level: Grade, parties: int |
     return program
 
 
+def _collections(program: Program, level: Grade) -> dict[str, object]:
+    return {"collections": whole_needs(program, level)} if program.collections else {}
+
+
 def _count_parties(cluster: Path | None, party: int | None, folder: Path | None) -> int | None:
     """The size of the cluster, if one was named."""
     if cluster or folder or os.environ.get("TRIPLEMINT_TOKEN"):
@@ -120,9 +125,12 @@ def _explain(program: Program, level: Grade, as_json: bool) -> None:
     total, lines = costs.cost(program, level), costs.explain(program, level)
     time = estimate(total.needs, level, max(program.parties, least_parties(level.protocol)))
     if as_json:
-        return print_json({**total.to_json(), "lines": [line._asdict() for line in lines], "stock_time": asdict(time)})
+        document = total.to_json() | _collections(program, level)
+        return print_json({**document, "lines": [line._asdict() for line in lines], "stock_time": asdict(time)})
     needs = ", ".join(f"{count:,} {kind}s" for kind, count in total.needs.items() if count) or "no stock"
     results.print(f"One run takes {needs} and {total.rounds:,} rounds.")
+    for name, once in whole_needs(program, level).items():
+        results.print(f'Opening "{name}" takes {once["random"]:,} randoms, and closing it {once["triple"]:,} triples.')
     if not lines:
         return None
     rows = [

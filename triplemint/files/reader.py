@@ -41,7 +41,7 @@ def read_input(
     picks by header; a table takes its own by default. Compile a program first if it needs parameters.
     """
     compiled = program.compile() if isinstance(program, ProgramFunction) else program
-    inputs = {**compiled.loads_as_inputs, **compiled.inputs}
+    inputs = {**compiled.loads_as_inputs, **compiled.collections, **compiled.inputs}
     if name not in inputs:
         raise InvalidInput(f"the program has no input {quoted(name)}.", hint=suggestion(name, inputs))
     if decimal is not None and decimal not in _MARKS:

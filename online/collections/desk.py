@@ -1,0 +1,161 @@
+"""One party's answers to contributors. It needs neither the other parties nor its node.
+
+Three rules, each written to disk before the signature that rests on it is given:
+
+1. An attempt is granted to one caller, and shares go out only against all n grants. So if one party is honest, no two
+   callers ever get the same mask.
+2. One row is endorsed for an attempt. So at most one row of an attempt has all n endorsements.
+3. A receipt is given only for the latest row endorsed here, and after it nothing more is endorsed. So no row of a later
+   attempt can have all n endorsements, and closing takes the latest that has.
+
+No method waits, so two requests never interleave.
+"""
+
+from collections.abc import Callable
+
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
+
+from triplemint.common.errors import Conflict, InvalidInput
+from triplemint.common.folder import PartyFolder
+from triplemint.online.collections import messages
+from triplemint.online.collections.invitations import InvitationInvalid, InvitationUsed
+from triplemint.online.collections.masks import mask_digest
+from triplemint.online.collections.messages import SEALING, Answer, Request, Row, Step
+from triplemint.online.collections.store import Slot, Store
+from triplemint.online.collections.terms import ATTEMPTS, Charter, attributed, holds
+
+_CLIENT_HINT = "use `triplemint submit`."
+
+
+class CollectionClosed(InvalidInput):
+    code = "collection_closed"
+    status = 410
+
+
+class AttemptsExhausted(InvalidInput):
+    code = "attempts_exhausted"
+    status = 409
+
+
+class Desk:
+    def __init__(self, folder: PartyFolder, store: Store) -> None:
+        self._folder = folder
+        self._store = store
+
+    def answer(self, step: Step, request: Request) -> Answer:
+        charter, ticket = self._admit(step, request), request.caller.ticket
+        slot = self._store.slot(charter, ticket.row)
+        if step == "receipt" and slot.row and slot.row.statement(charter) == _row(request).statement(charter):
+            return self._receipt(charter, slot.row)
+        if slot.row:
+            raise InvitationUsed(
+                f"the invitation was used: row {ticket.row} already holds a value, which cannot be changed.",
+                hint="if an earlier try of yours broke off, its value counts; otherwise tell whoever invited you.",
+            )
+        if self._store.records[charter.name].state != "open":
+            raise CollectionClosed(f'"{charter.name}" takes no more values.', hint="ask whoever invited you.")
+        # A row that was endorsed in time may still be completed.
+        if step != "receipt":
+            ticket.require_fresh()
+        steps: dict[Step, Callable[[Charter, Slot, Request], Answer]] = {
+            "hello": self._greet,
+            "claim": self._grant,
+            "mask": self._release,
+            "row": self._endorse,
+            "receipt": self._accept,
+        }
+        return steps[step](charter, slot, request)
+
+    def _admit(self, step: Step, request: Request) -> Charter:
+        """The issuer vouches for the invitation's key, that for the caller's keys, and those for the request."""
+        caller = request.caller
+        record = self._store.by_id(caller.ticket.collection)
+        statement = messages.request_statement(step, caller, request.attempt, request.payload, request.signatures)
+        if not (
+            record
+            and record.charter
+            and caller.ticket.issued_under(record.charter)
+            and holds(caller.ticket.key, caller.id, caller.signature)
+            and holds(caller.signing_key, statement, request.signature)
+        ):
+            detail = "the invitation is forged, or its collection was deleted."
+            raise InvitationInvalid(detail, hint="ask for a new one.")
+        return record.charter
+
+    def _greet(self, charter: Charter, slot: Slot, request: Request) -> Answer:
+        if slot.attempt == ATTEMPTS:
+            raise AttemptsExhausted(
+                f"all {ATTEMPTS} attempts at row {request.caller.ticket.row} have been started.",
+                hint="ask for an invitation to another row.",
+            )
+        payload = bytes([slot.attempt + 1])
+        return self._signed(messages.hello_statement(request.caller, payload), payload)
+
+    def _grant(self, charter: Charter, slot: Slot, request: Request) -> Answer:
+        caller, row = request.caller, request.caller.ticket.row
+        if request.attempt > slot.attempt:
+            slot = slot.model_copy(update={"attempt": request.attempt, "caller": caller.id})
+            self._store.set_slot(charter, row, slot)
+        _require_granted(slot, request)
+        mask = mask_digest(charter.terms.protocol, self._store.mask(charter, row, request.attempt))
+        return self._signed(messages.grant_statement(caller, request.attempt, mask), mask)
+
+    def _release(self, charter: Charter, slot: Slot, request: Request) -> Answer:
+        _require_granted(slot, request)
+        caller, attempt = request.caller, request.attempt
+        items = self._store.mask(charter, caller.ticket.row, attempt)
+        grant = messages.grant_statement(caller, attempt, mask_digest(charter.terms.protocol, items))
+        if not charter.signed_by_all(grant, request.signatures):
+            raise InvalidInput("not every party has granted this mask to these keys.", hint=_CLIENT_HINT)
+        context = messages.shares_context(caller, attempt, self._folder.party)
+        try:
+            sealed = SEALING.encrypt(items, X25519PublicKey.from_public_bytes(caller.sealing_key), context)
+        except ValueError:
+            raise InvalidInput("nothing can be encrypted to this sealing key.", hint=_CLIENT_HINT) from None
+        return self._signed(messages.shares_statement(caller, attempt, sealed), sealed)
+
+    def _endorse(self, charter: Charter, slot: Slot, request: Request) -> Answer:
+        _require_granted(slot, request)
+        if not messages.is_row(charter, request.payload):
+            raise InvalidInput(f"a row is {charter.terms.width} elements of the field.", hint=_CLIENT_HINT)
+        row = _row(request)
+        statement = row.statement(charter)
+        if slot.endorsed_attempt < row.attempt:
+            slot = slot.model_copy(update={"endorsed_attempt": row.attempt, "endorsed": statement})
+            self._store.set_slot(charter, row.row, slot)
+        if slot.endorsed != statement:
+            raise Conflict("another row was sent under this mask.", hint="start a new attempt.")
+        return self._signed(statement)
+
+    def _accept(self, charter: Charter, slot: Slot, request: Request) -> Answer:
+        row = _row(request)
+        if not row.is_endorsed(charter):
+            raise InvalidInput("not every party has endorsed this row.", hint=_CLIENT_HINT)
+        if slot.endorsed != row.statement(charter):
+            raise _overtaken()
+        self._store.set_slot(charter, row.row, slot.model_copy(update={"row": row}))
+        return self._receipt(charter, row)
+
+    def _receipt(self, charter: Charter, row: Row) -> Answer:
+        return self._signed(messages.receipt_statement(row.statement(charter)))
+
+    def _signed(self, statement: bytes, payload: bytes = b"") -> Answer:
+        signature = self._folder.signing_key.sign(attributed(statement, self._folder.party))
+        return Answer(payload=payload, signature=signature)
+
+
+def _row(request: Request) -> Row:
+    row = request.caller.ticket.row
+    return Row(row=row, attempt=request.attempt, masked=request.payload, endorsements=request.signatures)
+
+
+def _require_granted(slot: Slot, request: Request) -> None:
+    if (slot.attempt, slot.caller) != (request.attempt, request.caller.id):
+        raise _overtaken()
+
+
+def _overtaken() -> Conflict:
+    return Conflict(
+        "another try with this invitation has overtaken this one.",
+        hint="try again; if that try was not yours, tell whoever invited you.",
+    )

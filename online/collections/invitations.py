@@ -1,0 +1,96 @@
+"""Invitations. Each holds a secret key, and a ticket by which its issuer gives that key one row.
+
+Only the ticket is ever sent. So neither the other parties nor anyone on the way can use an invitation.
+"""
+
+import base64
+import time
+from typing import Literal
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from pydantic import Field
+
+from triplemint.common.errors import InvalidInput
+from triplemint.common.labels import digest
+from triplemint.online.collections.terms import MAX_ROWS, Charter, Key, Signature, Signed, attributed
+
+PREFIX = "tminv1_"
+MAX_INVITATION_BYTES = 32_768
+
+
+class InvitationInvalid(InvalidInput):
+    code = "invitation_invalid"
+    status = 403
+
+
+class InvitationExpired(InvalidInput):
+    code = "invitation_expired"
+    status = 410
+
+
+class InvitationUsed(InvalidInput):
+    code = "invitation_used"
+    status = 409
+
+
+class Ticket(Signed):
+    collection: Key
+    row: int = Field(strict=True, ge=0, lt=MAX_ROWS)
+    expires: int = Field(strict=True, ge=0, lt=2**36, description="In seconds since 1970.")
+    key: Key
+    signature: Signature
+
+    @property
+    def statement(self) -> bytes:
+        return _ticket_statement(self.collection, self.row, self.expires, self.key)
+
+    def issued_under(self, charter: Charter) -> bool:
+        return (
+            self.collection == charter.id
+            and self.row < charter.terms.max_rows
+            and charter.signed_by(charter.terms.issuer(self.row), self.statement, self.signature)
+        )
+
+    def require_fresh(self) -> None:
+        if time.time() >= self.expires:
+            raise InvitationExpired("the invitation has expired.", hint=f"ask for a new one for row {self.row}.")
+
+
+class Invitation(Signed):
+    version: Literal[1] = 1
+    fingerprint: Key
+    charter: Charter
+    ticket: Ticket
+    secret: Key = Field(repr=False)
+
+    @classmethod
+    def issue(cls, charter: Charter, row: int, expires: int, issuer: Ed25519PrivateKey) -> "Invitation":
+        secret = Ed25519PrivateKey.generate()
+        key = secret.public_key().public_bytes_raw()
+        statement = attributed(_ticket_statement(charter.id, row, expires, key), charter.terms.issuer(row))
+        ticket = Ticket(collection=charter.id, row=row, expires=expires, key=key, signature=issuer.sign(statement))
+        return cls(fingerprint=charter.fingerprint, charter=charter, ticket=ticket, secret=secret.private_bytes_raw())
+
+    @classmethod
+    def read(cls, text: str) -> "Invitation":
+        """Line breaks, which mail adds, are ignored. No error quotes the text, which is a secret."""
+        hint = "copy the whole of it again, or ask for a new one."
+        text = "".join(text[: 2 * MAX_INVITATION_BYTES].split())
+        if not text.startswith(PREFIX):
+            raise InvitationInvalid(f"this is not an invitation: one starts with {PREFIX}.", hint=hint)
+        try:
+            invitation = cls.model_validate_json(base64.urlsafe_b64decode(text.removeprefix(PREFIX) + "=="))
+        except ValueError:
+            raise InvitationInvalid("the invitation is cut short or garbled.", hint=hint) from None
+        if invitation.charter.fingerprint != invitation.fingerprint:
+            raise InvitationInvalid("the parties' keys in the invitation do not match its fingerprint.", hint=hint)
+        if not invitation.ticket.issued_under(invitation.charter):
+            raise InvitationInvalid("the invitation was altered: its issuer's signature does not hold.", hint=hint)
+        return invitation
+
+    def text(self) -> str:
+        return PREFIX + base64.urlsafe_b64encode(self.model_dump_json().encode()).decode().rstrip("=")
+
+
+def _ticket_statement(collection: bytes, row: int, expires: int, key: bytes) -> bytes:
+    return digest("collection-ticket", collection, row, expires, key)

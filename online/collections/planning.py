@@ -1,0 +1,45 @@
+"""The collections that a program reads, without a cluster: what they cost, and their rows for a simulation."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from pydantic import ValidationError
+
+from triplemint.common.errors import InvalidInput, explain
+from triplemint.common.stock import Grade, Kind
+from triplemint.online.collections.terms import Terms
+from triplemint.online.compiler.collected import COLUMN, secret_names
+from triplemint.online.compiler.inputs import Input, TableInput
+from triplemint.online.document import quoted
+from triplemint.online.dtypes import dtype_to_json
+from triplemint.online.elements import read_array
+from triplemint.online.program import Program
+
+
+def whole_needs(program: Program, grade: Grade) -> dict[str, dict[Kind, int]]:
+    """What opening each collection takes, and closing it when it is full."""
+    needs = {}
+    for name, spec in program.collections.items():
+        try:
+            terms = Terms(**grade.model_dump(), max_rows=spec.max_rows, dtype=dtype_to_json(spec.columns[COLUMN]))
+        except ValidationError as problems:
+            detail = f"the collection {quoted(name)} cannot exist: {explain(problems.errors())}"
+            raise InvalidInput(detail, hint="see docs/collections.md.") from None
+        needs[name] = terms.opening_needs() | terms.closing_needs(terms.max_rows)
+    return needs
+
+
+def simulated_secrets(program: Program, spec: TableInput, inputs: Mapping[str, object]) -> dict[str, object]:
+    """From a list with None for each empty row, or from the table that a file gives."""
+    given = inputs.get(spec.name)
+    rows = given.get(COLUMN) if isinstance(given, Mapping) else given
+    rows = rows.tolist() if isinstance(rows, np.ndarray) else rows
+    if not isinstance(rows, list | tuple | range) or len(rows) > spec.max_rows:
+        raise InvalidInput(
+            f"a simulation needs the rows of the collection {quoted(spec.name)}, as a list of up to {spec.max_rows:,}.",
+            hint=f"pass --input '{spec.name}=[…]' with null for an empty row, or --input {spec.name}=@FILE:COLUMN.",
+        )
+    padded = [*rows, *[None] * (spec.max_rows - len(rows))]
+    values, (values_name, valid_name) = [0 if row is None else row for row in padded], secret_names(spec.name)
+    read_array(Input(spec.name, 0, (spec.max_rows,), program.loads[values_name].dtype), values)
+    return {values_name: values, valid_name: [int(row is not None) for row in padded]}

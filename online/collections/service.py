@@ -1,0 +1,218 @@
+"""The life of a collection at one engine: open, invite, count, close, delete."""
+
+import asyncio
+import contextlib
+import logging
+import math
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from datetime import UTC, datetime
+from functools import partial
+from typing import NamedTuple
+
+from triplemint.common.changes import Changes
+from triplemint.common.errors import Busy, Cancelled, Conflict, InvalidInput, NotFound, TriplemintError, name_parties
+from triplemint.common.gathering import Gathering
+from triplemint.common.protocols import require_fit
+from triplemint.online.collections.desk import Desk
+from triplemint.online.collections.documents import Collection, InviteRequest, IssuedInvitation, OpenRequest
+from triplemint.online.collections.invitations import Invitation
+from triplemint.online.collections.meetings import Meetings
+from triplemint.online.collections.store import Record, Store
+from triplemint.online.compiler.collected import COLUMN, secret_names
+from triplemint.online.engine.computations import Engine
+from triplemint.online.engine.submission import Submission
+
+MAX_COLLECTIONS = 256
+
+log = logging.getLogger(__name__)
+
+
+class _Meeting(NamedTuple):
+    gathering: Gathering
+    task: asyncio.Task[None]
+
+
+class Collections:
+    """Make one with `running`, inside the engine's."""
+
+    def __init__(self, engine: Engine, store: Store) -> None:
+        self.changes = Changes()
+        self.desk = Desk(engine.folder, store)
+        self._engine = engine
+        self._folder = engine.folder
+        self._store = store
+        self._meetings = Meetings(engine, store)
+        self._active: dict[str, _Meeting] = {}
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def running(cls, engine: Engine) -> AsyncIterator["Collections"]:
+        stopped = TriplemintError("the engine was stopped meanwhile.", hint="try again.").with_code("interrupted")
+        with contextlib.closing(Store(engine.folder)) as store:
+            self = cls(engine, store)
+            for name, record in list(store.records.items()):
+                self._meetings.release(name)
+                if record.state in ("opening", "stopped"):
+                    self._end(name, stopped)
+            engine.checks.append(self._require_readable)
+            try:
+                yield self
+            finally:
+                await asyncio.gather(*(self._stop(name, stopped) for name in list(self._active)))
+
+    def open(self, name: str, request: OpenRequest) -> None:
+        terms, parties = request.terms, len(self._folder.cluster)
+        require_fit(terms.protocol, parties)
+        if terms.issuers[-1] > parties:
+            raise InvalidInput(f"there is no party {terms.issuers[-1]}.", hint=f"name issuers from 1 to {parties}.")
+        earlier = self._store.records.get(name)
+        if earlier and earlier.state in ("opening", "open") and earlier.terms.model_dump() == terms.model_dump():
+            return
+        if (earlier and earlier.state != "failed") or self._secrets_held(name):
+            raise Conflict(
+                f'there is already a collection called "{name}", which is closed or has other terms.',
+                hint=f"choose a new name, or free this one with `triplemint collections delete {name}`.",
+            )
+        if not earlier and len(self._store.records) >= MAX_COLLECTIONS:
+            raise Busy(f"this party has {MAX_COLLECTIONS} collections, which is the limit.", hint="delete some.")
+        self._store.forget(name)
+        self._store.save(Record(name=name, terms=terms, created_at=datetime.now(UTC)))
+        self._start(name, "open", partial(self._meetings.open, name, request))
+
+    def close(self, name: str, timeout: float) -> None:
+        record = self._record(name)
+        if record.charter is None:
+            raise Conflict(f'"{name}" has not opened.', hint=f"see `triplemint collections show {name}`.")
+        if record.state != "closed" and name not in self._active:
+            self._store.change(name, error=None)
+            self._start(name, "close", partial(self._meetings.close, record.charter, timeout))
+
+    async def invite(self, name: str, request: InviteRequest) -> list[IssuedInvitation]:
+        record, party = self._record(name), self._folder.party
+        terms, charter = record.terms, record.charter
+        if record.state != "open" or charter is None:
+            raise Conflict(f'"{name}" is not open.', hint=f"see `triplemint collections show {name}`.")
+        if party not in terms.issuers:
+            raise Conflict(
+                f'the parties agreed that only {name_parties(terms.issuers)} may invite to "{name}".',
+                hint="ask there, or name more issuers when you open the next collection.",
+            )
+        own = range(terms.issuers.index(party), terms.max_rows, len(terms.issuers))
+        if request.row is None:
+            rows = own[record.invited : record.invited + request.count]
+            if len(rows) < request.count:
+                detail = f"this party has {len(rows):,} of its {len(own):,} rows left to invite to."
+                raise Conflict(detail, hint="ask for fewer, or invite to an unused row again with --row.")
+            self._store.change(name, invited=record.invited + len(rows))
+        else:
+            rows = range(request.row, request.row + 1)
+            if request.count != 1 or request.row not in own[: record.invited]:
+                raise InvalidInput("--row renews one invitation that this party issued.", hint="leave it out.")
+            if self._store.slot(charter, request.row).row:
+                raise Conflict(f"row {request.row} already holds a value.", hint="invite to another row.")
+        expires, key = math.ceil(time.time()) + request.expires_in, self._folder.signing_key
+
+        def issue(row: int) -> IssuedInvitation:
+            text = Invitation.issue(charter, row, expires, key).text()
+            return IssuedInvitation(row=row, expires_at=datetime.fromtimestamp(expires, UTC), invitation=text)
+
+        return await asyncio.to_thread(lambda: [issue(row) for row in rows])
+
+    def is_active(self, name: str) -> bool:
+        return name in self._active
+
+    def get(self, name: str) -> Collection:
+        record, meeting, filled = self._record(name), self._active.get(name), self._store.filled(name)
+        terms = record.terms
+        needs = terms.closing_needs(len(filled) if record.state == "stopped" else terms.max_rows)
+        return Collection(
+            **terms.model_dump(),
+            **record.model_dump(include={"name", "invited", "spoiled", "cheaters", "error", "created_at"}),
+            state="closing" if meeting and record.charter else record.state,
+            waiting_for=meeting.gathering.waiting_for if meeting else [],
+            rows=len(filled),
+            filled=filled,
+            needs={} if record.state == "closed" else needs if record.charter else needs | terms.opening_needs(),
+        )
+
+    def all(self) -> list[Collection]:
+        return [self.get(name).model_copy(update={"filled": None}) for name in reversed(list(self._store.records))]
+
+    async def delete(self, name: str) -> Collection | None:
+        """Erase this party's masks, rows and shares. None if only shares were there, as after a restore."""
+        if name in self._active:
+            await self._stop(name, Cancelled("this party deleted the collection.", party=self._folder.party))
+        held = self._secrets_held(name)
+        collection = None if held and name not in self._store.records else self.get(name)
+        for secret in held:
+            self._engine.secrets.delete(secret)
+        self._store.forget(name)
+        return collection
+
+    def _require_readable(self, submission: Submission) -> None:
+        """Says in a collection's words what loading its secrets would refuse."""
+        for name, wanted in submission.program.collections.items():
+            if self._secrets_held(name) and name not in self._store.records:
+                continue
+            terms = self._record(name).terms
+            if not self._secrets_held(name):
+                hint = f"every party must first run `triplemint collections close {name}`."
+                raise Conflict(f'the collection "{name}" is not closed.', hint=hint)
+            found = (wanted.max_rows, wanted.columns[COLUMN], submission.grade.protocol)
+            if found != (terms.max_rows, terms.type, terms.protocol):
+                raise InvalidInput(
+                    f'"{name}" has {terms.max_rows:,} rows of {terms.type} under {terms.protocol}, and the program '
+                    "reads {:,} of {} under {}.".format(*found),
+                    hint="give p.collection and --protocol what the collection was opened with.",
+                )
+
+    def _record(self, name: str) -> Record:
+        if name not in self._store.records:
+            raise NotFound(f'there is no collection called "{name}".', hint="`triplemint collections list` shows all.")
+        # Closing has succeeded once the secrets are confirmed, which a later computation may have done.
+        if self._store.records[name].state == "stopped" and self._meetings.is_stored(name):
+            self._store.conclude(name, state="closed", error=None)
+        return self._store.records[name]
+
+    def _secrets_held(self, name: str) -> list[str]:
+        holdings = {secret: self._engine.secrets.holding(secret) for secret in secret_names(name)}
+        return [secret for secret, holding in holdings.items() if holding.current or holding.pending]
+
+    def _start(self, name: str, purpose: str, meet: Callable[[Gathering], Awaitable[None]]) -> None:
+        gathering = Gathering(self._engine.mesh, f"collection/{name}/{purpose}")
+
+        async def live() -> None:
+            try:
+                with gathering:
+                    await meet(gathering)
+                self._end(name, None)
+            except TriplemintError as error:
+                self._end(name, error)
+            except Exception:
+                log.exception('collection "%s" broke down', name)
+                failure = TriplemintError("the engine failed.", hint="its log has the cause.").with_code("internal")
+                self._end(name, failure)
+
+        self._active[name] = _Meeting(gathering, asyncio.create_task(live()))
+
+    async def _stop(self, name: str, reason: TriplemintError) -> None:
+        meeting = self._active[name]
+        meeting.task.cancel()
+        await asyncio.wait([meeting.task])
+        if self._active.get(name) is meeting:
+            self._end(name, reason)
+
+    def _end(self, name: str, error: TriplemintError | None) -> None:
+        self._active.pop(name, None)
+        self.changes.notify()
+        state = self._record(name).state
+        if error and state == "opening":
+            self._store.conclude(name, state="failed", error=error.info())
+        elif error and state != "closed":
+            info = error.info()
+            if self._secrets_held(name):
+                hint = "if it is closed at any other party, run the program all the same; otherwise close it again."
+                info = info.model_copy(update={"detail": f"{error.detail} Hint: {hint}", "hint": hint})
+            self._store.change(name, error=info)
+        log.info('collection "%s" is %s %s', name, self._store.records[name].state, error.code if error else "")

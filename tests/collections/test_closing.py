@@ -1,0 +1,205 @@
+"""Opening, closing and reading a collection, with parties and contributors that cheat."""
+
+import asyncio
+from fractions import Fraction
+
+import pytest
+
+import triplemint as tm
+from tests.collections.engines import NAME, reveal
+from tests.parties import plus_one
+from triplemint.common.errors import Conflict, InvalidInput, NotFound
+from triplemint.common.field import P, vector
+from triplemint.common.session import Session
+from triplemint.online.collections.documents import InviteRequest, OpenRequest
+from triplemint.online.collections.terms import ATTEMPTS
+
+INT4 = {"type": "int", "bits": 4}
+
+
+def alter_rows(engines, party, alter):
+    store = engines.store(party)
+    rows = store.rows
+    store.rows = lambda charter: alter(rows(charter))
+
+
+@pytest.mark.parametrize(
+    ("engines", "dtype", "values"),
+    [
+        ("orlandi", tm.Int(4), [-8, 7]),
+        ("orlandi", tm.Int(1), [-1, 0]),
+        ("orlandi", tm.Field, [-3, 9]),
+        ("dgkn", tm.Bit, [1, 0]),
+        ("dgkn", tm.Fixed(6, 2), [-7.75, 0.25]),
+    ],
+    indirect=["engines"],
+)
+async def test_a_program_reads_what_was_sent_as_a_simulation_does(engines, dtype, values):
+    await engines.open(dtype=dtype)
+    invitations = [await engines.invite() for _ in range(3)]
+    engines.submit(invitations[2], values[1])
+    engines.submit(invitations[0], values[0])
+    expected = [values[0], 0, values[1]], [1, 0, 1]
+    assert await engines.result() == expected
+    simulated = tm.simulate(reveal, {NAME: [values[0], None, values[1]]}, params={"max_rows": 3, "dtype": dtype})
+    assert (simulated["values"], simulated["valid"]) == expected
+
+
+async def test_an_empty_collection_closes(engines):
+    await engines.open()
+    assert await engines.result() == ([0, 0, 0], [0, 0, 0])
+
+
+async def test_a_collection_takes_the_stock_that_it_says(orlandi):
+    assert orlandi.dealt == {"random": 3 * ATTEMPTS * 4}
+    assert orlandi.collections[1].get(NAME).needs == {"triple": 12}
+    orlandi.submit(await orlandi.invite(), 1)
+    assert (await orlandi.close())[1].needs == {}
+    assert orlandi.dealt["triple"] == 4
+
+
+async def test_non_bits_spoil_only_their_own_row(engines):
+    await engines.open(max_rows=4)
+    # For b = 2/5 and -1/5, b(b − 1) is -6/25 and 6/25: a plain sum would let them cancel.
+    cancelling = [x.numerator * pow(x.denominator, -1, P) for x in (Fraction(2, 5), Fraction(-1, 5))]
+    for bits in ([0, 0, 1000, 0], [1, 1, 0, 0], [*cancelling, 0, 0]):
+        contribution = engines.caller(await engines.invite())
+        contribution.complete(contribution.send(vector(bits)))
+    assert await engines.result() == ([0, 3, 0, 0], [0, 1, 0, 0])
+    assert [collections.get(NAME).spoiled for collections in engines.collections.values()][:3] == [[0, 2]] * 3
+
+
+async def test_a_party_that_denies_a_row_cannot_drop_it(engines):
+    await engines.open()
+    engines.submit(await engines.invite(), 5)
+    for party in (1, 3) if engines.protocol == "orlandi" else (1,):
+        alter_rows(engines, party, lambda rows: {})
+    assert await engines.result() == ([5, 0, 0], [1, 0, 0])
+
+
+async def test_a_party_cannot_replace_a_row_with_an_earlier_one_of_its_own(orlandi):
+    invitation = await orlandi.invite()
+    own = orlandi.caller(invitation).send(orlandi.bits(0))
+    orlandi.submit(invitation, 5)
+    alter_rows(orlandi, 1, lambda rows: {0: own})
+    assert await orlandi.result() == ([5, 0, 0], [1, 0, 0])
+
+
+@pytest.mark.parametrize(("attempt", "check"), [(2, "rows"), (ATTEMPTS + 1, "decoding")])
+async def test_a_party_that_makes_up_a_later_row_is_named_and_nothing_closes(orlandi, attempt, check):
+    orlandi.submit(await orlandi.invite(), 5)
+    alter_rows(orlandi, 3, lambda rows: {0: rows[0].model_copy(update={"attempt": attempt})})
+    found = await orlandi.close()
+    assert [(found[party].state, found[party].error.check) for party in (1, 2)] == [("stopped", check)] * 2
+    assert 3 in (found[1].error.party, found[2].error.party)
+    await orlandi.restart(3)
+    assert await orlandi.result() == ([5, 0, 0], [1, 0, 0])
+
+
+@pytest.mark.parametrize("where", ["bits", "mask"])
+async def test_a_party_that_alters_its_side_of_a_row_cannot_spoil_it(engines, where):
+    await engines.open()
+    engines.submit(await engines.invite(), 5)
+    if where == "bits":
+        alter_rows(engines, 1, lambda rows: {0: rows[0].model_copy(update={"masked": plus_one(rows[0].masked)})})
+    else:
+        mask = engines.store(1).mask
+        engines.store(1).mask = lambda *place: plus_one(mask(*place)[:32]) + mask(*place)[32:]
+    found = (await engines.close())[2]
+    if engines.protocol == "dgkn":
+        assert (found.state, found.spoiled, found.cheaters) == ("closed", [], [1])
+    else:
+        assert (found.state, found.error.code) == ("stopped", "check_failed")
+
+
+async def test_a_row_that_reached_one_party_only_is_included_everywhere(orlandi):
+    contribution = orlandi.caller(await orlandi.invite())
+    row = contribution.send(orlandi.bits(5))
+    orlandi.ask("receipt", contribution.request("receipt", row.attempt, row.masked, row.endorsements), [2])
+    assert await orlandi.result() == ([5, 0, 0], [1, 0, 0])
+    contribution.complete(row).verify()
+
+
+async def test_one_party_alone_does_not_stop_the_rows(orlandi):
+    orlandi.collections[2].close(NAME, 0.2)
+    orlandi.submit(await orlandi.invite(), 5)
+    found = (await orlandi.ended())[2]
+    assert (found.state, found.rows) == ("open", 1)
+    assert found.error.code in ("timeout", "peer_unreachable")
+
+
+async def test_a_party_that_missed_the_end_of_closing_catches_up_in_the_next_run(orlandi, monkeypatch):
+    orlandi.submit(await orlandi.invite(), 5)
+    confirm, stuck = Session.confirm, asyncio.Event()
+
+    async def confirm_and_hang(session):
+        await confirm(session)
+        if session.party == 3 and orlandi.collections[3]._secrets_held(NAME):
+            stuck.set()
+            await asyncio.Event().wait()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Session, "confirm", confirm_and_hang)
+        for collections in orlandi.collections.values():
+            collections.close(NAME, 120)
+        await stuck.wait()
+        await orlandi.restart(3)
+    assert [found.state for found in (await orlandi.ended()).values()] == ["closed", "closed", "stopped"]
+    assert await orlandi.read() == ([5, 0, 0], [1, 0, 0])
+    assert orlandi.collections[3].get(NAME).state == "closed"
+
+
+@pytest.mark.parametrize("other", [{"max_rows": 4}, {"dtype": {"type": "bit"}}, {"issuers": [3]}])
+async def test_nothing_opens_or_is_spent_unless_all_give_the_same_terms(orlandi, other):
+    dealt = orlandi.dealt.copy()
+    for party, collections in orlandi.collections.items():
+        await collections.delete(NAME)
+        collections.open(NAME, OpenRequest(**{"max_rows": 3, "dtype": INT4} | (other if party == 3 else {})))
+    found = await orlandi.ended()
+    assert {collection.state for collection in found.values()} == {"failed"}
+    assert (found[3].error.code, orlandi.dealt) == ("program_mismatch", dealt)
+
+
+async def test_issuers_own_the_rows_in_turn_and_nobody_else_invites(engines):
+    await engines.open(issuers=[3, 2])
+    assert [(await engines.invite(party)).ticket.row for party in (2, 3, 2)] == [0, 1, 2]
+    for party in (1, 2):
+        with pytest.raises(Conflict):
+            await engines.collections[party].invite(NAME, InviteRequest())
+    assert engines.submit(await engines.invite(3, row=1), 1).row == 1
+
+
+async def test_a_program_is_refused_at_once_unless_the_collection_is_closed_and_as_it_says(orlandi):
+    with pytest.raises(Conflict, match="not closed"):
+        orlandi.submit_program(1, "early")
+    await orlandi.close()
+    with pytest.raises(InvalidInput, match=r"has 3 rows of tm.Int\(4\)"):
+        orlandi.submit_program(1, "narrow", dtype=tm.Int(3))
+    await orlandi.collections[1].delete(NAME)
+    with pytest.raises(NotFound):
+        orlandi.submit_program(1, "late")
+
+
+async def test_a_deleted_collection_s_invitations_do_not_serve_its_successor(orlandi):
+    invitation = await orlandi.invite()
+    await orlandi.close()
+    for collections in orlandi.collections.values():
+        await collections.delete(NAME)
+    await orlandi.open()
+    with pytest.raises(InvalidInput, match="deleted"):
+        orlandi.submit(invitation, 1)
+
+
+async def test_masks_are_sealed_on_disk_and_erased_by_closing(orlandi):
+    store = orlandi.store(1)
+    share = store.mask(orlandi.charter, 0, 1)[:32]
+    assert not any(share in file.read_bytes() for file in orlandi.folders[1].path.glob("*.db*"))
+    await orlandi.close()
+    assert store._db.execute("SELECT COUNT(*) FROM masks").fetchone()[0] == 0
+
+
+def test_a_simulation_refuses_more_rows_than_the_collection_takes():
+    params = {"max_rows": 2, "dtype": tm.Int(4)}
+    for inputs in ({NAME: [1, 2, 3]}, {NAME: [8]}, {NAME: 1}, {}):
+        with pytest.raises(InvalidInput, match=NAME):
+            tm.simulate(reveal, inputs, params=params)

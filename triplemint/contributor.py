@@ -1,0 +1,219 @@
+"""Sending a value to a collection, with nothing but an invitation."""
+
+import contextlib
+import os
+import ssl
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from http import HTTPStatus
+from pathlib import Path
+from typing import Literal
+
+import httpx
+from pydantic import ValidationError
+
+from triplemint.common.errors import Conflict, ErrorInfo, InvalidInput, PeerUnreachable, TriplemintError, from_info
+from triplemint.common.field import Vector
+from triplemint.common.folder import write_private
+from triplemint.common.labels import digest
+from triplemint.common.settings import is_loopback
+from triplemint.common.stock import MAX_TIMEOUT
+from triplemint.online.collections.contribution import Contribution, Receipt
+from triplemint.online.collections.invitations import (
+    MAX_INVITATION_BYTES,
+    PREFIX,
+    Invitation,
+    InvitationInvalid,
+    InvitationUsed,
+)
+from triplemint.online.collections.messages import MAX_ANSWER_BYTES, PATH, Answer, Request, Row, Step
+from triplemint.online.collections.terms import Charter, Key, Signed
+from triplemint.online.compiler.inputs import Input, encode_input
+from triplemint.online.elements import InvalidElement, read_array
+
+DEFAULT_PATIENCE = 30.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
+_MAX_RECEIPT_BYTES = 1 << 20
+
+
+class _Unfinished(Signed):
+    """A row that may have reached some parties. `value` recognises the value, given the invitation's secret."""
+
+    version: Literal[1] = 1
+    collection: Key
+    unfinished: Row
+    value: Key
+
+
+# For callers that name no receipt file, by ticket.
+_unfinished: dict[bytes, _Unfinished] = {}
+
+
+def submit(
+    invitation: str | os.PathLike[str] | Invitation,
+    value: object,
+    *,
+    receipt: str | os.PathLike[str] | None = None,
+    fingerprint: str | None = None,
+    timeout: float = DEFAULT_PATIENCE,
+) -> Receipt:
+    """Send one value, which no party learns. `invitation` is its text, or a file that holds it.
+
+    After a failure, call it again. With a `receipt` file, another process can also finish the try. `fingerprint` is the
+    cluster's, from a source other than the invitation. `timeout` is how long each step waits for a party.
+    """
+    invited = invitation if isinstance(invitation, Invitation) else read_invitation(invitation)
+    charter, ticket = invited.charter, invited.ticket
+    if fingerprint is not None and "".join(fingerprint.split()).lower() != charter.fingerprint.hex():
+        detail = f"the invitation is from another cluster, whose fingerprint is {charter.fingerprint.hex()}."
+        raise InvitationInvalid(detail, hint="send nothing; check the fingerprint with a party that you trust.")
+    if not 0 < timeout <= MAX_TIMEOUT:
+        raise InvalidInput("the timeout is out of range.", hint=f"give up to {MAX_TIMEOUT:,} seconds, and above 0.")
+    bits, path = _encode(charter, value), None if receipt is None else Path(receipt)
+    mark = digest("collection-value", invited.secret, bits.to_bytes())
+    earlier = _earlier_try(invited, path) if path else _unfinished.get(ticket.statement)
+    if earlier and earlier.value != mark:
+        raise Conflict(
+            "an earlier try sent another value, or used another invitation, and its value may already count.",
+            hint="repeat that try, to get its receipt.",
+        )
+
+    with contextlib.closing(_Parties(charter, timeout)) as parties:
+        contribution = Contribution(invited, parties.ask)
+        if earlier is None:
+            earlier = _Unfinished(collection=charter.id, unfinished=contribution.send(bits), value=mark)
+            if path:
+                write_private(path, earlier.model_dump_json())
+            else:
+                _unfinished[ticket.statement] = earlier
+        try:
+            result = contribution.complete(earlier.unfinished)
+        except Conflict:
+            # A later try has overtaken this row, so the next call must start afresh.
+            _unfinished.pop(ticket.statement, None)
+            if path:
+                path.unlink()
+            raise
+    _unfinished.pop(ticket.statement, None)
+    if path:
+        write_private(path, result.model_dump_json(indent=2) + "\n")
+    return result
+
+
+def read_invitation(source: str | os.PathLike[str]) -> Invitation:
+    if isinstance(source, str) and source.lstrip().startswith(PREFIX):
+        return Invitation.read(source)
+    try:
+        with Path(source).open(encoding="utf-8-sig", errors="replace") as file:
+            return Invitation.read(file.read(2 * MAX_INVITATION_BYTES))
+    except OSError as problem:
+        # It is not quoted, as it may be most of an invitation.
+        raise InvitationInvalid(
+            f"this is neither an invitation nor a file that can be read: {problem.strerror}.",
+            hint=f"give the text that starts with {PREFIX}, or a file that holds it.",
+        ) from None
+
+
+def _encode(charter: Charter, value: object) -> Vector:
+    spec = Input("value", 0, (), charter.terms.type)
+    try:
+        return encode_input(spec, read_array(spec, value))
+    except InvalidInput as error:
+        problem = error.problem if isinstance(error, InvalidElement) else "is not one number"
+        hint = f'nothing was sent; "{charter.name}" takes one {spec.dtype}.'
+        raise InvalidInput(f"the value {problem}.", hint=hint) from None
+
+
+def _earlier_try(invitation: Invitation, path: Path) -> _Unfinished | None:
+    """Also refuses a file that could not be written, or should not be, before an attempt is spent."""
+    hint, row = "name another file for the receipt.", (invitation.charter.id, invitation.ticket.row)
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)) or path.is_dir():
+        raise InvalidInput(f"{path} cannot be written.", hint=hint)
+    if not path.exists():
+        return None
+    with path.open("rb") as file:
+        data = file.read(_MAX_RECEIPT_BYTES)
+    with contextlib.suppress(ValidationError):
+        earlier = _Unfinished.model_validate_json(data)
+        if (earlier.collection, earlier.unfinished.row) == row:
+            return earlier
+    with contextlib.suppress(ValidationError):
+        receipt = Receipt.model_validate_json(data)
+        if (receipt.charter.id, receipt.row) == row:
+            raise InvitationUsed("the invitation was used, and its value counts.", hint=f"the receipt is {path}.")
+    if data:
+        raise Conflict(f"{path} holds something else.", hint=hint)
+    return None
+
+
+class _Parties:
+    """Asks all parties at once. Every step may be repeated, so a request that breaks off is sent again."""
+
+    def __init__(self, charter: Charter, patience: float) -> None:
+        self._members = dict(enumerate(charter.members, 1))
+        self._patience = patience
+        self._given_up = threading.Event()
+        # A party is known by its signatures, so its certificate need not be one that an authority vouches for.
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+        try:
+            self._clients = {
+                party: httpx.Client(base_url=m.url, verify=tls, trust_env=not is_loopback(httpx.URL(m.url).host))
+                for party, m in self._members.items()
+            }
+        except httpx.InvalidURL:
+            raise InvitationInvalid("an address in the invitation is not valid.", hint="ask for a new one.") from None
+        self._pool = ThreadPoolExecutor(len(self._members))
+
+    def close(self) -> None:
+        self._given_up.set()
+        self._pool.shutdown()
+        for client in self._clients.values():
+            client.close()
+
+    def ask(self, step: Step, request: Request) -> dict[int, Answer]:
+        body, deadline = request.model_dump_json(), time.monotonic() + self._patience
+        asked = {self._pool.submit(self._insist, party, step, body, deadline): party for party in self._members}
+        return {asked[future]: future.result() for future in as_completed(asked)}
+
+    def _insist(self, party: int, step: Step, body: str, deadline: float) -> Answer:
+        member, pause = self._members[party], _FIRST_PAUSE
+        while True:
+            try:
+                status, data = self._post(party, step, body, deadline)
+                if status != HTTPStatus.TOO_MANY_REQUESTS and status < HTTPStatus.INTERNAL_SERVER_ERROR:
+                    return _answer(party, member.url, status, data)
+                reason = f"status {status}"
+            except httpx.RequestError as problem:
+                reason = str(problem).rstrip(".") or type(problem).__name__
+            if time.monotonic() + pause > deadline or self._given_up.wait(pause):
+                sent = "the value may already count" if step == "receipt" else "the value does not count yet"
+                detail = f"party {party} ({member.name}) does not answer at {member.url}: {reason}."
+                raise PeerUnreachable(detail, hint=f"{sent}; it is safe to submit it again.", party=party)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def _post(self, party: int, step: Step, body: str, deadline: float) -> tuple[int, bytes]:
+        headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
+        # A third, so that a connection which has gone silent leaves time for another.
+        timeout, data = self._patience / 3, b""
+        with self._clients[party].stream(
+            "POST", f"{PATH}/{step}", content=body, headers=headers, timeout=timeout
+        ) as response:
+            for part in response.iter_raw():
+                if len(data := data + part) > MAX_ANSWER_BYTES or time.monotonic() > deadline + timeout:
+                    raise httpx.ReadError("its answer does not end")
+            return response.status_code, data
+
+
+def _answer(party: int, url: str, status: int, data: bytes) -> Answer:
+    try:
+        if status == HTTPStatus.OK:
+            return Answer.model_validate_json(data)
+        error = from_info(ErrorInfo.model_validate_json(data))
+    except ValidationError:
+        detail = f"what answers at {url}, with status {status}, is not party {party}'s engine."
+        raise TriplemintError(detail, hint="tell whoever invited you.", party=party) from None
+    error.detail, error.party, error.facts = f"party {party} says: {error.detail[:300]}", party, {}
+    error.hint = error.hint and error.hint[:300]
+    raise error

@@ -78,9 +78,8 @@ class _Abort(BaseModel):
         if self.code == Unavailable.code:
             hint = f"ask party {sender} to start its node, then try again."
             return PeerUnreachable(f"the node of party {sender} is down.", hint=hint, party=sender)
-        return TriplemintError(f"party {sender} stopped, giving the reason {self.code}.", party=sender).with_code(
-            "peer_aborted"
-        )
+        detail = f"party {sender} stopped, giving the reason {self.code}."
+        return TriplemintError(detail, party=sender, reason=self.code).with_code("peer_aborted")
 
 
 class _Inbox:

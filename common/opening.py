@@ -22,6 +22,8 @@ class Opener:
         self.session = session
         self.rounds = 0
         self.check_rounds = 0
+        # A bound on the elements that a check has to walk, for a caller that knows one.
+        self.history = THREAD_WORTHY
         self._unchecked: list[Form] = []
         self._unconfirmed = False
 
@@ -126,7 +128,7 @@ class Opener:
             return commitment, constant, rhos
 
         # The work grows with all that the values came from, however few they are.
-        commitment, constant, own_rhos = await compute(THREAD_WORTHY, combine)
+        commitment, constant, own_rhos = await compute(self.history, combine)
         rhos = await self._sum_of_shares("check", own_rhos)
         if Points.commit(-constant, rhos[:1], rhos[1:]) != commitment:
             raise CheckFailed(f"some party cheated: {failure}.", check=check)

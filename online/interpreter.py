@@ -18,7 +18,7 @@ from triplemint.online.compiler.schedule import Layer, Port, Schedule, total_siz
 from triplemint.online.program import Program
 from triplemint.online.values import Inputs, outputs_to_json
 
-__all__ = ["Memory", "Outcome", "Stock", "evaluate", "execute", "run_schedule"]
+__all__ = ["Memory", "Outcome", "Stock", "Wires", "evaluate", "execute", "run_schedule"]
 
 # The interpreter's own work on a gate takes about as long as this many elements.
 _GATE_ELEMENTS = 16
@@ -100,31 +100,38 @@ async def evaluate(
     keeper: Keeper | None = None,
 ) -> dict[str, Vector]:
     """The outputs that the back end lets this party see. A schedule that loads or stores needs a keeper."""
-    wires, keeper = _Wires(schedule, backend, worker), keeper or Memory()
+    wires, keeper = Wires(schedule, backend, worker), keeper or Memory()
     await wires.load(schedule.loads, keeper)
-    wires.write([entry.wire for entry in schedule.entries], await backend.enter(own))
-    for layer in schedule.layers:
-        await wires.draw("random", layer.randoms)
-        await wires.draw("bit", layer.bits)
-        await worker(_work(layer.local), partial(wires.run_local, layer.local))
-        if layer.products or layer.openings:
-            await wires.run_round(layer)
-        # A party whose peers are ahead never has to wait for them, and would keep the event loop to itself.
-        await asyncio.sleep(0)
-    values = await backend.leave([wires.read(exit_.wire) for exit_ in schedule.exits])
+    outputs = await wires.run(own)
     if schedule.stores:
         keeper.keep({store.name: await backend.pack(wires.read(store.wire)) for store in schedule.stores})
-    return {exit_.name: value for exit_, value in zip(schedule.exits, values, strict=True) if value is not None}
+    return outputs
 
 
-class _Wires:
+class Wires:
     """The values of the wires, each kept until its last use."""
 
     def __init__(self, schedule: Schedule, backend: Backend[Any], worker: Worker) -> None:
+        self._schedule = schedule
         self._backend = backend
         self._worker = worker
         self._uses = list(schedule.uses)
         self._values: dict[int, Any] = {}
+
+    async def run(self, own: Mapping[str, Vector]) -> dict[str, Vector]:
+        """From the entries to the exits. Loads are written before, and stores are read after."""
+        schedule, backend, worker = self._schedule, self._backend, self._worker
+        self.write([entry.wire for entry in schedule.entries], await backend.enter(own))
+        for layer in schedule.layers:
+            await self.draw("random", layer.randoms)
+            await self.draw("bit", layer.bits)
+            await worker(_work(layer.local), partial(self.run_local, layer.local))
+            if layer.products or layer.openings:
+                await self.run_round(layer)
+            # A party whose peers are ahead never has to wait for them, and would keep the event loop to itself.
+            await asyncio.sleep(0)
+        values = await backend.leave([self.read(exit_.wire) for exit_ in schedule.exits])
+        return {exit_.name: value for exit_, value in zip(schedule.exits, values, strict=True) if value is not None}
 
     def read(self, wire: Wire) -> Any:
         self._uses[wire.number] -= 1

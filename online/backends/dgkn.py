@@ -91,12 +91,7 @@ class Dgkn(PlainBackend):
         )
 
         self.check_rounds += 1
-        synchronisation = Synchronisation(session, notary, timing, self._t)
-        synchronisation.sign()
-        self._opener.listen(synchronisation.hear)
-        await synchronisation.outcome()
-        notary.on_synchronised()
-
+        await self._synchronise(timing)
         return await self._screen(self._by_entry(inputs))
 
     async def draw(self, kind: Literal["random", "bit"], count: int) -> Plain:
@@ -121,6 +116,13 @@ class Dgkn(PlainBackend):
         self.rounds += bool(secrets)
         shares = {party: self._outputs_for(party, secrets) for party in self._session.parties}
         return self._by_exit(self._session.party, await self._opener.open("output", shares))
+
+    async def _synchronise(self, timing: Timing) -> None:
+        synchronisation = Synchronisation(self._session, self._notary, timing, self._t)
+        synchronisation.sign()
+        self._opener.listen(synchronisation.hear)
+        await synchronisation.outcome()
+        self._notary.on_synchronised()
 
     async def _screen(self, entered: list[Plain]) -> list[Plain]:
         """Put zeros in the place of each entry that fails its conditions, and name its owner.

@@ -26,6 +26,9 @@ bench-protocols: install
 	build/mpyc/bin/pip install --quiet mpyc gmpy2 numpy uvloop
 	$(BIN)/python benchmarks/protocols.py build/mpyc/bin/python
 
+bench-sessions: install
+	$(BIN)/python benchmarks/sessions.py
+
 lint: install build/tree
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -37,6 +37,7 @@ _EXCEPTIONS: dict[Service, dict[str, tuple[TokenScope, ...]]] = {
         "GET /v1/collections": ("read",),
         "GET /v1/collections/{name}": ("read",),
         "GET /v1/secrets": ("read",),
+        "WEBSOCKET /v1/sessions/{name}": CHECKS_ITSELF,
         "GET /v1/secrets/{name}": ("read",),
     },
 }

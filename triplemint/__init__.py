@@ -18,6 +18,7 @@ from triplemint.online.secret import Secret
 from triplemint.online.simulation import simulate_in_python as simulate
 from triplemint.online.table import Table
 from triplemint.online.tracing import ProgramFunction, Tracer, program
+from triplemint.session import Session
 
 __all__ = [
     "Bit",
@@ -36,6 +37,7 @@ __all__ = [
     "ProgramFunction",
     "ProgramMismatch",
     "Secret",
+    "Session",
     "Table",
     "Tracer",
     "TriplemintError",

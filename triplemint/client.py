@@ -1,11 +1,12 @@
 """One party's node and engine, from Python. Jobs, pools and computations are the REST documents, as dicts."""
 
+import contextlib
 import json
 import os
 import re
 import ssl
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -25,6 +26,7 @@ from triplemint.online.cost import cost
 from triplemint.online.program import Program
 from triplemint.online.tracing import ProgramFunction
 from triplemint.online.values import inputs_to_json, outputs_from_json
+from triplemint.session import Session, dial
 
 Document = dict[str, Any]
 
@@ -42,6 +44,7 @@ class Party:
         if not re.fullmatch(r"[!-~]+", token):
             raise InvalidInput("the token has spaces or other odd characters.", hint="copy it again from keys/token.")
         urls: dict[Service, str | None] = {"node": url, "engine": engine_url}
+        self._trust = trust
         self._services = {
             service: httpx.Client(**client_options(safe_url(address), token, trust))
             for service, address in urls.items()
@@ -176,6 +179,18 @@ class Party:
         self.submit(compiled, name=name, inputs=inputs, timeout=timeout, **level)
         return outputs_from_json(compiled, succeeded(self.follow(name))["outputs"])
 
+    @contextlib.contextmanager
+    def session(
+        self, name: str, *, reserve: Mapping[str, int] | None = None, timeout: float = DEFAULT_TIMEOUT, **level: Any
+    ) -> Iterator[Session]:
+        """For `with`: a live session, once all the others have started it too. It reserves stock as it goes."""
+        seat = (self.id, self.parties, grade(**level))
+        with (
+            dial(self._service("engine"), _segment(name), self._trust) as socket,
+            Session(socket, *seat).running(reserve or {}, timeout) as session,
+        ):
+            yield session
+
     def follow(self, name: str, on_progress: Callable[[Document], None] = lambda computation: None) -> Document:
         """The computation, once it has ended in any way."""
         while (computation := self.computation(name, _POLL_SECONDS))["state"] in UNFINISHED:
@@ -213,11 +228,14 @@ class Party:
     def _identity(self) -> Document:
         return self._call("node" if "node" in self._services else "engine", "GET", "party")
 
-    def _call(self, service: Service, method: str, path: str, **options: Any) -> Document:
+    def _service(self, service: Service) -> httpx.Client:
         if service not in self._services:
             variable = "TRIPLEMINT_URL" if service == "node" else "TRIPLEMINT_ENGINE_URL"
             raise InvalidInput(f"the address of this party's {service} is not known.", hint=f"set {variable}.")
-        client = self._services[service]
+        return self._services[service]
+
+    def _call(self, service: Service, method: str, path: str, **options: Any) -> Document:
+        client = self._service(service)
         wait = options.get("params", {}).get("wait", 0)
         timeout = httpx.Timeout((client.timeout.read or 0) + wait, connect=client.timeout.connect)
         with reaching(service, client.base_url):

@@ -14,6 +14,7 @@ from triplemint.online.engine.computations import Engine
 from triplemint.online.engine.results import Computation
 from triplemint.online.engine.secrets import SecretList, StoredSecret
 from triplemint.online.engine.submission import SubmissionBody, read_submission
+from triplemint.online.live.service import add_sessions
 
 MAX_BODY = 64 << 20
 
@@ -79,4 +80,5 @@ def create_engine_app(engine: Engine) -> FastAPI:
         return engine.secrets.delete(name, version)
 
     app.include_router(v1)
+    add_sessions(app, engine)
     return app

@@ -1,0 +1,47 @@
+"""The engine's end of a client's connection: steps that wait to be read, and their answers, in order."""
+
+import asyncio
+import json
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable
+
+from triplemint.online.live.limits import MAX_BYTES_AHEAD, MAX_STEPS_AHEAD
+from triplemint.online.live.steps import OK, Answer
+
+_OK = json.dumps(OK)
+
+
+class Line:
+    """`owed` counts the steps that have arrived and have no answer yet. `news` is set when one arrives."""
+
+    def __init__(self, send: Callable[[str], Awaitable[None]]) -> None:
+        # The line is made for a `start` that has been read.
+        self.owed = 1
+        self.news = asyncio.Event()
+        self._send = send
+        self._waiting: deque[str] = deque()
+        self._bytes = 0
+        self._room = asyncio.Event()
+
+    async def put(self, text: str) -> None:
+        """Returns when there is room for another step."""
+        self._waiting.append(text)
+        self._bytes += len(text)
+        self.owed += 1
+        self.news.set()
+        while len(self._waiting) >= MAX_STEPS_AHEAD or self._bytes >= MAX_BYTES_AHEAD:
+            self._room.clear()
+            await self._room.wait()
+
+    def take(self) -> str | None:
+        if not self._waiting:
+            self.news.clear()
+            return None
+        self._bytes -= len(self._waiting[0])
+        self._room.set()
+        return self._waiting.popleft()
+
+    async def answer(self, answers: Iterable[Answer]) -> None:
+        for answer in answers:
+            await self._send(_OK if answer is OK else json.dumps(answer))
+            self.owed -= 1

@@ -1,0 +1,254 @@
+"""Checking a client's steps, and compiling each into a fragment.
+
+All that one party can see to be wrong is found here, before the others hear of the step. So a refused step changes
+nothing, and counts as never sent.
+"""
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from triplemint.common.errors import InsufficientStock, InvalidInput
+from triplemint.common.field import Vector
+from triplemint.common.labels import digest
+from triplemint.common.stock import KINDS, Grade, Kind
+from triplemint.online.backends import PROTOCOLS
+from triplemint.online.compiler.circuit import Wire
+from triplemint.online.compiler.schedule import Schedule
+from triplemint.online.document import Fields, integer_to_json, is_name, quoted, suggestion
+from triplemint.online.limits import MAX_ELEMENTS
+from triplemint.online.live.batches import Work, plan
+from triplemint.online.live.fragment import ON_ARRAYS, Fragment, Held
+from triplemint.online.live.messages import HINT, Reserve, read_message, validated
+from triplemint.online.live.names import Names
+from triplemint.online.numerals import exact
+from triplemint.online.program import located
+from triplemint.online.values import outputs_to_json, read_inputs
+
+Answer = dict[str, Any]
+OK: Answer = {"ok": True}
+
+
+@dataclass(slots=True)
+class Step:
+    """`digest` is what all parties must have alike. `traffic` bounds the bytes that the step sends to one peer."""
+
+    number: int
+    op: str
+    digest: bytes
+    work: Work | None = None
+    traffic: int = 0
+    reserve: Mapping[Kind, int] | None = None
+
+    @property
+    def goes_alone(self) -> bool:
+        return self.op in ("reserve", "end")
+
+    def answer(self, opened: Mapping[str, Vector]) -> Answer:
+        if self.work is None or not opened:
+            return OK
+        outputs = outputs_to_json(self.work.fragment.as_program, opened)
+        return {"outputs": outputs} if self.op == "run" else {"values": _flat(list(outputs.values()))}
+
+
+@dataclass(slots=True)
+class _Draft:
+    """A step as it is read. `made` gives the operation behind each new name, and `given` this party's inputs."""
+
+    fragment: Fragment
+    out: str = ""
+    made: dict[str, int] = field(default_factory=dict)
+    given: dict[str, object] = field(default_factory=dict, repr=False)
+    freed: list[str] = field(default_factory=list)
+
+
+class Reader:
+    """`balance` is the stock that will be left once all the steps that were accepted have run."""
+
+    def __init__(self, party: int, parties: int, grade: Grade) -> None:
+        self.names = Names()
+        self.balance = dict.fromkeys(KINDS, 0)
+        self._party = party
+        self._parties = parties
+        self._grade = grade
+        # Step 1 is `start`.
+        self._number = 1
+
+    def read(self, text: str) -> Step | Answer:
+        """The step, or the answer that refuses it."""
+        self._number += 1
+        message: dict[str, Any] = {}
+        try:
+            message = read_message(text)
+            return self._step(message)
+        except (InvalidInput, InsufficientStock) as error:
+            if is_name(message.get("out")):
+                self.names.doubt(message["out"], numbered=message.get("op") == "run")
+            error.hint = error.hint or HINT
+            error.facts["step"] = self._number
+            return {"error": error.info().model_dump(exclude_none=True)}
+
+    def _step(self, message: dict[str, Any]) -> Step:
+        fields = Fields(message, "a step")
+        op = fields.name("op")
+        if op == "reserve":
+            wanted = validated(Reserve, message).reserve
+            return Step(self._number, op, digest("step", op, *(wanted.get(k, 0) for k in KINDS)), reserve=wanted)
+        if op in ("free", "keep", "end"):
+            names = self._known(fields.items("args")) if op != "end" else []
+            fields.finish()
+            self.names.keep(names)
+            self.names.change({}, names if op == "free" else ())
+            return Step(self._number, op, digest("step", op, *names))
+        if op == "start":
+            raise InvalidInput("the session has started already.", hint="for more stock, send a reserve step.")
+        if op not in _READERS:
+            raise InvalidInput(
+                f"{quoted(op)} is not a step.", hint=suggestion(op, ["reserve", "free", "end", *_READERS])
+            )
+        draft = _Draft(Fragment(self._parties, self._grade.security, self.names.find))
+        _READERS[op](self, draft, op, fields)
+        fields.finish()
+        return self._accept(op, draft)
+
+    def _accept(self, op: str, draft: _Draft) -> Step:
+        fragment = draft.fragment
+        own = read_inputs(fragment.as_program, self._party, draft.given).entered
+        made: dict[str, Held] = {}
+        kept: list[tuple[Wire, Held]] = []
+        # Every result is computed, whether this party keeps it or not: the others may.
+        wires = [r.wire.as_secret() if r is not None and r.values is None else None for r in fragment.results]
+        for name, number in draft.made.items():
+            array, wire = fragment.results[number], wires[number]
+            assert array is not None
+            made[name] = Held.of(array)
+            if wire is not None:
+                kept.append((wire, made[name]))
+        work = plan(fragment, own, [wire for wire in wires if wire is not None], kept)
+        needs, traffic = self._price(work.schedule)
+
+        self.names.change(made, draft.freed)
+        self.balance = {kind: self.balance[kind] - needs[kind] for kind in KINDS}
+        text = json.dumps(fragment.operations, sort_keys=True)
+        return Step(self._number, op, digest("step", op, draft.out, text), work, traffic)
+
+    def _price(self, schedule: Schedule) -> tuple[dict[Kind, int], int]:
+        price = PROTOCOLS[self._grade.protocol].price(schedule, self._parties)
+        needs = dict.fromkeys(KINDS, 0)
+        for _, kind, count in price.spending:
+            needs[kind] += count
+        if short := [kind for kind in KINDS if needs[kind] > self.balance[kind]]:
+            lacks = "; ".join(f"{needs[k]:,} of kind {k}, and {self.balance[k]:,} are left" for k in short)
+            missing = json.dumps({"op": "reserve", "reserve": {k: needs[k] - self.balance[k] for k in short}})
+            raise InsufficientStock(
+                f"the session has not reserved enough stock: the step needs {lacks}.",
+                hint=f"send {missing}, and then the step again.",
+                needed=needs,
+                available=dict(self.balance),
+            )
+        return needs, price.traffic
+
+    def _known(self, names: list[Any]) -> list[str]:
+        for name in names:
+            if not is_name(name):
+                raise InvalidInput("a list of the names of values was due.")
+            self.names.require(name)
+        return names
+
+    def _input(self, draft: _Draft, op: str, fields: Fields) -> None:
+        out, party, size = _out(draft, fields), fields.get("party"), _size(fields)
+        dtype = fields.get("dtype") if "dtype" in fields else {"type": "field"}
+        draft.made[out] = draft.fragment.record(op, name=out, party=party, shape=[size], dtype=dtype)
+        values = fields.get("values") if "values" in fields else None
+        if party != self._party:
+            if values is not None:
+                raise InvalidInput(f"input {quoted(out)} is party {party}'s.", hint='leave "values" out.')
+        elif isinstance(values, list) and len(values) == size:
+            draft.given[out] = values
+        else:
+            detail = f'input {quoted(out)} is this party\'s, so "values" must be a list of length {size:,}.'
+            raise InvalidInput(detail, hint="send the step again, with its values.")
+
+    def _random(self, draft: _Draft, op: str, fields: Fields) -> None:
+        draft.made[_out(draft, fields)] = draft.fragment.record(op, shape=[_size(fields)])
+
+    def _operation(self, draft: _Draft, op: str, fields: Fields) -> None:
+        out, args = _out(draft, fields), _operands(draft.fragment, fields)
+        options = {key: fields.get(key) for key in _OPTIONS if key in fields}
+        draft.made[out] = draft.fragment.record(op, args=args, **options)
+
+    def _open(self, draft: _Draft, op: str, fields: Fields) -> None:
+        to = fields.get("to") if "to" in fields else None
+        recipients = {} if to is None else {"to": to if isinstance(to, list) else [to]}
+        for position, operand in enumerate(_operands(draft.fragment, fields)):
+            draft.fragment.record("output", name=str(position), args=[operand], **recipients)
+
+    def _run(self, draft: _Draft, op: str, fields: Fields) -> None:
+        """Which results a party keeps, and when it frees them, is its own affair: neither goes into the digest."""
+        out, results = _out(draft, fields), draft.fragment.results
+        for number, operation in enumerate(fields.items("operations")):
+            try:
+                draft.fragment.add(operation)
+            except InvalidInput as error:
+                raise located(error, f"operation {number}") from None
+        arrays = {number for number, result in enumerate(results) if result is not None}
+        keep = fields.integers("keep", 0, len(results) - 1) if "keep" in fields else arrays
+        if not arrays.issuperset(keep):
+            raise InvalidInput('"keep" must hold the numbers of operations that give an array.')
+        draft.made = {f"{out}.{number}": number for number in keep}
+        draft.given = fields.get("values") if "values" in fields else {}
+        draft.freed = self._known(fields.items("free")) if "free" in fields else []
+        # An older value must not stay under a name that another party has given to a new one.
+        draft.freed += [f"{out}.{number}" for number in arrays.difference(keep)]
+
+
+_OPTIONS = ("axes", "dtype", "shape", "strides", "offset", "indices", "k")
+_READERS: dict[str, Callable[[Reader, _Draft, str, Fields], None]] = {
+    "input": Reader._input,
+    "random": Reader._random,
+    "random_bits": Reader._random,
+    "open": Reader._open,
+    "run": Reader._run,
+    **dict.fromkeys(ON_ARRAYS, Reader._operation),
+}
+
+
+def _out(draft: _Draft, fields: Fields) -> str:
+    draft.out = fields.name("out")
+    if exact(draft.out) is not None:
+        raise InvalidInput('"out" would be read as a number among "args".', hint="start it with a letter.")
+    return draft.out
+
+
+def _size(fields: Fields) -> int:
+    return fields.integer("size", 1, MAX_ELEMENTS) if "size" in fields else 1
+
+
+def _operands(fragment: Fragment, fields: Fields) -> list[int]:
+    """Names, numbers, and lists of numbers. A name that comes twice is one array, as in x·x."""
+    args, named = fields.items("args"), {}
+    if not args:
+        raise InvalidInput('"args" is empty.')
+    for arg in args:
+        if isinstance(arg, str) and arg not in named and exact(arg) is None:
+            named[arg] = fragment.record("value", name=arg)
+    return [named[arg] if isinstance(arg, str) and arg in named else _constant(fragment, arg) for arg in args]
+
+
+def _constant(fragment: Fragment, arg: object) -> int:
+    items = arg if isinstance(arg, list) else [arg]
+    numbers = [n for item in items if not isinstance(item, bool) and (n := exact(item)) is not None]
+    if len(numbers) != len(items):
+        raise InvalidInput('"args" takes names, numbers and lists of numbers.')
+    denominator = math.lcm(*{number.denominator for number in numbers})
+    values = [integer_to_json(int(number * denominator)) for number in numbers]
+    shape = [len(items)] if isinstance(arg, list) else []
+    return fragment.record("constant", shape=shape, values=values, denominator=integer_to_json(denominator))
+
+
+def _flat(value: Any) -> list[Any]:
+    if not isinstance(value, list):
+        return [value]
+    return [number for item in value for number in _flat(item)] if value and list in map(type, value) else value

@@ -5,6 +5,7 @@ import secrets
 import time
 from typing import Any, Protocol
 
+from triplemint.api.meters import NodeMeters
 from triplemint.api.view import LEADER, View
 from triplemint.common.changes import Changes
 from triplemint.common.database import Database
@@ -21,6 +22,7 @@ class Context:
         self.peers = folder.peers
         self.leads = folder.party == LEADER
         self.changes = Changes()
+        self.meters = NodeMeters(self.peers)
         # Only peers that are connected, and in this node's epoch.
         self.views: dict[int, View] = {}
         self.absent_since = dict.fromkeys(self.peers, time.time())

@@ -139,7 +139,7 @@ class Jobs:
         job = self.update(job_id, produced=self.get(job_id).produced + items)
         if job.active and job.produced >= job.plan.outputs:
             self.update(job_id, state="succeeded", ended_at=time.time())
-            log.info("job %s succeeded: %d of kind %s", job.id, job.produced, job.spec.kind)
+            log.info("job %s succeeded: %d of kind %s", job.id, job.produced, job.spec.kind, extra={"job": job.id})
 
     def cancel(self, job_id: str) -> JobRecord:
         if self.get(job_id).active:
@@ -149,6 +149,8 @@ class Jobs:
 
     def end(self, job_id: str, error: ErrorInfo, by: int | None = None) -> None:
         """Fail or cancel a job. A failed check halts this node even if the job has already ended."""
+        if error.code == CheckFailed.code:
+            self._context.meters.failed_checks.inc()
         with self._db.transaction():
             if error.code in HALTING_CODES:
                 self.halt_for(f"in job {job_id}, {_without_hint(error)}")
@@ -157,7 +159,7 @@ class Jobs:
             if job_id in self.active:
                 state = "cancelled" if error.code == Cancelled.code else "failed"
                 self.update(job_id, state=state, error=error, ended_at=time.time(), ended_by=by or self._context.party)
-                log.warning("job %s %s: %s", job_id, state, error.detail)
+                log.warning("job %s %s: %s", job_id, state, error.detail, extra={"job": job_id})
 
     def waiting_for(self, job: JobRecord) -> list[int]:
         """Peers that are down, or have not accepted the job."""
@@ -229,6 +231,8 @@ class Jobs:
             self.end(job.id, PeerUnreachable(detail, hint=hint, party=late[0]).info())
 
     def _save(self, job: JobRecord, idempotency_key: str | None = None) -> JobRecord:
+        if not job.active and (job.id in self.active or self.find(job.id) is None):
+            self._context.meters.jobs_ended.labels(job.state).inc()
         self._db.execute(
             "INSERT INTO jobs (id, idempotency_key, active, record) VALUES (?, ?, ?, ?)"
             " ON CONFLICT (id) DO UPDATE SET active = excluded.active, record = excluded.record",

@@ -13,6 +13,7 @@ from triplemint.api.certification import Certification
 from triplemint.api.context import Concern, Context
 from triplemint.api.crew import Crew
 from triplemint.api.gossip import keep_in_touch
+from triplemint.api.history import History
 from triplemint.api.incidents import Incidents
 from triplemint.api.jobs import Jobs
 from triplemint.api.quotas import Quotas
@@ -59,6 +60,7 @@ class Node:
         self.turns = Turns(context)
         self.crew = Crew(context, self.scheduler)
         self.refills = Refills(context, self.stock, self.jobs, functools.partial(orders.order_missing, self))
+        self.history = History(context, self.stock)
         self.broker_trouble: str | None = None
         self._rollback = Rollback(context, self._void)
         self._top_up_tasks = top_up_tasks
@@ -80,7 +82,7 @@ class Node:
                     keep_in_touch(self.context, self.mesh, p, self.describe, self.hear) for p in self.context.peers
                 ]
                 loops = (self._coordinate(), self._call_workers(), self.refills.keep_stocked(), self._keep_tidy())
-                tasks = [asyncio.create_task(loop) for loop in (*loops, *links)]
+                tasks = [asyncio.create_task(loop) for loop in (*loops, self.history.keep(), *links)]
                 try:
                     yield
                 finally:

@@ -10,6 +10,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from websockets.asyncio.connection import Connection
 from websockets.exceptions import ConnectionClosed
 
+from triplemint.api.meters import NodeMeters
 from triplemint.api.view import Proposal
 from triplemint.common.errors import Timeout, TriplemintError, from_info
 from triplemint.common.gathering import Gathering
@@ -87,15 +88,15 @@ class Attempt:
     revealed: bool = False
     fraction: float = 0.0
 
-    async def run(self, mesh: Mesh) -> tuple[bytes, int]:
+    async def run(self, mesh: Mesh, meters: NodeMeters) -> tuple[bytes, int]:
         """The items, and the bytes that the worker sent. Raises `TriplemintError` if the attempt has failed."""
         with Gathering(mesh, f"attempt/{self.proposal.id}") as gathering:
             await gathering.complete(_MEETING_SECONDS)
             self.met = True
             await self.lease.send(note_frame(self.assignment))
             async with gathering.outboxes() as (links, outboxes):
-                forwarders = [asyncio.create_task(self._forward(peer, link)) for peer, link in links.items()]
-                collecting = asyncio.create_task(self._collect(outboxes))
+                forwarders = [asyncio.create_task(self._forward(peer, link, meters)) for peer, link in links.items()]
+                collecting = asyncio.create_task(self._collect(outboxes, meters))
                 try:
                     await asyncio.wait([collecting, *forwarders], return_when=asyncio.FIRST_COMPLETED)
                     # A peer has left, so the worker has one round left at most. One that has frozen must not stay.
@@ -108,20 +109,23 @@ class Attempt:
                         task.cancel()
                     await asyncio.wait(forwarders)
 
-    async def _forward(self, peer: int, link: Connection) -> None:
+    async def _forward(self, peer: int, link: Connection, meters: NodeMeters) -> None:
         address = bytes([peer])
         with contextlib.suppress(ConnectionClosed):
             while True:
-                await self.lease.send(address + await link.recv(decode=False))
+                frame = await link.recv(decode=False)
+                meters.received.labels(peer).inc(len(frame))
+                await self.lease.send(address + frame)
         await self.lease.send(address)
 
-    async def _collect(self, outboxes: dict[int, Outbox]) -> tuple[bytes, int]:
+    async def _collect(self, outboxes: dict[int, Outbox], meters: NodeMeters) -> tuple[bytes, int]:
         spec = self.assignment.spec
         expected = self.assignment.plan.outputs * item_bytes(spec.protocol, spec.kind)
         items = bytearray()
         while frame := await self.lease.receive():
             if frame[0] in outboxes:
                 outboxes[frame[0]].put(frame[1:])
+                meters.sent.labels(frame[0]).inc(len(frame) - 1)
             elif frame.startswith(UPLOAD) and len(items) < expected:
                 items += frame[1:]
             elif frame.startswith(NOTE):

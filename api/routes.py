@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import FastAPI, Header, Query, Response, WebSocket
 
 from triplemint.api import orders
+from triplemint.api.dashboard.routes import add_dashboard
 from triplemint.api.documents import (
     Inventory,
     Job,
@@ -16,12 +17,14 @@ from triplemint.api.documents import (
     describe_job,
     describe_status,
 )
+from triplemint.api.metrics import read_node
 from triplemint.api.node import Node
 from triplemint.api.refills import Refill, RefillMarks, RefillRule
 from triplemint.api.relay import Lease
 from triplemint.api.token_routes import token_routes
 from triplemint.api.view import MAX_WORKERS
 from triplemint.common.folder import PartyFolder
+from triplemint.common.metrics import add_metrics_route
 from triplemint.common.rest import Limit, Name, Wait, create_app, serve_app, v1_router
 from triplemint.common.stock import STOCK_MEDIA_TYPE, Kind, ProtocolName, Reservation, ReservationRequest, TakeRequest
 from triplemint.common.tokens import Tokens
@@ -147,6 +150,8 @@ def create_node_app(node: Node) -> FastAPI:
         await socket.accept()
         await node.crew.attend(socket, worker, slots)
 
+    add_dashboard(app, v1, node)
+    add_metrics_route(app, node.context.meters, lambda: read_node(node))
     app.include_router(v1)
     app.include_router(token_routes(Tokens(node.context.folder)))
     return app

@@ -16,6 +16,7 @@ from triplemint.api.relay import Attempt, Lease
 from triplemint.api.stock_store import StockStore
 from triplemint.api.view import LEADER, MAX_WORKERS, Proposal, View
 from triplemint.common.errors import CheckFailed, ProgramMismatch, TriplemintError
+from triplemint.common.logs import log_about
 from triplemint.common.mesh import Mesh
 from triplemint.offline.lease import Assignment
 
@@ -179,7 +180,8 @@ class Scheduler:
         self._context.changes.notify()
 
     async def _run(self, attempt: Attempt) -> None:
-        self._store(attempt.proposal, *await attempt.run(self._mesh))
+        log_about(job=attempt.proposal.job, batch=attempt.proposal.position)
+        self._store(attempt.proposal, *await attempt.run(self._mesh, self._context.meters))
 
     def _finish(self, attempt: Attempt, task: asyncio.Task[None]) -> None:
         proposal = attempt.proposal
@@ -193,6 +195,9 @@ class Scheduler:
         self._context.changes.notify()
 
         job = self._jobs.get(proposal.job)
+        about = {"job": job.id, "batch": proposal.position}
+        stored = not task.cancelled() and task.exception() is None
+        self._context.meters.attempt_ended(job.spec, attempt.began_at, stored=stored)
         if task.cancelled():
             if attempt.revealed and job.ended_by not in (None, self._context.party) and self._jobs.halt is None:
                 detail = f"party {job.ended_by} ended the job while a batch was being tested."
@@ -203,14 +208,16 @@ class Scheduler:
         elif isinstance(error, CheckFailed | ProgramMismatch):
             self._jobs.end(job.id, error.info())
         elif isinstance(error, TriplemintError):
-            log.warning("job %s, batch %d, will be tried again: %s", job.id, proposal.position, error.detail)
+            log.warning(
+                "job %s, batch %d, will be tried again: %s", job.id, proposal.position, error.detail, extra=about
+            )
             if attempt.revealed:
                 self._incidents.lost_batch(
                     job.id, error.party, error.detail, attempt.began_at, error.facts.get("reported_by")
                 )
             self._count_failure(attempt, error)
         else:
-            log.error("job %s, batch %d, failed", job.id, proposal.position, exc_info=error)
+            log.error("job %s, batch %d, failed", job.id, proposal.position, exc_info=error, extra=about)
             self._jobs.reload()
             detail = f"party {self._context.party} could not store a batch."
             failure = TriplemintError(detail, hint="its node's log has the cause.", party=self._context.party)

@@ -90,4 +90,21 @@ MIGRATIONS = [
         DO UPDATE SET size = size + excluded.size, assigned = assigned + excluded.assigned;
     END
     """,
+    """
+    -- A pool's level at the end of each slot of time in which it changed. Each span has slots of its own length.
+    CREATE TABLE history (
+        span TEXT NOT NULL,
+        protocol TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        security INTEGER NOT NULL,
+        insecure INTEGER NOT NULL,
+        slot INTEGER NOT NULL,
+        first_at REAL NOT NULL,
+        at REAL NOT NULL,
+        available INTEGER NOT NULL,
+        lowest INTEGER NOT NULL,
+        used INTEGER NOT NULL,
+        PRIMARY KEY (span, protocol, kind, security, insecure, slot)
+    ) WITHOUT ROWID
+    """,
 ]

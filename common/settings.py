@@ -14,6 +14,7 @@ from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource
 
 from triplemint.common.errors import InvalidInput, explain
 from triplemint.common.identity import Port, Service
+from triplemint.common.logs import LogFormat
 from triplemint.common.stock import MAX_SECURITY, ProtocolName
 
 PORT_SETTINGS = ("node_port", "engine_port", "node_peer_port", "engine_peer_port")
@@ -57,6 +58,7 @@ class Settings(BaseSettings):
     )
     stock_cap: Items = Field(10**9, description="Policy: the most items in stock and on order, over all pools.")
     kernel: str = Field("auto", description="The arithmetic for Paillier: auto, ifma, avx2 or gmpy2.")
+    log_format: LogFormat = Field("text", description="text, or json for one JSON object a line.")
     round_timeout: float = Field(600, gt=0, description="Seconds that a batch waits for one message of a peer.")
     accept_timeout: float = Field(30, gt=0, description="Seconds that a new job waits for a party that is down.")
     outage_timeout: float = Field(3600, gt=0, description="Seconds that an accepted job waits for one.")

@@ -138,6 +138,10 @@ class Party:
     def status(self) -> Document:
         return self._call("node", "GET", "status")
 
+    def overview(self, span: str = "1h") -> Document:
+        """All that the dashboard shows, with the history of the last `span`: 15m, 1h, 24h or 7d."""
+        return self._call("node", "GET", "overview", params={"span": span})
+
     def resume(self) -> Document:
         return self._call("node", "POST", "resume")
 

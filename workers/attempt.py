@@ -10,6 +10,7 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from triplemint.common.channel import FRAME_BYTES, FrameChannel
 from triplemint.common.errors import TriplemintError
+from triplemint.common.logs import log_about
 from triplemint.common.outbox import Outbox
 from triplemint.common.session import Session
 from triplemint.offline.batch import Batch
@@ -46,6 +47,7 @@ async def _serve(home: Home) -> None:
 
 
 async def _attempt(node: ClientConnection, assignment: Assignment, kernel: str) -> None:
+    log_about(job=assignment.job, batch=assignment.position)
     outbox = Outbox(node.send)
     batch = Batch(
         assignment.spec,

@@ -14,10 +14,12 @@ from triplemint.common.changes import Changes
 from triplemint.common.errors import Busy, Cancelled, Conflict, NotFound, TriplemintError, from_info
 from triplemint.common.folder import PartyFolder
 from triplemint.common.gathering import Gathering
+from triplemint.common.logs import log_about
 from triplemint.common.mesh import Mesh
 from triplemint.common.policy import require_allowed
 from triplemint.common.protocols import TRAITS
 from triplemint.online.document import quoted
+from triplemint.online.engine.metrics import EngineMeters
 from triplemint.online.engine.results import Computation, Record, Results, Stats
 from triplemint.online.engine.runs import Observer, Runner
 from triplemint.online.engine.secrets import Secrets
@@ -43,6 +45,7 @@ class Engine:
     def __init__(self, folder: PartyFolder) -> None:
         self.folder = folder
         self.changes = Changes()
+        self.meters = EngineMeters(folder.peers)
         self._results = Results(folder)
         self.mesh = Mesh(folder, "engine")
         self.node = httpx.AsyncClient(**client_options(folder.settings.url("node"), folder.token, folder.api_trust()))
@@ -95,6 +98,9 @@ class Engine:
         task = asyncio.create_task(self._live(record, gathering, submission))
         self._active[name] = _Active(record, gathering, task, program.stores)
 
+    def under_way(self) -> list[Computation]:
+        return [active.record.computation for active in self._active.values()]
+
     def is_active(self, name: str) -> bool:
         return name in self._active
 
@@ -133,6 +139,7 @@ class Engine:
             self._fail(active.record, reason)
 
     async def _live(self, record: Record, gathering: Gathering, submission: Submission) -> None:
+        log_about(computation=record.computation.name)
         try:
             task = submission.task(record.computation.name)
             await self.runner.run(gathering, task, _Recorder(record, self._results))
@@ -168,7 +175,9 @@ class Engine:
         computation = record.computation
         self._active.pop(computation.name, None)
         self.changes.notify()
-        log.info('computation "%s" %s %s', computation.name, computation.state, getattr(computation.error, "code", ""))
+        self.meters.ended(computation)
+        code, about = getattr(computation.error, "code", ""), {"computation": computation.name}
+        log.info('computation "%s" %s %s', computation.name, computation.state, code, extra=about)
 
     def _release(self, record: Record) -> None:
         if record.reservation:

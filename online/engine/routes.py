@@ -7,10 +7,12 @@ from fastapi import FastAPI, Query, Request
 from pydantic import BaseModel
 
 from triplemint.common.folder import PartyFolder
+from triplemint.common.metrics import add_metrics_route
 from triplemint.common.rest import Limit, Name, Wait, create_app, serve_app, v1_router
 from triplemint.online.collections.routes import add_collection_routes
 from triplemint.online.collections.service import Collections
 from triplemint.online.engine.computations import Engine
+from triplemint.online.engine.metrics import read_engine
 from triplemint.online.engine.results import Computation
 from triplemint.online.engine.secrets import SecretList, StoredSecret
 from triplemint.online.engine.submission import SubmissionBody, read_submission
@@ -79,6 +81,7 @@ def create_engine_app(engine: Engine) -> FastAPI:
         """Erase this party's shares. The other parties keep theirs until they do the same."""
         return engine.secrets.delete(name, version)
 
+    add_metrics_route(app, engine.meters, lambda: read_engine(engine.under_way()))
     app.include_router(v1)
     add_sessions(app, engine)
     return app

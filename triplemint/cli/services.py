@@ -19,6 +19,7 @@ from triplemint.client import safe_url
 from triplemint.common.calls import read_trust
 from triplemint.common.errors import InvalidInput
 from triplemint.common.folder import CARD_FILE, PartyFolder, read_card
+from triplemint.common.logs import start_logging
 from triplemint.common.settings import check_variables
 from triplemint.local import LocalCluster
 
@@ -59,7 +60,7 @@ def serve(folder: OwnDir) -> None:
     from triplemint.api.routes import serve_node
     from triplemint.workers.broker import Broker, create_celery, top_up_tasks
 
-    party = _start_service(folder)
+    party = _start_service(folder, "node")
     asyncio.run(serve_node(party, functools.partial(top_up_tasks, create_celery(Broker.of(party)))))
 
 
@@ -80,10 +81,10 @@ def worker(
     if folder is not None:
         if url or token_file or ca_file or broker:
             raise InvalidInput("--dir was given with options for a worker elsewhere.", hint="give --dir or --url.")
-        party = _start_service(folder)
+        party = _start_service(folder, "worker")
         raise typer.Exit(run_worker(Home.of(party), party.settings.broker or party.path, concurrency))
 
-    _start_logging()
+    _start_logging(os.environ.get("TRIPLEMINT_LOG_FORMAT") or "text", "worker", None)
     url, broker = url or os.environ.get("TRIPLEMINT_URL"), broker or os.environ.get("TRIPLEMINT_BROKER")
     token = token_file.read_text("utf-8-sig", "replace") if token_file else os.environ.get("TRIPLEMINT_TOKEN", "")
     if not url or not re.fullmatch(r"[!-~]+", token.strip()):
@@ -101,7 +102,7 @@ def engine(folder: OwnDir) -> None:
     """Run this party's engine, which computes with the stock."""
     from triplemint.online.engine.routes import serve_engine
 
-    asyncio.run(serve_engine(_start_service(folder)))
+    asyncio.run(serve_engine(_start_service(folder, "engine")))
 
 
 def dev(
@@ -147,13 +148,13 @@ def _require_redis(broker: str | None) -> None:
         raise InvalidInput("--broker is not a Redis URL.", hint="write it as redis://127.0.0.1:6379/0.")
 
 
-def _start_service(folder: Path) -> PartyFolder:
-    _start_logging()
-    return PartyFolder(folder)
+def _start_service(folder: Path, service: str) -> PartyFolder:
+    party = PartyFolder(folder)
+    _start_logging(party.settings.log_format, service, party.party)
+    return party
 
 
-def _start_logging() -> None:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("triplemint").setLevel(logging.INFO)
+def _start_logging(form: str, service: str, party: int | None) -> None:
+    start_logging(form, service, party)
     for name in check_variables():
         logging.getLogger(__name__).warning("the variable %s is not a setting, and is ignored", name)

@@ -10,6 +10,7 @@ from rich.console import Console
 from triplemint.cli import options as opt
 from triplemint.cli.output import messages, pace, print_json, print_table, printable, results, wait_for_jobs
 from triplemint.cli.programs import load_program
+from triplemint.cli.watch import watch
 from triplemint.client import Document, succeeded
 from triplemint.common.errors import InvalidInput
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY
@@ -138,12 +139,20 @@ def inventory(
     minimum: Annotated[
         int | None, typer.Option("--min", help="Exit with 1 if fewer triples are available for a default run.")
     ] = None,
+    watching: Annotated[
+        bool, typer.Option("--watch", help="Keep showing stock, jobs and parties, until Ctrl-C.")
+    ] = False,
     cluster: opt.ClusterFile = None,
     party: opt.PartyNumber = None,
     folder: opt.PartyDir = None,
     as_json: opt.AsJson = False,
 ) -> None:
     """Show the stock in each pool."""
+    if watching:
+        if minimum is not None:
+            raise InvalidInput("--min asks for one answer, and --watch never ends.", hint="give one of them.")
+        watch(opt.find_party(cluster, party, folder), as_json=as_json)
+        return
     pools = opt.find_party(cluster, party, folder).inventory()
     if as_json:
         print_json({"pools": pools})

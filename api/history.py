@@ -1,0 +1,90 @@
+"""Stock over time. Only changes are written, so an idle node does nothing here, and each span keeps a fixed number."""
+
+import asyncio
+import logging
+import math
+import sqlite3
+import time
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, Field
+
+from triplemint.api.context import Context
+from triplemint.api.stock_store import Pool, StockStore
+
+Span = Literal["15m", "1h", "24h", "7d"]
+
+SPAN_SECONDS: dict[Span, int] = {"15m": 900, "1h": 3600, "24h": 86_400, "7d": 604_800}
+SLOTS = 180
+# One more slot straddles the span's start, and one before it gives the level at the start.
+KEPT_SLOTS = SLOTS + 2
+_PAUSE_SECONDS = 2.0
+# One computation a moment after a pool's first batch is not yet a rate.
+_SHORTEST_OBSERVATION = 60.0
+_SERIES = "span = ? AND protocol = ? AND kind = ? AND security = ? AND insecure = ?"
+
+log = logging.getLogger(__name__)
+
+
+class Point(BaseModel):
+    at: float = Field(description="Seconds since 1970. The level holds until the next point.")
+    available: int
+    lowest: int = Field(description="The lowest level since the point before, so that no shortage is averaged away.")
+
+
+class Trend(NamedTuple):
+    points: list[Point]
+    use_rate: float
+
+
+class History:
+    def __init__(self, context: Context, stock: StockStore) -> None:
+        self._context = context
+        self._stock = stock
+        self._totals = stock.totals()
+        self._unwritten = set(self._totals)
+
+    async def keep(self) -> None:
+        changes = self._context.changes
+        while True:
+            seen = changes.count
+            try:
+                self.record(time.time())
+            except sqlite3.Error as problem:
+                log.warning("cannot record the stock's history: %s", problem)
+            await asyncio.sleep(_PAUSE_SECONDS)
+            await changes.since(seen, math.inf)
+
+    def record(self, now: float) -> None:
+        totals = self._stock.totals()
+        if changed := [pool for pool in totals if totals[pool] != self._totals.get(pool) or pool in self._unwritten]:
+            with self._context.db.transaction():
+                for pool in changed:
+                    available, assigned = totals[pool]
+                    self._write(pool, now, available, max(assigned - self._totals.get(pool, (0, 0))[1], 0))
+        self._totals, self._unwritten = totals, set()
+
+    def trend(self, pool: Pool, span: Span, now: float) -> Trend:
+        """The pool's levels within the span, and the items that were spent in a second, on average."""
+        start = now - SPAN_SECONDS[span]
+        query = f"SELECT at, available, lowest, used, first_at FROM history WHERE {_SERIES} ORDER BY slot"
+        rows = self._context.db.execute(query, span, *pool).fetchall()
+        if not rows:
+            return Trend([], 0.0)
+        before, within = [row for row in rows if row["at"] <= start], [row for row in rows if row["at"] > start]
+        points = [Point(at=start, available=row["available"], lowest=row["available"]) for row in before[-1:]]
+        points += [Point(at=row["at"], available=row["available"], lowest=row["lowest"]) for row in within]
+        observed = max(now - max(start, rows[0]["first_at"]), _SHORTEST_OBSERVATION)
+        return Trend(points, sum(row["used"] for row in within) / observed)
+
+    def _write(self, pool: Pool, now: float, available: int, used: int) -> None:
+        db = self._context.db
+        for span, seconds in SPAN_SECONDS.items():
+            db.execute(
+                "INSERT INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET"
+                " at = excluded.at, available = excluded.available,"
+                " lowest = MIN(lowest, excluded.lowest), used = used + excluded.used",
+                *(span, *pool, int(now * SLOTS // seconds), now, now, available, available, used),
+            )
+            oldest = f"SELECT slot FROM history WHERE {_SERIES} ORDER BY slot DESC LIMIT 1 OFFSET {KEPT_SLOTS}"
+            db.execute(f"DELETE FROM history WHERE {_SERIES} AND slot <= ({oldest})", span, *pool, span, *pool)

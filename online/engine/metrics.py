@@ -1,0 +1,57 @@
+"""The engine's metrics. They say how many computations ran and at what cost, never which ones."""
+
+from collections.abc import Iterable, Iterator
+from typing import get_args
+
+from prometheus_client import Histogram
+from prometheus_client.core import GaugeMetricFamily, Metric
+
+from triplemint.common.errors import CheckFailed
+from triplemint.common.metrics import Meters
+from triplemint.common.stock import ProtocolName
+from triplemint.online.engine.results import Computation
+
+_SECONDS = (0.01, 0.05, 0.25, 1, 5, 15, 60, 300, 1800)
+
+
+class EngineMeters(Meters):
+    def __init__(self, peers: Iterable[int]) -> None:
+        super().__init__()
+        self._ended = self.counter("computations_ended", "Computations that have ended.", "protocol", "state")
+        self._sent = self.counter("computation_sent_bytes", "Sent by computations that succeeded.", "protocol")
+        self._used = self.counter("computation_used_items", "Used by computations that succeeded.", "protocol", "kind")
+        self._caught = self.counter("cheaters_caught", "Computations that outlasted this peer's cheating.", "peer")
+        self._seconds = Histogram(
+            "triplemint_computation_duration_seconds",
+            "From the parties' agreement to the result.",
+            ["protocol"],
+            buckets=_SECONDS,
+            registry=self.registry,
+        )
+        # Prometheus sees no increase in a series that begins at 1.
+        for peer in peers:
+            self._caught.labels(peer)
+        for protocol in get_args(ProtocolName):
+            self._sent.labels(protocol)
+            for state in ("succeeded", "failed", "cancelled"):
+                self._ended.labels(protocol, state)
+
+    def ended(self, computation: Computation) -> None:
+        protocol = computation.protocol
+        self._ended.labels(protocol, computation.state).inc()
+        if computation.cheaters or (computation.error and computation.error.code == CheckFailed.code):
+            self.failed_checks.inc()
+        for peer in computation.cheaters:
+            self._caught.labels(peer).inc()
+        if stats := computation.stats:
+            self._seconds.labels(protocol).observe(stats.seconds)
+            self._sent.labels(protocol).inc(stats.bytes_sent)
+            for kind, count in stats.used.items():
+                self._used.labels(protocol, kind).inc(count)
+
+
+def read_engine(active: list[Computation]) -> Iterator[Metric]:
+    family = GaugeMetricFamily("triplemint_computations", "Computations that have not ended.", labels=["state"])
+    for state in ("waiting", "running"):
+        family.add_metric([state], sum(computation.state == state for computation in active))
+    yield family

@@ -10,6 +10,20 @@ from triplemint.online.document import quoted
 from triplemint.online.dtypes import DType, FieldType, Fixed
 
 
+class UnknownSecret(InvalidInput):
+    code = "unknown_secret"
+
+
+class SecretUnfit(InvalidInput):
+    """A load names another shape, type or protocol than the secret has."""
+
+    code = "secret_unfit"
+
+
+class AlreadyStored(InvalidInput):
+    code = "already_stored"
+
+
 @dataclass(frozen=True)
 class Layout:
     shape: Shape
@@ -30,10 +44,10 @@ def widening(name: str, stored: Layout, wanted: Layout) -> int:
     Masks are as long as a value's bound says, so a value under too small a bound would leak.
     """
     if stored.shape != wanted.shape:
-        raise InvalidInput(
+        raise SecretUnfit(
             f"the secret {quoted(name)} has the shape {stored.shape}, and the program loads it as {wanted.shape}.",
             hint="load it with that shape, and reshape it afterwards.",
-        ).with_code("secret_unfit")
+        )
     old, new = stored.dtype, wanted.dtype
     shift = _fraction(new) - _fraction(old)
     if shift >= 0 and (
@@ -41,10 +55,10 @@ def widening(name: str, stored: Layout, wanted: Layout) -> int:
         or (not isinstance(old, FieldType) and new.low <= old.low << shift and old.high << shift <= new.high)
     ):
         return shift
-    raise InvalidInput(
+    raise SecretUnfit(
         f"the secret {quoted(name)} was stored as {old}, which the program's {new} does not hold.",
         hint=f"load it as {old}. To keep a number's type from growing, store value.astype(…).",
-    ).with_code("secret_unfit")
+    )
 
 
 def _fraction(dtype: DType) -> int:

@@ -12,13 +12,13 @@ from typing import Self
 from pydantic import BaseModel, Field, ValidationError
 
 from triplemint.common.channel import malformed
-from triplemint.common.errors import Conflict, InvalidInput, TriplemintError, name_parties
+from triplemint.common.errors import Conflict, TriplemintError, name_parties
 from triplemint.common.protocols import TRAITS
 from triplemint.common.session import Session
 from triplemint.common.stock import Grade, ProtocolName
 from triplemint.online.backends import PROTOCOLS
 from triplemint.online.backends.interface import Packed
-from triplemint.online.compiler.stored import Layout, widening
+from triplemint.online.compiler.stored import AlreadyStored, Layout, SecretUnfit, UnknownSecret, widening
 from triplemint.online.document import SAFE_INTEGER
 from triplemint.online.dtypes import dtype_to_json
 from triplemint.online.engine.secrets import Holding, Secrets, Version
@@ -147,11 +147,11 @@ class SecretUse:
             and version.computation == self._computation
             and any(holding.current != version for holding in holdings.values())
         ):
-            raise Conflict(
+            raise AlreadyStored(
                 f'an earlier run of "{version.computation}" stored version {version.version} of "{name}", although it '
                 "failed at some party. This run would apply it twice.",
                 hint="go on to the next computation; or, to apply it again, use another name.",
-            ).with_code("already_stored")
+            )
         shift = _fit(name, version, self._loads[name], self._grade.protocol)
         lacking = _lacking(version, holdings)
         shares = b"" if session.party in lacking else self._secrets.shares(name, version)
@@ -190,10 +190,10 @@ def require_loadable(secrets: Secrets, name: str, wanted: Layout, protocol: Prot
 
 def _fit(name: str, version: Version, wanted: Layout, protocol: ProtocolName) -> int:
     if version.protocol != protocol:
-        raise InvalidInput(
+        raise SecretUnfit(
             f'the secret "{name}" was stored under {version.protocol}, and cannot be loaded under {protocol}.',
             hint=f"run the program with --protocol {version.protocol}.",
-        ).with_code("secret_unfit")
+        )
     return widening(name, version.layout, wanted)
 
 
@@ -213,9 +213,9 @@ def _spare(protocol: ProtocolName, parties: int) -> int:
     return TRAITS[protocol].threshold(parties) if PROTOCOLS[protocol].robust else 0
 
 
-def _unknown(name: str, who: str) -> InvalidInput:
+def _unknown(name: str, who: str) -> UnknownSecret:
     hint = "run the program that stores it first; `triplemint secrets list` shows what there is."
-    return InvalidInput(f'{who} a secret called "{name}".', hint=hint).with_code("unknown_secret")
+    return UnknownSecret(f'{who} a secret called "{name}".', hint=hint)
 
 
 def _mismatch(name: str, newest: Version, lacking: list[int], holdings: Mapping[int, Holding]) -> TriplemintError:

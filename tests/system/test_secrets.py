@@ -60,6 +60,7 @@ def add_and_die(cluster, name, victims, point, **options):
     return at_every_party(cluster, lambda client: client.follow(name))
 
 
+@pytest.mark.soak
 def test_a_running_total_outlives_every_process(cluster):
     def quarter(number):
         run = ("run", RUNNING_TOTAL, "--name", f"q{number}", "--param", f"quarter={number}", "--cluster", cluster.file)
@@ -100,7 +101,7 @@ def test_a_load_that_cannot_work_is_refused_at_once(cluster):
         (("wide",), "orlandi", "secret_unfit"),
     ]:
         program = tm.program(lambda p, arguments=arguments: p.output("y", p.load(*arguments)))
-        with pytest.raises(tm.TriplemintError) as refusal:
+        with pytest.raises(tm.InvalidInput) as refusal:
             cluster.client(1).submit(program, name="refused", protocol=protocol)
         assert refusal.value.code == code
 

@@ -29,6 +29,8 @@ def node(method, path, body=None):
             return response.read()
     except urllib.error.HTTPError as refusal:
         sys.exit(json.load(refusal)["detail"])
+    except urllib.error.URLError as problem:
+        sys.exit(f"the node at TRIPLEMINT_URL does not answer: {problem.reason}.")
 
 
 def dial(port):

@@ -2,9 +2,11 @@
 
 import json
 import logging
+import os
 import sys
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Literal, get_args
 
 from triplemint.common.errors import InvalidInput
@@ -14,7 +16,7 @@ LogFormat = Literal["text", "json"]
 LOG_VERSION = 1
 MAX_MESSAGE = 4000
 # Given to one record with `extra=`, or to all of a task's with `log_about`.
-SUBJECTS = ("job", "batch", "computation")
+SUBJECTS = ("job", "batch", "computation", "session", "collection")
 
 _subject: ContextVar[dict[str, str | int]] = ContextVar("subject")
 
@@ -32,6 +34,10 @@ def start_logging(form: str, service: str, party: int | None) -> None:
     handler.setFormatter(JsonLines(service, party) if form == "json" else TextLines())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("triplemint").setLevel(logging.INFO)
+    if form == "json":
+        # Celery writes a line of its own there when it stops, and collectors read both streams as one.
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
     # Warnings and crashes would otherwise go around the formatter.
     logging.captureWarnings(True)
     sys.excepthook = lambda *crash: logging.getLogger(__name__).critical("the %s crashed", service, exc_info=crash)

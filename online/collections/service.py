@@ -13,6 +13,7 @@ from typing import NamedTuple
 from triplemint.common.changes import Changes
 from triplemint.common.errors import Busy, Cancelled, Conflict, InvalidInput, NotFound, TriplemintError, name_parties
 from triplemint.common.gathering import Gathering
+from triplemint.common.logs import log_about
 from triplemint.common.protocols import require_fit
 from triplemint.online.collections.desk import Desk
 from triplemint.online.collections.documents import Collection, InviteRequest, IssuedInvitation, OpenRequest
@@ -183,6 +184,7 @@ class Collections:
         gathering = Gathering(self._engine.mesh, f"collection/{name}/{purpose}")
 
         async def live() -> None:
+            log_about(collection=name)
             try:
                 with gathering:
                     await meet(gathering)
@@ -215,4 +217,8 @@ class Collections:
                 hint = "if it is closed at any other party, run the program all the same; otherwise close it again."
                 info = info.model_copy(update={"detail": f"{error.detail} Hint: {hint}", "hint": hint})
             self._store.change(name, error=info)
-        log.info('collection "%s" is %s %s', name, self._store.records[name].state, error.code if error else "")
+        record = self._store.records[name]
+        self._engine.meters.count_cheating(error, record.cheaters if record.state == "closed" else ())
+        log.info(
+            'collection "%s" is %s %s', name, record.state, error.code if error else "", extra={"collection": name}
+        )

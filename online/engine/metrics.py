@@ -1,12 +1,12 @@
 """The engine's metrics. They say how many computations ran and at what cost, never which ones."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
 
 from prometheus_client import Histogram
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from triplemint.common.errors import CheckFailed
+from triplemint.common.errors import Cancelled, CheckFailed, ErrorInfo, TriplemintError
 from triplemint.common.metrics import Meters
 from triplemint.common.stock import ProtocolName
 from triplemint.online.engine.results import Computation
@@ -18,9 +18,10 @@ class EngineMeters(Meters):
     def __init__(self, peers: Iterable[int]) -> None:
         super().__init__()
         self._ended = self.counter("computations_ended", "Computations that have ended.", "protocol", "state")
+        self._sessions = self.counter("sessions_ended", "Live sessions that have ended.", "protocol", "state")
         self._sent = self.counter("computation_sent_bytes", "Sent by computations that succeeded.", "protocol")
         self._used = self.counter("computation_used_items", "Used by computations that succeeded.", "protocol", "kind")
-        self._caught = self.counter("cheaters_caught", "Computations that outlasted this peer's cheating.", "peer")
+        self._caught = self.counter("cheaters_caught", "Times that this peer's cheating was outlasted.", "peer")
         self._seconds = Histogram(
             "triplemint_computation_duration_seconds",
             "From the parties' agreement to the result.",
@@ -35,19 +36,28 @@ class EngineMeters(Meters):
             self._sent.labels(protocol)
             for state in ("succeeded", "failed", "cancelled"):
                 self._ended.labels(protocol, state)
+                self._sessions.labels(protocol, state)
 
     def ended(self, computation: Computation) -> None:
         protocol = computation.protocol
         self._ended.labels(protocol, computation.state).inc()
-        if computation.cheaters or (computation.error and computation.error.code == CheckFailed.code):
-            self.failed_checks.inc()
-        for peer in computation.cheaters:
-            self._caught.labels(peer).inc()
+        self.count_cheating(computation.error, computation.cheaters)
         if stats := computation.stats:
             self._seconds.labels(protocol).observe(stats.seconds)
             self._sent.labels(protocol).inc(stats.bytes_sent)
             for kind, count in stats.used.items():
                 self._used.labels(protocol, kind).inc(count)
+
+    def session_ended(self, protocol: ProtocolName, error: TriplemintError | None) -> None:
+        state = "succeeded" if error is None else "cancelled" if error.code == Cancelled.code else "failed"
+        self._sessions.labels(protocol, state).inc()
+        self.count_cheating(error)
+
+    def count_cheating(self, error: ErrorInfo | TriplemintError | None, outlasted: Sequence[int] = ()) -> None:
+        if outlasted or (error is not None and error.code == CheckFailed.code):
+            self.failed_checks.inc()
+        for peer in outlasted:
+            self._caught.labels(peer).inc()
 
 
 def read_engine(active: list[Computation]) -> Iterator[Metric]:

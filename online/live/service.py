@@ -15,6 +15,7 @@ from triplemint.common.access import authorize
 from triplemint.common.channel import FrameChannel
 from triplemint.common.errors import Busy, Cancelled, Conflict, InvalidInput, Timeout, TooLarge, TriplemintError
 from triplemint.common.gathering import Gathering
+from triplemint.common.logs import log_about
 from triplemint.common.protocols import require_fit
 from triplemint.common.rest import problem
 from triplemint.common.stock import DEFAULT_TIMEOUT, NAME_PATTERN
@@ -99,9 +100,11 @@ class Sessions:
         return start
 
     async def _attend(self, socket: WebSocket, line: Line, name: str, start: Start) -> None:
+        log_about(session=name)
         listening = asyncio.create_task(_listen(socket, line))
         try:
             error = await self._outcome(line, name, start, listening)
+            self._engine.meters.session_ended(start.protocol, error)
             log.info('session "%s" ended %s', name, error.code if error else "")
             if error is not None and not listening.done():
                 await _repeat(line, _last_word(error))

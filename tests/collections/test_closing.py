@@ -110,6 +110,7 @@ async def test_a_party_that_alters_its_side_of_a_row_cannot_spoil_it(engines, wh
         assert (found.state, found.spoiled, found.cheaters) == ("closed", [], [1])
     else:
         assert (found.state, found.error.code) == ("stopped", "check_failed")
+    assert engines.engines[2].meters.registry.get_sample_value("triplemint_failed_checks_total") == 1
 
 
 async def test_a_row_that_reached_one_party_only_is_included_everywhere(orlandi):

@@ -1,4 +1,5 @@
 import contextlib
+import json
 import os
 import shutil
 import time
@@ -38,6 +39,9 @@ def cluster(tmp_path_factory):
     stock = {"triple": 60, "random": 120}
     with running(tmp_path_factory.mktemp("healthy"), 2, stock=stock, log_format="json") as cluster:
         yield cluster
+    # To the last line, which comes as a process stops.
+    for role in ("serve", "engine", "worker1"):
+        assert all(json.loads(line)["party"] == 1 for line in cluster.log(1, role).read_text().splitlines())
 
 
 @contextlib.contextmanager

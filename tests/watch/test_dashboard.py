@@ -1,12 +1,13 @@
 """The dashboard in Chromium, against real nodes."""
 
+import re
 import signal
 
 import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.system.clusters import http, take_all
+from tests.system.clusters import eventually, http, running, take_all
 from tests.watch.conftest import HTML, require, start_node, tomorrow, troubled_node
 
 expect.set_options(timeout=60_000)
@@ -67,11 +68,13 @@ def test_the_page_is_open_under_a_strict_policy_and_its_data_is_not(cluster):
     assert sources == {"'none'", "'self'", "'script'"}
 
 
-def test_a_token_is_checked_kept_out_of_urls_and_forgotten_on_signing_out(page, cluster):
+def test_a_token_is_checked_kept_out_of_urls_and_forgotten_on_signing_out(page, cluster, node):
     token, requested = cluster.folders[1].token, []
     page.on("request", lambda request: requested.append(request.url))
     page.goto(url(cluster))
-    for wrong, complaint in (("żółw", "cannot be a token"), ("not-the-token", "token is")):
+    old = node.post("/v1/tokens", json={"name": "old", "scopes": ["read"], "expires_in": 1}).json()["token"]
+    eventually(lambda: node.get("/v1/party", headers={"Authorization": f"Bearer {old}"}).status_code == 401)
+    for wrong, complaint in (("żółw", "cannot be a token"), ("not-the-token", "wrong"), (old, "expired")):
         page.get_by_label("Token").fill(wrong)
         button(page, "Sign in").click()
         expect(page.locator("#sign-in .problem")).to_contain_text(complaint)
@@ -102,6 +105,7 @@ def test_an_operator_orders_stock_by_keyboard_alone_and_sees_it_arrive(page, clu
     expect(button(page, "Order stock")).to_be_focused()
 
 
+@pytest.mark.soak
 def test_a_job_for_later_is_shown_as_scheduled_and_can_be_cancelled(page, cluster, node):
     sign_in(page, cluster)
     button(page, "Order stock").click()
@@ -118,6 +122,7 @@ def test_a_job_for_later_is_shown_as_scheduled_and_can_be_cancelled(page, cluste
     assert (job["state"], job["priority"]) == ("cancelled", 3)
 
 
+@pytest.mark.soak
 def test_an_order_sent_again_after_a_lost_answer_is_placed_once(page, cluster, node):
     sign_in(page, cluster)
     page.route("**/v1/jobs", lambda route: (route.fetch(), route.abort()), times=1)
@@ -153,6 +158,7 @@ def test_a_refill_is_refused_with_a_reason_then_set_drawn_and_removed(page, clus
     assert node.get("/v1/refills").json()["refills"] == []
 
 
+@pytest.mark.soak
 def test_spending_shows_in_the_chart_and_in_how_long_the_stock_will_last(page, cluster):
     sign_in(page, cluster)
     pool = page.get_by_role("article", name="orlandi triples")
@@ -163,6 +169,8 @@ def test_spending_shows_in_the_chart_and_in_how_long_the_stock_will_last(page, c
     expect(pool).to_contain_text("Lasts")
     pool.get_by_role("img", name=f"between {before - 20} and 60").press("End")
     expect(pool.locator(".cursor")).to_contain_text(f"· {before - 20}")
+    pool.locator(".plot").hover(position={"x": 5, "y": 5})
+    expect(pool.locator(".cursor")).to_contain_text("no record")
 
 
 def test_a_read_token_is_offered_no_change_and_can_make_none(page, cluster, node):
@@ -186,6 +194,7 @@ def test_a_read_token_is_offered_no_change_and_can_make_none(page, cluster, node
     assert node.get(f"/v1/jobs/{job['id']}").json()["state"] == "queued"
 
 
+@pytest.mark.soak
 def test_a_token_that_stops_working_leads_back_to_signing_in_with_the_reason(page, cluster, node):
     sign_in(page, cluster, node.post("/v1/tokens", json={"name": "brief", "scopes": ["read"]}).json()["token"])
     node.delete("/v1/tokens/brief").raise_for_status()
@@ -212,6 +221,7 @@ def test_html_in_a_label_an_error_an_incident_or_a_partys_name_stays_text(page, 
     page.unroute_all(behavior="ignoreErrors")
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_nothing_spills_over_the_edge_of_a_narrow_screen(page, cluster, troubled, scheme):
     page.set_viewport_size({"width": 320, "height": 640})
@@ -225,6 +235,7 @@ def test_nothing_spills_over_the_edge_of_a_narrow_screen(page, cluster, troubled
         assert element.evaluate("element => element.scrollWidth <= element.clientWidth")
 
 
+@pytest.mark.soak
 def test_an_empty_store_a_peer_that_is_down_and_a_halt_each_say_what_to_do(page, troubled):
     sign_in(page, troubled)
     expect(page.locator("#pools")).to_contain_text("No stock yet")
@@ -236,6 +247,19 @@ def test_an_empty_store_a_peer_that_is_down_and_a_halt_each_say_what_to_do(page,
         button(page, "Resume…").click()
         button(page, "Go back").click()
         assert node.get("/v1/status").json()["halted"] == reason is not None
+
+
+@pytest.mark.soak
+def test_a_job_says_that_it_lacks_a_worker_and_then_shows_progress_rate_and_time_left(page, tmp_path):
+    with running(tmp_path, 2, workers=0) as cluster, cluster.client(1) as client:
+        client.order(1_000_000)
+        sign_in(page, cluster)
+        expect(page.locator(".job .note")).to_contain_text("a worker at parties 1 and 2")
+        expect(page.locator("#summary")).to_contain_text("Held up")
+
+        cluster.start_all(workers=1)
+        expect(page.locator(".job .progress")).to_contain_text(re.compile(r"\d+% · [\d,]+/\w+ · .+ left"))
+        expect(page.locator("#parties .detail")).to_have_text(["1 worker"] * 2)
 
 
 @pytest.mark.soak

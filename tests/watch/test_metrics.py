@@ -12,7 +12,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.api.nodes import Nodes
-from tests.system.clusters import assert_dot_is_right, eventually, http, make, run_dot
+from tests.system.clusters import assert_dot_is_right, at_every_party, eventually, http, make, run_dot
 from tests.watch.conftest import require, tomorrow
 from triplemint.common.errors import CheckFailed
 from triplemint.local import LocalCluster
@@ -103,6 +103,24 @@ def test_a_failed_check_is_counted_where_it_failed_and_where_it_is_reported(tmp_
 def test_cheating_in_a_computation_counts_as_a_failed_check_even_if_it_was_outlasted(end):
     meters = EngineMeters([2])
     meters.ended(Computation(name="a", program="p", program_digest="", created_at=datetime.now(UTC), **end))
+
+    assert meters.registry.get_sample_value("triplemint_failed_checks_total") == 1
+
+
+def test_a_session_is_counted_and_logged_by_its_name(cluster):
+    def play(party):
+        with party.session("private-session", protocol="paillier"):
+            pass
+
+    at_every_party(cluster, play)
+
+    eventually(lambda: '"session": "private-session"' in cluster.log(1, "engine").read_text())
+    assert value(scrape(cluster, "engine"), "sessions_ended_total", protocol="paillier", state="succeeded") == 1
+
+
+def test_cheating_in_a_session_counts_as_a_failed_check():
+    meters = EngineMeters([2])
+    meters.session_ended("orlandi", CheckFailed("no."))
 
     assert meters.registry.get_sample_value("triplemint_failed_checks_total") == 1
 

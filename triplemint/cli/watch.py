@@ -146,7 +146,7 @@ def _jobs(overview: Document, console: Console) -> RenderableType:
     for job in active + ended:
         share, style = min(job["progress"], 1), _STYLES.get(job["state"], "cyan")
         done = int(share * width)
-        label = f"{job['label'][:40]}: " if job["label"] else ""
+        label = f"{job['label'][:40]}{'…' * (len(job['label']) > 40)}: " if job["label"] else ""
         table.add_row(
             Text(job["id"][:8], "dim"),
             _text(f"{label}{job['count']:,} {job['protocol']} {job['kind']}s"),

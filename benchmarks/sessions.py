@@ -5,17 +5,18 @@ client's sending until all three have their answers.
 """
 
 import argparse
+import asyncio
 import contextlib
 import json
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
 import psutil
-from websockets.sync.client import ClientConnection, connect
+from websockets.asyncio.client import ClientConnection, connect
 
 from triplemint.cli import measures
 from triplemint.common.folder import PartyFolder
@@ -32,26 +33,26 @@ class Clients:
     def __init__(self, sockets: list[ClientConnection]) -> None:
         self._sockets = sockets
 
-    def ask(self, *steps: dict[str, Any]) -> dict[str, Any]:
+    async def ask(self, *steps: dict[str, Any]) -> dict[str, Any]:
         """Send steps together, and return the last answer."""
         for party, socket in enumerate(self._sockets, 1):
             for step in steps:
-                socket.send(json.dumps(step if step.get("party", party) == party else step | {"values": None}))
-        answers = [json.loads(socket.recv()) for socket in self._sockets for _ in steps]
+                await socket.send(json.dumps(step if step.get("party", party) == party else step | {"values": None}))
+        answers = [json.loads(await socket.recv()) for socket in self._sockets for _ in steps]
         assert not [answer for answer in answers if "error" in answer], answers
         return dict(answers[-1])
 
 
-def dial(folder: PartyFolder, name: str) -> ClientConnection:
+def dial(folder: PartyFolder, name: str) -> connect:
     url = f"ws{folder.settings.url('engine').removeprefix('http')}/v1/sessions/{name}"
-    return connect(url, additional_headers={"Authorization": f"Bearer {folder.token}"}, proxy=None)
+    return connect(url, additional_headers={"Authorization": f"Bearer {folder.token}"}, proxy=None, ping_interval=None)
 
 
-@contextlib.contextmanager
-def session(cluster: LocalCluster, name: str, triples: int) -> Iterator[Clients]:
-    with contextlib.ExitStack() as stack:
-        clients = Clients([stack.enter_context(dial(folder, name)) for folder in cluster.folders.values()])
-        clients.ask(
+@contextlib.asynccontextmanager
+async def session(cluster: LocalCluster, name: str, triples: int) -> AsyncIterator[Clients]:
+    async with contextlib.AsyncExitStack() as stack:
+        clients = Clients([await stack.enter_async_context(dial(folder, name)) for folder in cluster.folders.values()])
+        await clients.ask(
             {"op": "start", "protocol": "orlandi", "reserve": {"triple": triples, "random": 2}},
             {"op": "input", "out": "x", "party": 1, "values": [6]},
             {"op": "input", "out": "y", "party": 2, "values": [7]},
@@ -67,22 +68,22 @@ def engine_cpu(cluster: LocalCluster) -> float:
     return statistics.mean(sum(engine.cpu_times()[:2]) for engine in engines(cluster))
 
 
-def mul_then_open(cluster: LocalCluster, times: int, *, ahead: bool) -> dict[str, float]:
+async def mul_then_open(cluster: LocalCluster, times: int, *, ahead: bool) -> dict[str, float]:
     """With `ahead` the Open is sent without waiting for the Mul's answer."""
-    with session(cluster, f"latency-{ahead}", WARM_UP + times) as clients:
+    async with session(cluster, f"latency-{ahead}", WARM_UP + times) as clients:
 
-        def once() -> float:
+        async def once() -> float:
             began = time.perf_counter()
-            answer = clients.ask(MUL, OPEN) if ahead else clients.ask(MUL) and clients.ask(OPEN)
+            answer = await clients.ask(MUL, OPEN) if ahead else await clients.ask(MUL) and await clients.ask(OPEN)
             assert answer == {"values": [42]}
             return time.perf_counter() - began
 
         for _ in range(WARM_UP):
-            once()
+            await once()
         cpu = engine_cpu(cluster)
-        seconds = sorted(once() for _ in range(times))
+        seconds = sorted([await once() for _ in range(times)])
         cpu = engine_cpu(cluster) - cpu
-        stats = clients.ask({"op": "end"})["stats"]
+        stats = (await clients.ask({"op": "end"}))["stats"]
     return {
         "median_ms": 1000 * statistics.median(seconds),
         "p95_ms": 1000 * seconds[times * 95 // 100],
@@ -91,14 +92,14 @@ def mul_then_open(cluster: LocalCluster, times: int, *, ahead: bool) -> dict[str
     }
 
 
-def long_session(cluster: LocalCluster, steps: int) -> dict[str, list[float]]:
+async def long_session(cluster: LocalCluster, steps: int) -> dict[str, list[float]]:
     """Steps are sent 100 ahead: 98 sums that build on each other, a Mul and an Open. Figures are by tenths."""
     blocks, figures = steps // 1000, {"ms_a_step": [], "engine_mb": []}
-    with session(cluster, "long", 10 * blocks) as clients:
+    async with session(cluster, "long", 10 * blocks) as clients:
         for tenth in range(10):
             began = time.perf_counter()
             for _ in range(blocks):
-                answer = clients.ask(*[ADD] * 98, MUL, OPEN)
+                answer = await clients.ask(*[ADD] * 98, MUL, OPEN)
             figures["ms_a_step"].append(round(1000 * (time.perf_counter() - began) / (100 * blocks), 3))
             figures["engine_mb"].append(round(max(engine.memory_info().rss for engine in engines(cluster)) / 1e6, 1))
             assert answer == {"values": [7 * (6 + 7 * 98 * blocks * (tenth + 1))]}
@@ -116,10 +117,10 @@ def main(times: int, steps: int) -> None:
                 assert all(client.job(job["id"], wait=3600)["state"] == "succeeded" for job in jobs)
         cluster.stop(cluster.workers())
         latencies = {
-            "mul then open, one at a time": mul_then_open(cluster, times, ahead=False),
-            "mul then open, sent together": mul_then_open(cluster, times, ahead=True),
+            "mul then open, one at a time": asyncio.run(mul_then_open(cluster, times, ahead=False)),
+            "mul then open, sent together": asyncio.run(mul_then_open(cluster, times, ahead=True)),
         }
-        long = long_session(cluster, steps)
+        long = asyncio.run(long_session(cluster, steps))
     yardstick = 1000 * statistics.median(samples + measures.yardstick_samples())
     report: dict[str, Any] = {"processor": measures.processor(), "yardstick_ms": round(yardstick, 2)}
     for name, figures in latencies.items():

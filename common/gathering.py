@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
+from functools import partial
 from types import TracebackType
 from typing import Self
 
 from websockets.asyncio.connection import Connection
+from websockets.asyncio.server import broadcast
 from websockets.exceptions import ConnectionClosed
 
 from triplemint.common.channel import FRAME_OVERHEAD, FrameChannel
@@ -18,6 +20,7 @@ _PROBE_SECONDS = 2.0
 _FAREWELL_SECONDS = 30.0
 # More than a peer can still have to send of any batch.
 _BATCH_BYTES = 64 << 20
+_SHORT_FRAME_BYTES = 4096
 
 
 class Gathering:
@@ -82,7 +85,7 @@ class Gathering:
     ) -> AsyncIterator[tuple[dict[int, Connection], dict[int, Outbox]]]:
         """The completed links, and an outbox for each. After the block, what is left is sent and the links close."""
         links, self.links = self.links, {}
-        outboxes = {peer: Outbox(connection.send) for peer, connection in links.items()}
+        outboxes = {peer: Outbox(link.send, partial(_send_now, link)) for peer, link in links.items()}
         try:
             yield links, outboxes
         finally:
@@ -133,6 +136,15 @@ class Gathering:
             async with asyncio.timeout(seconds):
                 await self._whole.wait()
         return self._whole.is_set()
+
+
+def _send_now(connection: Connection, frame: bytes) -> bool:
+    """Waking a task would cost as much as sending a short frame. `broadcast` is the library's send that never waits."""
+    transport = connection.transport
+    if len(frame) > _SHORT_FRAME_BYTES or transport.is_closing() or transport.get_write_buffer_size():
+        return False
+    broadcast([connection], frame)
+    return True
 
 
 async def _part(connection: Connection, outbox: Outbox, patience: float, backlog: int) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from triplemint.common.commitments import Committed, Shares
 from triplemint.common.errors import CheckFailed
-from triplemint.common.field import ELEMENT_BYTES, Points, Vector, derived_vector, random_vector, total
+from triplemint.common.field import ELEMENT_BYTES, Points, Vector, derived_vector, random_vector, scalar, total
 from triplemint.common.session import THREAD_WORTHY, Session, compute, decode
 from triplemint.common.sharing import Form, Shared, Triples, pull_back
 from triplemint.common.trail import weighted_sum
@@ -48,6 +48,17 @@ class Opener:
         opened = await self.open_masked(secret)
         await self.check()
         return opened
+
+    async def open_one(self, secret: Shared) -> Vector:
+        """`open` for one element, in a round less. It needs no χ, so its ρ's go with its shares, as in the paper."""
+        assert len(secret) == 1
+        await self.check()
+        self.rounds += 1
+        commitment, constant, own_rhos = await compute(self.history, lambda: _traced([(secret.form, scalar(1))]))
+        opened = await self._sum_of_shares("open", Vector.concatenate([own_rhos, secret.values]))
+        if Points.commit(opened[2:] - constant, opened[:1], opened[1:2]) != commitment:
+            raise CheckFailed("some party cheated: an opened value is not the committed one.", check="opening")
+        return opened[2:]
 
     async def mul(self, x: Shared, y: Shared, triples: Triples) -> Shared:
         """x·y, spending one triple an element. The product's commitment depends on its own triple only."""
@@ -123,9 +134,7 @@ class Opener:
             for form in zeros:
                 weighted.append((form, chi[start : start + form.length]))
                 start += form.length
-            sources, constant = pull_back(weighted)
-            commitment, rhos = weighted_sum(sources)
-            return commitment, constant, rhos
+            return _traced(weighted)
 
         # The work grows with all that the values came from, however few they are.
         commitment, constant, own_rhos = await compute(self.history, combine)
@@ -136,6 +145,13 @@ class Opener:
     async def _sum_of_shares(self, kind: str, shares: Vector) -> Vector:
         received = await self.session.exchange(kind, shares.to_bytes())
         return total([shares, *(decode(Vector.from_bytes, peer, received[peer]) for peer in self.session.peers)])
+
+
+def _traced(weighted: list[tuple[Form, Vector]]) -> tuple[Points, Vector, Vector]:
+    """For Σ weights·form: the commitment to it less a public constant, that constant, and this party's ρ shares."""
+    sources, constant = pull_back(weighted)
+    commitment, rhos = weighted_sum(sources)
+    return commitment, constant, rhos
 
 
 def _joined(shares: Shares) -> Vector:

@@ -7,14 +7,22 @@ from websockets.exceptions import ConnectionClosed
 
 
 class Outbox:
-    """Frames for one socket, sent in order by a task of their own. It holds no more than the protocol sends."""
+    """Frames for one socket, sent in order by a task of their own. It holds no more than the protocol sends.
 
-    def __init__(self, send: Callable[[bytes], Awaitable[None]]) -> None:
+    A frame that has none before it is first given to `send_now`, which says whether it could take it.
+    """
+
+    def __init__(
+        self, send: Callable[[bytes], Awaitable[None]], send_now: Callable[[bytes], bool] = lambda frame: False
+    ) -> None:
+        self._send_now = send_now
         self._frames: asyncio.Queue[bytes | None] = asyncio.Queue()
         self.waiting_bytes = 0
         self._task = asyncio.create_task(self._pump(send))
 
     def put(self, frame: bytes) -> None:
+        if not self.waiting_bytes and self._send_now(frame):
+            return
         self.waiting_bytes += len(frame)
         self._frames.put_nowait(frame)
 

@@ -129,7 +129,8 @@ class Wires:
             if layer.products or layer.openings:
                 await self.run_round(layer)
             # A party whose peers are ahead never has to wait for them, and would keep the event loop to itself.
-            await asyncio.sleep(0)
+            if len(schedule.layers) > 2:
+                await asyncio.sleep(0)
         values = await backend.leave([self.read(exit_.wire) for exit_ in schedule.exits])
         return {exit_.name: value for exit_, value in zip(schedule.exits, values, strict=True) if value is not None}
 

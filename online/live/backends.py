@@ -39,6 +39,15 @@ class _Orlandi(Orlandi):
         self._output_masks.clear()
         self._known_output_masks.clear()
 
+    async def enter(self, own: Mapping[str, Vector]) -> list[Shared]:
+        masks = self._schedule.entries or any(exit_.to for exit_ in self._schedule.exits)
+        return await super().enter(own) if masks else []
+
+    async def leave(self, secrets: Sequence[Shared]) -> list[Vector | None]:
+        if list(map(len, secrets)) == [1] and not self._schedule.exits[0].to:
+            return [await self._opener.open_one(secrets[0])]
+        return await super().leave(secrets)
+
     async def check(self) -> None:
         await self._opener.check()
 

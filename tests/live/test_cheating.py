@@ -26,8 +26,12 @@ async def caught(protocol, cheat, script, check):
     return clients[1], [answer[1][0] for answer in answers]
 
 
-async def test_a_false_share_of_an_opened_value_is_caught_before_any_client_sees_it():
-    await caught("orlandi", lying("open", plus_one), [*INPUTS, opening("x")], "opening")
+@pytest.mark.parametrize("names", [["x"], ["x", "y"]])
+@pytest.mark.parametrize(
+    "cheat", [lying("open", plus_one), lying("open", lambda said: plus_one(said[:32]) + said[32:])]
+)
+async def test_a_false_share_of_an_opened_value_is_caught_before_any_client_sees_it(cheat, names):
+    await caught("orlandi", cheat, [*INPUTS, opening(*names)], "opening")
 
 
 @pytest.mark.parametrize("later", [opening("x"), opening("z", to=1), step("lt", "b", "a", 0), END])

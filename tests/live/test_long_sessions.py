@@ -21,16 +21,16 @@ async def calls(work):
     return sum(entry.callcount for entry in profile.getstats())
 
 
-@pytest.mark.parametrize("steps", [4_000, pytest.param(100_000, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("steps", [3_200, pytest.param(100_000, marks=pytest.mark.soak)])
 async def test_a_long_session_runs_in_flat_memory_and_its_last_steps_are_as_cheap_as_its_first(steps):
-    """`sum` builds on itself and is opened again and again. `power` builds on itself and is opened only in the end."""
+    """Each value builds on itself. `sum` is opened often, `power` multiplied, and `debt` left alone until the end."""
     hundred = [
         *[step("add", "sum", "sum", "x"), step("mul", "t", "sum", 2), step("add", "power", "power", 1)] * 24,
         *[step("sub", "power", "power", 24), step("mul", "power", "power", "x"), {"op": "free", "args": ["t"]}],
-        *[step("sub", "u", "sum", "x")] * 24,
+        *[step("sub", "debt", "debt", "x")] * 24,
         opening("sum"),
     ]
-    async with live(parties=2, reserve={"triple": steps // 100, "random": 3}) as clients:
+    async with live(parties=2, reserve={"triple": steps // 100, "random": 4}) as clients:
 
         async def go(count):
             for _ in range(count // 100):
@@ -38,15 +38,15 @@ async def test_a_long_session_runs_in_flat_memory_and_its_last_steps_are_as_chea
                 for client in clients.values():
                     client.sent.clear()
 
-        await clients.ask(given("x", 1, 3), given("sum", 2, 0), given("power", 2, 1))
+        await clients.ask(given("x", 1, 3), given("sum", 2, 0), given("power", 2, 1), given("debt", 1, 0))
         window = min(steps // 4, 2000)
         first, early = await calls(go(window)), blocks()
         await go(steps - 2 * window)
         last, late = await calls(go(window)), blocks()
 
-        total, power = (await clients.last(opening("sum", "power")))["values"]
-        assert (total, int(power) % P) == (3 * 24 * steps // 100, pow(3, steps // 100, P))
+        total, debt, power = (await clients.last(opening("sum", "debt", "power")))["values"]
+        assert (total, debt, int(power) % P) == (3 * 24 * steps // 100, -total, pow(3, steps // 100, P))
         assert (await clients.each(END))[1][0]["stats"]["steps"] > steps
     assert last < 1.2 * first
-    # The history since it was last dropped takes up to this.
-    assert late - early < 4000
+    # History is dropped every 400 of these steps, and both counts are taken just as long after that.
+    assert late - early < 1000

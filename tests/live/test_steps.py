@@ -75,18 +75,19 @@ async def test_independent_steps_share_a_round_though_the_clients_go_at_differen
         assert await clients.last(opening("z0", "z199")) == {"values": [15, -24] * 2}
 
 
-async def test_a_mul_and_then_an_open_take_six_rounds_or_five_if_sent_together():
+@pytest.mark.parametrize(("size", "last"), [(1, ["open"]), (2, ["open", "check"])])
+async def test_a_mul_and_then_an_open_take_five_rounds_or_four_if_sent_together_and_a_vector_one_more(size, last):
     steps = step("mul", "z", "x", "y"), opening("z")
     async with live() as clients:
-        await clients.ask(*INPUTS, opening("x"))
+        await clients.ask(given("x", 1, *[3] * size), given("y", 2, 5), opening("x"))
         sent = clients[1].sent
         sent.clear()
         for each in steps:
             await clients.ask(each)
-        assert sent == ["offer", "open", "offer", "check", "open", "check"]
+        assert sent == ["offer", "open", "offer", "check", *last]
         sent.clear()
-        await clients.ask(*steps)
-        assert sent == ["offer", "open", "check", "open", "check"]
+        assert await clients.last(*steps) == {"values": [15] * size}
+        assert sent == ["offer", "open", "check", *last]
 
 
 BAD_STEPS = [

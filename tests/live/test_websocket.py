@@ -102,6 +102,13 @@ def test_a_client_without_a_token_gets_one_short_message(dial):
         socket.recv(120)
 
 
+def test_a_step_over_the_limit_closes_the_connection(dial):
+    sockets = everyone(dial, "huge", BGW)
+    with pytest.raises(ConnectionClosed):
+        ask(sockets[:1], opening("x" * limits.MAX_STEP_BYTES))
+    assert json.loads(sockets[1].recv(120))["error"]["party"] == 1
+
+
 @pytest.mark.soak
 def test_clients_without_a_token_are_few_and_soon_sent_away(dial):
     silent = []

@@ -10,6 +10,7 @@ from triplemint.common.errors import (
     TriplemintError,
 )
 from triplemint.contributor import submit
+from triplemint.online.collections.contribution import Receipt
 from triplemint.online.dtypes import Bit, Category, Field, Fixed, Int
 from triplemint.online.elements import InvalidElement
 from triplemint.online.functions import concatenate, maximum, minimum, sort, sqrt, stack, top_k, where
@@ -36,6 +37,7 @@ __all__ = [
     "Program",
     "ProgramFunction",
     "ProgramMismatch",
+    "Receipt",
     "Secret",
     "Session",
     "Table",

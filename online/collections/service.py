@@ -9,12 +9,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from triplemint.common.changes import Changes
 from triplemint.common.errors import Busy, Cancelled, Conflict, InvalidInput, NotFound, TriplemintError, name_parties
 from triplemint.common.gathering import Gathering
 from triplemint.common.logs import log_about
 from triplemint.common.protocols import require_fit
+from triplemint.common.settings import is_loopback
 from triplemint.online.collections.desk import Desk
 from triplemint.online.collections.documents import Collection, InviteRequest, IssuedInvitation, OpenRequest
 from triplemint.online.collections.invitations import Invitation
@@ -67,6 +69,12 @@ class Collections:
         require_fit(terms.protocol, parties)
         if terms.issuers[-1] > parties:
             raise InvalidInput(f"there is no party {terms.issuers[-1]}.", hint=f"name issuers from 1 to {parties}.")
+        own = self._folder.settings.url("engine")
+        if not request.url and is_loopback(urlsplit(own).hostname or "") and not is_loopback(self._folder.card.host):
+            raise InvalidInput(
+                f"this engine serves at {own}, where no contributor can reach it.",
+                hint="forward /contribute/ to it from a public address, and give that address as --url.",
+            )
         earlier = self._store.records.get(name)
         if earlier and earlier.state in ("opening", "open") and earlier.terms.model_dump() == terms.model_dump():
             return

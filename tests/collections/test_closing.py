@@ -161,6 +161,18 @@ async def test_nothing_opens_or_is_spent_unless_all_give_the_same_terms(orlandi,
     assert (found[3].error.code, orlandi.dealt) == ("program_mismatch", dealt)
 
 
+async def test_a_party_on_another_host_must_say_where_contributors_reach_it(orlandi):
+    for collections in orlandi.collections.values():
+        await collections.delete(NAME)
+    folder = orlandi.folders[1]
+    assert folder.party == 1
+    folder.card = folder.card.model_copy(update={"host": "mpc.acme.example"})
+    with pytest.raises(InvalidInput, match="--url"):
+        await orlandi.open()
+    await orlandi.open(url="https://mpc.acme.example/bids")
+    assert (await orlandi.invite()).charter.members[0].url == "https://mpc.acme.example/bids"
+
+
 async def test_issuers_own_the_rows_in_turn_and_nobody_else_invites(engines):
     await engines.open(issuers=[3, 2])
     assert [(await engines.invite(party)).ticket.row for party in (2, 3, 2)] == [0, 1, 2]

@@ -11,7 +11,6 @@ import triplemint as tm
 from tests.system.clusters import Command, at_every_party, http, running
 from triplemint import contributor
 from triplemint.cli.programs import load_program
-from triplemint.online.collections.contribution import Receipt
 
 EXAMPLE = str(Path(__file__).parents[2] / "examples/open_auction.py")
 PARAMS = ["bidders=4", "bits=8"]
@@ -57,7 +56,7 @@ def test_outsiders_bid_with_nothing_but_an_invitation(cluster, tmp_path):
     (tmp_path / "invitation").write_text("\r\n".join(invitations[1][k : k + 76] for k in range(0, 9999, 76)))
     command = ("submit", tmp_path / "invitation", "--value", 90, "--receipt", tmp_path / "receipt.json")
     assert cluster.folders[1].cluster.id.hex() in Command(*command).finish().err
-    Receipt.model_validate_json((tmp_path / "receipt.json").read_text()).verify()
+    tm.Receipt.model_validate_json((tmp_path / "receipt.json").read_text()).verify()
     tm.submit(invitations[0], 70, fingerprint=cluster.folders[1].cluster.id.hex())
     tm.submit(invitations[3], "12")
     for kept in (None, tmp_path / "receipt.json"):

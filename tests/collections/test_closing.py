@@ -45,6 +45,7 @@ async def test_a_program_reads_what_was_sent_as_a_simulation_does(engines, dtype
     assert (simulated["values"], simulated["valid"]) == expected
 
 
+@pytest.mark.soak
 async def test_an_empty_collection_closes(engines):
     await engines.open()
     assert await engines.result() == ([0, 0, 0], [0, 0, 0])
@@ -129,6 +130,7 @@ async def test_one_party_alone_does_not_stop_the_rows(orlandi):
     assert found.error.code in ("timeout", "peer_unreachable")
 
 
+@pytest.mark.soak
 async def test_a_party_that_missed_the_end_of_closing_catches_up_in_the_next_run(orlandi, monkeypatch):
     orlandi.submit(await orlandi.invite(), 5)
     confirm, stuck = Session.confirm, asyncio.Event()
@@ -150,6 +152,7 @@ async def test_a_party_that_missed_the_end_of_closing_catches_up_in_the_next_run
     assert orlandi.collections[3].get(NAME).state == "closed"
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("other", [{"max_rows": 4}, {"dtype": {"type": "bit"}}, {"issuers": [3]}])
 async def test_nothing_opens_or_is_spent_unless_all_give_the_same_terms(orlandi, other):
     dealt = orlandi.dealt.copy()
@@ -161,6 +164,7 @@ async def test_nothing_opens_or_is_spent_unless_all_give_the_same_terms(orlandi,
     assert (found[3].error.code, orlandi.dealt) == ("program_mismatch", dealt)
 
 
+@pytest.mark.soak
 async def test_a_party_on_another_host_must_say_where_contributors_reach_it(orlandi):
     for collections in orlandi.collections.values():
         await collections.delete(NAME)
@@ -173,6 +177,7 @@ async def test_a_party_on_another_host_must_say_where_contributors_reach_it(orla
     assert (await orlandi.invite()).charter.members[0].url == "https://mpc.acme.example/bids"
 
 
+@pytest.mark.soak
 async def test_issuers_own_the_rows_in_turn_and_nobody_else_invites(engines):
     await engines.open(issuers=[3, 2])
     assert [(await engines.invite(party)).ticket.row for party in (2, 3, 2)] == [0, 1, 2]
@@ -193,6 +198,7 @@ async def test_a_program_is_refused_at_once_unless_the_collection_is_closed_and_
         orlandi.submit_program(1, "late")
 
 
+@pytest.mark.soak
 async def test_a_deleted_collection_s_invitations_do_not_serve_its_successor(orlandi):
     invitation = await orlandi.invite()
     await orlandi.close()

@@ -5,7 +5,7 @@ PACKAGES := api common offline online workers
 # Tests start hundreds of processes, and without cached bytecode each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test soak test-packaging bench-protocols lint lock clean
+.PHONY: install demo test soak test-packaging test-compose bench-protocols lint lock clean
 
 install: .venv/.installed
 
@@ -20,6 +20,10 @@ soak: install
 
 test-packaging: install
 	$(BIN)/pytest -m packaging
+
+# Needs root, Docker with Compose, and debootstrap. See docs/containers.md.
+test-compose: install
+	$(BIN)/pytest -m compose --verbose tests/containers
 
 bench-protocols: install
 	$(PYTHON) -m venv build/mpyc

@@ -91,11 +91,12 @@ def store() -> Document:
 
 
 def idle() -> Document:
-    """Party 1 of three, on the folder's broker, after a small job."""
-    with tempfile.TemporaryDirectory() as path, LocalCluster.prepare(Path(path), 3) as cluster:
+    """Party 1 of two, on the folder's broker, after it has made stock and computed with it."""
+    with tempfile.TemporaryDirectory() as path, LocalCluster.prepare(Path(path), 2) as cluster:
         cluster.start_all(workers=1)
-        cluster.client(1).order(1, kind="random").wait()
-        time.sleep(2)
+        cluster.client(1).order(1_000_000, protocol="paillier", kind="random").wait()
+        measures.online(cluster, 1300, "orlandi")
+        time.sleep(IDLE_SECONDS)
         processes = {role: psutil.Process(p.pid) for (party, role), p in cluster.processes.items() if party == 1}
         before = {role: sum(process.cpu_times()[:2]) for role, process in processes.items()}
         time.sleep(IDLE_SECONDS)

@@ -49,6 +49,9 @@ def reaching(service: Service, url: object) -> Iterator[None]:
     try:
         yield
     except httpx.TransportError as problem:
+        if "CERTIFICATE_VERIFY_FAILED" in str(problem):
+            hint = "set TRIPLEMINT_CA_FILE to a file with it or its authority's, and use a host that it names."
+            raise InvalidInput(f"the certificate of {url} is not trusted: {problem}.", hint=hint) from None
         command = "serve" if service == "node" else "engine"
         raise Unavailable(
             f"this party's {service} at {url} does not answer: {str(problem) or type(problem).__name__}.",

@@ -1,5 +1,6 @@
 """The Celery app. Its one task carries nothing: it means "a batch is waiting at your node"."""
 
+import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -24,7 +25,8 @@ class Broker:
         return cls(folder.settings.broker or folder.path, folder.cluster.id.hex(), folder.party)
 
 
-def create_celery(broker: Broker) -> Celery:
+def create_celery(broker: Broker, wanted: threading.Event | None = None) -> Celery:
+    """At a worker, `wanted` is set while its node has a batch waiting."""
     app = Celery("triplemint", set_as_current=False)
     app.conf.update(
         # Tasks hold no data, so parties on one machine may share a Redis, each with a queue of its own.
@@ -54,6 +56,7 @@ def create_celery(broker: Broker) -> Celery:
             "data_folder_out": str(tasks),
             "control_folder": str(control),
             "polling_interval": 0.05,
+            "wanted": wanted,
         }
     app.conf.update(broker_url=url, broker_transport_options=options)
     return app

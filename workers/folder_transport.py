@@ -1,6 +1,7 @@
 """Celery's `filesystem://` transport, mended: there a worker can take a task's file while it is still being written."""
 
 import json
+import threading
 import time
 import uuid
 from pathlib import Path
@@ -8,6 +9,8 @@ from queue import Empty
 from typing import Any
 
 from kombu.transport import filesystem
+
+_IDLE_POLL_SECONDS = 1.0
 
 
 class _Channel(filesystem.Channel):
@@ -17,6 +20,10 @@ class _Channel(filesystem.Channel):
         draft.rename(f"{draft}.{queue}.msg")
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
+        # An idle worker looks rarely, since its node tells it when there will be something to find.
+        wanted: threading.Event | None = self.transport_options.get("wanted")
+        if wanted:
+            wanted.wait(_IDLE_POLL_SECONDS)
         for path in sorted(Path(self.data_folder_in).glob(f"*.{queue}.msg")):
             try:
                 data = path.read_bytes()

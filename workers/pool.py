@@ -55,7 +55,7 @@ def run_worker(home: Home, broker: str | Path | None, concurrency: int) -> int:
             _answer_calls(home, presence, concurrency, stopping)
         else:
             signals.worker_ready.connect(lambda **_: log.info(ready), weak=False)
-            app = create_celery(Broker(broker, call.cluster, call.party))
+            app = create_celery(Broker(broker, call.cluster, call.party), presence.wanted)
             code = _take_tasks(app, home, f"party{call.party}", concurrency, stopping)
     if presence.refusal:
         raise presence.refusal

@@ -6,10 +6,11 @@ from types import SimpleNamespace
 import pytest
 from pydantic import ValidationError
 
-from triplemint.api import orders
+from triplemint.api import crew, orders
 from triplemint.api.context import new_id
 from triplemint.api.documents import describe_job
 from triplemint.api.refills import RefillRule
+from triplemint.api.relay import Lease
 from triplemint.api.view import Proposal, Scheduling
 from triplemint.common.errors import InvalidInput, Refused
 from triplemint.offline.plan import JobSpec
@@ -121,6 +122,29 @@ async def test_a_start_years_ahead_is_refused_and_stock_for_tonight_does_not_cou
         request = orders.TopUp(needs={"random": 10}, start_at=when)
         ((job,),) = await while_connected(nodes, orders.top_up(nodes[1], request))
         assert (job.id == tonight.id) == counts
+
+
+async def test_a_worker_whose_host_goes_silent_is_counted_no_longer_and_loses_its_lease(nodes, monkeypatch):
+    class Silent:
+        async def receive(self):
+            await asyncio.Event().wait()
+
+        async def send_text(self, text):
+            nodes.tell(2, 1)
+            counted.append(nodes[1].context.views[2].crew)
+
+        async def close(self):
+            pass
+
+    monkeypatch.setattr(crew, "SILENCE_SECONDS", 0.01)
+    schedule(nodes, 200_000)
+    counted, its, anothers = [], Lease(Silent(), "silent"), Lease(Silent(), "other")
+    nodes[2].scheduler.idle += [its, anothers]
+
+    await nodes[2].crew.attend(Silent(), "silent", 3)
+
+    assert (counted, nodes[2].crew.size, its.gone, anothers.gone) == ([3], 0, True, False)
+    assert await its.receive() is None
 
 
 async def test_rules_at_every_party_fill_a_pool_once_and_again_only_when_it_is_below_low(nodes):

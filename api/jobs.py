@@ -265,7 +265,8 @@ def _ending(job: JobRecord, error: ErrorInfo) -> Ending:
 
 def _reported(peer: int, ending: Ending) -> ErrorInfo:
     detail = ending.detail if ending.detail.startswith(f"party {peer} ") else f"party {peer} reports: {ending.detail}"
+    detail, _, hint = detail.partition(" Hint: ")
     facts = {"rule": ending.rule} if ending.rule else {}
     return (
-        TriplemintError(detail, hint=None, party=ending.party, reported_by=peer, **facts).with_code(ending.code).info()
+        TriplemintError(detail, hint=hint or None, party=ending.party, reported_by=peer, **facts).with_code(ending.code).info()
     )

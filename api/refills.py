@@ -160,7 +160,7 @@ class Refills:
         if absent := self._context.absent:
             return f"waiting for the node of {name_parties(absent)}"
         if watch.error and time.time() < watch.retry_at:
-            return f"waiting to try again, as {watch.error.detail}"
+            return "waiting to try again"
         return None
 
     def _describe(self, watch: _Watch) -> Refill:

@@ -174,7 +174,10 @@ class Reservations:
         entry.deadline = time.monotonic() + HOLD_SECONDS
         pieces = _split_off(entry.holding[kind], count)
         data = b"".join(self._stock.read(record.request.protocol, kind, items) for items in pieces)
-        if not any(entry.holding.values()):
+        if any(entry.holding.values()):
+            # As it goes: erasing a large reservation in one piece would stall the node.
+            self._erase({items.batch for items in pieces})
+        else:
             self.close(name)
         return data
 

@@ -103,6 +103,8 @@ def idle() -> Document:
         figures = {
             role: {
                 "resident_mb": round(process.memory_info().rss / 1e6),
+                # The resident sizes count the shared libraries in each process again.
+                "private_mb": round(process.memory_full_info().uss / 1e6),
                 "percent_of_a_core": round(100 * (sum(process.cpu_times()[:2]) - before[role]) / IDLE_SECONDS, 2),
             }
             for role, process in processes.items()

@@ -72,6 +72,8 @@ class Database:
     def _prepare(self, migrations: Sequence[str]) -> None:
         for pragma in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON", "foreign_keys = ON"):
             self.execute(f"PRAGMA {pragma}")
+        # The log would otherwise stay as large as the largest transaction, such as the erasure of a reservation.
+        self.execute(f"PRAGMA journal_size_limit = {8 << 20}")
         (version,) = self.execute("PRAGMA user_version").fetchone()
         if version > len(migrations):
             raise InvalidInput(

@@ -15,6 +15,7 @@ from triplemint.common.changes import Changes
 from triplemint.common.errors import Busy, Cancelled, Conflict, InvalidInput, NotFound, TriplemintError, name_parties
 from triplemint.common.gathering import Gathering
 from triplemint.common.logs import log_about
+from triplemint.common.policy import require_allowed
 from triplemint.common.protocols import require_fit
 from triplemint.common.settings import is_loopback
 from triplemint.online.collections.desk import Desk
@@ -67,6 +68,7 @@ class Collections:
     def open(self, name: str, request: OpenRequest) -> None:
         terms, parties = request.terms, len(self._folder.cluster)
         require_fit(terms.protocol, parties)
+        require_allowed(self._folder, terms)
         if terms.issuers[-1] > parties:
             raise InvalidInput(f"there is no party {terms.issuers[-1]}.", hint=f"name issuers from 1 to {parties}.")
         own = self._folder.settings.url("engine")

@@ -16,6 +16,7 @@ from triplemint.common.channel import FrameChannel
 from triplemint.common.errors import Busy, Cancelled, Conflict, InvalidInput, Timeout, TooLarge, TriplemintError
 from triplemint.common.gathering import Gathering
 from triplemint.common.logs import log_about
+from triplemint.common.policy import require_allowed
 from triplemint.common.protocols import require_fit
 from triplemint.common.rest import problem
 from triplemint.common.stock import DEFAULT_TIMEOUT, NAME_PATTERN
@@ -95,6 +96,7 @@ class Sessions:
 
         start = read_start(message)
         require_fit(start.protocol, len(self._engine.folder.cluster))
+        require_allowed(self._engine.folder, grade_of(start))
         if not re.fullmatch(NAME_PATTERN, name):
             raise InvalidInput("this cannot be a session's name.", hint="use up to 128 letters, digits and . _ -")
         return start

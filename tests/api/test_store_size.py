@@ -49,6 +49,16 @@ def test_spent_stock_leaves_no_trace_in_the_files_and_its_space_is_reused(nodes)
     assert len(on_disk(nodes)) < len(first) + 96 * ITEMS / 4
 
 
+def test_a_large_reservation_is_erased_as_it_is_taken(nodes, monkeypatch):
+    monkeypatch.setattr(reservations, "CHUNK_ITEMS", 1500)
+    fill(nodes)
+
+    spend(nodes, "large")
+
+    assert rows(nodes, "chunks") == 3
+    assert len(nodes[2].reservations.take("large", "triple", 1)) == 96 * 1500
+
+
 def test_the_rows_of_old_spent_batches_go_and_the_inventory_still_counts_them(nodes, monkeypatch):
     for _ in range(3):
         fill(nodes)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from triplemint.cli import options as opt
-from triplemint.cli.output import print_json, print_table, results
+from triplemint.cli.output import print_json, print_table, printable, results
 from triplemint.client import Document
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY
 
@@ -79,3 +79,6 @@ def _print_refills(found: list[Document]) -> None:
         for r in found
     ]
     print_table(["protocol", *columns, "state"], rows)
+    for rule in found:
+        if rule["error"]:
+            results.print(printable(f"Last order of {rule['protocol']} {rule['kind']}s: {rule['error']['detail']}"))

@@ -20,6 +20,7 @@ from triplemint.common.calls import read_trust
 from triplemint.common.errors import InvalidInput
 from triplemint.common.folder import CARD_FILE, PartyFolder, read_card
 from triplemint.common.logs import start_logging
+from triplemint.common.memory import shrink_when_idle
 from triplemint.common.settings import check_variables
 from triplemint.local import LocalCluster
 
@@ -84,7 +85,7 @@ def worker(
         party = _start_service(folder, "worker")
         raise typer.Exit(run_worker(Home.of(party), party.settings.broker or party.path, concurrency))
 
-    _start_logging(os.environ.get("TRIPLEMINT_LOG_FORMAT") or "text", "worker", None)
+    _start_process(os.environ.get("TRIPLEMINT_LOG_FORMAT") or "text", "worker", None)
     url, broker = url or os.environ.get("TRIPLEMINT_URL"), broker or os.environ.get("TRIPLEMINT_BROKER")
     token = token_file.read_text("utf-8-sig", "replace") if token_file else os.environ.get("TRIPLEMINT_TOKEN", "")
     if not url or not re.fullmatch(r"[!-~]+", token.strip()):
@@ -150,11 +151,12 @@ def _require_redis(broker: str | None) -> None:
 
 def _start_service(folder: Path, service: str) -> PartyFolder:
     party = PartyFolder(folder)
-    _start_logging(party.settings.log_format, service, party.party)
+    _start_process(party.settings.log_format, service, party.party)
     return party
 
 
-def _start_logging(form: str, service: str, party: int | None) -> None:
+def _start_process(form: str, service: str, party: int | None) -> None:
     start_logging(form, service, party)
+    shrink_when_idle()
     for name in check_variables():
         logging.getLogger(__name__).warning("the variable %s is not a setting, and is ignored", name)

@@ -1,0 +1,32 @@
+"""Giving memory back. glibc keeps what a batch or a computation has freed, so a process would stay at its peak."""
+
+import ctypes
+import gc
+import threading
+import time
+
+_LOOK_SECONDS = 5.0
+# More CPU than this between two looks is work.
+_BUSY_SECONDS = 0.05
+_M_ARENA_MAX = -8
+
+
+def shrink_when_idle() -> None:
+    """Once after each spell of work, since a busy process would only fault the pages in again."""
+    libc = ctypes.CDLL(None)
+    if trim := getattr(libc, "malloc_trim", None):
+        # Trimming misses the top of a thread's own arena, which is where a batch's large arrays were.
+        libc.mallopt(_M_ARENA_MAX, 1)
+
+        def watch() -> None:
+            worked = False
+            while True:
+                before = time.process_time()
+                time.sleep(_LOOK_SECONDS)
+                busy = time.process_time() - before > _BUSY_SECONDS
+                if worked and not busy:
+                    gc.collect()
+                    trim(ctypes.c_size_t(0))
+                worked = busy
+
+        threading.Thread(target=watch, name="memory", daemon=True).start()

@@ -268,5 +268,7 @@ def _reported(peer: int, ending: Ending) -> ErrorInfo:
     detail, _, hint = detail.partition(" Hint: ")
     facts = {"rule": ending.rule} if ending.rule else {}
     return (
-        TriplemintError(detail, hint=hint or None, party=ending.party, reported_by=peer, **facts).with_code(ending.code).info()
+        TriplemintError(detail, hint=hint or None, party=ending.party, reported_by=peer, **facts)
+        .with_code(ending.code)
+        .info()
     )

@@ -2,15 +2,17 @@
 
 import datetime
 import ipaddress
+import json
 import signal
 
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from websockets.sync.client import connect
 
 import triplemint as tm
-from tests.system.clusters import Command, assert_dot_is_right, eventually, run_dot, running
+from tests.system.clusters import Command, assert_dot_is_right, eventually, http, run_dot, running
 from triplemint.local import LocalCluster
 
 # Nearly free to make, in batches of 262,144.
@@ -19,7 +21,7 @@ CHEAP = {"protocol": "paillier", "kind": "random"}
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    with running(tmp_path_factory.mktemp("operators"), 2) as cluster:
+    with running(tmp_path_factory.mktemp("operators"), 2, min_security=40) as cluster:
         yield cluster
 
 
@@ -30,6 +32,17 @@ def join(cluster, name, scope="worker", *options):
     worker = Command("worker", "--url", folder.settings.url("node"), "--token-file", file, *options)
     cluster.processes[1, f"worker-{name}"] = worker.process
     return worker
+
+
+def test_the_policy_refuses_a_session_and_a_collection_too(cluster):
+    folder = cluster.folders[1]
+    with connect(folder.settings.url("engine").replace("http", "ws") + "/v1/sessions/weak", proxy=None) as socket:
+        socket.send(json.dumps({"op": "start", "token": folder.token, "security": 39}))
+        session = json.loads(socket.recv(60))["error"]
+    terms = {"dtype": {"type": "int", "bits": 16}, "max_rows": 1, "security": 39}
+    collection = http(cluster, 1, "engine").put("/v1/collections/weak", json=terms).json()
+
+    assert [(error["party"], error["rule"]) for error in (session, collection)] == [(1, "min_security")] * 2
 
 
 def test_a_refill_rule_fills_an_empty_pool_and_again_after_a_computation_drains_it(cluster):
@@ -51,6 +64,7 @@ def test_a_refill_rule_fills_an_empty_pool_and_again_after_a_computation_drains_
     assert [job["id"] for job in page.json["jobs"]] == [oldest["id"]]
 
 
+@pytest.mark.soak
 def test_an_urgent_job_passes_a_large_one_that_outlives_its_workers_of_which_one_has_only_a_token(cluster):
     first, second = cluster.client(1), cluster.client(2)
     eventually(lambda: (first.status()["workers"], first.status()["peers"][0]["workers"]) == (1, 1))

@@ -124,7 +124,7 @@ async def test_an_answer_that_was_held_does_not_go_to_a_token_that_was_revoked_m
 
 
 async def test_a_websocket_takes_its_token_in_the_first_message_and_is_closed_when_that_is_revoked(nodes, monkeypatch):
-    folder = nodes.folders[1]
+    folder, obeyed = nodes.folders[1], []
     app = create_app(folder, "engine", max_body=1)
     monkeypatch.setattr(gate, "needed_scopes", lambda *route: CHECKS_ITSELF)
 
@@ -136,6 +136,7 @@ async def test_a_websocket_takes_its_token_in_the_first_message_and_is_closed_wh
         except TriplemintError as error:
             return await socket.send_text(error.code)
         async for text in socket.iter_text():
+            obeyed.append(text)
             await socket.send_text(text)
         return None
 
@@ -158,6 +159,7 @@ async def test_a_websocket_takes_its_token_in_the_first_message_and_is_closed_wh
     assert await converse("wrong", "early") == ["unauthorized"]
     assert await converse(issue(folder, "read"), "early") == ["forbidden"]
     assert await converse(issue(folder, "compute"), "early", "late", "later") == ["early", 1008]
+    assert obeyed == ["early"]
 
 
 def test_a_token_expires_unless_it_was_made_for_ever(nodes, monkeypatch):

@@ -109,6 +109,16 @@ class Secrets:
             for old in older[0 if everywhere else 1 :]:
                 self.db.execute("DELETE FROM secrets WHERE name = ? AND id = ?", name, old.id)
 
+    def decide(self, session: str, *, stored: bool) -> None:
+        """Confirm or discard all that one session left pending. Name by name, a cheater could keep half a transfer."""
+        query = "SELECT name FROM secrets WHERE NOT confirmed AND id = ?"
+        with self.db.transaction():
+            for (name,) in self.db.execute(query, session).fetchall():
+                if stored and (version := self.holding(name).pending):
+                    self.confirm(name, version, everywhere=False)
+                else:
+                    self.discard_pending(name)
+
     def discard_pending(self, name: str) -> None:
         self.db.execute("DELETE FROM secrets WHERE name = ? AND NOT confirmed", name)
 

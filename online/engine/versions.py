@@ -121,19 +121,20 @@ class SecretUse:
         confirmed = [holding.current for holding in holdings.values() if holding.current]
         newest = max(confirmed, key=lambda version: version.version, default=None)
         lacking = _lacking(newest, holdings) if newest else []
-        if newest and (
+        disputed = newest is not None and (
             len(lacking) > _spare(newest.protocol, len(holdings))
             or any(version.version == newest.version and version != newest for version in confirmed)
-        ):
-            if name in self._loads:
-                raise _mismatch(name, newest, lacking, holdings)
-            return None
+        )
+        if newest and disputed and name in self._loads:
+            raise _mismatch(name, newest, lacking, holdings)
 
         with self._secrets.db.transaction():
-            own = self._secrets.holding(name)
-            if newest and newest in (own.current, own.pending):
+            if pending := self._secrets.holding(name).pending:
+                self._secrets.decide(pending.id, stored=pending in confirmed)
+            if disputed:
+                return None
+            if newest and newest == self._secrets.holding(name).current:
                 self._secrets.confirm(name, newest, everywhere=not lacking)
-            self._secrets.discard_pending(name)
         for holding in holdings.values():
             if holding.pending and holding.pending.version > (newest.version if newest else 0):
                 self.report.discarded[name] = holding.pending.version
@@ -142,18 +143,20 @@ class SecretUse:
     def _load(self, session: Session, name: str, version: Version | None, holdings: Mapping[int, Holding]) -> None:
         if version is None:
             raise _unknown(name, "no party has")
-        if (
-            name in self._stores
-            and version.computation == self._computation
-            and any(holding.current != version for holding in holdings.values())
-        ):
+        lacking = _lacking(version, holdings)
+        own = self._secrets.holding(name).current
+        if own != version and (session.party not in lacking or (own and own.version >= version.version)):
+            raise Conflict(
+                f'a store of "{name}" was in doubt, and was settled the other way for a secret stored with it.',
+                hint="some party's word on the two differs. See `triplemint secrets list` before you submit again.",
+            )
+        if name in self._stores and version.computation == self._computation:
             raise AlreadyStored(
-                f'an earlier run of "{version.computation}" stored version {version.version} of "{name}", although it '
-                "failed at some party. This run would apply it twice.",
+                f'an earlier run of "{version.computation}" stored version {version.version} of "{name}", even if it '
+                "failed here. This run would apply it twice.",
                 hint="go on to the next computation; or, to apply it again, use another name.",
             )
         shift = _fit(name, version, self._loads[name], self._grade.protocol)
-        lacking = _lacking(version, holdings)
         shares = b"" if session.party in lacking else self._secrets.shares(name, version)
         self.given[name] = Packed(shares, shift, frozenset(lacking))
         self._old[name] = version

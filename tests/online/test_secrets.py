@@ -32,7 +32,7 @@ def keepers(request, tmp_path):
 
 
 def codes(results):
-    return {getattr(result, "code", result) for result in results.values()}
+    return {getattr(result, "code", "succeeded") for result in results.values()}
 
 
 def claiming(holding):
@@ -118,6 +118,61 @@ async def test_a_computation_that_stored_is_not_applied_again_when_it_is_resubmi
     await keepers.attempt(add, name="q2", kills={3: "before confirming"})
     assert codes(await keepers.attempt(add, name="q2")) == {"already_stored"}
     assert await keepers.run(show) == {"total": 6}
+
+
+@under("orlandi")
+async def test_a_cheater_that_claims_a_success_late_cannot_have_a_computation_applied_twice(keepers):
+    await keepers.run(put)
+    await keepers.attempt(add, name="q2", kills={3: "after writing"})
+    keepers.secrets[3].confirm("total", keepers.secrets[3].holding("total").pending, everywhere=True)
+    assert await keepers.run(show) == {"total": 6}
+    assert codes(await keepers.attempt(add, name="q2")) == {"already_stored"}
+
+
+@tm.program
+def balances(p, a=10, b=0):
+    p.store("a", a)
+    p.store("b", b)
+
+
+@tm.program
+def look(p, names="ab"):
+    for name in names:
+        p.output(name, p.load(name))
+
+
+async def transfer_in_doubt(keepers, claimed):
+    """Party 3 withholds its acknowledgement. Then it says that `claimed` was stored, and that the other was not."""
+    await keepers.run(balances)
+    await keepers.attempt(balances, kills={3: "after writing"}, a=0, b=10)
+    cheater = keepers.secrets[3]
+    cheater.decide = lambda session, stored: None
+    cheater.confirm(claimed, cheater.holding(claimed).pending, everywhere=False)
+
+
+@under("orlandi")
+@pytest.mark.parametrize("first", ["loads b", "loads a", "fails to replace a"])
+async def test_a_cheater_cannot_keep_half_of_a_computations_stores(keepers, first):
+    await transfer_in_doubt(keepers, "b")
+    if first == "fails to replace a":
+        false = keepers.secrets[3].holding("a").current.model_copy(update={"version": 9})
+        replace = tm.program(lambda p: p.store("a", 7))
+        await keepers.attempt(replace, cheats={3: claiming(Holding(current=false))}, kills={3: "before writing"})
+    else:
+        await keepers.run(look, names=first[-1])
+    for name in "ab":
+        await keepers.attempt(look, names=name)
+    for party in (1, 2):
+        versions = [keepers.secrets[party].holding(name).current.version for name in "ab"]
+        assert versions == ([2, 2] if first == "loads b" else [1, 1])
+
+
+@under("orlandi")
+@pytest.mark.parametrize("claimed", "ab")
+async def test_a_cheater_cannot_have_one_computation_load_half_of_anothers_stores(keepers, claimed):
+    await transfer_in_doubt(keepers, claimed)
+    results = await keepers.attempt(look)
+    assert codes({party: results[party] for party in (1, 2)}) == {"conflict"}
 
 
 @under("orlandi", "bgw", "paillier")

@@ -11,6 +11,9 @@ from typing import Any
 from triplemint.api.context import Context
 from triplemint.api.view import View
 
+# Or a peer could claim the last epoch that a view can hold, and leave this node none to go on to.
+_LONGEST_JUMP = 2**20
+
 
 class Rollback:
     def __init__(self, context: Context, void: Callable[[int, str], None]) -> None:
@@ -21,7 +24,8 @@ class Rollback:
         """Whether the view is of this node's epoch, once the node has drawn its conclusions from it."""
         context = self._context
         if view.epoch > context.fact("epoch", 0):
-            self._begin(view.epoch, peer, f"party {peer} reports that some party's store went back in time.")
+            epoch = min(view.epoch, context.fact("epoch", 0) + _LONGEST_JUMP)
+            self._begin(epoch, peer, f"party {peer} reports that some party's store went back in time.")
         if view.epoch == context.fact("epoch", 0) and context.fact("restored", False):
             # A peer that saw no stock made would notice nothing, yet may wait for jobs that this store has lost.
             with context.db.transaction():

@@ -43,6 +43,7 @@ class PartyFolder:
         if path.exists() and (not path.is_dir() or any(path.iterdir())):
             raise Conflict(f"{path} is not empty.", hint="choose a new folder: keys are never overwritten.")
         tls_key, signing_key = Ed25519PrivateKey.generate(), Ed25519PrivateKey.generate()
+        public_key = signing_key.public_key().public_bytes_raw().hex()
         with _checking_card():
             card = Card.issue(
                 signing_key,
@@ -50,7 +51,7 @@ class PartyFolder:
                 host=host,
                 engine_host=engine_host,
                 ports={"node": ports[2], "engine": ports[3]},
-                certificate=self_signed_certificate(name[:63] or "-", tls_key),
+                certificate=self_signed_certificate(name[:63] or "-", public_key, tls_key),
             )
 
         for folder in (path, path / "keys", path / "peers"):
@@ -102,7 +103,7 @@ class PartyFolder:
         """A new TLS key, certificate and card. The last few are kept, to talk to peers that lack the new card."""
         key = Ed25519PrivateKey.generate()
         with _checking_card():
-            certificate = self_signed_certificate(self.card.name, key, days)
+            certificate = self_signed_certificate(self.card.name, self.card.signing_key, key, days)
             card = self.card.reissue(self.signing_key, certificate=certificate, **places)
         retired = self._retired()
         number = int(retired[0].stem.removeprefix("tls-")) + 1 if retired else 1

@@ -32,7 +32,9 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan" or not scope["path"].startswith(GUARDED_PATHS):
             return await self._app(scope, receive, send)
-        headers, method = Headers(scope=scope), scope.get("method", "WEBSOCKET")
+        headers = Headers(scope=scope)
+        # An HTTP client can send any word as its method, and must not get a websocket's rule by that.
+        method = "WEBSOCKET" if scope["type"] == "websocket" else scope["method"].replace("WEBSOCKET", "OTHER")
         scheme, _, token = headers.get("authorization", "").partition(" ")
         needs = needed_scopes(self._service, method, scope["path"])
         scope["triplemint.caller"] = caller = Caller(self._tokens, token if scheme.lower() == "bearer" else "", needs)

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from cryptography import x509
-from cryptography.exceptions import InvalidSignature
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import Encoding
 from pydantic import Field, field_validator, model_validator
@@ -69,6 +69,15 @@ class Card(_CardBody):
     def _is_signed(self) -> Self:
         if not _is_signature(self.signing_key, self.statement, bytes.fromhex(self.signature)):
             raise ValueError("it was altered after its party signed it")
+        # TLS finds a pinned certificate by its subject. One in another party's name could shut that party out, and
+        # one that another party has retired would make its calls pass for this party's.
+        certificate = x509.load_pem_x509_certificate(self.certificate.encode())
+        try:
+            certificate.verify_directly_issued_by(certificate)
+        except (InvalidSignature, UnsupportedAlgorithm, TypeError):
+            raise ValueError("its certificate is not signed by its own key") from None
+        if certificate.subject != _subject(self.name, self.signing_key):
+            raise ValueError("its certificate was made for another party")
         return self
 
     @classmethod
@@ -115,9 +124,9 @@ class Cluster:
             raise CheckFailed(f"a signature in the name of party {party} is false.", check="signature")
 
 
-def self_signed_certificate(name: str, key: Ed25519PrivateKey, days: int = CERTIFICATE_DAYS) -> str:
+def self_signed_certificate(name: str, signing_key: str, key: Ed25519PrivateKey, days: int = CERTIFICATE_DAYS) -> str:
     """Peers pin it, so it names no authority, and can sign no other certificate."""
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+    subject = _subject(name, signing_key)
     now = datetime.datetime.now(datetime.UTC)
     builder = (
         x509.CertificateBuilder()
@@ -130,6 +139,11 @@ def self_signed_certificate(name: str, key: Ed25519PrivateKey, days: int = CERTI
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
     )
     return builder.sign(key, None).public_bytes(Encoding.PEM).decode()
+
+
+def _subject(name: str, signing_key: str) -> x509.Name:
+    attributes = {x509.NameOID.COMMON_NAME: name, x509.NameOID.SERIAL_NUMBER: signing_key}
+    return x509.Name([x509.NameAttribute(oid, value) for oid, value in attributes.items()])
 
 
 def _is_signature(signing_key: str, statement: bytes, signature: bytes) -> bool:

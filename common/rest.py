@@ -12,6 +12,7 @@ from fastapi import APIRouter, FastAPI, Path, Query, Request, Security
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
 from triplemint.common.access import caller
@@ -62,7 +63,8 @@ def v1_router() -> APIRouter:
 
 
 def create_app(folder: PartyFolder, service: Service, *, max_body: int) -> FastAPI:
-    app = FastAPI(title=f"triplemint {service}", version=version("triplemint"), redoc_url=None)
+    # /docs shares its origin with the dashboard and is given tokens, so it loads no script from elsewhere.
+    app = FastAPIOffline(title=f"triplemint {service}", version=version("triplemint"), redoc_url=None)
     app.add_middleware(Gate, service=service, tokens=Tokens(folder), max_body=max_body, refusal=problem)
 
     @app.get("/healthz", summary="The process is alive")

@@ -247,3 +247,11 @@ def test_a_store_opens_only_for_its_own_party_in_one_process_and_in_a_known_form
     connection.close()
     with pytest.raises(InvalidInput, match="has format 99"):
         nodes.restart(1)
+
+
+def test_a_peer_that_claims_the_last_epoch_voids_the_stock_but_jams_no_node(nodes):
+    nodes[1].hear(3, nodes[3].describe(1).model_copy(update={"epoch": 2**62 - 1, "witnessed": 2**61}))
+    nodes.settle()
+
+    nodes.stock("random", 1)
+    assert nodes.reserve("afresh", needs={"random": 1})[1].state == "reserved"

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import re
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -200,3 +201,19 @@ def test_a_damaged_file_admits_nobody_but_the_folders_own_token(nodes):
     with pytest.raises(StoreDamaged):
         tokens.scopes(token)
     assert "admin" in tokens.scopes(folder.token)
+
+
+async def test_an_http_request_does_not_get_in_by_calling_itself_a_websocket(apps):
+    assert (
+        await client(apps["engine"], "none").request("WEBSOCKET", "/v1/sessions/x", content=b"x")
+    ).status_code == 401
+
+
+async def test_the_page_that_describes_the_routes_loads_nothing_from_elsewhere(apps):
+    for app in apps.values():
+        page = (await client(app, "none").get("/docs")).text
+        sources = re.findall(r'(?:src|href)="([^"]+)"', page)
+        assert len(sources) >= 2
+        for source in sources:
+            assert re.match(r"/\w", source)
+            assert (await client(app, "none").get(source)).status_code == 200

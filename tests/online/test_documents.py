@@ -56,7 +56,8 @@ def test_a_program_is_the_same_after_a_trip_through_json_under_any_name():
 
 
 def test_the_format_describes_every_operation_and_its_example_runs():
-    used = {operation["op"] for operation in everything.compile().to_json()["operations"]}
+    collecting = tm.program(lambda p: p.output("rows", p.collection("bids", 2, tm.Bit).valid.sum()))
+    used = {operation["op"] for f in (everything, collecting) for operation in f.compile().to_json()["operations"]}
     rows = re.findall(r"^\| (`.*?) \|", FORMAT.split("## Operations")[1], re.MULTILINE)
     assert set(re.findall(r"`(\w+)`", " ".join(rows[1:]))) == used
     example = Program.from_json(json.loads(re.search(r"```json\n(.*?)```", FORMAT, re.DOTALL)[1]), 2)

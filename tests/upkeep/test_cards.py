@@ -1,11 +1,16 @@
 import asyncio
 import json
+import ssl
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding
 
 from tests.common.test_mesh import listening
 from triplemint.common.errors import Conflict, InvalidInput
 from triplemint.common.folder import RETIRED_CERTIFICATES, PartyFolder, read_card
+from triplemint.common.identity import self_signed_certificate
 from triplemint.common.mesh import Mesh
 
 
@@ -85,3 +90,14 @@ def test_only_the_last_few_keys_are_kept(folders):
         keys.insert(0, folder.tls_identity.read_text())
 
     assert [path.read_text() for path in folder.tls_identities()] == keys[: RETIRED_CERTIFICATES + 1]
+
+
+def test_a_party_cannot_put_another_partys_certificate_or_subject_on_its_card(folders):
+    victim, key = folders[3].card, Ed25519PrivateKey.generate()
+    lookalike = self_signed_certificate(victim.name, victim.signing_key, key)
+    own = x509.load_pem_x509_certificate(folders[2].card.certificate.encode()).public_bytes(Encoding.DER)
+    unsigned = ssl.DER_cert_to_PEM_cert(own[:-64] + bytes(64))
+
+    for certificate, complaint in ((victim.certificate, "another"), (lookalike, "another"), (unsigned, "own key")):
+        with pytest.raises(ValueError, match=complaint):
+            folders[2].card.reissue(folders[2].signing_key, certificate=certificate)

@@ -74,7 +74,9 @@ def restore(
         return print_json({"name": own.card.name, "dir": str(own.path)})
     results.print(f"Restored {own.card.name} in {folder}. Stop its old services for good, then start these.")
     results.print("Every party's stock is void from then on: order more.")
-    return results.print(f"Revoke again any token that was revoked since, and run: triplemint doctor --dir {folder}")
+    results.print("Tokens and cards are as they were at the backup. Before you start the services, revoke again what")
+    results.print("was revoked since, replace keys/token if you had, and add the other parties' current cards.")
+    return results.print(f"Then run: triplemint doctor --dir {folder}")
 
 
 def rotate(

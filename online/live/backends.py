@@ -116,10 +116,10 @@ class _Dgkn(_Memoryless, Dgkn):
     async def _synchronise(self, timing: Timing) -> None:
         """Each party goes on only with a certificate of its own. As it may abort, it need not know who else has one."""
         session, notary = self._session, self._notary
-        statement = session.digest("live-inputs", session.transcript)
-        for party, signature in (await session.exchange("signature", notary.sign(statement))).items():
+        statements = {party: session.digest("live-inputs", session.transcript, party) for party in session.parties}
+        for party, signature in (await session.exchange("signature", notary.sign(statements[session.party]))).items():
             try:
-                notary.verify(party, statement, signature)
+                notary.verify(party, statements[party], signature)
             except CheckFailed:
                 raise CheckFailed(f"party {party} did not sign the inputs.", party=party, check="signature") from None
 

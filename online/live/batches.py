@@ -39,7 +39,9 @@ class Work:
 def plan(fragment: Fragment, own: Mapping[str, Vector], results: Sequence[Wire], kept: Sequence[Binding]) -> Work:
     circuit = fragment.circuit
     alone = _schedule(circuit, fragment.entries, fragment.exits, fragment.imports, results)
-    return Work(fragment, own, results, kept, alone, total_size(circuit.wires) + 16 * len(circuit.wires))
+    # An output makes no gate, and one value can be named any number of times.
+    elements = total_size(circuit.wires) + total_size([exit_.wire for exit_ in fragment.exits])
+    return Work(fragment, own, results, kept, alone, elements + 16 * max(len(circuit.wires), len(fragment.operations)))
 
 
 def _schedule(

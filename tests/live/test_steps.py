@@ -7,7 +7,7 @@ import pytest
 from tests.live.sessions import AVAILABLE, END, OK, PROTOCOLS, given, live, opening, step
 from tests.virtual_time import elapsed, virtual_time
 from triplemint.common.field import P
-from triplemint.online.live import limits, line, names
+from triplemint.online.live import conversation, limits, line, names
 
 INPUTS = given("x", 1, 3, 4), given("y", 2, 5, -6)
 INT8 = {"type": "int", "bits": 8}
@@ -232,3 +232,12 @@ async def test_what_a_party_keeps_of_a_run_is_its_own_affair():
         await asyncio.gather(*(clients[j].ask(step("run", "r", operations=operations, **own[j])) for j in clients))
         assert await clients.last(opening("r.1")) == {"values": [9, 16]}
         assert [answers[0]["stats"]["values"] for answers in (await clients.each(END)).values()] == [3, 3, 5]
+
+
+@pytest.mark.parametrize(("size", "times"), [(1, 100), (100, 10)])
+async def test_naming_one_value_many_times_does_not_get_more_into_a_batch_than_its_limit(size, times, monkeypatch):
+    monkeypatch.setattr(conversation, "MAX_BATCH_WORK", 1000)
+    async with live("bgw") as clients:
+        await clients.ask(step("random", "r", size=size))
+        await clients.ask(*[opening(*["r"] * times)] * 5)
+        assert (await clients.each(END))[1][0]["stats"]["batches"] == 7

@@ -84,7 +84,7 @@ def submit(
         if earlier is None:
             earlier = _Unfinished(collection=charter.id, unfinished=contribution.send(bits), value=mark)
             if path:
-                write_private(path, earlier.model_dump_json())
+                write_private(_private(path), earlier.model_dump_json())
             else:
                 _unfinished[ticket.statement] = earlier
         try:
@@ -93,11 +93,12 @@ def submit(
             # A later try has overtaken this row, so the next call must start afresh.
             _unfinished.pop(ticket.statement, None)
             if path:
-                path.unlink()
+                _private(path).unlink(missing_ok=True)
             raise
     _unfinished.pop(ticket.statement, None)
     if path:
         write_private(path, result.model_dump_json(indent=2) + "\n")
+        _private(path).unlink(missing_ok=True)
     return result
 
 
@@ -130,21 +131,35 @@ def _earlier_try(invitation: Invitation, path: Path) -> _Unfinished | None:
     hint, row = "name another file for the receipt.", (invitation.charter.id, invitation.ticket.row)
     if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)) or path.is_dir():
         raise InvalidInput(f"{path} cannot be written.", hint=hint)
-    if not path.exists():
-        return None
-    with path.open("rb") as file:
-        data = file.read(_MAX_RECEIPT_BYTES)
-    with contextlib.suppress(ValidationError):
-        earlier = _Unfinished.model_validate_json(data)
-        if (earlier.collection, earlier.unfinished.row) == row:
-            return earlier
+    data, unfinished = _contents(path), _contents(_private(path))
     with contextlib.suppress(ValidationError):
         receipt = Receipt.model_validate_json(data)
         if (receipt.charter.id, receipt.row) == row:
             raise InvitationUsed("the invitation was used, and its value counts.", hint=f"the receipt is {path}.")
     if data:
         raise Conflict(f"{path} holds something else.", hint=hint)
+    with contextlib.suppress(ValidationError):
+        earlier = _Unfinished.model_validate_json(unfinished)
+        if (earlier.collection, earlier.unfinished.row) == row:
+            return earlier
+    if unfinished:
+        raise Conflict(f"{_private(path)} holds something else.", hint=hint)
     return None
+
+
+def _private(receipt: Path) -> Path:
+    """Where an unfinished row is kept. The issuer could read the value from it, whereas a receipt may be shown."""
+    return receipt.with_name(f"{receipt.name}.private")
+
+
+def _contents(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(_MAX_RECEIPT_BYTES)
+    except FileNotFoundError:
+        return b""
+    except OSError as problem:
+        raise InvalidInput(f"{path} cannot be read: {problem.strerror}.", hint="name another receipt file.") from None
 
 
 class _Parties:
@@ -188,7 +203,8 @@ class _Parties:
             except httpx.RequestError as problem:
                 reason = str(problem).rstrip(".") or type(problem).__name__
             if time.monotonic() + pause > deadline or self._given_up.wait(pause):
-                sent = "the value may already count" if step == "receipt" else "the value does not count yet"
+                # A party can repeat the request for endorsements to the others, and show the row at closing.
+                sent = "the value may already count" if step in ("row", "receipt") else "the value was not sent"
                 detail = f"party {party} ({member.name}) does not answer at {member.url}: {reason}."
                 raise PeerUnreachable(detail, hint=f"{sent}; it is safe to submit it again.", party=party)
             pause = min(2 * pause, _LONGEST_PAUSE)

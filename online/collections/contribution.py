@@ -55,7 +55,7 @@ class Contribution:
         self.caller = Caller(ticket=invitation.ticket, signing_key=signing, sealing_key=sealing, signature=signature)
 
     def send(self, bits: Vector) -> Row:
-        """Every step but the last. The row counts only once `complete` has reached a party."""
+        """Every step but the last. Only `complete` makes sure that the row counts, but a cheater can make it count."""
         attempt = self.greet()
         return self.endorse(attempt, bits - self.fetch_mask(attempt, *self.claim(attempt)))
 

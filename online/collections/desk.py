@@ -6,7 +6,8 @@ Three rules, each written to disk before the signature that rests on it is given
    callers ever get the same mask.
 2. One row is endorsed for an attempt. So at most one row of an attempt has all n endorsements.
 3. A receipt is given only for the latest row endorsed here, and after it nothing more is endorsed. So no row of a later
-   attempt can have all n endorsements, and closing takes the latest that has.
+   attempt can have all n endorsements, and closing takes the latest that has. Any other row that closing has taken gets
+   its receipt only once closing has succeeded.
 
 No method waits, so two requests never interleave.
 """
@@ -45,14 +46,23 @@ class Desk:
     def answer(self, step: Step, request: Request) -> Answer:
         charter, ticket = self._admit(step, request), request.caller.ticket
         slot = self._store.slot(charter, ticket.row)
+        state = self._store.records[charter.name].state
         if step == "receipt" and slot.row and slot.row.statement(charter) == _row(request).statement(charter):
+            if slot.endorsed_attempt > slot.row.attempt and state != "closed":
+                raise CollectionClosed(
+                    f'"{charter.name}" is being closed, and a later try may still take the place of this one.',
+                    hint="submit again once it is closed, to learn whether your value counts.",
+                )
             return self._receipt(charter, slot.row)
+        if slot.row and step == "receipt":
+            detail = f"row {ticket.row} holds the value of another try than this one."
+            raise InvitationUsed(detail, hint="if that try was not yours, tell whoever invited you.")
         if slot.row:
             raise InvitationUsed(
                 f"the invitation was used: row {ticket.row} already holds a value, which cannot be changed.",
                 hint="if an earlier try of yours broke off, its value counts; otherwise tell whoever invited you.",
             )
-        if self._store.records[charter.name].state != "open":
+        if state != "open":
             raise CollectionClosed(f'"{charter.name}" takes no more values.', hint="ask whoever invited you.")
         # A row that was endorsed in time may still be completed.
         if step != "receipt":

@@ -77,6 +77,11 @@ class Meetings:
                 return
             session = await Session.start(channel, self._folder.cluster.id, {"collection": charter.id})
             store.change(name, state="stopped")
+            # No honest party has confirmed an earlier closing, or it would not be here. A cheater could later say that
+            # it has, and so drop a row that this closing takes and gives a receipt for.
+            with secrets.db.transaction():
+                for secret in secret_names(name):
+                    secrets.discard_pending(secret)
             held = store.rows(charter)
             rows = await fix_rows(session, charter, held)
             store.adopt(charter, [row for row in rows if row is not held.get(row.row)])

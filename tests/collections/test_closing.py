@@ -8,10 +8,13 @@ import pytest
 import triplemint as tm
 from tests.collections.engines import NAME, reveal
 from tests.parties import plus_one
-from triplemint.common.errors import Conflict, InvalidInput, NotFound
+from triplemint.common.errors import CheckFailed, Conflict, InvalidInput, NotFound
 from triplemint.common.field import P, vector
 from triplemint.common.session import Session
+from triplemint.online.collections import meetings
+from triplemint.online.collections.desk import CollectionClosed
 from triplemint.online.collections.documents import InviteRequest, OpenRequest
+from triplemint.online.collections.invitations import InvitationUsed
 from triplemint.online.collections.terms import ATTEMPTS
 
 INT4 = {"type": "int", "bits": 4}
@@ -120,6 +123,65 @@ async def test_a_row_that_reached_one_party_only_is_included_everywhere(orlandi)
     orlandi.ask("receipt", contribution.request("receipt", row.attempt, row.masked, row.endorsements), [2])
     assert await orlandi.result() == ([5, 0, 0], [1, 0, 0])
     contribution.complete(row).verify()
+
+
+async def close_until_the_rows_are_fixed(engines, monkeypatch, shown):
+    """Party 3 shows this row, and stops the closing once every party has taken it."""
+    taken = asyncio.Barrier(len(engines.folders))
+
+    async def stop(*arguments):
+        await taken.wait()
+        raise CheckFailed("party 3 stopped.", check="opening")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(meetings, "screen", stop)
+        patch.setattr(engines.store(3), "rows", lambda charter: {0: shown.model_copy()})
+        assert {found.state for found in (await engines.close()).values()} == {"stopped"}
+
+
+@pytest.mark.parametrize("replaced", [True, False])
+async def test_a_row_gets_no_receipt_between_two_closings_if_a_later_one_can_replace_it(orlandi, monkeypatch, replaced):
+    invitation = await orlandi.invite()
+    contributor = orlandi.caller(invitation)
+    row, own = contributor.send(orlandi.bits(5)), orlandi.caller(invitation).send(orlandi.bits(0))
+    await close_until_the_rows_are_fixed(orlandi, monkeypatch, row)
+    request = contributor.request("receipt", row.attempt, row.masked, row.endorsements)
+    with pytest.raises(CollectionClosed):
+        orlandi.ask("receipt", request, [1])
+
+    alter_rows(orlandi, 3, lambda rows: {0: own if replaced else row})
+    assert await orlandi.result() == ([0 if replaced else 5, 0, 0], [1, 0, 0])
+    if replaced:
+        with pytest.raises(InvitationUsed, match="another try"):
+            orlandi.ask("receipt", request, [1])
+    else:
+        orlandi.ask("receipt", request, [1, 2])
+
+
+async def test_a_party_cannot_bring_back_a_closing_that_lacks_a_row_with_all_its_receipts(orlandi, monkeypatch):
+    contributor = orlandi.caller(await orlandi.invite())
+    row = contributor.send(orlandi.bits(5))
+    confirm, written = Session.confirm, asyncio.Barrier(len(orlandi.folders))
+
+    async def stop_at_the_end(session):
+        if orlandi.collections[session.party]._secrets_held(NAME):
+            await written.wait()
+            raise CheckFailed("party 3 stopped.", check="broadcast")
+        await confirm(session)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Session, "confirm", stop_at_the_end)
+        await orlandi.close()
+    assert all(collections._secrets_held(NAME) for collections in orlandi.collections.values())
+    await close_until_the_rows_are_fixed(orlandi, monkeypatch, row)
+    orlandi.ask("receipt", contributor.request("receipt", row.attempt, row.masked, row.endorsements), [1, 2])
+
+    # A run would take party 3's word that the first closing had succeeded, so no honest party may start one.
+    for party in (1, 2):
+        with pytest.raises(Conflict, match="not closed"):
+            orlandi.submit_program(party, "early")
+    alter_rows(orlandi, 3, lambda rows: {0: row})
+    assert await orlandi.result() == ([5, 0, 0], [1, 0, 0])
 
 
 async def test_one_party_alone_does_not_stop_the_rows(orlandi):

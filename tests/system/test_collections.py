@@ -55,7 +55,8 @@ def test_outsiders_bid_with_nothing_but_an_invitation(cluster, tmp_path):
     invitations = opened(cluster, "lot")
     (tmp_path / "invitation").write_text("\r\n".join(invitations[1][k : k + 76] for k in range(0, 9999, 76)))
     command = ("submit", tmp_path / "invitation", "--value", 90, "--receipt", tmp_path / "receipt.json")
-    assert cluster.folders[1].cluster.id.hex() in Command(*command).finish().err
+    said = Command(*command).finish().err
+    assert cluster.folders[1].cluster.id.hex() in said and "whoever invited you" in " ".join(said.split())
     tm.Receipt.model_validate_json((tmp_path / "receipt.json").read_text()).verify()
     tm.submit(invitations[0], 70, fingerprint=cluster.folders[1].cluster.id.hex())
     tm.submit(invitations[3], "12")
@@ -75,20 +76,24 @@ def test_a_try_that_breaks_off_at_any_step_is_safe_to_repeat(cluster, tmp_path, 
         assert tm.submit(invitations[0], 10).attempt == 1
 
     def fail(row, value, at, **options):
-        with monkeypatch.context() as patch, pytest.raises(tm.PeerUnreachable):
+        with monkeypatch.context() as patch, pytest.raises(tm.PeerUnreachable) as failure:
             break_connections(patch, lambda party, step: (party, step) == (2, at))
             # The first pause then outlasts the contributor's patience.
             patch.setattr(contributor, "_FIRST_PAUSE", 1e9)
             tm.submit(invitations[row], value, **options)
+        assert ("may already count" in failure.value.hint) == (at in ("row", "receipt"))
 
     for step in ("hello", "claim", "row"):
         fail(1, 99, step)
     assert tm.submit(invitations[1], 20).attempt == 3
     for row, kept in ((2, None), (3, tmp_path / "receipt.json")):
         fail(row, 15 * row, "receipt", receipt=kept)
+        # The party that held its answer back could ask to see the receipt, and may have seen the invitation.
+        assert not (tmp_path / "receipt.json").exists()
         with pytest.raises(tm.InvalidInput, match="another value"):
             tm.submit(invitations[row], 1, receipt=kept)
         tm.submit(invitations[row], 15 * row, receipt=kept).verify()
+    assert [file.name for file in tmp_path.iterdir()] == ["receipt.json"]
     assert auction(cluster, "flaky") == {"bids": 4, "winner": 3, "price": 30}
 
 

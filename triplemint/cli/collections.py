@@ -161,6 +161,8 @@ def submit(
     names = ", ".join(member.name for member in charter.members)
     messages.print(f'Row {row} of "{charter.name}", one {charter.terms.type}, held by {names}.')
     messages.print(f"Their cluster's fingerprint: {charter.fingerprint.hex()}")
+    if fingerprint is None:
+        messages.print("Unless a party that you trust gave you the same, whoever invited you could read your value.")
     if value is None:
         asked = sys.stdin.isatty()
         value = typer.prompt("Value", hide_input=True, err=True) if asked else sys.stdin.read(_MAX_VALUE_CHARACTERS + 1)

@@ -6,12 +6,14 @@ import ssl
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx
 from pydantic import ValidationError
 
 from triplemint.common.errors import ErrorInfo, InvalidInput, TriplemintError, Unavailable, from_info
 from triplemint.common.identity import Service
+from triplemint.common.settings import is_loopback
 
 # Beyond any time for which the server was asked to hold its answer.
 ANSWER_SECONDS = 120.0
@@ -71,3 +73,15 @@ def checked(response: httpx.Response) -> httpx.Response:
     for member in ("type", "title", "status"):
         error.facts.pop(member, None)
     raise error
+
+
+def safe_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.port != 0 and parts.hostname and parts.scheme in ("http", "https"):
+            if parts.scheme == "http" and not is_loopback(parts.hostname):
+                raise InvalidInput(f"{url} would carry the token and inputs in the clear.", hint="use https.")
+            return url
+    except ValueError:
+        pass
+    raise InvalidInput(f"{url} is not an address.", hint="write it as http://127.0.0.1:8100.")

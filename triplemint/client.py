@@ -11,16 +11,15 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import httpx
 
 from triplemint.collecting import Collections
-from triplemint.common.calls import checked, client_options, reaching, read_trust
+from triplemint.common.calls import checked, client_options, reaching, read_trust, safe_url
 from triplemint.common.errors import ErrorInfo, InvalidInput, Timeout, from_info
 from triplemint.common.folder import PartyFolder
 from triplemint.common.identity import Service
-from triplemint.common.settings import is_loopback
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_TIMEOUT, NAME_PATTERN, grade
 from triplemint.online.cost import cost
 from triplemint.online.program import Program
@@ -320,18 +319,6 @@ def _cluster_entry(path: Path, party: int | None) -> Document:
         )
         raise InvalidInput(detail, hint=f"give --party with a number from 1 to {len(entries)}.")
     return entries[party]
-
-
-def safe_url(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        if parts.port != 0 and parts.hostname and parts.scheme in ("http", "https"):
-            if parts.scheme == "http" and not is_loopback(parts.hostname):
-                raise InvalidInput(f"{url} would carry the token and inputs in the clear.", hint="use https.")
-            return url
-    except ValueError:
-        pass
-    raise InvalidInput(f"{url} is not an address.", hint="write it as http://127.0.0.1:8100.")
 
 
 def _page(limit: int, before: str | None) -> Document:

@@ -6,7 +6,9 @@ import sys
 import psutil
 import pytest
 
+import triplemint as tm
 from tests.system.clusters import DOT_FILE, Command, eventually
+from triplemint.online.simulation import simulate_in_python
 
 
 def start_dev(path):
@@ -110,6 +112,19 @@ def test_the_engine_loads_neither_preprocessing_nor_celery():
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
 
     assert not [name for name in modules if name.startswith(("celery", "triplemint.offline", "triplemint.api"))]
+
+
+def test_a_node_and_a_worker_load_neither_the_client_nor_the_compiler():
+    script = "import sys, triplemint.cli.main, triplemint.api.routes, triplemint.workers.pool; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+
+    assert not [name for name in modules if name.startswith(("triplemint.online", "triplemint.client"))]
+
+
+def test_every_name_that_the_package_offers_is_there():
+    assert all(getattr(tm, name) is not None for name in dir(tm))
+    assert tm.simulate is simulate_in_python
+    assert not hasattr(tm, "simulat")
 
 
 def test_the_benchmark_reports_ratios_to_a_yardstick():

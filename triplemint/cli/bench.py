@@ -11,7 +11,7 @@ import typer
 from triplemint.cli import measures
 from triplemint.cli import options as opt
 from triplemint.cli.output import print_json, print_table, results
-from triplemint.cli.services import exit_on_signals
+from triplemint.cli.setting_up import exit_on_signals
 from triplemint.common.errors import InvalidInput
 from triplemint.common.protocols import TRAITS, least_parties, require_fit
 from triplemint.common.stock import DEFAULT_PROTOCOL, ProtocolName, grade

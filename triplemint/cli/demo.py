@@ -13,7 +13,7 @@ from rich.text import Text
 
 from triplemint.cli import demo_program
 from triplemint.cli.output import print_table, results, wait_for_jobs
-from triplemint.cli.services import exit_on_signals
+from triplemint.cli.setting_up import exit_on_signals
 from triplemint.client import Document, Order, succeeded
 from triplemint.common.errors import TriplemintError
 from triplemint.local import LocalCluster, spawn

@@ -1,61 +1,35 @@
 """The `triplemint` command. Commands import what they need when they run, so that each process loads only its own."""
 
 import sys
-from importlib.metadata import version
-from typing import Annotated, Any
+from collections.abc import Callable
 
 import typer
 
-from triplemint.cli import (
-    bench,
-    collections,
-    compute,
-    demo,
-    doctor,
-    output,
-    refills,
-    rehearsal,
-    secrets,
-    services,
-    stock,
-    tokens,
-    upkeep,
-)
+from triplemint.cli import output, services
 from triplemint.common.errors import TriplemintError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-_PANELS: dict[str, list[Any]] = {
-    "Try it": [demo.demo, services.dev, bench.bench],
-    "Run a party": [services.init, services.serve, services.worker, services.engine, stock.resume],
-    "Look after it": [doctor.doctor, upkeep.backup, upkeep.restore, upkeep.rotate],
-    "Stock": [stock.inventory],
-    "Compute": [rehearsal.simulate, rehearsal.cost, rehearsal.compile, compute.run],
-    "Outsiders": [collections.submit],
-}
-for panel, commands in _PANELS.items():
-    for command in commands:
-        app.command(rich_help_panel=panel)(command)
-app.add_typer(services.peers, name="peers", rich_help_panel="Run a party")
-app.add_typer(tokens.tokens, name="tokens", rich_help_panel="Run a party")
-app.add_typer(stock.jobs, name="jobs", rich_help_panel="Stock")
-app.add_typer(refills.refills, name="refills", rich_help_panel="Stock")
-app.add_typer(compute.computations, name="computations", rich_help_panel="Compute")
-app.add_typer(secrets.secrets, name="secrets", rich_help_panel="Compute")
-app.add_typer(collections.collections, name="collections", rich_help_panel="Outsiders")
+def _app_for(arguments: list[str]) -> typer.Typer:
+    """A service runs for months, and is spared the other commands' imports."""
+    daemons: dict[str, Callable[..., None]] = {
+        "serve": services.serve,
+        "worker": services.worker,
+        "engine": services.engine,
+    }
+    if not daemons.keys() & arguments[:1]:
+        from triplemint.cli.commands import app
 
-
-@app.callback(invoke_without_command=True)
-def root(show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
-    """Multiparty computation: order verified multiplication triples, and compute with them later."""
-    if show_version:
-        print(f"triplemint {version('triplemint')}")
+        return app
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    for command in daemons.values():
+        app.command()(command)
+    return app
 
 
 def main() -> None:
     arguments = _with_leading_options_last(sys.argv[1:])
     try:
-        app(arguments, prog_name="triplemint")
+        _app_for(arguments)(arguments, prog_name="triplemint")
     except TriplemintError as error:
         sys.exit(output.report(error, as_json="--json" in arguments))
     except OSError as problem:

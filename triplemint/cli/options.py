@@ -13,7 +13,6 @@ _WHO = "Which party (or set TRIPLEMINT_URL, TRIPLEMINT_ENGINE_URL and TRIPLEMINT
 ClusterFile = Annotated[Path | None, typer.Option("--cluster", help="A cluster.json from `dev`.", rich_help_panel=_WHO)]
 PartyNumber = Annotated[int | None, typer.Option("--party", help="The party in that file.", rich_help_panel=_WHO)]
 PartyDir = Annotated[Path | None, typer.Option("--dir", help="A party's folder.", rich_help_panel=_WHO)]
-OwnDir = Annotated[Path, typer.Option("--dir", help="The party's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 ProgramPath = Annotated[str, typer.Argument(metavar="PROGRAM.py[:NAME]", help="A file with a @tm.program.")]

@@ -1,10 +1,12 @@
 """What commands show. Results go to standard output; progress and messages to standard error. Text stays text."""
 
+from __future__ import annotations
+
 import contextlib
 import json
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
@@ -12,8 +14,10 @@ from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextC
 from rich.table import Table
 from rich.text import Text
 
-from triplemint.client import Document, Order
 from triplemint.common.errors import TriplemintError
+
+if TYPE_CHECKING:
+    from triplemint.client import Document, Order
 
 results = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 messages = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)

@@ -5,7 +5,7 @@ PACKAGES := api common offline online workers
 # Tests start hundreds of processes, and without cached bytecode each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test soak test-packaging test-compose bench-protocols lint lock clean
+.PHONY: install demo test soak test-packaging test-compose bench-protocols bench-sessions lint lock clean
 
 install: .venv/.installed
 

@@ -12,7 +12,7 @@ from triplemint.common.errors import CheckFailed
 from triplemint.common.field import ELEMENT_BYTES, Points, Vector, derived_vector, random_vector, scalar, total
 from triplemint.common.session import THREAD_WORTHY, Session, compute, decode
 from triplemint.common.sharing import Form, Shared, Triples, pull_back
-from triplemint.common.trail import weighted_sum
+from triplemint.common.trail import Decoded, weighted_sum
 
 
 class Opener:
@@ -26,6 +26,7 @@ class Opener:
         self.history = THREAD_WORTHY
         self._unchecked: list[Form] = []
         self._unconfirmed = False
+        self._decoded: Decoded = {}
 
     async def announce(self, values: Vector, lengths: Mapping[int, int]) -> dict[int, Vector]:
         """Broadcast masked inputs. That all parties received the same is confirmed by the next `check`."""
@@ -54,7 +55,7 @@ class Opener:
         assert len(secret) == 1
         await self.check()
         self.rounds += 1
-        commitment, constant, own_rhos = await compute(self.history, lambda: _traced([(secret.form, scalar(1))]))
+        commitment, constant, own_rhos = await compute(self.history, lambda: self._traced([(secret.form, scalar(1))]))
         opened = await self._sum_of_shares("open", Vector.concatenate([own_rhos, secret.values]))
         if Points.commit(opened[2:] - constant, opened[:1], opened[1:2]) != commitment:
             raise CheckFailed("some party cheated: an opened value is not the committed one.", check="opening")
@@ -134,7 +135,7 @@ class Opener:
             for form in zeros:
                 weighted.append((form, chi[start : start + form.length]))
                 start += form.length
-            return _traced(weighted)
+            return self._traced(weighted)
 
         # The work grows with all that the values came from, however few they are.
         commitment, constant, own_rhos = await compute(self.history, combine)
@@ -146,12 +147,11 @@ class Opener:
         received = await self.session.exchange(kind, shares.to_bytes())
         return total([shares, *(decode(Vector.from_bytes, peer, received[peer]) for peer in self.session.peers)])
 
-
-def _traced(weighted: list[tuple[Form, Vector]]) -> tuple[Points, Vector, Vector]:
-    """For Σ weights·form: the commitment to it less a public constant, that constant, and this party's ρ shares."""
-    sources, constant = pull_back(weighted)
-    commitment, rhos = weighted_sum(sources)
-    return commitment, constant, rhos
+    def _traced(self, weighted: list[tuple[Form, Vector]]) -> tuple[Points, Vector, Vector]:
+        """For Σ weights·form: the commitment to it less a public constant, that constant, and this party's ρ's."""
+        sources, constant = pull_back(weighted)
+        commitment, rhos = weighted_sum(sources, self._decoded)
+        return commitment, constant, rhos
 
 
 def _joined(shares: Shares) -> Vector:

@@ -8,6 +8,8 @@ from triplemint.common.field import ELEMENT_BYTES, Indices, Points, Vector, fold
 
 # Commitments are decoded and summed about this many at a time, which bounds a check's memory.
 _BLOCK = 16_384
+# 10 MB.
+_KEPT_POINTS = 65_536
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -64,8 +66,21 @@ class Trail:
         return self.rho1, self.rho2, self.offset
 
 
-def weighted_sum(sources: Iterable[tuple[Committed | Trail, Vector]]) -> tuple[Points, Vector]:
-    """Σ weights·commitments, and this party's shares of its two ρ's. Short sources share one multi-scalar product."""
+# Decoded blocks of commitments, by their source and their start in it.
+Decoded = dict[tuple[Committed, int], Points]
+
+
+def weighted_sum(
+    sources: Iterable[tuple[Committed | Trail, Vector]], decoded: Decoded | None = None
+) -> tuple[Points, Vector]:
+    """Σ weights·commitments, and this party's shares of its two ρ's. Short sources share one multi-scalar product.
+
+    Decoding is most of the work, and a triple's a and b come up in two checks in a row: that of d and e, and that of
+    the product. So `decoded` carries some blocks from one call to the next.
+    """
+    decoded = {} if decoded is None else decoded
+    earlier, room = decoded.copy(), _KEPT_POINTS
+    decoded.clear()
     commitment, rho1, rho2 = Points.from_bytes(bytes(ELEMENT_BYTES)), Vector.zeros(1), Vector.zeros(1)
     points: list[Points] = []
     factors: list[Vector] = []
@@ -78,7 +93,10 @@ def weighted_sum(sources: Iterable[tuple[Committed | Trail, Vector]]) -> tuple[P
             if isinstance(source, Trail):
                 points.append(source.points[start:stop])
             else:
-                points.append(Points.from_bytes(source.commitments[start * ELEMENT_BYTES : stop * ELEMENT_BYTES]))
+                encoded = source.commitments[start * ELEMENT_BYTES : stop * ELEMENT_BYTES]
+                points.append(earlier.pop((source, start), None) or Points.from_bytes(encoded))
+                if (room := room - len(points[-1])) >= 0:
+                    decoded[source, start] = points[-1]
             factors.append(weights[start:stop])
             waiting += len(factors[-1])
             if waiting >= _BLOCK:

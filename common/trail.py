@@ -94,7 +94,7 @@ def weighted_sum(
                 points.append(source.points[start:stop])
             else:
                 encoded = source.commitments[start * ELEMENT_BYTES : stop * ELEMENT_BYTES]
-                points.append(earlier.pop((source, start), None) or Points.from_bytes(encoded))
+                points.append(earlier[source, start] if (source, start) in earlier else Points.from_bytes(encoded))
                 if (room := room - len(points[-1])) >= 0:
                     decoded[source, start] = points[-1]
             factors.append(weights[start:stop])

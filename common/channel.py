@@ -26,6 +26,7 @@ MAX_FRAME_BYTES = FRAME_BYTES + 512
 FRAME_OVERHEAD = 128
 
 _FIRST, _MORE, _ABORT, _GOODBYE = b"\x01", b"\x02", b"\x03", b"\x04"
+_PEER_ABORTED = "peer_aborted"
 
 
 class Channel(Protocol):
@@ -78,8 +79,12 @@ class _Abort(BaseModel):
         if self.code == Unavailable.code:
             hint = f"ask party {sender} to start its node, then try again."
             return PeerUnreachable(f"the node of party {sender} is down.", hint=hint, party=sender)
+        if self.code == _PEER_ABORTED and self.party:
+            # This can overtake the abort that it passes on, and must not put the blame on the messenger.
+            detail = f"party {sender} reports that party {self.party} stopped."
+            return TriplemintError(detail, party=self.party, reported_by=sender).with_code(_PEER_ABORTED)
         detail = f"party {sender} stopped, giving the reason {self.code}."
-        return TriplemintError(detail, party=sender, reason=self.code).with_code("peer_aborted")
+        return TriplemintError(detail, party=sender, reason=self.code).with_code(_PEER_ABORTED)
 
 
 class _Inbox:

@@ -143,3 +143,14 @@ async def test_a_report_of_a_failed_check_need_not_say_which():
     channel.deliver(2, b'\x03{"code": "check_failed"}')
     with pytest.raises(CheckFailed, match="party 2 reports that a check failed"):
         await channel.receive(2, "open", 1)
+
+
+async def test_an_abort_that_is_passed_on_names_the_party_that_stopped_and_not_the_messenger():
+    channels = network(3)
+    channels[1].deliver(3, b'\x03{"code": "interrupted"}')
+    with pytest.raises(TriplemintError), channels[1].concluding():
+        await channels[1].receive(3, "open", 1)
+
+    error = await channels[2].failure()
+
+    assert (error.code, error.party, error.facts) == ("peer_aborted", 3, {"reported_by": 1})

@@ -220,9 +220,9 @@ def test_shares_are_encrypted_on_disk_and_an_altered_chunk_is_never_handed_over(
     assert not any(items[2][k : k + 32] in on_disk for k in range(0, len(items[2]), 32))
     nodes.reserve("q3", needs={"random": 3})
 
-    nodes[2].context.db.execute(
-        "UPDATE chunks SET sealed = CAST(substr(sealed, 1, 40) || 'x' || substr(sealed, 42) AS BLOB)"
-    )
+    db = nodes[2].context.db
+    (sealed,) = db.execute("SELECT sealed FROM chunks").fetchone()
+    db.execute("UPDATE chunks SET sealed = ?", sealed[:40] + bytes([sealed[40] ^ 1]) + sealed[41:])
 
     with pytest.raises(StoreDamaged):
         nodes[2].reservations.take("q3", "random", 0)

@@ -63,8 +63,8 @@ class Draws:
     def plaintexts(self) -> Numbers:
         """a + 2^768·â."""
         slots = np.zeros((len(self), 2, SLOT_BYTES), np.uint8)
-        slots[:, 0, :ELEMENT_BYTES] = _as_numbers(self.values("a"))
-        slots[:, 1, :ELEMENT_BYTES] = _as_numbers(self.values("a_hat"))
+        slots[:, 0, :ELEMENT_BYTES] = as_numbers(self.values("a"))
+        slots[:, 1, :ELEMENT_BYTES] = as_numbers(self.values("a_hat"))
         return slots.reshape(-1, 2 * SLOT_BYTES // self._width)
 
     def nonces(self) -> Numbers:
@@ -72,7 +72,7 @@ class Draws:
 
     def factors(self) -> Numbers:
         """b."""
-        return np.repeat(_as_numbers(self.values("b")), self._width, axis=0)
+        return np.repeat(as_numbers(self.values("b")), self._width, axis=0)
 
     def masks(self, receiver: int) -> Numbers:
         """d + 2^768·d̂, for the γ that goes to `receiver`."""
@@ -99,5 +99,5 @@ class Draws:
         return expand(self.session.digest("candidate", self.party, *purpose), self.seeds, width)
 
 
-def _as_numbers(values: Vector) -> Numbers:
+def as_numbers(values: Vector) -> Numbers:
     return np.frombuffer(values.to_bytes(), np.uint8).reshape(-1, ELEMENT_BYTES)

@@ -16,11 +16,11 @@ from functools import reduce
 import numpy as np
 
 from triplemint.common.errors import CheckFailed
-from triplemint.common.field import ELEMENT_BYTES, Vector, expand, random_vector, total
+from triplemint.common.field import Vector, expand, random_vector, total
 from triplemint.common.session import Session, decode
 from triplemint.common.stock import Kind
 from triplemint.offline.batch import Batch
-from triplemint.offline.draws import MASK_BITS, SLOT_BYTES
+from triplemint.offline.draws import MASK_BITS, SLOT_BYTES, as_numbers
 from triplemint.offline.modexp import Numbers
 from triplemint.offline.paillier import Ciphertexts, PrivateKey, PublicKey
 from triplemint.offline.plain import announce, in_slices
@@ -67,7 +67,7 @@ class Multiplier:
         c = a * b
 
         # Step 1: send α to all.
-        alpha = await asyncio.to_thread(self.private.encrypt, _as_numbers(a), _draw(count, own.scheme.nonce_bits))
+        alpha = await asyncio.to_thread(self.private.encrypt, as_numbers(a), _draw(count, own.scheme.nonce_bits))
         for peer in session.peers:
             session.channel.send(peer, "alpha", alpha.to_bytes())
 
@@ -75,7 +75,7 @@ class Multiplier:
         for peer, key in self.keys.items():
             theirs = await self._receive(peer, "alpha", key, count)
             d, blinding = _draw(count, MASK_BITS), _draw(count, key.scheme.blinding_bits(self.security))
-            gamma = await asyncio.to_thread(key.affine, theirs, _as_numbers(b), d, blinding)
+            gamma = await asyncio.to_thread(key.affine, theirs, as_numbers(b), d, blinding)
             session.channel.send(peer, "gamma", gamma.to_bytes())
             c -= _as_elements(d)
 
@@ -112,10 +112,6 @@ def _draw(count: int, bits: int) -> Numbers:
     rows = np.frombuffer(expand(bytes(32), os.urandom(32), count * width), np.uint8).reshape(count, width).copy()
     rows[:, -1] &= 0xFF >> (8 * width - bits)
     return rows
-
-
-def _as_numbers(values: Vector) -> Numbers:
-    return np.frombuffer(values.to_bytes(), np.uint8).reshape(-1, ELEMENT_BYTES)
 
 
 def _as_elements(numbers: Numbers) -> Vector:

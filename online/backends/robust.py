@@ -75,7 +75,7 @@ class RobustOpener:
     async def correct(self, shares: Mapping[int, Vector], at: int = 0) -> Vector:
         """The values at `at` of the polynomials behind n parties' shares, of which t may be wrong or left out."""
         length = len(next(iter(shares.values())))
-        opening = await self._begin("", length)
+        opening = self._begin("", length)
         for party, vector in shares.items():
             self._cheaters |= opening.add(party, vector, await compute(length, partial(opening.fingerprint, vector)))
         if opening.basis is None:
@@ -102,7 +102,7 @@ class RobustOpener:
 
     async def _complete(self, kind: str, own: Vector) -> Reconstruction:
         session = self._session
-        opening = await self._begin(kind, len(own))
+        opening = self._begin(kind, len(own))
         opening.add(session.party, own, await compute(len(own), partial(opening.fingerprint, own)))
         for queue in self._due.values():
             queue.put_nowait(opening)
@@ -113,8 +113,8 @@ class RobustOpener:
             await self._news.wait()
         return opening
 
-    async def _begin(self, kind: str, length: int) -> Reconstruction:
-        fingerprinter = await compute(length, partial(self._fingerprints.for_length, length))
+    def _begin(self, kind: str, length: int) -> Reconstruction:
+        fingerprinter = self._fingerprints.for_length(length)
         return Reconstruction(kind, length, fingerprinter, self._t, len(self._session.parties))
 
     async def _listen(self, peer: int, prelude: Callable[[int], Awaitable[None]]) -> None:

@@ -1,0 +1,1 @@
+"""Transcripts of `orlandi` computations, and their audit by an outsider."""

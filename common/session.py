@@ -32,16 +32,20 @@ class Session:
         self.cluster_id = cluster_id
         self.id = session_id
         self.transcript = self.digest("transcript")
+        self.notes: dict[int, bytes] = {}
 
     @classmethod
-    async def start(cls, channel: Channel, cluster_id: bytes, terms: Mapping[str, bytes | str | int]) -> "Session":
+    async def start(
+        cls, channel: Channel, cluster_id: bytes, terms: Mapping[str, bytes | str | int], note: bytes = b""
+    ) -> "Session":
         """Agree on `terms`, and derive the session id from them and from everyone's fresh nonces.
 
+        The parties' notes may differ in all but length. They are broadcast too, and end up in `notes`.
         Raises `ProgramMismatch`, naming the first term and the parties that differ.
         """
         lobby = cls(channel, cluster_id, b"")
         mine = [lobby.digest("term", name, value) for name, value in terms.items()]
-        offers = await lobby.exchange("terms", b"".join(mine) + os.urandom(NONCE_BYTES))
+        offers = await lobby.exchange("terms", b"".join(mine) + note + os.urandom(NONCE_BYTES))
         for position, name in enumerate(terms):
             term = slice(position * DIGEST_BYTES, (position + 1) * DIGEST_BYTES)
             if differing := [peer for peer in lobby.peers if offers[peer][term] != mine[position]]:
@@ -51,7 +55,9 @@ class Session:
                     party=differing[0],
                 )
         await lobby.confirm()
-        return cls(channel, cluster_id, lobby.digest("session", lobby.transcript))
+        session = cls(channel, cluster_id, lobby.digest("session", lobby.transcript))
+        session.notes = {party: offer[len(mine) * DIGEST_BYTES : -NONCE_BYTES] for party, offer in offers.items()}
+        return session
 
     def digest(self, label: str, *fields: bytes | str | int) -> bytes:
         """A hash that is good for this cluster and session only."""

@@ -79,10 +79,11 @@ async def run_schedule(
     notary: Notary | None = None,
     keeper: Keeper | None = None,
     finish: Callable[[dict[str, Vector]], dict[str, Any]] = dict,
+    start: Callable[[Schedule, Seat], Backend[Any]] | None = None,
 ) -> Outcome:
-    """Likewise for any schedule. `finish` makes the outputs from their values."""
+    """Likewise for any schedule. `finish` makes the outputs from their values, and `start` the back end."""
     meter = _Meter(stock)
-    backend = PROTOCOLS[grade.protocol].start(schedule, Seat(session, meter, notary))
+    backend = (start or PROTOCOLS[grade.protocol].start)(schedule, Seat(session, meter, notary))
     with contextlib.closing(backend):
         values = await evaluate(schedule, backend, own, keeper=keeper)
         everywhere = not schedule.stores or await backend.acknowledge()

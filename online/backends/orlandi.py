@@ -26,13 +26,13 @@ class Orlandi:
     cheaters: tuple[int, ...] = ()
     zeroed_inputs: tuple[str, ...] = ()
 
-    def __init__(self, schedule: Schedule, seat: Seat) -> None:
+    def __init__(self, schedule: Schedule, seat: Seat, opener: Opener | None = None) -> None:
         session = seat.session
         self._schedule = schedule
         self._party = session.party
         self._parties = session.parties
         self._stock = seat.stock
-        self._opener = Opener(session)
+        self._opener = opener or Opener(session)
         self._output_masks: dict[str, Shared] = {}
         self._known_output_masks: dict[str, Vector] = {}
 

@@ -1,24 +1,31 @@
 """`triplemint bench`: costs on real processes and sockets, as ratios to a yardstick taken in the same run."""
 
-import statistics
-import tempfile
+from __future__ import annotations
+
+import os
 from enum import StrEnum
+from functools import partial
+from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from triplemint.cli import measures
 from triplemint.cli import options as opt
-from triplemint.cli.output import print_json, print_table, results
+from triplemint.cli.output import messages, print_json, print_table, results
 from triplemint.cli.setting_up import exit_on_signals
 from triplemint.common.errors import InvalidInput
 from triplemint.common.protocols import TRAITS, least_parties, require_fit
 from triplemint.common.stock import DEFAULT_PROTOCOL, ProtocolName, grade
-from triplemint.local import LocalCluster
+
+if TYPE_CHECKING:
+    from triplemint.bench.frame import Part, Run
+    from triplemint.bench.tables import Figure
 
 # Enough that what a job or a computation costs by itself does not count.
 COUNTS: dict[ProtocolName, int] = {"orlandi": 12_000, "dgkn": 600_000, "bgw": 600_000, "paillier": 30_000}
+_QUICK_SHARE = 100
+_HEADLINE = "headline"
 
 _LABELS = {
     "cpu_ms": "CPU for one, over all the party's processes (ms)",
@@ -27,6 +34,7 @@ _LABELS = {
     "sent_bytes": "sent for one to each peer (bytes)",
     "worker_peak_mb": "a worker's peak memory (MB)",
 }
+_SETTING = "One setting (with all, triples or online: measure only that, unless --only names tables)"
 
 
 class Suite(StrEnum):
@@ -35,55 +43,119 @@ class Suite(StrEnum):
     online = "online"
 
 
+def _setting(text: str, **bounds: Any) -> Any:
+    return typer.Option(help=text, rich_help_panel=_SETTING, **bounds)
+
+
 def bench(
-    suite: Annotated[Suite, typer.Argument(help="Making triples, multiplying with them, or both.")] = Suite.all,
-    protocol: opt.Protocol = DEFAULT_PROTOCOL,
-    parties: Annotated[int | None, typer.Option(min=2, max=25, help="Default: 3, or 4 for dgkn.")] = None,
+    suite: Annotated[Suite, typer.Argument(help="`all` gives the headline figures of triples and online.")] = Suite.all,
+    protocol: Annotated[str | None, _setting("orlandi (the default), dgkn, bgw or paillier.")] = None,
+    parties: Annotated[int | None, _setting("Default: 3, or 4 for dgkn.", min=2, max=25)] = None,
     count: Annotated[
-        int | None, typer.Option(min=30, max=10_000_000, help="Triples, and products. Default: 12,000 for orlandi.")
+        int | None, _setting("Triples, and products. Default: 12,000 for orlandi.", min=30, max=10_000_000)
     ] = None,
-    workers: Annotated[int, typer.Option(min=1, max=64, help="Worker processes for each party.")] = 1,
+    workers: Annotated[int | None, _setting("Worker processes for each party. Default: 1.", min=1, max=64)] = None,
     kernel: Annotated[str, typer.Option(envvar="TRIPLEMINT_KERNEL", help="auto, ifma, avx2 or gmpy2.")] = "auto",
     as_json: opt.AsJson = False,
+    only: Annotated[list[str] | None, typer.Option(metavar="TABLE", help="Measure only this table.")] = None,
+    repeats: Annotated[
+        int | None, typer.Option(min=1, max=100, help="Default: 3; 1 with --quick, `all` or one setting.")
+    ] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="Small sizes, for a first look.")] = False,
+    mpyc_python: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="For online: a Python that has MPyC.")
+    ] = None,
 ) -> None:
-    """Measure a verified triple and an online product, on a cluster started for the purpose."""
+    """Measure triples, computations or Paillier itself, on clusters started for the purpose."""
+    from triplemint.bench.frame import Run
+    from triplemint.bench.machine import processor
     from triplemint.offline.modexp import select_kernel
 
-    name = grade(protocol=protocol).protocol
-    parties, count = parties or max(3, least_parties(name)), count or COUNTS[name]
-    require_fit(name, parties)
+    name = grade(protocol=protocol or DEFAULT_PROTOCOL).protocol
+    if parties:
+        require_fit(name, parties)
     if suite == Suite.triples and not TRAITS[name].sharing_bytes:
         raise InvalidInput(f"{name} makes no triples.", hint=f"run `triplemint bench online --protocol {name}`.")
+    brief = suite == Suite.all or (suite in (Suite.triples, Suite.online) and any((protocol, parties, count, workers)))
+    parts = _chosen(suite, only or ([_HEADLINE] if brief else []))
+    run = Run(
+        kernel=select_kernel(kernel),
+        only_kernel=kernel != "auto",
+        say=messages.print,
+        repeats=repeats or (1 if quick or brief else 3),
+        quick=quick,
+        protocol=name if protocol else None,
+        parties=parties,
+        count=count,
+        workers=workers,
+        mpyc_python=mpyc_python,
+    )
     exit_on_signals(1)
-    kernel = select_kernel(kernel)
-    samples = measures.yardstick_samples()
-    figures = {}
-    with (
-        tempfile.TemporaryDirectory(prefix="triplemint-") as path,
-        LocalCluster.prepare(Path(path), parties, kernel=kernel) as cluster,
-    ):
-        cluster.start_all(workers)
-        if suite != Suite.online and TRAITS[name].sharing_bytes:
-            figures["triples"] = measures.triples(cluster, count, name)
-        if suite != Suite.triples:
-            figures["online"] = measures.online(cluster, count // measures.ONLINE_RUNS, name)
-    yardstick = statistics.median(samples + measures.yardstick_samples())
-    figures = {key: measures.in_yardsticks(measured, yardstick) for key, measured in figures.items()}
+    # The variable would override the kernel that a table gives to its cluster.
+    os.environ.pop("TRIPLEMINT_KERNEL", None)
 
-    setting = {
-        "processor": measures.processor(),
-        "kernel": kernel,
-        "protocol": name,
-        "parties": parties,
-        "count": count,
-        "workers": workers,
-    }
+    run.take_yardstick()
+    setting, headline = _headline(suite, run) if _HEADLINE in parts else ({}, {})
+    tables = {key: part(run) for key, part in parts.items() if part}
+    run.take_yardstick()
+    machine = {"processor": processor(), "cores": os.cpu_count(), "kernel": run.kernel}
+    setting = {"suite": suite.value, **machine, **setting, "repeats": run.repeats, "quick": quick}
+    _report(setting, headline, {key: table.to_json(run.yardstick) for key, table in tables.items()}, run, as_json)
+
+
+def _chosen(suite: Suite, names: list[str]) -> dict[str, Part | None]:
+    """The suite's tables of these names, or all. The headline is not measured as a table, and stands as None."""
+    parts: dict[str, Part | None] = {_HEADLINE: None} if suite in (Suite.all, Suite.triples, Suite.online) else {}
+    if suite != Suite.all and names != [_HEADLINE]:
+        parts |= import_module(f"triplemint.bench.{suite.value}").PARTS
+    if unknown := [name for name in names if name not in parts]:
+        raise InvalidInput(f'{suite.value} has no table "{unknown[0]}".', hint=f"give --only {' or '.join(parts)}.")
+    return {name: parts[name] for name in names or parts}
+
+
+def _headline(suite: Suite, run: Run) -> tuple[dict[str, Any], dict[str, dict[str, Figure]]]:
+    from triplemint.cli import measures
+
+    name = run.protocol or DEFAULT_PROTOCOL
+    parties, workers = run.parties or max(3, least_parties(name)), run.workers or 1
+    count = run.count or run.size(COUNTS[name], COUNTS[name] // _QUICK_SHARE)
+    figures = {}
+    with run.cluster(parties, workers) as cluster:
+        if suite != Suite.online and TRAITS[name].sharing_bytes:
+            figures["triples"] = run.repeat(f"{count:,} triples", partial(measures.triples, cluster, count, name))
+        if suite != Suite.triples:
+            layers = partial(measures.online, cluster, count // measures.ONLINE_RUNS, name)
+            figures["online"] = run.repeat(f"{count:,} products, and their stock", layers)
+    return {"protocol": name, "parties": parties, "count": count, "workers": workers}, figures
+
+
+def _report(
+    setting: dict[str, Any], headline: dict[str, dict[str, Figure]], tables: dict[str, Any], run: Run, as_json: bool
+) -> None:
+    from triplemint.bench.tables import Table, median, show
+
+    plain: dict[str, dict[str, float]] = {}
+    if headline:
+        rows: list[Any] = []
+        for part, figures in headline.items():
+            figures["cpu_yardsticks"] = figures["cpu_ms"].scaled(1 / (1000 * run.yardstick))
+            rows += [
+                {"suite": part, "key": key, "figure": _LABELS[key], "value": figures[key]} for key in sorted(figures)
+            ]
+        columns = {"suite": "suite", "figure": "figure, at the party where it is highest", "value": "value"}
+        table = Table("The headline figures", columns, rows).to_json(run.yardstick)
+        for row, shown in zip(rows, table["rows"], strict=True):
+            plain.setdefault(row["suite"], {})[row["key"]] = median(shown["value"])
+        tables = {_HEADLINE: table, **tables}
     if as_json:
-        print_json({**setting, "yardstick_ms": round(yardstick * 1000, 2), **figures})
+        print_json({**setting, "yardstick_ms": round(run.yardstick * 1000, 2), **plain, "tables": tables})
         return
-    results.print(", ".join(f"{key}: {value}" for key, value in setting.items()))
-    results.print(f"yardstick (one textbook Paillier encryption at 2048 bits): {yardstick * 1000:.1f} ms of CPU")
-    rows = [
-        (part, _LABELS[key], value) for part, measured in figures.items() for key, value in sorted(measured.items())
-    ]
-    print_table(["suite", "figure, at the party where it is highest", "value"], rows)
+    results.print(", ".join(f"{key}: {value}" for key, value in setting.items() if value is not False))
+    results.print(f"yardstick (one textbook Paillier encryption at 2048 bits): {run.yardstick * 1000:.1f} ms of CPU")
+    if run.repeats > 1:
+        results.print("A figure is the median of the repeats, ± half their range.")
+    for key, table in tables.items():
+        results.print(f"\n{table['title']} (--only {key})\n")
+        print_table(list(table["columns"].values()), [list(map(show, row.values())) for row in table["rows"]])
+        for note in table["notes"]:
+            results.print(note)

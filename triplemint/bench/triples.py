@@ -1,0 +1,5 @@
+"""The `triples` suite."""
+
+from triplemint.bench.frame import Part
+
+PARTS: dict[str, Part] = {}

@@ -15,6 +15,7 @@ from triplemint.common.stock import Kind
 from triplemint.offline.distillation import DISTILLATIONS
 from triplemint.offline.draws import Draws, ciphertexts_per_candidate
 from triplemint.offline.paillier import Scheme
+from triplemint.offline.phases import begin
 from triplemint.offline.plan import BatchPlan, JobSpec
 from triplemint.offline.rand import recommit, verified_rand
 from triplemint.offline.triplegen import Parts, triple_gen
@@ -60,14 +61,17 @@ async def random_triples(opener: Opener, batch: Batch) -> Triples:
     draws = Draws.fresh(session, batch.scheme, batch.spec.security, plan.candidates)
     candidates = await triple_gen(session, draws, lambda fraction: batch.on_progress(fraction * _GENERATION))
 
+    begin("cut-and-choose")
     coin = await session.flip_coin(batch.on_reveal)
     order = _shuffled(session.digest("shuffle"), coin, plan.candidates)
     tested, kept = order[: plan.tested], order[plan.tested :]
     r = derived_vector(session.digest("challenge"), coin, 1)
 
     await cut_and_choose(session, candidates, tested)
+    begin("test")
     triples = await triple_test(opener, Parts(*(Shared.of(session.party, s[kept]) for s in candidates.sharings)), r)
 
+    begin("distil")
     return await DISTILLATIONS[batch.spec.distillation](opener, triples, plan, coin)
 
 

@@ -9,6 +9,7 @@ from triplemint.common.field import derived_vector, random_vector
 from triplemint.common.opening import Opener
 from triplemint.common.session import Session
 from triplemint.common.sharing import Shared
+from triplemint.offline.phases import begin
 
 
 async def rand(session: Session, count: int) -> Committed:
@@ -32,6 +33,7 @@ async def verified_rand(opener: Opener, count: int) -> Committed:
 
 async def recommit(opener: Opener, sharings: Sequence[Shared]) -> list[Committed]:
     """The same shares under fresh commitments, which is far cheaper than deriving theirs. Checks all openings too."""
+    begin("finish")
     session = opener.session
     fresh = (await publish(session, "outputs", [Shares.blind(sharing.values) for sharing in sharings])).sharings
 

@@ -12,6 +12,7 @@ from triplemint.offline import batch as orlandi
 from triplemint.offline import passive, planner
 from triplemint.offline.batch import Batch
 from triplemint.offline.dgkn import batch as dgkn
+from triplemint.offline.phases import logging_phases
 from triplemint.offline.plan import Generator, JobSpec, Plan
 
 
@@ -91,4 +92,5 @@ def verify_plan(spec: JobSpec, plan: Plan, parties: int) -> None:
 
 async def make_batch(session: Session, batch: Batch) -> bytes:
     """This party's items, packed."""
-    return await RECIPES[batch.spec.protocol].make(session, batch)
+    with logging_phases():
+        return await RECIPES[batch.spec.protocol].make(session, batch)

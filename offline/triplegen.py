@@ -20,6 +20,7 @@ from triplemint.common.field import Vector
 from triplemint.common.session import Session, decode
 from triplemint.offline.draws import Draws, ciphertexts_per_candidate, slot_values
 from triplemint.offline.paillier import Ciphertexts, PrivateKey, PublicKey
+from triplemint.offline.phases import begin
 
 T = TypeVar("T")
 
@@ -79,6 +80,7 @@ async def triple_gen(session: Session, draws: Draws, report: Callable[[float], N
             report(done)
         return results
 
+    begin("key")
     private = await asyncio.to_thread(PrivateKey.generate, scheme)
     keys = {session.party: private.public}
     for peer, data in (await session.exchange("key", private.public.to_bytes())).items():
@@ -86,14 +88,18 @@ async def triple_gen(session: Session, draws: Draws, report: Callable[[float], N
             keys[peer] = decode(lambda data: PublicKey.from_bytes(scheme, data), peer, data)
 
     # Step 1: broadcast α, and commitments to a, â and b.
+    begin("encrypt")
     encrypted = await blockwise(0.15, lambda part, _: private.encrypt(part.plaintexts(), part.nonces()))
     alphas = {session.party: Ciphertexts.concatenate(encrypted)}
+    begin("receive")
     received = await session.exchange("alpha", alphas[session.party].to_bytes())
     for peer in session.peers:
         alphas[peer] = await asyncio.to_thread(decode, keys[peer].ciphertexts, peer, received.pop(peer))
+    begin("commit")
     factors = await publish(session, "factors", [draws.blind(name, draws.values(name)) for name in Parts._fields[:3]])
 
     # Step 2: answer every other party's α with a γ.
+    begin("multiply")
     for peer in session.peers:
         answers = await blockwise(1, lambda part, rows, to: gamma(keys[to], alphas[to][rows], part, to), peer)
         session.channel.send(peer, "gamma", Ciphertexts.concatenate(answers).to_bytes())
@@ -103,6 +109,7 @@ async def triple_gen(session: Session, draws: Draws, report: Callable[[float], N
         data = await session.channel.receive(sender, "gamma", len(draws) * width * scheme.ciphertext_bytes)
         return await asyncio.to_thread(decode, private.public.ciphertexts, sender, data)
 
+    begin("receive")
     gamma_product = await receive_gamma(session.peers[0])
     for peer in session.peers[1:]:
         gamma_product = await asyncio.to_thread(private.public.add, gamma_product, await receive_gamma(peer))
@@ -114,7 +121,9 @@ async def triple_gen(session: Session, draws: Draws, report: Callable[[float], N
             raise CheckFailed("some party sent a γ that is no ciphertext of this key.", check="decryption") from None
         return product_shares(part, slot_values(plaintexts, scheme))
 
+    begin("decrypt")
     c, c_hat = map(Vector.concatenate, zip(*await blockwise(0.35, decrypt), strict=True))
+    begin("commit")
     products = await publish(session, "products", [draws.blind("c", c), draws.blind("c_hat", c_hat)])
 
     commitments = {party: Parts(*factors.by_party[party], *products.by_party[party]) for party in session.parties}

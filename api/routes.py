@@ -25,13 +25,13 @@ from triplemint.api.token_routes import token_routes
 from triplemint.api.view import MAX_WORKERS
 from triplemint.common.folder import PartyFolder
 from triplemint.common.metrics import add_metrics_route
-from triplemint.common.rest import Limit, Name, Wait, create_app, serve_app, v1_router
+from triplemint.common.rest import MAX_DOCUMENT, Limit, Name, Wait, create_app, serve_app, v1_router
 from triplemint.common.stock import STOCK_MEDIA_TYPE, Kind, ProtocolName, Reservation, ReservationRequest, TakeRequest
 from triplemint.common.tokens import Tokens
 from triplemint.offline.lease import LEASE_PATH, PRESENCE_PATH
 from triplemint.offline.plan import Plan
 
-MAX_BODY = 65_536
+MAX_BODY = MAX_DOCUMENT
 
 
 async def serve_node(folder: PartyFolder, top_up_tasks: Callable[[int], None]) -> None:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from starlette.requests import HTTPConnection
 from starlette.routing import compile_path
 
+from triplemint.common.connections import Connection
 from triplemint.common.errors import Forbidden
 from triplemint.common.identity import Service
-from triplemint.common.tokens import SCOPES, Tokens, TokenScope
+from triplemint.common.tokens import SCOPES, Tokens, TokenScope, digest_of
 
 GUARDED_PATHS = ("/v1", "/metrics")
 # The gate lets such a request in. Its route calls `authorize`, or has credentials of its own.
@@ -63,10 +64,21 @@ class Caller:
     tokens: Tokens
     token: str
     needs: tuple[TokenScope, ...]
+    connection: Connection | None = None
+
+    @property
+    def holder(self) -> str:
+        return digest_of(self.token)
 
     @property
     def scopes(self) -> list[TokenScope]:
         return self.tokens.scopes(self.token)
+
+    def introduce(self) -> None:
+        """Raise `Unauthorized` unless the token is valid. Its connection is then no longer a stranger's."""
+        self.tokens.scopes(self.token)
+        if self.connection:
+            self.connection.known_as(self.holder)
 
     def check(self) -> None:
         if self.needs and set(held := self.scopes).isdisjoint(self.needs):
@@ -87,6 +99,7 @@ def authorize(connection: HTTPConnection, scope: TokenScope, token: str | None =
     For a websocket whose token may come in its first message. From then on the gate closes it if the token ends.
     """
     current = caller(connection)
-    claimed = Caller(current.tokens, token or current.token, (scope,))
+    claimed = Caller(current.tokens, token or current.token, (scope,), current.connection)
     claimed.check()
+    claimed.introduce()
     current.token, current.needs = claimed.token, claimed.needs

@@ -1,17 +1,31 @@
-"""What every request to a node or an engine passes first: its token is checked before its body is read."""
+"""What every request to a node or an engine passes first: its token and its rate are checked before its body is read.
 
-from collections.abc import Callable
+A token's requests count against that token alone, and all others against their address. So nothing that strangers do
+uses up the allowance of one who has a token.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 
 from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.status import WS_1008_POLICY_VIOLATION
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from triplemint.common.access import GUARDED_PATHS, Caller, needed_scopes
-from triplemint.common.errors import TooLarge, TriplemintError
+from triplemint.common.bodies import Bodies, TooSlow
+from triplemint.common.connections import Connection
+from triplemint.common.errors import Busy, TriplemintError, Unauthorized
 from triplemint.common.identity import Service
+from triplemint.common.rates import Allowances, subscriber
 from triplemint.common.tokens import Tokens
+
+# Requests a second, and at once.
+TOKEN_RATE, TOKEN_BURST = 1000, 10_000
+STRANGER_RATE, STRANGER_BURST = 100, 1000
 
 
 class Gate:
@@ -26,10 +40,15 @@ class Gate:
         self._app = app
         self._service = service
         self._tokens = tokens
-        self._max_body = max_body
+        self._bodies = Bodies(max_body)
         self._refusal = refusal
+        self._holders = Allowances(TOKEN_RATE, TOKEN_BURST)
+        self._strangers = Allowances(STRANGER_RATE, STRANGER_BURST)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        connection: Connection | None = scope.get("state", {}).get("connection")
+        if connection:
+            connection.heard()
         if scope["type"] == "lifespan" or not scope["path"].startswith(GUARDED_PATHS):
             return await self._app(scope, receive, send)
         headers = Headers(scope=scope)
@@ -37,19 +56,41 @@ class Gate:
         method = "WEBSOCKET" if scope["type"] == "websocket" else scope["method"].replace("WEBSOCKET", "OTHER")
         scheme, _, token = headers.get("authorization", "").partition(" ")
         needs = needed_scopes(self._service, method, scope["path"])
-        scope["triplemint.caller"] = caller = Caller(self._tokens, token if scheme.lower() == "bearer" else "", needs)
+        caller = Caller(self._tokens, token if scheme.lower() == "bearer" else "", needs, connection)
+        scope["triplemint.caller"] = caller
+        async with contextlib.AsyncExitStack() as stack:
+            try:
+                self._admit(caller, scope)
+                if scope["type"] == "http":
+                    length = int(headers.get("content-length", 0))
+                    body = await stack.enter_async_context(self._bodies.whole(length, receive))
+                    # The token may have ended while the body came.
+                    caller.check()
+            except ClientDisconnect:
+                return None
+            except TriplemintError as error:
+                response = self._refusal(error)
+                if isinstance(error, TooSlow):
+                    response.headers["Connection"] = "close"
+                return await response(scope, receive, send)
+            if scope["type"] == "websocket":
+                socket = _WatchedSocket(caller, receive, send)
+                return await self._app(scope, socket.receive, socket.send)
+            send = self._watched(caller, scope, receive, send) if method == "GET" else send
+            answering = self._app(scope, _replaying(body, receive), send)
+            is_held = method in ("GET", "PUT") and bool(scope["query_string"])
+            return await (_while_wanted(answering, receive) if is_held else answering)
+
+    def _admit(self, caller: Caller, scope: Scope) -> None:
         try:
-            caller.check()
-            if scope["type"] == "http":
-                receive = await self._buffered(int(headers.get("content-length", 0)), receive)
-                # The sender of a body can take as long as it likes.
-                caller.check()
-        except TriplemintError as error:
-            return await self._refusal(error)(scope, receive, send)
-        if scope["type"] == "websocket":
-            socket = _WatchedSocket(caller, receive, send)
-            return await self._app(scope, socket.receive, socket.send)
-        return await self._app(scope, receive, self._watched(caller, scope, receive, send) if method == "GET" else send)
+            caller.introduce()
+        except Unauthorized:
+            _count(self._strangers, subscriber((scope.get("client") or [""])[0]), "without a valid token")
+        else:
+            # The engine draws stock with the folder's token, and a refusal would fail a computation.
+            if not self._tokens.is_own(caller.token):
+                _count(self._holders, caller.holder, "with this token")
+        caller.check()
 
     def _watched(self, caller: Caller, scope: Scope, receive: Receive, send: Send) -> Send:
         """An answer can be held for an hour, and must not go to a token that has ended meanwhile."""
@@ -68,20 +109,32 @@ class Gate:
 
         return watched
 
-    async def _buffered(self, announced: int, receive: Receive) -> Receive:
-        messages: list[Message] = []
-        size = 0
-        while max(announced, size) <= self._max_body:
-            if messages and not messages[-1].get("more_body"):
-                messages.reverse()
 
-                async def replay() -> Message:
-                    return messages.pop() if messages else await receive()
+def _count(allowances: Allowances, key: str, whose: str) -> None:
+    if not allowances.has_room(key):
+        raise Busy(f"too many requests have come {whose}.", hint="wait a second, and try again.")
+    allowances.spend(key)
 
-                return replay
-            messages.append(await receive())
-            size += len(messages[-1].get("body", b""))
-        raise TooLarge(f"the body is over the limit of {self._max_body:,} bytes.", hint="send less in one request.")
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    unread = [{"type": "http.request", "body": body, "more_body": False}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay
+
+
+async def _while_wanted(answering: Awaitable[None], receive: Receive) -> None:
+    """An answer that is held for a client who has left would take up room for an hour, and count against no limit."""
+    answer, departure = asyncio.ensure_future(answering), asyncio.ensure_future(receive())
+    try:
+        await asyncio.wait([answer, departure], return_when=asyncio.FIRST_COMPLETED)
+        if answer.done():
+            answer.result()
+    finally:
+        answer.cancel()
+        departure.cancel()
 
 
 class _WatchedSocket:

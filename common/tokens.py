@@ -59,16 +59,19 @@ class _File(Document):
 class Tokens:
     def __init__(self, folder: PartyFolder) -> None:
         self._path = folder.path / TOKENS_FILE
-        self._own = _digest(folder.token)
+        self._own = digest_of(folder.token)
         self._parsed: tuple[bytes, _File] | None = None
+
+    def is_own(self, token: str) -> bool:
+        """Whether it is the folder's keys/token."""
+        return hmac.compare_digest(digest_of(token), self._own)
 
     def scopes(self, token: str) -> list[TokenScope]:
         """All that a token allows at this moment. Raises `Unauthorized` if that is nothing."""
-        presented = _digest(token)
-        if hmac.compare_digest(presented, self._own):
+        if self.is_own(token):
             return list(SCOPES)
         hint = "send Authorization: Bearer TOKEN, with keys/token of this party or one from `triplemint tokens create`."
-        info = self._read().get(presented)
+        info = self._read().get(digest_of(token))
         if info is None:
             raise Unauthorized("the token is missing, wrong or revoked.", hint=hint)
         if info.expired:
@@ -92,7 +95,7 @@ class Tokens:
                 raise Conflict(f'there is a token called "{info.name}".', hint="revoke it, or choose another name.")
             if len(tokens) >= MAX_TOKENS:
                 raise Busy(f"there are {MAX_TOKENS:,} tokens, which is the limit.", hint="revoke some.")
-            tokens[_digest(token)] = info
+            tokens[digest_of(token)] = info
         return NewToken(**info.model_dump(), token=token)
 
     def revoke(self, name: str) -> TokenInfo:
@@ -131,5 +134,5 @@ class Tokens:
             os.close(folder)
 
 
-def _digest(token: str) -> str:
+def digest_of(token: str) -> str:
     return digest("token", token.strip().encode(errors="replace")).hex()

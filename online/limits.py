@@ -11,6 +11,8 @@ MAX_LIVE_ELEMENTS = 2**26
 # Field operations, over the whole program.
 MAX_WORK = 2**31
 MAX_STOCK = 20_000_000
+# The numbers of all outputs, and the lists that hold them.
+MAX_OUTPUT_VALUES = 10_000_000
 MAX_DIGITS = 700
 MAX_NAME = 128
 MAX_BITS = 248

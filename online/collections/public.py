@@ -1,9 +1,7 @@
 """The contributors' routes. They take no token, so each request is counted and measured before it is read."""
 
 import asyncio
-import ipaddress
 import time
-from collections import OrderedDict
 from collections.abc import Callable
 
 from fastapi import APIRouter, Response
@@ -12,6 +10,7 @@ from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 
 from triplemint.common.errors import Busy, InvalidInput, TooLarge, TriplemintError, explain
+from triplemint.common.rates import Allowances, subscriber
 from triplemint.common.rest import problem
 from triplemint.online.collections.desk import Desk
 from triplemint.online.collections.messages import MAX_REQUEST_BYTES, PATH, Request, Step
@@ -22,46 +21,23 @@ TOTAL_RATE, TOTAL_BURST = 500, 1500
 # A request that is refused counts as this many against its address.
 REFUSAL_WEIGHT = 10
 BODY_SECONDS = 10.0
-_MAX_ADDRESSES = 10_000
-
-
-class _Bucket:
-    def __init__(self, rate: float, burst: float, now: float) -> None:
-        self.level = self._burst = burst
-        self._rate = rate
-        self._at = now
-
-    def has_room(self, now: float) -> bool:
-        self.level = min(self._burst, self.level + (now - self._at) * self._rate)
-        self._at = now
-        return self.level >= 1
 
 
 class Turnstile:
     """A request that its own address has no room for takes none of the total, so one address cannot use that up."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
-        self._total = _Bucket(TOTAL_RATE, TOTAL_BURST, clock())
-        self._addresses: OrderedDict[str, _Bucket] = OrderedDict()
+        self._total = Allowances(TOTAL_RATE, TOTAL_BURST, clock)
+        self._addresses = Allowances(ADDRESS_RATE, ADDRESS_BURST, clock)
 
     def admit(self, host: str) -> None:
-        own, now = self._bucket(host), self._clock()
-        if not (own.has_room(now) and self._total.has_room(now)):
+        if not (self._addresses.has_room(address := subscriber(host)) and self._total.has_room("")):
             raise Busy("too many requests have come at once.", hint="wait a second, and try again.")
-        own.level -= 1
-        self._total.level -= 1
+        self._addresses.spend(address)
+        self._total.spend("")
 
     def charge_refusal(self, host: str) -> None:
-        self._bucket(host).level -= REFUSAL_WEIGHT - 1
-
-    def _bucket(self, host: str) -> _Bucket:
-        key = _subscriber(host)
-        bucket = self._addresses.pop(key, None) or _Bucket(ADDRESS_RATE, ADDRESS_BURST, self._clock())
-        self._addresses[key] = bucket
-        if len(self._addresses) > _MAX_ADDRESSES:
-            self._addresses.popitem(last=False)
-        return bucket
+        self._addresses.spend(subscriber(host), REFUSAL_WEIGHT - 1)
 
 
 def contributor_routes(desk: Desk, turnstile: Turnstile) -> APIRouter:
@@ -74,21 +50,21 @@ def contributor_routes(desk: Desk, turnstile: Turnstile) -> APIRouter:
         try:
             turnstile.admit(host)
         except Busy as error:
-            return _refusal(error, {"Retry-After": "1"})
+            return _refusal(error)
         try:
             answer = desk.answer(step, await _read(request))
         except TriplemintError as error:
             turnstile.charge_refusal(host)
-            return _refusal(error, {})
+            return _refusal(error)
         return Response(answer.model_dump_json(), media_type="application/json")
 
     return router
 
 
-def _refusal(error: TriplemintError, headers: dict[str, str]) -> Response:
+def _refusal(error: TriplemintError) -> Response:
     """It ends the connection, or the server would go on reading a body that nobody wants."""
     response = problem(error)
-    response.headers.update({"Connection": "close", **headers})
+    response.headers["Connection"] = "close"
     return response
 
 
@@ -108,14 +84,3 @@ async def _read(request: HttpRequest) -> Request:
         raise InvalidInput(f"the body did not arrive within {BODY_SECONDS:g} s.", hint="try again.") from None
     except ValidationError as problems:
         raise InvalidInput(explain(problems.errors()), hint=hint) from None
-
-
-def _subscriber(host: str) -> str:
-    """One IPv6 subscriber has a whole /64."""
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return ""
-    if isinstance(address, ipaddress.IPv6Address):
-        return str(address.ipv4_mapped or address.packed[:8].hex())
-    return host

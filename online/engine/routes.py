@@ -1,6 +1,5 @@
 """The engine's REST service."""
 
-import asyncio
 from typing import Annotated
 
 from fastapi import FastAPI, Query, Request
@@ -12,10 +11,11 @@ from triplemint.common.rest import Limit, Name, Wait, create_app, serve_app, v1_
 from triplemint.online.collections.routes import add_collection_routes
 from triplemint.online.collections.service import Collections
 from triplemint.online.engine.computations import Engine
+from triplemint.online.engine.intake import Intake
 from triplemint.online.engine.metrics import read_engine
 from triplemint.online.engine.results import Computation
 from triplemint.online.engine.secrets import SecretList, StoredSecret
-from triplemint.online.engine.submission import SubmissionBody, read_submission
+from triplemint.online.engine.submission import SubmissionBody
 from triplemint.online.live.service import add_sessions
 
 MAX_BODY = 64 << 20
@@ -36,14 +36,13 @@ async def serve_engine(folder: PartyFolder) -> None:
 def create_engine_app(engine: Engine) -> FastAPI:
     folder = engine.folder
     app = create_app(folder, "engine", max_body=MAX_BODY)
-    v1 = v1_router()
+    v1, intake = v1_router(), Intake(engine)
     body = {"required": True, "content": {"application/json": {"schema": SubmissionBody.model_json_schema()}}}
 
     @v1.put("/computations/{name}", status_code=202, openapi_extra={"requestBody": body})
     async def submit_computation(name: Name, request: Request) -> Computation:
         """Consent to a computation. It runs once every party has submitted the same program under this name."""
-        submission = await asyncio.to_thread(read_submission, await request.body(), folder.party, len(folder.cluster))
-        engine.submit(name, submission)
+        await intake.submit(name, await request.body())
         return engine.get(name)
 
     @v1.get("/computations/{name}")

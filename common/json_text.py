@@ -1,0 +1,82 @@
+"""JSON from a client. It is measured before it is parsed, and refused if two readers could take it differently."""
+
+import json
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from triplemint.common.errors import InvalidInput, TooLarge
+
+MAX_NESTING = 64
+MAX_VALUES = 10_000_000
+MAX_CONTAINERS = 4_000_000
+
+# The parser keeps the interpreter's lock until it calls Python code. From this length on, it does so for each number.
+_LONG = 1 << 20
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
+_STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
+_HALF_A_PAIR = re.compile(r"\\u[dD][89a-fA-F]")
+_PAIR = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]")
+
+
+class _RepeatedKey(Exception):
+    pass
+
+
+def read_json(data: bytes | str, what: str, hint: str, fraction: Callable[[str], Any] = float) -> Any:
+    """`what` opens a refusal, which never quotes the text. `fraction` reads the numbers that are not integers."""
+    try:
+        text = data if isinstance(data, str) else data.decode(json.detect_encoding(data))
+        check_structure(text, what)
+        if _HALF_A_PAIR.search(text) and _HALF_A_PAIR.search(_PAIR.sub("", text.replace("\\\\", "__"))):
+            raise InvalidInput(f"{what} has half of a surrogate pair, which is no character.", hint=hint)
+        return _decoder(fraction, len(text) >= _LONG).decode(text)
+    except _RepeatedKey:
+        raise InvalidInput(f"{what} has the same key twice in one object.", hint="keep one.") from None
+    except (ValueError, ArithmeticError):
+        raise InvalidInput(f"{what} is not valid JSON, or has a number that is far too long.", hint=hint) from None
+
+
+def check_structure(text: str, what: str, most_values: int = MAX_VALUES, most_containers: int = MAX_CONTAINERS) -> None:
+    """Count brackets and commas outside strings. A few bytes of them take a hundred once they are parsed."""
+    if len(text) <= most_values and text.count("[") + text.count("{") <= MAX_NESTING:
+        return
+    plain = text.encode(errors="replace").replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = np.frombuffer(plain.translate(None, _NOT_STRUCTURE), np.uint8)
+    depth = containers = commas = 0
+    quoted = False
+    for start in range(0, len(marks), _LONG):
+        part = marks[start : start + _LONG]
+        inside = np.logical_xor.accumulate(part == ord('"')) ^ quoted
+        part, quoted = part[~inside], inside[-1]
+        steps = _STEPS[part]
+        if depth + steps.cumsum(dtype=np.int32).max(initial=0) > MAX_NESTING:
+            hint = f"nest lists and objects at most {MAX_NESTING} deep."
+            raise InvalidInput(f"{what} is nested too deeply.", hint=hint)
+        depth += int(steps.sum())
+        containers += int(np.count_nonzero(steps > 0))
+        commas += int(np.count_nonzero(part == ord(",")))
+        if commas >= most_values or containers > most_containers:
+            raise TooLarge(
+                f"{what} has more than {most_values:,} values, or {most_containers:,} lists and objects.",
+                hint="give less at a time.",
+            )
+
+
+@cache
+def _decoder(fraction: Callable[[str], Any], yielding: bool) -> json.JSONDecoder:
+    if yielding:
+        return json.JSONDecoder(
+            object_pairs_hook=_unique, parse_float=lambda n: fraction(n), parse_int=lambda n: int(n)
+        )
+    return json.JSONDecoder(object_pairs_hook=_unique, parse_float=fraction)
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    entries = dict(pairs)
+    if len(entries) < len(pairs):
+        raise _RepeatedKey
+    return entries

@@ -1,0 +1,111 @@
+"""The HTTP server of a node or an engine."""
+
+import asyncio
+import logging
+import resource
+import signal
+import socket
+from collections.abc import Callable
+from functools import partial
+from http import HTTPStatus
+from typing import Any
+
+import h11
+import uvicorn
+from starlette.responses import Response
+from starlette.types import ASGIApp
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from triplemint.common.connections import Connection, Connections
+from triplemint.common.errors import InvalidInput, TriplemintError
+from triplemint.common.folder import PartyFolder
+from triplemint.common.identity import Service
+from triplemint.common.settings import is_loopback
+from triplemint.common.sockets import listen
+
+MAX_HEAD_BYTES = 65_536
+MAX_SOCKET_MESSAGE = 1 << 20
+
+# What uvicorn logs of a client's faults. The client is told, and a stranger must not be able to fill the log.
+_CLIENTS_FAULTS = ("Invalid HTTP request", "Invalid UTF-8 sequence", "Unsupported upgrade request")
+
+log = logging.getLogger(__name__)
+
+
+class _Server(uvicorn.Server):
+    stop_accepting: Callable[[], object]
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self.stop_accepting()
+        await super().shutdown(sockets)
+
+
+class _Http(H11Protocol):
+    def __init__(self, server: uvicorn.Server, malformed: Response, connection: Connection) -> None:
+        super().__init__(server.config, server.server_state, {"connection": connection})
+        self._malformed = malformed
+
+    def send_400_response(self, msg: str) -> None:
+        """As a problem document; and not at all if the request had its answer before its body went wrong."""
+        if self.cycle and not self.cycle.response_complete:
+            self.cycle.disconnected = True
+        if self.conn.our_state in (h11.IDLE, h11.SEND_RESPONSE):
+            headers = [*self._malformed.raw_headers, (b"connection", b"close")]
+            head = h11.Response(status_code=HTTPStatus.BAD_REQUEST, headers=headers, reason=b"Bad Request")
+            self.transport.write(self.conn.send(head) + self._malformed.body)
+        self.transport.close()
+
+
+async def serve(
+    app: ASGIApp, folder: PartyFolder, service: Service, refusal: Callable[[TriplemintError, int], Response]
+) -> None:
+    """Serve until SIGINT or SIGTERM."""
+    settings = folder.settings
+    tls: dict[str, Any] = {}
+    if settings.tls_certificate:
+        tls = {"ssl_certfile": folder.path / settings.tls_certificate, "ssl_keyfile": folder.path / settings.tls_key}
+    elif not is_loopback(settings.api_host):
+        raise InvalidInput(
+            f"api_host is {settings.api_host}, and shares would cross the network in the clear.",
+            hint="set tls_certificate and tls_key in triplemint.toml, or serve on 127.0.0.1.",
+        )
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        h11_max_incomplete_event_size=MAX_HEAD_BYTES,
+        ws="websockets-sansio",
+        ws_max_size=MAX_SOCKET_MESSAGE,
+        ws_ping_interval=None,
+        ws_per_message_deflate=False,
+        timeout_graceful_shutdown=1,
+        timeout_keep_alive=60,
+        **tls,
+    )
+    try:
+        config.load()
+    except OSError as error:
+        hint = "set tls_certificate and tls_key to a matching pair of PEM files."
+        raise InvalidInput(f"the REST certificate cannot be loaded: {error.strerror}.", hint=hint) from None
+
+    # Every waiting computation or running batch holds a connection to every peer.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10_240 if hard < 0 else min(hard, 65_536)), hard))
+    server = _Server(config)
+    # uvicorn raises the signal again when it has stopped, which would end the process before the stores are closed.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)
+    logging.getLogger("uvicorn.error").addFilter(lambda record: not str(record.msg).startswith(_CLIENTS_FAULTS))
+    detail = f"this is not a valid HTTP/1.1 request, or its head is over {MAX_HEAD_BYTES:,} bytes."
+    malformed = refusal(InvalidInput(detail, hint=f"the {service} is at {settings.url(service)}."), 400)
+    connections = Connections(partial(_Http, server, malformed), config.ssl)
+    with listen(settings.api_host, settings.api_port(service)) as listener:
+        log.info("party %d's %s serves at %s", folder.party, service, settings.url(service))
+        accepting = asyncio.create_task(connections.accept_from(listener))
+        server.stop_accepting = accepting.cancel
+        try:
+            await server.serve([])
+        finally:
+            accepting.cancel()
+            await asyncio.wait([accepting])

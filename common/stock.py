@@ -30,9 +30,9 @@ Seconds = Annotated[float, Field(strict=True, gt=0, le=MAX_TIMEOUT)]
 
 
 class Document(BaseModel):
-    """JSON that comes from outside: unknown fields are refused."""
+    """JSON that comes from outside: unknown fields are refused, and no traceback shows a value."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
 class Grade(Document):

@@ -2,13 +2,14 @@
 
 import json
 from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
 from pydantic import Field, ValidationError
 
 from triplemint.common.errors import InvalidInput, explain
+from triplemint.common.json_text import read_json
 from triplemint.common.labels import digest
 from triplemint.common.protocols import require_fit
 from triplemint.common.stock import DEFAULT_TIMEOUT, Grade, Seconds
@@ -47,10 +48,7 @@ class Submission:
 def read_submission(data: bytes, party: int, parties: int) -> Submission:
     """Blocks. Decimals are read exactly, never through a float."""
     hint = "/docs describes this request."
-    try:
-        document = json.loads(data, parse_float=Decimal)
-    except (ValueError, RecursionError, InvalidOperation):
-        raise InvalidInput("the body is not valid JSON, or is nested too deeply.", hint=hint) from None
+    document = read_json(data, "the body", hint, Decimal)
     if isinstance(document, dict) and isinstance(document.get("timeout"), Decimal):
         document["timeout"] = float(document["timeout"])
     try:

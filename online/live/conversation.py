@@ -87,7 +87,7 @@ class Conversation:
         while len(self._ready) < MAX_BATCH_STEPS and work < MAX_BATCH_WORK and not (steps and steps[-1].goes_alone):
             if (text := self._line.take()) is None:
                 return
-            self._ready.append(step := await compute(len(text), partial(self._reader.read, text)))
+            self._ready.append(step := await compute(self._reader.weight(text), partial(self._reader.read, text)))
             if isinstance(step, Step):
                 steps.append(step)
                 work += step.work.weight if step.work else 0

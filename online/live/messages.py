@@ -1,19 +1,18 @@
 """Reading a client's JSON, and the two steps that are not operations: `start` and `reserve`."""
 
-import json
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from typing import Any, Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
 from triplemint.common.errors import InvalidInput, explain
+from triplemint.common.json_text import read_json
 from triplemint.common.stock import DEFAULT_TIMEOUT, Amount, Document, Grade, Kind
 from triplemint.online.live.limits import MAX_SESSION_TIMEOUT
 
 D = TypeVar("D", bound=Document)
 
 HINT = "docs/sessions.md describes the steps."
-_DECODER = json.JSONDecoder(parse_float=Decimal)
 
 
 class Start(Grade):
@@ -30,10 +29,7 @@ class Reserve(Document):
 
 def read_message(text: str) -> dict[str, Any]:
     """Decimals are read exactly, never through a float."""
-    try:
-        message = _DECODER.decode(text)
-    except (ValueError, RecursionError, InvalidOperation):
-        raise InvalidInput("the step is not valid JSON, or is nested too deeply.", hint=HINT) from None
+    message = read_json(text, "the step", HINT, Decimal)
     if not isinstance(message, dict):
         raise InvalidInput("a step must be a JSON object.", hint="send each step as a message of its own.")
     return message

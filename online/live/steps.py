@@ -6,6 +6,7 @@ nothing, and counts as never sent.
 
 import json
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 from triplemint.common.errors import InsufficientStock, InvalidInput
 from triplemint.common.field import Vector
 from triplemint.common.labels import digest
+from triplemint.common.session import THREAD_WORTHY
 from triplemint.common.stock import KINDS, Grade, Kind
 from triplemint.online.backends import PROTOCOLS
 from triplemint.online.compiler.circuit import Wire
@@ -29,6 +31,9 @@ from triplemint.online.values import outputs_to_json, read_inputs
 
 Answer = dict[str, Any]
 OK: Answer = {"ok": True}
+
+# Operations that can be slow to compile however short their text, and the escapes that could spell one.
+_SLOW = re.compile(r'"(top_k|sort|view|table)"|\\')
 
 
 @dataclass(slots=True)
@@ -75,6 +80,11 @@ class Reader:
         self._grade = grade
         # Step 1 is `start`.
         self._number = 1
+        self._largest_constant = 0
+
+    def weight(self, text: str) -> int:
+        """Roughly what reading a step takes, in elements. What is slow must not be read on the event loop."""
+        return len(text) + self._largest_constant + (THREAD_WORTHY if _SLOW.search(text) else 0)
 
     def read(self, text: str) -> Step | Answer:
         """The step, or the answer that refuses it."""
@@ -124,6 +134,7 @@ class Reader:
             array, wire = fragment.results[number], wires[number]
             assert array is not None
             made[name] = Held.of(array)
+            self._largest_constant = max(self._largest_constant, len(array.values or ()))
             if wire is not None:
                 kept.append((wire, made[name]))
         work = plan(fragment, own, [wire for wire in wires if wire is not None], kept)

@@ -50,7 +50,7 @@ def rehearse(
         inputs = {name: value for name, value in inputs.items() if name not in loads}
     entered = read_inputs(program, None, inputs).entered
     memory = Memory({name: _loaded(program, spec, known) for name, spec in program.loads_as_inputs.items()})
-    values = _finish(evaluate(schedule, Clear(schedule), entered, _at_once, memory))
+    values = without_loop(evaluate(schedule, Clear(schedule), entered, at_once, memory))
     stored = {name: Vector.from_bytes(data) for name, data in memory.kept.items()}
     return Rehearsal(outputs_to_json(program, values), arrays_to_json(program.stores, stored))
 
@@ -92,11 +92,11 @@ def simulate_in_python(
     return outputs_from_json(program, outputs)
 
 
-async def _at_once(elements: int, work: Callable[[], T]) -> T:
+async def at_once(elements: int, work: Callable[[], T]) -> T:
     return work()
 
 
-def _finish(coroutine: Coroutine[Any, Any, T]) -> T:
+def without_loop(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine that waits for nothing. This needs no event loop, so it also works in a notebook's."""
     try:
         while True:

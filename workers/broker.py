@@ -58,7 +58,7 @@ def create_celery(broker: Broker, wanted: threading.Event | None = None) -> Cele
             "polling_interval": 0.05,
             "wanted": wanted,
         }
-    app.conf.update(broker_url=url, broker_transport_options=options)
+    app.conf.update(broker_url=url, broker_transport_options=options, batch_wanted=wanted)
     return app
 
 

@@ -10,7 +10,9 @@ import time
 from pathlib import Path
 from typing import Any
 
+import redis
 from celery import Celery, signals
+from celery.worker import state
 from celery.worker.consumer import Consumer
 
 from triplemint.offline.modexp import select_kernel
@@ -20,17 +22,36 @@ from triplemint.workers.home import Home
 from triplemint.workers.presence import Presence
 
 _PAUSE_SECONDS = 0.1
+_STARVED_SECONDS = 10
 
 log = logging.getLogger(__name__)
 
 
 class _Consumer(Consumer):
     channel_errors: tuple[type[Exception], ...]
+    hub: Any
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         # What a garbled task raises. Celery would stop; so it reconnects, and the node sends another task.
         self.channel_errors += (ValueError, KeyError, TypeError, AttributeError)
+        self._watch: Any = None
+        self._starved = 0
+
+    def on_ready(self) -> None:
+        super().on_ready()
+        # Only Redis has a hub.
+        if self.hub:
+            if self._watch:
+                self._watch.cancel()
+            self._watch, self._starved = self.hub.call_repeatedly(1, self._reconnect_if_starved), 0
+
+    def _reconnect_if_starved(self) -> None:
+        """If Redis goes away just as a task is acknowledged, Celery swallows the error and never asks for another."""
+        idle = self.app.conf.batch_wanted.is_set() and not state.active_requests
+        self._starved = self._starved + 1 if idle else 0
+        if self._starved >= _STARVED_SECONDS:
+            raise redis.ConnectionError(f"the node has had a batch waiting for {_STARVED_SECONDS} s, and no task came")
 
 
 def run_worker(home: Home, broker: str | Path | None, concurrency: int) -> int:

@@ -5,7 +5,7 @@ PACKAGES := api common offline online workers
 # Tests start hundreds of processes, and without cached bytecode each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test soak test-packaging test-compose bench-protocols bench-sessions lint lock clean
+.PHONY: install demo test soak test-cheaters test-checks test-packaging test-compose bench-protocols bench-sessions lint lock clean
 
 install: .venv/.installed
 
@@ -17,6 +17,13 @@ test: install
 
 soak: install
 	$(BIN)/pytest -m soak
+
+# The full runs that docs/checks.md describes.
+test-cheaters: install
+	$(BIN)/pytest -m exhaustive --capture=no tests/cheating/test_every_message.py
+
+test-checks: install
+	$(BIN)/pytest -m exhaustive tests/cheating/test_checks.py
 
 test-packaging: install
 	$(BIN)/pytest -m packaging

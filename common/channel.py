@@ -48,8 +48,8 @@ class Channel(Protocol):
         """The sender's next message, which must be of this kind and exactly this size."""
 
 
-def malformed(sender: int, what: str) -> CheckFailed:
-    return CheckFailed(f"party {sender} sent a malformed message: {what}.", party=sender, check="decoding")
+def malformed(sender: int, what: str, **facts: str) -> CheckFailed:
+    return CheckFailed(f"party {sender} sent a malformed message: {what}.", party=sender, check="decoding", **facts)
 
 
 _Word = Annotated[str, Field(pattern=r"^[a-z_-]{1,40}$")]
@@ -130,7 +130,7 @@ class FrameChannel:
         for start in range(0, max(size, 1), FRAME_BYTES):
             frame = await self._next_frame(sender, deadline)
             if not frame.startswith(prefix) or len(frame) != len(prefix) + min(FRAME_BYTES, size - start):
-                raise malformed(sender, f'{size:,} bytes of "{kind}" were due')
+                raise malformed(sender, f'{size:,} bytes of "{kind}" were due', due=kind)
             parts.append(memoryview(frame)[len(prefix) :])
             prefix = _MORE
         return b"".join(parts)

@@ -163,6 +163,7 @@ def submit(
     messages.print(f"Their cluster's fingerprint: {charter.fingerprint.hex()}")
     if fingerprint is None:
         messages.print("Unless a party that you trust gave you the same, whoever invited you could read your value.")
+        fingerprint = charter.fingerprint.hex()
     if value is None:
         asked = sys.stdin.isatty()
         value = typer.prompt("Value", hide_input=True, err=True) if asked else sys.stdin.read(_MAX_VALUE_CHARACTERS + 1)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 from starlette.websockets import WebSocket, WebSocketDisconnect
-from websockets.asyncio.connection import Connection
 from websockets.exceptions import ConnectionClosed
 
 from triplemint.api.meters import NodeMeters
@@ -15,8 +14,8 @@ from triplemint.api.view import Proposal
 from triplemint.common.errors import Timeout, TriplemintError, from_info
 from triplemint.common.gathering import Gathering
 from triplemint.common.mesh import Mesh
-from triplemint.common.outbox import Outbox
 from triplemint.common.protocols import item_bytes
+from triplemint.common.tether import Tether
 from triplemint.offline.lease import (
     NOTE,
     UPLOAD,
@@ -92,7 +91,7 @@ class Attempt:
         """The items, and the bytes that the worker sent. Raises `TriplemintError` if the attempt has failed."""
         with Gathering(mesh, f"attempt/{self.proposal.id}") as gathering:
             await gathering.complete(_MEETING_SECONDS)
-            self.met = True
+            self.met, gathering.linger = True, self.assignment.round_timeout
             await self.lease.send(note_frame(self.assignment))
             async with gathering.outboxes() as (links, outboxes):
                 forwarders = [asyncio.create_task(self._forward(peer, link, meters)) for peer, link in links.items()]
@@ -109,16 +108,16 @@ class Attempt:
                         task.cancel()
                     await asyncio.wait(forwarders)
 
-    async def _forward(self, peer: int, link: Connection, meters: NodeMeters) -> None:
+    async def _forward(self, peer: int, link: Tether, meters: NodeMeters) -> None:
         address = bytes([peer])
         with contextlib.suppress(ConnectionClosed):
             while True:
-                frame = await link.recv(decode=False)
+                frame = await link.recv()
                 meters.received.labels(peer).inc(len(frame))
                 await self.lease.send(address + frame)
         await self.lease.send(address)
 
-    async def _collect(self, outboxes: dict[int, Outbox], meters: NodeMeters) -> tuple[bytes, int]:
+    async def _collect(self, outboxes: dict[int, Tether], meters: NodeMeters) -> tuple[bytes, int]:
         spec = self.assignment.spec
         expected = self.assignment.plan.outputs * item_bytes(spec.protocol, spec.kind)
         items = bytearray()

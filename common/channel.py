@@ -12,6 +12,8 @@ The receiver always says which kind and how many bytes it expects. It takes no s
 
 import asyncio
 import contextlib
+import functools
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Annotated, Protocol
@@ -32,7 +34,7 @@ _PEER_ABORTED = "peer_aborted"
 class Channel(Protocol):
     """One party's ends of its channels to all the others. Parties are numbered from 1."""
 
-    # Seconds that `receive` waits for one message.
+    # Seconds that `receive` waits while nothing moves.
     timeout: float
 
     @property
@@ -92,14 +94,22 @@ class _Inbox:
         self.frames: deque[bytes] = deque()
         self.weight = 0
         self.end: TriplemintError | None = None
-        self.arrival = asyncio.Event()
+        self.doubted = False
+        # For each receiver that waits: since when, and for how long at most.
+        self.waiters: dict[asyncio.Future[None], tuple[float, float]] = {}
+
+    def wake(self) -> None:
+        for waiter in self.waiters:
+            if not waiter.done():
+                waiter.set_result(None)
 
 
 class FrameChannel:
     """A `Channel` over any carrier of frames.
 
-    The carrier takes frames from `transmit`, and calls `deliver` and `disconnect`. `timeout` bounds the wait for one
-    message, and `backlog` the bytes that one peer may have waiting here.
+    The carrier takes frames from `transmit`, and calls `deliver` and `disconnect`. `backlog` bounds the bytes that one
+    peer may have waiting here. `timeout` bounds the wait for a frame, and starts again whenever a full frame comes or
+    goes: the protocol has only so many, and a slow link is not a dead one.
     """
 
     def __init__(
@@ -114,26 +124,43 @@ class FrameChannel:
         self._inboxes = {peer: _Inbox() for peer in range(1, parties + 1) if peer != party}
         self._failure: TriplemintError | None = None
         self._failed = asyncio.Event()
+        # One timer serves all waits, and is left to run when they end. One for each would cost more than the wait.
+        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm_at = math.inf
+        self._moved_at = -math.inf
 
     def send(self, to: int, kind: str, payload: bytes) -> None:
         prefix = _header(kind, len(payload))
-        for start in range(0, max(len(payload), 1), FRAME_BYTES):
-            frame = prefix + payload[start : start + FRAME_BYTES]
+        if len(payload) <= FRAME_BYTES:
+            self.bytes_sent += len(prefix) + len(payload)
+            self._transmit(to, prefix + payload)
+            return
+        for start in range(0, len(payload), FRAME_BYTES):
+            frame = prefix + memoryview(payload)[start : start + FRAME_BYTES]
             self.bytes_sent += len(frame)
             self._transmit(to, frame)
             prefix = _MORE
 
     async def receive(self, sender: int, kind: str, size: int) -> bytes:
-        prefix = _header(kind, size)
+        inbox, prefix, left = self._inboxes[sender], _header(kind, size), size
         parts = []
-        deadline = asyncio.get_running_loop().time() + self.timeout
-        for start in range(0, max(size, 1), FRAME_BYTES):
-            frame = await self._next_frame(sender, deadline)
-            if not frame.startswith(prefix) or len(frame) != len(prefix) + min(FRAME_BYTES, size - start):
+        while True:
+            while not inbox.frames:
+                waiter = self._waiter(sender)
+                try:
+                    await waiter
+                finally:
+                    del inbox.waiters[waiter]
+            frame = inbox.frames.popleft()
+            inbox.weight -= len(frame) + FRAME_OVERHEAD
+            if not frame.startswith(prefix) or len(frame) != len(prefix) + min(FRAME_BYTES, left):
                 raise malformed(sender, f'{size:,} bytes of "{kind}" were due', due=kind)
+            if size <= FRAME_BYTES:
+                return frame[len(prefix) :]
             parts.append(memoryview(frame)[len(prefix) :])
-            prefix = _MORE
-        return b"".join(parts)
+            prefix, left = _MORE, left - FRAME_BYTES
+            if left <= 0:
+                return b"".join(parts)
 
     def deliver(self, sender: int, frame: bytes) -> None:
         inbox = self._inboxes[sender]
@@ -152,7 +179,14 @@ class FrameChannel:
         else:
             inbox.frames.append(frame)
             inbox.weight += len(frame) + FRAME_OVERHEAD
-        inbox.arrival.set()
+            if len(frame) > FRAME_BYTES:
+                self.note_progress()
+        inbox.wake()
+
+    def note_progress(self) -> None:
+        """A full frame has come, or a peer has taken one."""
+        if self._alarm:
+            self._moved_at = asyncio.get_running_loop().time()
 
     def hears(self, sender: int) -> bool:
         """False once the sender has ended, or was cut off. The carrier need not read any further."""
@@ -162,8 +196,17 @@ class FrameChannel:
         """What has arrived from the sender can still be received; nothing more will come."""
         inbox = self._inboxes[sender]
         if inbox.end is None:
-            hint = f"ask party {sender} whether its services are running."
-            self._fail(inbox, PeerUnreachable(f"the connection to party {sender} was lost.", hint=hint, party=sender))
+            self._fail(inbox, _lost(sender))
+
+    def doubt(self, sender: int, doubted: bool) -> None:
+        """Whether the sender seems to have gone. That counts as a `disconnect`, except for waits with no deadline."""
+        inbox = self._inboxes[sender]
+        inbox.doubted = doubted
+        if doubted and inbox.end is None:
+            if math.isinf(self.timeout):
+                self._fail(None, _lost(sender))
+            else:
+                self.disconnect(sender)
 
     async def failure(self) -> TriplemintError:
         """Wait until some peer aborts or is lost. For callers that would rather not compute in vain."""
@@ -183,31 +226,56 @@ class FrameChannel:
             last = _ABORT + abort.model_dump_json().encode()
             raise
         finally:
+            if not any(inbox.waiters for inbox in self._inboxes.values()):
+                self._set_alarm(math.inf)
             for peer in self._inboxes:
                 self._transmit(peer, last)
 
-    def _fail(self, inbox: _Inbox, error: TriplemintError) -> None:
-        inbox.end = error
-        inbox.arrival.set()
+    def _fail(self, inbox: _Inbox | None, error: TriplemintError) -> None:
+        if inbox is not None:
+            inbox.end = error
+            inbox.wake()
         self._failure = self._failure or error
         self._failed.set()
 
-    async def _next_frame(self, sender: int, deadline: float) -> bytes:
+    def _waiter(self, sender: int) -> asyncio.Future[None]:
         inbox = self._inboxes[sender]
-        while not inbox.frames:
-            if inbox.end is not None:
-                raise inbox.end
-            inbox.arrival.clear()
-            try:
-                async with asyncio.timeout_at(deadline):
-                    await inbox.arrival.wait()
-            except TimeoutError:
-                hint = f"ask party {sender} whether its services are running or overloaded."
-                raise Timeout(f"party {sender} was silent for {self.timeout:g} s.", hint=hint, party=sender) from None
-        frame = inbox.frames.popleft()
-        inbox.weight -= len(frame) + FRAME_OVERHEAD
-        return frame
+        if inbox.doubted:
+            self.doubt(sender, True)
+        if inbox.end is not None:
+            raise inbox.end
+        loop = asyncio.get_running_loop()
+        waiter, now = loop.create_future(), loop.time()
+        inbox.waiters[waiter] = now, self.timeout
+        if now + self.timeout < self._alarm_at:
+            self._set_alarm(now + self.timeout)
+        return waiter
+
+    def _set_alarm(self, at: float) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+        self._alarm_at = at
+        self._alarm = None if math.isinf(at) else asyncio.get_running_loop().call_at(at, self._ring)
+
+    def _ring(self) -> None:
+        following = math.inf
+        for sender, inbox in self._inboxes.items():
+            for waiter, (since, timeout) in inbox.waiters.items():
+                if (deadline := max(since, self._moved_at) + timeout) > self._alarm_at:
+                    following = min(following, deadline)
+                elif not waiter.done():
+                    hint = f"ask party {sender} whether its services are running or overloaded."
+                    waiter.set_exception(
+                        Timeout(f"party {sender} was silent for {timeout:g} s.", hint=hint, party=sender)
+                    )
+        self._set_alarm(following)
 
 
+def _lost(sender: int) -> PeerUnreachable:
+    hint = f"ask party {sender} whether its services are running."
+    return PeerUnreachable(f"the connection to party {sender} was lost.", hint=hint, party=sender)
+
+
+@functools.lru_cache(256)
 def _header(kind: str, size: int) -> bytes:
     return _FIRST + bytes([len(kind)]) + kind.encode("ascii") + size.to_bytes(8, "big")

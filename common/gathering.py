@@ -2,25 +2,22 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+import math
+from collections.abc import AsyncIterator, Iterator
 from functools import partial
 from types import TracebackType
 from typing import Self
 
-from websockets.asyncio.connection import Connection
-from websockets.asyncio.server import broadcast
-from websockets.exceptions import ConnectionClosed
-
-from triplemint.common.channel import FRAME_OVERHEAD, FrameChannel
+from triplemint.common.changes import Changes
+from triplemint.common.channel import FrameChannel
 from triplemint.common.errors import PeerUnreachable, Timeout, name_parties
 from triplemint.common.mesh import Mesh
-from triplemint.common.outbox import Outbox
+from triplemint.common.tether import Tether
 
 _PROBE_SECONDS = 2.0
-_FAREWELL_SECONDS = 30.0
+_LEAVING_SECONDS, _FAREWELL_SECONDS = 5.0, 30.0
 # More than a peer can still have to send of any batch.
 _BATCH_BYTES = 64 << 20
-_SHORT_FRAME_BYTES = 4096
 
 
 class Gathering:
@@ -30,24 +27,30 @@ class Gathering:
     """
 
     def __init__(self, mesh: Mesh, topic: str) -> None:
-        self.links: dict[int, Connection] = {}
-        # Seconds for which the links go on sending, once this party has finished.
+        self.links: dict[int, Tether] = {}
+        # The least seconds for which a broken link is tried again, and the links go on sending after the end.
         self.linger = _FAREWELL_SECONDS
         self._mesh = mesh
         self._topic = topic
         self._seen: set[int] = set()
         self._whole = asyncio.Event()
+        self._changes = Changes()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        for connection in self.links.values():
-            self._mesh.hang_up(connection)
+        links, self.links = self.links, {}
+        for link in links.values():
+            if link.connected:
+                self._mesh.in_background(link.close(_LEAVING_SECONDS, 0))
+            else:
+                link.end()
 
     @property
     def waiting_for(self) -> list[int]:
-        return [] if self._whole.is_set() else [peer for peer in self._mesh.peers if peer not in self.links]
+        there = [peer for peer, link in self.links.items() if link.connected]
+        return [] if self._whole.is_set() else [peer for peer in self._mesh.peers if peer not in there]
 
     async def complete(self, timeout: float) -> None:
         """Raises `PeerUnreachable` if a missing party is down, and `Timeout` if it is up but has not come."""
@@ -65,7 +68,7 @@ class Gathering:
             for task in (*tasks, *probes.values()):
                 task.cancel()
 
-        if down := [peer for peer in down if peer not in self.links]:
+        if down := [peer for peer in down if peer in self.waiting_for]:
             raise PeerUnreachable(
                 f"{name_parties(down)} could not be reached within {timeout:g} s.",
                 hint="ask whether it is running and its peer ports are open, then try again.",
@@ -80,56 +83,80 @@ class Gathering:
         )
 
     @contextlib.asynccontextmanager
-    async def outboxes(
-        self, backlog: int = _BATCH_BYTES
-    ) -> AsyncIterator[tuple[dict[int, Connection], dict[int, Outbox]]]:
-        """The completed links, and an outbox for each. After the block, what is left is sent and the links close."""
-        links, self.links = self.links, {}
-        outboxes = {peer: Outbox(link.send, partial(_send_now, link)) for peer, link in links.items()}
-        try:
-            yield links, outboxes
-        finally:
-            for peer, connection in links.items():
-                outbox = outboxes[peer]
-                self._mesh.deliver_in_background(peer, outbox, _part(connection, outbox, self.linger, backlog))
+    async def outboxes(self, backlog: int = _BATCH_BYTES) -> AsyncIterator[tuple[dict[int, Tether], dict[int, Tether]]]:
+        """The completed links, to `recv` from and to `put` into. After the block, what is left is sent."""
+        with self._taken(backlog, 0) as links:
+            for link in links.values():
+                link.on_change = partial(_end_if_doubted, link)
+                link.on_change()
+            yield links, links
 
     @contextlib.asynccontextmanager
     async def channel(self, *, timeout: float, backlog: int) -> AsyncIterator[FrameChannel]:
         """A channel over the completed links. When the block ends, the peers learn how."""
-        async with self.outboxes(backlog) as (links, outboxes):
+        with self._taken(backlog, timeout) as links:
             channel = FrameChannel(
                 self._mesh.party,
                 len(links) + 1,
-                lambda to, frame: outboxes[to].put(frame),
+                lambda to, frame: links[to].put(frame),
                 timeout=timeout,
                 backlog=backlog,
             )
 
-            async def read(peer: int) -> None:
-                with contextlib.suppress(ConnectionClosed):
-                    while channel.hears(peer):
-                        channel.deliver(peer, await links[peer].recv(decode=False))
-                channel.disconnect(peer)
+            def deliver(peer: int, frame: bytes) -> bool:
+                channel.deliver(peer, frame)
+                return channel.hears(peer)
 
-            readers = [asyncio.create_task(read(peer)) for peer in links]
+            def follow(peer: int) -> None:
+                channel.doubt(peer, links[peer].doubted)
+                if links[peer].ended:
+                    channel.disconnect(peer)
+                elif not channel.hears(peer):
+                    _end_if_doubted(links[peer])
+
+            for peer, link in links.items():
+                link.deliver_to(partial(deliver, peer))
+                link.on_change, link.on_progress = partial(follow, peer), channel.note_progress
+                follow(peer)
             try:
                 with channel.concluding():
                     yield channel
             finally:
-                for reader in readers:
-                    reader.cancel()
-                await asyncio.wait(readers)
+                for peer, link in links.items():
+                    # A peer that may wait for ever is owed its frames whatever its port seems to say.
+                    owed = math.isinf(channel.timeout) and channel.hears(peer)
+                    link.on_change, link.on_progress = _nothing if owed else partial(_end_if_doubted, link), _nothing
+
+    @contextlib.contextmanager
+    def _taken(self, backlog: int, timeout: float) -> Iterator[dict[int, Tether]]:
+        def patience() -> float:
+            return max(self.linger, timeout)
+
+        links, self.links = self.links, {}
+        for link in links.values():
+            link.patience = patience
+        try:
+            yield links
+        finally:
+            for peer, link in links.items():
+                delivery = self._mesh.deliver_in_background(peer, link.spool, link.close(patience(), backlog))
+                # It may be given up before it has begun.
+                delivery.add_done_callback(lambda _, link=link: link.end())  # type: ignore[misc]
 
     async def _meet(self, peer: int) -> None:
         while True:
-            self.links[peer] = connection = await self._mesh.link(peer, self._topic)
-            self._seen.add(peer)
-            if not self.waiting_for:
-                self._whole.set()
-            await connection.wait_closed()
+            self.links[peer] = link = Tether(self._mesh, peer, self._topic, self._take_stock)
+            await self._changes.until(partial(_is_lost, link), None)
             if self._whole.is_set():
                 return
-            del self.links[peer]
+            link.end()
+            await asyncio.sleep(0.02)
+
+    def _take_stock(self) -> None:
+        self._seen.update(peer for peer, link in self.links.items() if link.connected)
+        if not self.waiting_for:
+            self._whole.set()
+        self._changes.notify()
 
     async def _whole_within(self, seconds: float) -> bool:
         with contextlib.suppress(TimeoutError):
@@ -138,31 +165,14 @@ class Gathering:
         return self._whole.is_set()
 
 
-def _send_now(connection: Connection, frame: bytes) -> bool:
-    """Waking a task would cost as much as sending a short frame. `broadcast` is the library's send that never waits."""
-    transport = connection.transport
-    if len(frame) > _SHORT_FRAME_BYTES or transport.is_closing() or transport.get_write_buffer_size():
-        return False
-    broadcast([connection], frame)
-    return True
+def _is_lost(link: Tether) -> bool:
+    return link.ended or link.doubted
 
 
-async def _part(connection: Connection, outbox: Outbox, patience: float, backlog: int) -> None:
-    async def discard() -> None:
-        # Unread frames would keep the peer's closing frame from being seen. A flood is not worth reading.
-        left = backlog
-        with contextlib.suppress(ConnectionClosed):
-            while left > 0:
-                left -= len(await connection.recv()) + FRAME_OVERHEAD
+def _end_if_doubted(link: Tether) -> None:
+    if link.doubted:
+        link.end()
 
-    discarding = asyncio.create_task(discard())
-    try:
-        # Only the peer's closing frame shows that it has read all. Cutting the connection earlier could lose the rest.
-        connection.close_timeout = patience
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(patience):
-                await outbox.close(patience)
-                await connection.close()
-    finally:
-        discarding.cancel()
-        connection.transport.abort()
+
+def _nothing() -> None:
+    pass

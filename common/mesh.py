@@ -2,66 +2,77 @@
 
 A peer is known by its pinned certificate. Each topic (an attempt at a batch, a computation) has connections of its own,
 so none can stall another. The higher-numbered party dials. The other parks the connection until it wants that topic
-too, and then says hello. Pings are off, as they go unanswered under load: the protocols have deadlines, and TCP
-keep-alive notices a host that vanished.
+too, and then says hello. A dialler that shows a ticket for a tether which is known here is handed to that instead.
 """
 
 import asyncio
 import contextlib
 import logging
-import socket
+import re
 from collections.abc import AsyncIterator, Coroutine
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple, Protocol, cast
 
-from websockets.asyncio.client import ClientConnection, connect
+from websockets.asyncio.client import connect
 from websockets.asyncio.connection import Connection
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed, InvalidMessage, InvalidStatus, WebSocketException
-from websockets.frames import Frame, Opcode
 from websockets.http11 import Request, Response
-from websockets.protocol import Event
 
 from triplemint.common.changes import Changes
 from triplemint.common.channel import MAX_FRAME_BYTES
 from triplemint.common.folder import PartyFolder
 from triplemint.common.identity import Service
+from triplemint.common.link import Accepted, Dialled, Link
 from triplemint.common.outbox import Outbox
 from triplemint.common.pins import Pins
 from triplemint.common.settings import address
-from triplemint.common.sockets import listen
+from triplemint.common.sockets import keep_alive, listen
+from triplemint.common.spool import Spool
 
 WIRE_VERSION = "1"
 MAX_PARKED_PER_PEER = 512
 MAX_DELIVERIES_PER_PEER = 256
 MAX_UNDELIVERED_BYTES_PER_PEER = 256 << 20
-CARD_HEADER = "Triplemint-Card"
+CARD_HEADER, TICKET_HEADER = "Triplemint-Card", "Triplemint-Ticket"
+DIAL_SECONDS, HELLO_SECONDS = 10.0, 25.0
+DIAL_FAILURES = (OSError, EOFError, WebSocketException)
 # In TLS 1.3 the dialler has finished its handshake before the other side judges its certificate.
 HUNG_UP = (InvalidMessage, ConnectionResetError, BrokenPipeError, EOFError)
 
-_HELLO = b"hello"
+# As a tether says it: the number of frames received so far.
+_HELLO = "0"
 _PROBE = "probe"
 _LONGEST_PAUSE = 1.0
 
 log = logging.getLogger(__name__)
 
 
-class _Pingless(Connection):
-    """No party sends pings. The library would queue a pong for each, without limit, for a peer that never reads."""
+class Ticket(NamedTuple):
+    """The tether, the number of this link among its links, the frames received, and whether the peer must know it."""
 
-    def process_event(self, event: Event) -> None:
-        if isinstance(event, Frame) and event.opcode in (Opcode.PING, Opcode.PONG):
-            self.transport.abort()
-        else:
-            super().process_event(event)
+    token: str
+    number: int
+    received: int
+    known: bool
+
+    def __str__(self) -> str:
+        return f"{self.token} {self.number} {self.received} {self.known:d}"
+
+    @classmethod
+    def of(cls, request: Request) -> "Ticket | None":
+        """Raises ValueError for one that cannot be read."""
+        if not (values := request.headers.get_all(TICKET_HEADER)):
+            return None
+        if not (parts := re.fullmatch(r"([0-9a-f]{32}) ([0-9]{1,19}) ([0-9]{1,19}) ([01])", ",".join(values))):
+            raise ValueError(f"{TICKET_HEADER} cannot be read")
+        return cls(parts[1], int(parts[2]), int(parts[3]), parts[4] == "1")
 
 
-class _Dialled(_Pingless, ClientConnection):
-    pass
+class Tethered(Protocol):
+    def called(self, link: Link, ticket: Ticket) -> None: ...
 
-
-class _Accepted(_Pingless, ServerConnection):
-    pass
+    def end(self) -> None: ...
 
 
 class Mesh:
@@ -80,14 +91,17 @@ class Mesh:
             "ping_interval": None,
             "max_size": MAX_FRAME_BYTES,
             "max_queue": 4,
+            "open_timeout": DIAL_SECONDS,
             "close_timeout": 5,
         }
         self.pins = Pins(folder)
         self._accepted_identity: dict[int, bytes] = {}
-        self._parked: dict[int, dict[str, Connection]] = {peer: {} for peer in self.peers}
+        # By peer, topic and token.
+        self.tethers: dict[tuple[int, str, str], Tethered] = {}
+        self._parked: dict[int, dict[str, Accepted]] = {peer: {} for peer in self.peers}
         self._arrivals = Changes()
         self._complaints: dict[int, str] = {}
-        self._deliveries: dict[int, list[tuple[asyncio.Task[None], Outbox]]] = {peer: [] for peer in self.peers}
+        self._deliveries: dict[int, list[tuple[asyncio.Task[None], Outbox | Spool]]] = {peer: [] for peer in self.peers}
         self._background: set[asyncio.Task[None]] = set()
 
     @contextlib.asynccontextmanager
@@ -99,7 +113,7 @@ class Mesh:
             ssl=self.pins.listening(),
             process_request=self._admit,
             process_response=self._name_card,
-            create_connection=_Accepted,
+            create_connection=Accepted,
             **self._options,
         ):
             try:
@@ -107,52 +121,84 @@ class Mesh:
             finally:
                 if self._background:
                     await asyncio.wait(self._background, timeout=1)
+                for tether in list(self.tethers.values()):
+                    tether.end()
                 for task in self._background:
                     task.cancel()
 
-    async def link(self, peer: int, topic: str, max_message: int = MAX_FRAME_BYTES) -> Connection:
+    async def link(self, peer: int, topic: str, max_message: int = MAX_FRAME_BYTES) -> Link:
         """Wait, for as long as it takes, until the peer asks for this topic too. The caller closes the connection."""
         pause = 0.02
         while True:
-            connection = await (self._dial(peer, topic) if peer < self.party else self._claim(peer, topic))
-            if connection is not None:
+            with contextlib.suppress(*DIAL_FAILURES):
+                link = await self.dial(peer, topic) if peer < self.party else (await self.claim(peer, topic))[0]
                 # Only now, so that connections which nobody has asked for can hold little.
-                connection.protocol.max_message_size = max_message
-                try:
-                    if peer > self.party:
-                        await connection.send(_HELLO)
-                        return connection
-                    if await connection.recv() == _HELLO:
-                        return connection
-                except ConnectionClosed:
-                    pass
-                except asyncio.CancelledError:
-                    self.hang_up(connection)
-                    raise
-                self.hang_up(connection)
+                link.protocol.max_message_size = max_message
+                link.untap()
+                if await self._greet(link, peer):
+                    return link
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
 
     async def probe(self, peer: int) -> bool:
         """Whether the peer's service answers."""
-        connection = await self._dial(peer, _PROBE)
-        if connection is not None:
-            self.hang_up(connection)
-        return connection is not None
+        try:
+            self.hang_up(await self.dial(peer, _PROBE))
+        except DIAL_FAILURES:
+            return False
+        return True
 
-    async def knock(self, peer: int, identity: bytes, topic: str = _PROBE) -> ClientConnection:
+    async def dial(self, peer: int, topic: str, ticket: Ticket | None = None) -> Link:
+        """One try, with whichever certificate the peer accepts. Raises one of `DIAL_FAILURES`."""
+        try:
+            link = await self._knock_with_each(peer, topic, ticket)
+        except DIAL_FAILURES as problem:
+            where = address(*self.pins.card(peer).endpoint(self._service))
+            reason = bytes(problem.response.body[:200]) if isinstance(problem, InvalidStatus) else problem
+            if self._complaints.get(peer) != repr(reason):
+                self._complaints[peer] = repr(reason)
+                log.info("cannot reach party %d at %s: %r", peer, where, reason)
+            raise
+        if self._identify(link) != peer:
+            self.hang_up(link)
+            raise ConnectionRefusedError(f"that is not party {peer}'s certificate")
+        self._complaints.pop(peer, None)
+        keep_alive(link.transport)
+        return link
+
+    async def claim(self, peer: int, topic: str) -> tuple[Link, Ticket | None]:
+        """Wait until the peer has dialled on this topic."""
+        parked = self._parked[peer]
+        await self._arrivals.until(lambda: topic in parked and parked[topic].writable, None)
+        link = parked.pop(topic)
+        return link, Ticket.of(link.request) if link.request else None
+
+    async def knock(self, peer: int, identity: bytes, topic: str = _PROBE, ticket: Ticket | None = None) -> Dialled:
         """One try, with one of this party's certificates. Raises whatever goes wrong."""
-        return await connect(
+        link = await connect(
             f"wss://{address(*self.pins.card(peer).endpoint(self._service))}/{topic}",
-            additional_headers=self._headers,
+            additional_headers=self._headers | ({TICKET_HEADER: str(ticket)} if ticket else {}),
             proxy=None,
-            create_connection=_Dialled,
+            create_connection=Dialled,
             **self.pins.dialling(peer, identity),
             **self._options,
         )
+        return cast(Dialled, link)
 
     def hang_up(self, connection: Connection) -> None:
-        self.in_background(connection.close())
+        async def close() -> None:
+            try:
+                if isinstance(connection, Link):
+                    connection.untap()
+                # The library's own deadline starts only once the peer has read all that is waiting.
+                async with asyncio.timeout(connection.close_timeout):
+                    await connection.close()
+            except TimeoutError:
+                pass
+            finally:
+                connection.transport.abort()
+
+        self.in_background(close())
 
     def in_background(self, farewell: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """For closing: a peer that has frozen must not delay the caller."""
@@ -161,51 +207,48 @@ class Mesh:
         task.add_done_callback(self._background.discard)
         return task
 
-    def deliver_in_background(self, peer: int, outbox: Outbox, delivery: Coroutine[Any, Any, None]) -> None:
+    def deliver_in_background(
+        self, peer: int, outbox: Outbox | Spool, delivery: Coroutine[Any, Any, None]
+    ) -> asyncio.Task[None]:
         """A peer that never reads could make these pile up, so beyond a limit its oldest are given up."""
         earlier = [(task, box) for task, box in self._deliveries[peer] if not task.done()]
         while (
             len(earlier) >= MAX_DELIVERIES_PER_PEER
             or sum(box.waiting_bytes for _, box in earlier) > MAX_UNDELIVERED_BYTES_PER_PEER
+            or sum(box.kept_bytes for _, box in earlier if isinstance(box, Spool)) > MAX_UNDELIVERED_BYTES_PER_PEER
         ):
             earlier.pop(0)[0].cancel()
-        self._deliveries[peer] = [*earlier, (self.in_background(delivery), outbox)]
+        self._deliveries[peer] = [*earlier, (task := self.in_background(delivery), outbox)]
+        return task
 
-    async def _dial(self, peer: int, topic: str) -> Connection | None:
+    async def _greet(self, link: Link, peer: int) -> bool:
+        greeted = False
         try:
-            connection = await self._knock_with_each(peer, topic)
-        except (OSError, EOFError, WebSocketException) as problem:
-            where = address(*self.pins.card(peer).endpoint(self._service))
-            reason = bytes(problem.response.body[:200]) if isinstance(problem, InvalidStatus) else problem
-            if self._complaints.get(peer) != repr(reason):
-                self._complaints[peer] = repr(reason)
-                log.info("cannot reach party %d at %s: %r", peer, where, reason)
-            return None
-        if self._identify(connection) != peer:
-            self.hang_up(connection)
-            return None
-        self._complaints.pop(peer, None)
-        _keep_alive(connection)
-        return connection
+            async with asyncio.timeout(HELLO_SECONDS):
+                if peer > self.party:
+                    await link.send(_HELLO)
+                greeted = peer > self.party or await link.recv() == _HELLO
+        except (ConnectionClosed, TimeoutError):
+            pass
+        finally:
+            if not greeted:
+                self.hang_up(link)
+        return greeted
 
-    async def _knock_with_each(self, peer: int, topic: str) -> Connection:
+    async def _knock_with_each(self, peer: int, topic: str, ticket: Ticket | None) -> Link:
         """A peer that hangs up may not have added this party's latest card yet, or may just have."""
         *first, last = sorted(self.pins.identities, key=lambda identity: identity != self._accepted_identity.get(peer))
         for identity in first:
             with contextlib.suppress(*HUNG_UP):
-                connection = await self.knock(peer, identity, topic)
+                connection = await self.knock(peer, identity, topic, ticket)
                 break
         else:
-            connection = await self.knock(peer, identity := last, topic)
+            connection = await self.knock(peer, identity := last, topic, ticket)
         self._accepted_identity[peer] = identity
         return connection
 
     def _name_card(self, connection: ServerConnection, request: Request, response: Response) -> None:
         response.headers[CARD_HEADER] = str(self.pins.card(self.party).serial)
-
-    async def _claim(self, peer: int, topic: str) -> Connection:
-        await self._arrivals.until(lambda: topic in self._parked[peer], None)
-        return self._parked[peer].pop(topic)
 
     def _admit(self, connection: ServerConnection, request: Request) -> Response | None:
         peer = self._identify(connection)
@@ -214,33 +257,37 @@ class Mesh:
         for name, value in self._headers.items():
             if request.headers.get_all(name) != [value]:
                 return connection.respond(HTTPStatus.CONFLICT, f"{name} is {value} here")
+        try:
+            ticket = Ticket.of(request)
+        except ValueError as problem:
+            return connection.respond(HTTPStatus.BAD_REQUEST, str(problem))
+        if ticket and (peer, request.path[1:], ticket.token) in self.tethers:
+            return None
+        if ticket and ticket.known:
+            return connection.respond(HTTPStatus.GONE, "that has ended here, or this process has restarted")
         if len(self._parked[peer]) >= MAX_PARKED_PER_PEER:
             return connection.respond(HTTPStatus.TOO_MANY_REQUESTS, "too many connections are waiting")
         return None
 
     async def _park(self, connection: ServerConnection) -> None:
-        peer = self._identify(connection)
-        if peer is None or connection.request is None or connection.request.path == f"/{_PROBE}":
+        link, peer = cast(Accepted, connection), self._identify(connection)
+        if peer is None or link.request is None:
             return
-        _keep_alive(connection)
-        topic, parked = connection.request.path[1:], self._parked[peer]
-        if topic in parked:
-            self.hang_up(parked[topic])
-        parked[topic] = connection
-        self._arrivals.notify()
-        await connection.wait_closed()
-        if parked.get(topic) is connection:
+        keep_alive(link.transport)
+        topic, ticket, parked = link.request.path[1:], Ticket.of(link.request), self._parked[peer]
+        if ticket and (tether := self.tethers.get((peer, topic, ticket.token))):
+            tether.called(link, ticket)
+        elif topic == _PROBE or (ticket and ticket.known):
+            self.hang_up(link)
+        else:
+            if topic in parked:
+                self.hang_up(parked[topic])
+            parked[topic] = link
+            self._arrivals.notify()
+        await link.wait_closed()
+        if parked.get(topic) is link:
             del parked[topic]
 
     def _identify(self, connection: Connection) -> int | None:
         tls = connection.transport.get_extra_info("ssl_object")
         return self.pins.peer_with(tls.getpeercert(binary_form=True)) if tls else None
-
-
-def _keep_alive(connection: Connection) -> None:
-    with contextlib.suppress(OSError, AttributeError):
-        tcp = connection.transport.get_extra_info("socket")
-        tcp.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 20)
-        tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 10)
-        tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 6)

@@ -1,5 +1,7 @@
-"""Listening sockets."""
+"""Listening sockets, and noticing that the host at the other end of a quiet one has gone."""
 
+import asyncio
+import contextlib
 import socket
 
 from triplemint.common.errors import Unavailable
@@ -17,3 +19,13 @@ def listen(host: str, port: int) -> socket.socket:
     # Accepted sockets inherit this. asyncio would not set it for them, and small messages would wait 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def keep_alive(transport: asyncio.BaseTransport) -> None:
+    """The system ends the connection after 25 s without an answer. A frozen process is safe: its system answers."""
+    with contextlib.suppress(OSError, AttributeError):
+        tcp = transport.get_extra_info("socket")
+        tcp.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 10)
+        tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5)
+        tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 3)

@@ -1,6 +1,5 @@
 """`triplemint worker`: a Celery worker that runs batches for one party."""
 
-import asyncio
 import logging
 import os
 import signal
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import redis
+import uvloop
 from celery import Celery, signals
 from celery.worker import state
 from celery.worker.consumer import Consumer
@@ -86,7 +86,7 @@ def run_worker(home: Home, broker: str | Path | None, concurrency: int) -> int:
 def _take_tasks(app: Celery, home: Home, name: str, concurrency: int, stopping: threading.Event) -> int:
     @app.task(name=TASK, shared=False)
     def batch() -> None:
-        asyncio.run(work(home, stopping))
+        uvloop.run(work(home, stopping))
 
     signals.worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
     # A receiver of this signal keeps Celery from setting up logging its own way.
@@ -116,7 +116,7 @@ def _answer_calls(home: Home, presence: Presence, concurrency: int, stopping: th
         while not stopping.is_set():
             if presence.wanted.wait(1):
                 try:
-                    asyncio.run(work(home, stopping))
+                    uvloop.run(work(home, stopping))
                 except Exception:
                     log.exception("a batch broke down")
                 stopping.wait(_PAUSE_SECONDS)

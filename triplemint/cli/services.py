@@ -1,6 +1,5 @@
 """The commands that run a party's processes. They import little, as what they import stays in memory."""
 
-import asyncio
 import functools
 import logging
 import os
@@ -25,11 +24,13 @@ def _elsewhere(text: str) -> Any:
 
 def serve(folder: OwnDir) -> None:
     """Run this party's node: jobs, inventory and reservations."""
+    import uvloop
+
     from triplemint.api.routes import serve_node
     from triplemint.workers.broker import Broker, create_celery, top_up_tasks
 
     party = _start_service(folder, "node")
-    asyncio.run(serve_node(party, functools.partial(top_up_tasks, create_celery(Broker.of(party)))))
+    uvloop.run(serve_node(party, functools.partial(top_up_tasks, create_celery(Broker.of(party)))))
 
 
 def worker(
@@ -70,9 +71,11 @@ def worker(
 
 def engine(folder: OwnDir) -> None:
     """Run this party's engine, which computes with the stock."""
+    import uvloop
+
     from triplemint.online.engine.routes import serve_engine
 
-    asyncio.run(serve_engine(_start_service(folder, "engine")))
+    uvloop.run(serve_engine(_start_service(folder, "engine")))
 
 
 def require_redis(broker: str | None) -> None:

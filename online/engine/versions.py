@@ -79,7 +79,7 @@ class SecretUse:
         holdings = {name: {j: _read_holding(j, said[j], k) for j in said} for k, name in enumerate(names)}
 
         for name in names:
-            version = self._settle(name, holdings[name])
+            version = self._settle(name, holdings[name], session.party)
             if name in self._loads:
                 self._load(session, name, version, holdings[name])
             if name in self._stores:
@@ -116,7 +116,7 @@ class SecretUse:
             for peer in session.peers:
                 session.channel.send(peer, "turn", b"")
 
-    def _settle(self, name: str, holdings: Mapping[int, Holding]) -> Version | None:
+    def _settle(self, name: str, holdings: Mapping[int, Holding], party: int) -> Version | None:
         """The highest version that any party has confirmed. If a quorum holds it, nothing is in doubt afterwards."""
         confirmed = [holding.current for holding in holdings.values() if holding.current]
         newest = max(confirmed, key=lambda version: version.version, default=None)
@@ -126,7 +126,7 @@ class SecretUse:
             or any(version.version == newest.version and version != newest for version in confirmed)
         )
         if newest and disputed and name in self._loads:
-            raise _mismatch(name, newest, lacking, holdings)
+            raise _mismatch(name, newest, holdings, party)
 
         with self._secrets.db.transaction():
             if pending := self._secrets.holding(name).pending:
@@ -157,6 +157,7 @@ class SecretUse:
                 hint="go on to the next computation; or, to apply it again, use another name.",
             )
         shift = _fit(name, version, self._loads[name], self._grade.protocol)
+        _require_level(name, version, self._grade)
         shares = b"" if session.party in lacking else self._secrets.shares(name, version)
         self.given[name] = Packed(shares, shift, frozenset(lacking))
         self._old[name] = version
@@ -200,6 +201,16 @@ def _fit(name: str, version: Version, wanted: Layout, protocol: ProtocolName) ->
     return widening(name, version.layout, wanted)
 
 
+def _require_level(name: str, version: Version, grade: Grade) -> None:
+    """A value is no more trustworthy than the stock that it was computed with, so a result must not claim more."""
+    if version.security < grade.security or (version.insecure and not grade.insecure):
+        keys, flag = (" with insecure keys", " --insecure") if version.insecure else ("", "")
+        raise SecretUnfit(
+            f'the secret "{name}" was stored at security {version.security}{keys}, which is weaker than this run asks.',
+            hint=f"run the program with --security {min(version.security, grade.security)}{flag}, or store it anew.",
+        )
+
+
 def _read_holding(sender: int, data: bytes, position: int) -> Holding:
     try:
         return Holding.model_validate_json(data[position * HOLDING_BYTES : (position + 1) * HOLDING_BYTES])
@@ -221,11 +232,19 @@ def _unknown(name: str, who: str) -> UnknownSecret:
     return UnknownSecret(f'{who} a secret called "{name}".', hint=hint)
 
 
-def _mismatch(name: str, newest: Version, lacking: list[int], holdings: Mapping[int, Holding]) -> TriplemintError:
-    holder = next(party for party, holding in holdings.items() if holding.current == newest)
+def _mismatch(name: str, newest: Version, holdings: Mapping[int, Holding], party: int) -> TriplemintError:
+    """For a version that this party has not confirmed it has only another's word, which may frame an honest one."""
+    rivals = {j: h.current for j, h in holdings.items() if h.current and h.current.version == newest.version}
+    holder = party if party in rivals else min(rivals)
+    version = rivals[holder]
+    lacking = sorted({*_lacking(version, holdings), *(j for j, rival in rivals.items() if rival != version)})
+    claim, hint = "has", "it was deleted there, or restored from an older backup."
+    if holder != party:
+        claim, hint = "says that it has", f"if that is true, {hint}"
     return TriplemintError(
-        f'party {holder} has version {newest.version} of the secret "{name}", stored by "{newest.computation}", and '
-        f"{name_parties(lacking)} {'do' if len(lacking) > 1 else 'does'} not.",
-        hint="it was deleted there, or restored from an older backup. Restore a newer one, or store the secret anew.",
+        f'party {holder} {claim} version {version.version} of the secret "{name}", stored by "{version.computation}", '
+        f"and {name_parties(lacking)} {'do' if len(lacking) > 1 else 'does'} not.",
+        hint=f"{hint} Restore a newer one, or store the secret anew.",
         party=lacking[0],
+        **({} if holder == party else {"reported_by": holder}),
     ).with_code("secret_mismatch")

@@ -104,10 +104,10 @@ class Keepers:
         secrets.confirm(name, version, everywhere=True)
 
     async def attempt(
-        self, function, inputs=None, *, name=None, kills=None, cheats=None, late=None, protocol=None, **params
+        self, function, inputs=None, *, name=None, kills=None, cheats=None, late=None, level=None, **params
     ):
         """Each party's `Done` or exception. A run that ends well must take exactly what `cost` says."""
-        parties, grade = len(self.folders), Grade(protocol=protocol or self.protocol)
+        parties, grade = len(self.folders), Grade(**{"protocol": self.protocol, **(level or {})})
         program, name = function.compile(parties, params), name or next(self._names)
         expected = cost(program, grade)
 

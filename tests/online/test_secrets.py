@@ -81,7 +81,16 @@ async def test_a_load_of_another_name_shape_type_or_protocol_is_refused(keepers)
     ]:
         program = tm.program(lambda p, arguments=arguments: p.output("y", p.load(*arguments)))
         assert codes(await keepers.attempt(program)) == {code}
-    assert codes(await keepers.attempt(show, protocol="bgw")) == {"secret_unfit"}
+    assert codes(await keepers.attempt(show, level={"protocol": "bgw"})) == {"secret_unfit"}
+
+
+@under("orlandi")
+async def test_a_secret_is_not_loaded_at_a_higher_level_than_it_was_stored_at(keepers):
+    await keepers.run(put, level={"security": 20, "insecure": True})
+    for level in ({"security": 21, "insecure": True}, {"security": 20}):
+        results = await keepers.attempt(show, level=level)
+        assert codes(results) == {"secret_unfit"} and "--security 20 --insecure" in results[1].hint
+    assert await keepers.run(show, level={"security": 10, "insecure": True}) == {"total": 5}
 
 
 @under(*PROTOCOLS)
@@ -304,6 +313,19 @@ async def test_a_cheater_cannot_talk_the_others_back_to_an_older_version(keepers
     results = await keepers.attempt(show, cheats={3: claiming(old)})
     assert {(results[party].code, results[party].party) for party in (1, 2)} == {("secret_mismatch", 3)}
     assert await keepers.run(show) == {"total": 6}
+
+
+@under("orlandi")
+@pytest.mark.parametrize("cheater", [1, 3])
+async def test_a_made_up_version_is_held_against_no_honest_party(keepers, cheater):
+    await keepers.run(put)
+    real = keepers.secrets[cheater].holding("total").current
+    rival, later = (real.model_copy(update=change) for change in ({"id": "0" * 64}, {"version": 2}))
+    for claim in (Holding(current=rival), Holding(current=rival, pending=real)):
+        error = (await keepers.attempt(show, cheats={cheater: claiming(claim)}))[2]
+        assert (error.code, error.party) == ("secret_mismatch", cheater)
+    error = (await keepers.attempt(show, cheats={cheater: claiming(Holding(current=later))}))[2]
+    assert (error.code, error.facts["reported_by"]) == ("secret_mismatch", cheater)
 
 
 @under("orlandi")

@@ -5,6 +5,7 @@ import os
 import ssl
 import threading
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from http import HTTPStatus
 from pathlib import Path
@@ -61,11 +62,18 @@ def submit(
     """Send one value, which no party learns. `invitation` is its text, or a file that holds it.
 
     After a failure, call it again. With a `receipt` file, another process can also finish the try. `fingerprint` is the
-    cluster's, from a source other than the invitation. `timeout` is how long each step waits for a party.
+    cluster's, from a source other than the invitation; without it there is a warning. `timeout` is how long each step
+    waits for a party.
     """
     invited = invitation if isinstance(invitation, Invitation) else read_invitation(invitation)
     charter, ticket = invited.charter, invited.ticket
-    if fingerprint is not None and "".join(fingerprint.split()).lower() != charter.fingerprint.hex():
+    if fingerprint is None:
+        warnings.warn(
+            f"no fingerprint was given. Unless a party that you trust says that it is {charter.fingerprint.hex()}, "
+            "whoever invited you could read your value. Pass it as `fingerprint`.",
+            stacklevel=2,
+        )
+    elif "".join(fingerprint.split()).lower() != charter.fingerprint.hex():
         detail = f"the invitation is from another cluster, whose fingerprint is {charter.fingerprint.hex()}."
         raise InvitationInvalid(detail, hint="send nothing; check the fingerprint with a party that you trust.")
     if not 0 < timeout <= MAX_TIMEOUT:

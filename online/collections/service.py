@@ -57,7 +57,7 @@ class Collections:
             self = cls(engine, store)
             for name, record in list(store.records.items()):
                 self._meetings.release(name)
-                if record.state in ("opening", "stopped"):
+                if record.state == "opening" or (record.state == "stopped" and record.error is None):
                     self._end(name, stopped)
             engine.checks.append(self._require_readable)
             try:

@@ -117,6 +117,14 @@ async def test_a_party_that_alters_its_side_of_a_row_cannot_spoil_it(engines, wh
     assert engines.engines[2].meters.registry.get_sample_value("triplemint_failed_checks_total") == 1
 
 
+async def test_a_party_whose_address_cannot_be_read_is_named_and_nothing_opens(engines):
+    request = OpenRequest(protocol=engines.protocol, max_rows=1, dtype=INT4)
+    for party, collections in engines.collections.items():
+        collections.open(NAME, request.model_copy(update={"url": "http://\x1b[2J"}) if party == 2 else request)
+    found = (await engines.ended())[1]
+    assert (found.state, found.error.check, found.error.party) == ("failed", "decoding", 2)
+
+
 async def test_a_row_that_reached_one_party_only_is_included_everywhere(orlandi):
     contribution = orlandi.caller(await orlandi.invite())
     row = contribution.send(orlandi.bits(5))

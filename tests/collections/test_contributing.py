@@ -1,12 +1,14 @@
 """What a contributor, and a party that has seen an invitation, can and cannot do."""
 
 import os
+import sqlite3
 import time
 
 import pytest
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+import triplemint as tm
 from tests.collections.engines import NAME
 from tests.parties import plus_one
 from triplemint.common.errors import CheckFailed, Conflict, InvalidInput
@@ -119,6 +121,29 @@ async def test_no_mask_goes_to_two_callers_even_after_a_restart(engines):
         snoop.claim(1)
 
 
+@pytest.mark.parametrize("forgotten", ["a grant", "the closing"])
+async def test_a_party_whose_store_was_restored_from_a_copy_grants_nothing_more(orlandi, forgotten):
+    orlandi.submit(await orlandi.invite(), 5)
+    invitation, copy = await orlandi.invite(), sqlite3.connect(":memory:")
+    orlandi.store(1)._db._connection.backup(copy)
+    await orlandi.close() if forgotten == "the closing" else orlandi.caller(invitation).claim(1)
+    copy.backup(orlandi.store(1)._db._connection)
+    copy.close()
+    for _ in range(2):
+        await orlandi.restart(1)
+        with pytest.raises(CollectionClosed):
+            orlandi.ask("claim", orlandi.caller(invitation).request("claim", 1), [1])
+    if forgotten == "a grant":
+        assert orlandi.collections[1].get(NAME).error.code == "store_damaged"
+        assert await orlandi.result() == ([5, 0, 0], [1, 0, 0])
+
+
+async def test_a_contributor_that_gives_no_fingerprint_is_warned_before_anything_is_sent(orlandi):
+    invitation = (await orlandi.invite()).text()
+    with pytest.warns(UserWarning, match=orlandi.charter.fingerprint.hex()), pytest.raises(InvalidInput, match="value"):
+        tm.submit(invitation, 1000)
+
+
 async def test_no_share_is_released_without_every_party_s_grant(dgkn):
     """Otherwise one honest party's share, and the snoop's own, would give it a mask that the others gave away."""
     invitation = await dgkn.invite()
@@ -149,6 +174,15 @@ async def test_nobody_can_answer_in_a_party_s_name(orlandi, step):
     with pytest.raises(CheckFailed) as caught:
         orlandi.submit(await orlandi.invite(), 5)
     assert (caught.value.check, caught.value.party) == ("signature", 2)
+
+
+@pytest.mark.parametrize("payload", [b"", b"\0", bytes([ATTEMPTS + 1])])
+async def test_a_party_that_names_an_attempt_which_does_not_exist_is_named(orlandi, payload):
+    desk = orlandi.collections[2].desk
+    orlandi.lies[2] = lambda step, request, _: desk._signed(messages.hello_statement(request.caller, payload), payload)
+    with pytest.raises(CheckFailed) as caught:
+        orlandi.caller(await orlandi.invite()).greet()
+    assert (caught.value.check, caught.value.party) == ("decoding", 2)
 
 
 async def test_nobody_on_the_way_can_hand_the_contributor_a_mask_of_its_own(dgkn):

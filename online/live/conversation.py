@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from triplemint.common.channel import FrameChannel
-from triplemint.common.errors import InsufficientStock, PeerUnreachable, Timeout, TriplemintError
+from triplemint.common.errors import CheckFailed, InsufficientStock, PeerUnreachable, Timeout, TriplemintError
 from triplemint.common.labels import DIGEST_BYTES
 from triplemint.common.session import Session, compute
 from triplemint.common.stock import KINDS, Grade, Kind
@@ -168,11 +168,15 @@ class Conversation:
 
 @contextlib.contextmanager
 def explaining_peers() -> Iterator[None]:
-    """Say of a peer that stopped because of its client that it did."""
+    """Say of a peer that stopped because of its client that it did, and blame none that may have been misled."""
     try:
         yield
     except TriplemintError as error:
         hint, party, reason = "start a new session.", error.party, error.facts.get("reason")
+        if "due" in error.facts:
+            # A party acts on a round of offers before its echo, so honest parties can be sent different ways.
+            detail = f"party {party} is out of step: it broke the protocol, or another party made two different offers."
+            raise CheckFailed(detail, hint=hint, check="broadcast") from None
         if reason == "cancelled":
             raise PeerUnreachable(
                 f"the client of party {party} has left the session.", hint=hint, party=party

@@ -131,6 +131,14 @@ async def test_a_party_that_lists_other_steps_to_one_party_does_not_get_two_batc
     assert all(clients[party].failure and "open" not in clients[party].sent for party in (1, 3, 4))
 
 
+@pytest.mark.parametrize("protocol", ["orlandi", "dgkn"])
+async def test_two_different_offers_do_not_make_honest_parties_blame_each_other(protocol):
+    async with live(protocol, cheats={2: tampering("offer", lambda offer: offer[:-32] + bytes(32), to=1)}) as clients:
+        await clients.each(*INPUTS)
+        failures = await clients.failures()
+    assert {(failures[j].code, failures[j].party) for j in failures if j != 2} == {("check_failed", None)}
+
+
 async def test_parties_that_were_assigned_different_stock_use_none_of_it():
     async with live(cheats={2: lying("assignment", lambda mine: mine[::-1], 1)}) as clients:
         answers = await clients.each({"op": "reserve", "reserve": {"triple": 1}})

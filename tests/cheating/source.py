@@ -1,0 +1,99 @@
+"""The product's source as syntax trees: its functions, the places that send a message, and those that refuse one."""
+
+import ast
+import re
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[2]
+_PACKAGES = ("api", "common", "offline", "online")
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+
+
+class Function(NamedTuple):
+    """A function or a method. Those that are nested in it count as part of it."""
+
+    path: Path
+    qualified: str
+    node: ast.AST
+
+    @property
+    def module(self):
+        return ".".join(self.path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+    @property
+    def name(self):
+        return f"{self.module}.{self.qualified}"
+
+    def nodes(self, kind):
+        found = (node for node in ast.walk(self.node) if isinstance(node, kind))
+        return sorted(found, key=lambda node: (node.lineno, node.col_offset))
+
+
+def functions_in(path, tree):
+    for node in tree.body:
+        prefix, members = (f"{node.name}.", node.body) if isinstance(node, ast.ClassDef) else ("", [node])
+        yield from (Function(path, prefix + each.name, each) for each in members if isinstance(each, _FUNCTIONS))
+
+
+@cache
+def functions():
+    paths = sorted(path for package in _PACKAGES for path in (ROOT / package).rglob("*.py"))
+    return [function for path in paths for function in functions_in(path, ast.parse(path.read_text()))]
+
+
+def callee(node):
+    """The last name of what is called."""
+    called = node.func if isinstance(node, ast.Call) else node
+    return getattr(called, "attr", None) or getattr(called, "id", None)
+
+
+def words(node):
+    """The names, attributes and strings in an expression."""
+    found = (callee(each) or getattr(each, "value", None) for each in ast.walk(node))
+    return {word for word in found if isinstance(word, str)}
+
+
+def refusals():
+    """Each `raise` that accuses a peer, with its function."""
+    makers = {f.node.name for f in functions() if f.node.returns and callee(f.node.returns) == "CheckFailed"}
+    accusing = {"CheckFailed", "ProgramMismatch", *makers}
+    return [(f, node) for f in functions() for node in f.nodes(ast.Raise) if callee(node.exc) in accusing]
+
+
+def senders():
+    """Each call that chooses the kind of a message, with its function.
+
+    `Channel.send` takes a kind. So does any function that hands one of its parameters on as a kind, and then its
+    callers are looked at in its place.
+    """
+    (send,) = (function for function in functions() if function.name == "common.channel.Channel.send")
+    paths = {function.path for function in functions()}
+    speaking = {path for path in paths if re.search(r"\b_?(session|channel)\.\w|\bSession\b", path.read_text())}
+    calls = [(f, call) for f in functions() if f.path in speaking for call in f.nodes(ast.Call)]
+    takers, due, found = set(), [(send, "kind")], {}
+    while due:
+        taker, parameter = due.pop()
+        if (taker.name, parameter) in takers:
+            continue
+        takers.add((taker.name, parameter))
+        for function, call in calls:
+            if callee(call) == taker.node.name and (kind := _arguments(taker, call).get(parameter)):
+                handed = {each.id for each in ast.walk(kind) if isinstance(each, ast.Name)} & {*_parameters(function)}
+                due += [(function, name) for name in handed]
+                if not handed:
+                    found[call] = function
+    return [(function, call) for call, function in found.items()]
+
+
+def _parameters(function):
+    return [argument.arg for argument in function.node.args.args if argument.arg not in ("self", "cls")]
+
+
+def _arguments(function, call):
+    """Empty if the call cannot be of this function, but only of another of its name."""
+    names = _parameters(function)
+    given = dict(zip(names, call.args, strict=False)) | {keyword.arg: keyword.value for keyword in call.keywords}
+    required = names[: len(names) - len(function.node.args.defaults)]
+    return given if len(call.args) <= len(names) and given.keys() >= {*required} else {}

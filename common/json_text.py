@@ -40,9 +40,9 @@ def read_json(data: bytes | str, what: str, hint: str, fraction: Callable[[str],
         raise InvalidInput(f"{what} is not valid JSON, or has a number that is far too long.", hint=hint) from None
 
 
-def check_structure(text: str, what: str, most_values: int = MAX_VALUES, most_containers: int = MAX_CONTAINERS) -> None:
+def check_structure(text: str, what: str) -> None:
     """Count brackets and commas outside strings. A few bytes of them take a hundred once they are parsed."""
-    if len(text) <= most_values and text.count("[") + text.count("{") <= MAX_NESTING:
+    if len(text) <= MAX_VALUES and text.count("[") + text.count("{") <= MAX_NESTING:
         return
     plain = text.encode(errors="replace").replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = np.frombuffer(plain.translate(None, _NOT_STRUCTURE), np.uint8)
@@ -59,9 +59,9 @@ def check_structure(text: str, what: str, most_values: int = MAX_VALUES, most_co
         depth += int(steps.sum())
         containers += int(np.count_nonzero(steps > 0))
         commas += int(np.count_nonzero(part == ord(",")))
-        if commas >= most_values or containers > most_containers:
+        if commas >= MAX_VALUES or containers > MAX_CONTAINERS:
             raise TooLarge(
-                f"{what} has more than {most_values:,} values, or {most_containers:,} lists and objects.",
+                f"{what} has more than {MAX_VALUES:,} values, or {MAX_CONTAINERS:,} lists and objects.",
                 hint="give less at a time.",
             )
 

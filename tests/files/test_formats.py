@@ -121,7 +121,7 @@ def test_a_broken_file_is_refused_with_its_cause(files, content, suffix, complai
 
 OVERSIZED = {
     "bytes": (lambda: b" " * (MAX_FILE_BYTES + 1), ".csv", "larger than 32 MiB"),
-    "cells": (lambda: (b"1," * 999 + b"\n") * (MAX_CELLS // 1000 + 1), ".csv", "more than 2,000,000 cells"),
+    "cells": (lambda: b"1," * (MAX_CELLS + 1), ".csv", "more than 2,000,000 cells"),
     "items": (lambda: b"[" + b"1," * (MAX_CELLS + 1) + b"1]", ".json", "more than 2,000,000 cells"),
     "a stated shape": (lambda: npy(np.arange(2)).replace(b"(2,), }" + b" " * 9, b"(2000000000,), }"), ".npy", "cells"),
     "a zip bomb": (lambda: with_sheet_changed(lambda xml: xml + b" " * MAX_UNPACKED_BYTES), ".xlsx", "unpacks to"),

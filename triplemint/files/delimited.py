@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from triplemint.common.errors import InvalidInput, TooLarge
-from triplemint.files.grid import Cell, Grid, Mark, Row, filled_rows
+from triplemint.files.grid import TOP_WEIGHT, Cell, Grid, Mark, Row, check_size, filled_rows
 from triplemint.files.numbers import is_number
 from triplemint.files.selection import HEADER_ROWS, Wanted, select
 
@@ -32,17 +32,27 @@ def read_delimited(source: str, data: bytes, wanted: Wanted, separator: str | No
         candidates = ("\t;|," if decimal == "," else ",\t;|") + ("" if wanted.headers else " ")
         doubtful = " ," if decimal == "," else " "
         separator = max(candidates, key=lambda c: _score(_sample(source, text, c), wanted, c in doubtful))
-    return Grid(source, list(filled_rows(source, _records(source, text, separator))), separator=separator)
+    rows = filled_rows(source, _records(source, text, separator))
+    return wanted.filling(Grid(source, [], separator=separator), rows)
 
 
 def _records(source: str, text: str, separator: str) -> Iterator[list[Cell]]:
+    count = separators = 0
+
+    def lines() -> Iterator[str]:
+        """The reader builds a whole record before anyone can count its cells."""
+        nonlocal separators
+        for line in io.StringIO(text, newline=""):
+            separators += line.count(separator)
+            check_size(source, separators)
+            yield line
+
     # Strictly, because a quote that is left open would swallow the rows after it.
-    records = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
-    count = 0
+    records = csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for record in records:
-            count += 1
-            yield [cell.strip() for cell in record]
+            count, separators = count + 1, 0
+            yield list(map(str.strip, record))
     except csv.Error:
         raise InvalidInput(
             f"{source}, row {count + 1}: a quote is not closed at the end of its cell, "
@@ -55,10 +65,11 @@ def _sample(source: str, text: str, separator: str) -> Grid:
     """The top of the file, as far as it can be read. Of a very wide file, fewer rows and only their start."""
     rows: list[Row] = []
     cells = 0
+    records = islice(_records(source, text, separator), _SAMPLE_CELLS)
     try:
-        for row in islice(filled_rows(source, _records(source, text, separator)), 2 * HEADER_ROWS):
+        for row in islice(filled_rows(source, records), 2 * HEADER_ROWS):
             rows.append(Row(row.number, row.cells[:_SAMPLE_CELLS]))
-            if (cells := cells + len(row.cells)) > 5 * _SAMPLE_CELLS:
+            if (cells := cells + row.weight) > TOP_WEIGHT:
                 break
     except TooLarge:
         raise

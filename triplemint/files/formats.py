@@ -28,9 +28,9 @@ def select_from_file(
     if suffix in _UNREAD_SUFFIXES:
         raise InvalidInput(f"{source}: {suffix} files are not read.", hint="save it as CSV, TSV, xlsx, JSON or npy.")
     if data.startswith(_ZIP) or suffix == ".xlsx":
-        return _from_one_sheet(source, read_workbook(source, data, sheet), wanted)
+        return _from_one_sheet(source, read_workbook(source, data, sheet, wanted), wanted)
     if data.startswith(_NPY) or suffix == ".npy":
-        return select(read_npy(source, data, wanted.shape), wanted)
+        return select(read_npy(source, data, wanted), wanted)
     if suffix == ".json":
         return select(read_json(source, data, wanted), wanted)
     return select(read_delimited(source, data, wanted, separator, decimal), wanted)

@@ -11,15 +11,18 @@ CURRENCY = re.compile("[$€£¥₹]")
 _MAX_LENGTH = 400
 # Typographic minus signs, spaces and apostrophes, and full-width punctuation.
 _PLAIN = str.maketrans("\u2212\u2013\uff0d\u00a0\u202f\u2009\u2019\uff0e\uff0c", "---   '.,")
-_SIGNED = re.compile(r"\((?P<bracketed>[^-+]+)\)|(?P<trailing>[^-+]+)-|(?P<sign>[-+]?)(?P<leading>.+)")
+_DIGIT = re.compile(r"\d")
+# What most programs write. With three digits after it, the point could mark thousands.
+_PLAIN_DECIMAL = re.compile(r"-?[0-9]++\.(?![0-9]{3}$)[0-9]++")
+_SIGNED = re.compile(r"\((?P<bracketed>[^-+]+)\)|(?P<trailing>[^-+]++)-|(?P<sign>[-+]?)(?P<leading>.+)")
 
 
 def _pattern(mark: str, other: str) -> re.Pattern[str]:
     thousands = rf"(?!0)\d{{1,3}}(?P<group>[{other} '])\d{{3}}(?:(?P=group)\d{{3}})*"
     lakhs = r"|(?!0)\d{1,2}(?:,\d\d)+,\d{3}" if other == "," else ""
     return re.compile(
-        rf"(?=\.?\d)(?:(?P<grouped>{thousands}{lakhs})|(?P<whole>\d*))"
-        rf"(?:[{mark}](?P<fraction>\d*))?(?(grouped)|(?P<exponent>[eE][-+]?\d{{1,9}})?)"
+        rf"(?=\.?\d)(?:(?P<grouped>{thousands}{lakhs})|(?P<whole>\d*+))"
+        rf"(?:[{mark}](?P<fraction>\d*+))?(?(grouped)|(?P<exponent>[eE][-+]?\d{{1,9}})?)"
     )
 
 
@@ -32,6 +35,10 @@ def readings(text: str) -> dict[Mark, Decimal]:
         return {}
     if text.isdecimal():
         return dict.fromkeys(MARKS, Decimal(text))
+    if _PLAIN_DECIMAL.fullmatch(text):
+        return {".": Decimal(text)}
+    if not _DIGIT.search(text):
+        return {}
     parts = _SIGNED.fullmatch(_without_currency(text.translate(_PLAIN)))
     if not parts:
         return {}

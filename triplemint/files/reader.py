@@ -72,13 +72,13 @@ def _table_wanted(spec: TableInput, headers: tuple[str, ...]) -> Wanted:
             hint=f"name the file's column for each of {', '.join(map(quoted, own))}, in that order.",
         )
     labelled = frozenset(k for k, dtype in enumerate(spec.columns.values()) if isinstance(dtype, Category))
-    return Wanted(spec.name, headers, None, labelled)
+    return Wanted(spec.name, headers, None, labelled, spec.max_rows)
 
 
 def _table(spec: TableInput, selection: Selection, cells: CellReader) -> dict[str, list[Value]]:
-    if len(selection.rows) > spec.max_rows:
+    if len(selection.rows) > spec.max_rows or selection.grid.cut:
         raise InvalidInput(
-            f"{selection.grid.source} has {len(selection.rows):,} rows of data, "
+            f"{selection.grid.source} has {selection.height} of data, "
             f"and table {quoted(spec.name)} takes at most {spec.max_rows:,}.",
             hint="raise max_rows in the program, at every party.",
         )
@@ -98,8 +98,9 @@ def _array(spec: Input, wanted: Wanted, selection: Selection, mark: Mark | None)
         if width == wanted.width and height * width <= (wanted.size or 0) + _STRAY_CELLS:
             # A stray row of text, or a gap, says more than the count that it spoils.
             suspect = _with_skipped_rows(wanted, selection)
+            cells = CellReader(suspect, mark)
             for column in suspect.columns:
-                CellReader(suspect, mark).column(column, spec.dtype)
+                cells.column(column, spec.dtype)
         raise _misfit(spec, wanted, selection)
     matrix, cells = np.empty((height, width), dtype=object), CellReader(selection, mark)
     for k, column in enumerate(selection.columns):
@@ -121,7 +122,8 @@ def _with_skipped_rows(wanted: Wanted, selection: Selection) -> Selection:
         return selection
     filled = {row.number: row for row in rows}
     numbers = range(header.number + 1 if header else rows[0].number, rows[-1].number + 1)
-    candidates = [replace(selection, rows=[filled.get(number, Row(number, [])) for number in numbers])]
+    gapped = [filled.get(number, Row(number, [])) for number in numbers[: wanted.most_rows]]
+    candidates = [replace(selection, rows=gapped)]
     if header and not wanted.headers and (position := grid.rows.index(header)):
         candidates.append(replace(selection, header=grid.rows[position - 1], rows=[header, *rows]))
     return next(filter(wanted.fits, candidates), selection)
@@ -129,7 +131,7 @@ def _with_skipped_rows(wanted: Wanted, selection: Selection) -> Selection:
 
 def _misfit(spec: Input, wanted: Wanted, selection: Selection) -> InvalidInput:
     grid, rows, width = selection.grid, selection.rows, len(selection.columns)
-    found = f"{_count(len(rows), 'row')} of {_count(width, 'column')}" if rows else "no rows"
+    found = f"{selection.height} of {_count(width, 'column')}" if rows else "no rows"
     if selection.header and grid.typed_by_hand:
         found += f" below the header in row {selection.header.number}"
     needed = f"has the shape {spec.shape}" if spec.shape else "is one number"

@@ -3,16 +3,23 @@
 import math
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from itertools import chain
 
-from triplemint.common.errors import InvalidInput
-from triplemint.files.grid import Cell, Grid, Row, folded
+from triplemint.common.errors import InvalidInput, TooLarge
+from triplemint.files.grid import MAX_CELLS, MAX_WIDTH, Cell, Grid, Row, folded, top_of
 from triplemint.files.numbers import is_number
 from triplemint.online.document import quoted, suggestion
+from triplemint.online.limits import MAX_NAME
 
 # A header is looked for among this many rows that are not empty.
 HEADER_ROWS = 100
+# So many rows more than an input takes are read, for the titles and so that a refusal can say what is amiss.
+SPARE_ROWS = 2000
+_SPARE_CELLS = 20_000
+_SUGGESTED_FROM = 1000
 _TOTAL = re.compile(r"((grand |sub)?totals?|totale|totaal|sum|summe|somme|gesamt|i alt|average|mean) ?:?")
 
 
@@ -20,13 +27,14 @@ _TOTAL = re.compile(r"((grand |sub)?totals?|totale|totaal|sum|summe|somme|gesamt
 class Wanted:
     """What input `name` needs: the columns under `headers` or, if there are none, all that is there.
 
-    A table has no `shape`. `labelled` are the positions of its columns that hold labels.
+    A table has `max_rows` and no `shape`. `labelled` are the positions of its columns that hold labels.
     """
 
     name: str
     headers: tuple[str, ...]
     shape: tuple[int, ...] | None
     labelled: frozenset[int] = frozenset()
+    max_rows: int = MAX_CELLS
 
     @property
     def width(self) -> int:
@@ -38,11 +46,42 @@ class Wanted:
     def size(self) -> int | None:
         return None if self.shape is None else math.prod(self.shape)
 
+    @property
+    def most_rows(self) -> int:
+        return SPARE_ROWS + (self.max_rows if self.size is None else self.size // (self.width or 1))
+
+    def check_width(self, source: str, cells: int) -> None:
+        if cells > MAX_WIDTH and cells > (self.size or 0) + 1:
+            hint = "save only the columns that are needed, with a line for each row."
+            raise TooLarge(f"{source} has a row of more than {MAX_WIDTH:,} cells.", hint=hint)
+
+    def filling(self, grid: Grid, rows: Iterator[Row]) -> Grid:
+        """The grid with as many of the rows as can matter, so that a wrong file takes no longer than a right one."""
+        taken = top_of(rows, 2 * HEADER_ROWS)
+        self.check_width(grid.source, max((len(row.cells) for row in taken), default=0))
+        if (following := next(rows, None)) is None:
+            return replace(grid, rows=taken)
+        try:
+            select(replace(grid, rows=taken), self)
+        except InvalidInput:
+            return replace(grid, rows=taken, cut=True)
+        # With no column named, all is data but an index beside it.
+        room = MAX_CELLS if self.headers else 2 * (self.size or 0) + _SPARE_CELLS
+        most_rows = self.most_rows
+        for row in chain([following], rows):
+            self.check_width(grid.source, len(row.cells))
+            taken.append(row)
+            room -= len(row.cells) - row.cells.count("")
+            if room < 0 or len(taken) > most_rows:
+                return replace(grid, rows=taken, cut=True)
+        return replace(grid, rows=taken)
+
     def fits(self, selection: "Selection") -> bool:
         """A vector may run down or across. All axes of an array but the last run down."""
         height, width = len(selection.rows), len(selection.columns)
         across = height == 1 and self.shape == (width,)
-        return height * width == self.size and (width == self.width or across or not self.size)
+        shaped = height * width == self.size and (width == self.width or across or not self.size)
+        return shaped and not selection.grid.cut
 
 
 @dataclass(frozen=True)
@@ -51,6 +90,12 @@ class Selection:
     header: Row | None
     rows: list[Row] = field(repr=False)
     columns: list[int]
+
+    @property
+    def height(self) -> str:
+        """For a message: "3 rows"."""
+        count = len(self.rows) - self.grid.cut
+        return f"{'more than ' * self.grid.cut}{count:,} row{'s' * (count != 1)}"
 
     def title(self, column: int) -> str:
         name = self.header.cell(column) if self.header else ""
@@ -72,7 +117,7 @@ class Selection:
                     f"{self.grid.source}, row {row.number}: the row has more cells than the header.",
                     hint="put quotes around a cell that holds the separator, or name the separator with --separator.",
                 )
-        for row in self.rows[-1:] if self.grid.typed_by_hand else []:
+        for row in self.rows[-1:] if self.grid.typed_by_hand and not self.grid.cut else []:
             for column in sorted(set(row.filled()) - set(self.columns))[:1]:
                 if _TOTAL.fullmatch(folded(row.cell(column))):
                     raise InvalidInput(
@@ -100,7 +145,7 @@ def select(grid: Grid, wanted: Wanted) -> Selection:
 
 def _by_header(grid: Grid, wanted: Wanted) -> Selection | None:
     names, found = set(map(folded, wanted.headers)), None
-    for start, row in [(0, grid.header)] if grid.header else enumerate(grid.rows[:HEADER_ROWS], 1):
+    for start, row in [(0, grid.header)] if grid.header else enumerate(grid.top(HEADER_ROWS), 1):
         # A title may repeat the one name that is wanted. The header is then the wider row below it.
         if names <= set(map(folded, row.cells)) and (not found or len(row.filled()) > len(found[1].filled())):
             found = start, row
@@ -109,11 +154,14 @@ def _by_header(grid: Grid, wanted: Wanted) -> Selection | None:
     if not found:
         return None
     start, header = found
-    return Selection(grid, header, grid.rows[start:], [_column(grid, header, name) for name in wanted.headers])
+    alike: dict[str, list[int]] = {}
+    for column, cell in enumerate(header.cells):
+        alike.setdefault(folded(cell), []).append(column)
+    columns = [_column(grid, header, name, alike[folded(name)]) for name in wanted.headers]
+    return Selection(grid, header, grid.rows[start:], columns)
 
 
-def _column(grid: Grid, header: Row, name: str) -> int:
-    alike = [column for column, cell in enumerate(header.cells) if folded(cell) == folded(name)]
+def _column(grid: Grid, header: Row, name: str, alike: list[int]) -> int:
     matches = [column for column in alike if header.cells[column] == name] or alike
     if len(matches) > 1:
         raise InvalidInput(
@@ -130,14 +178,15 @@ def _missing_column(grid: Grid, headers: tuple[str, ...]) -> InvalidInput:
     def likeness(row: Row) -> tuple[int, int]:
         return len(names & set(map(folded, row.cells))), len(row.filled())
 
-    words = [row for row in grid.rows[:HEADER_ROWS] if not any(map(is_number, row.cells))]
+    words = [row for row in grid.top(HEADER_ROWS) if not any(map(is_number, row.cells))]
     header = grid.header or max(words, key=likeness, default=None)
     if not header:
         hint = f"add a first row that names the columns: {', '.join(headers)}."
         return InvalidInput(f"{grid.source} has no header, so no column {quoted(headers[0])}.", hint=hint)
     present = [str(header.cell(column)) for column in header.filled()]
-    missing = next(name for name in headers if folded(name) not in map(folded, present))
-    others = [name for name in present if folded(name) not in names]
+    absent = names.difference(map(folded, present))
+    missing = next(name for name in headers if folded(name) in absent)
+    others = [name[:MAX_NAME] for name in present[:_SUGGESTED_FROM] if folded(name) not in names]
     near = f"{suggestion(missing, others)} To choose columns, write @FILE:COLUMN,COLUMN." if others else "add it."
     return InvalidInput(f"{grid.source} has no column {quoted(missing)}.", hint=near)
 
@@ -155,7 +204,7 @@ def _everything(grid: Grid, wanted: Wanted) -> Selection:
 
 def _split_header(grid: Grid, wanted: Wanted) -> tuple[Row | None, list[Row]]:
     """The header is the last row of words above the first full row of numbers. What stands above it is a title."""
-    top = grid.rows[: 2 * HEADER_ROWS]
+    top = grid.top(2 * HEADER_ROWS)
     numeric = [index for index, row in enumerate(top) if any(map(is_number, row.cells))]
     if not numeric:
         if wanted.size != 0:

@@ -11,20 +11,22 @@ from typing import Any
 
 from triplemint.common.errors import InvalidInput, TooLarge
 from triplemint.files.grid import MAX_UNPACKED_BYTES, Cell, Grid, Unusable, check_size, filled_rows, folded, number_cell
+from triplemint.files.selection import Wanted
 from triplemint.online.document import SAFE_INTEGER, quoted, suggestion
 
-_MAX_PARTS = 10_000
-_CELL_TAG = re.compile(rb"<(?:\w+:)?c[ >]")
+MAX_PARTS = 10_000
+_CELL_TAG = re.compile(rb"<(?:\w+:)?c[\s/>]")
+_SHEET_DATA = re.compile(rb"<(\w+:|)sheetData>")
 _UNCALCULATED = re.compile(rb"</(?:\w+:)?f>\s*(?:<(?:\w+:)?v\s*/>|<v></v>|</)")
 _NO_RESULT = Unusable("is a formula with no saved result", "open the workbook in a spreadsheet and save it again.")
 
 
-def read_workbook(source: str, data: bytes, sheet: str | None) -> dict[str, Grid]:
+def read_workbook(source: str, data: bytes, sheet: str | None, wanted: Wanted) -> dict[str, Grid]:
     """The sheet that is named, or else all the visible ones."""
     try:
         archive, uncalculated = _unpacked(source, data)
         with warnings.catch_warnings(action="ignore"):
-            return _sheets(source, archive, sheet, uncalculated)
+            return _sheets(source, archive, sheet, uncalculated, wanted)
     except InvalidInput:
         raise
     except Exception:
@@ -39,9 +41,9 @@ def _unpacked(source: str, data: bytes) -> tuple[bytes, bool]:
     copy, cells, uncalculated = io.BytesIO(), 0, False
     with zipfile.ZipFile(io.BytesIO(data)) as packed, zipfile.ZipFile(copy, "w") as plain:
         parts = packed.infolist()
-        if len(parts) > _MAX_PARTS or sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
+        if len(parts) > MAX_PARTS or sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
             raise TooLarge(
-                f"{source} unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB or {_MAX_PARTS:,} parts.",
+                f"{source} unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB or {MAX_PARTS:,} parts.",
                 hint="save only the sheet and the columns that are needed, as CSV.",
             )
         for part in parts:
@@ -53,11 +55,13 @@ def _unpacked(source: str, data: bytes) -> tuple[bytes, bool]:
                 cells += len(_CELL_TAG.findall(content))
                 check_size(source, cells)
                 uncalculated |= bool(_UNCALCULATED.search(content))
+                # openpyxl parses a whole sheet in search of its size, unless that is stated.
+                content = _SHEET_DATA.sub(rb'<\1dimension ref="A1"/>\g<0>', content, count=1)
             plain.writestr(part.filename, content)
     return copy.getvalue(), uncalculated
 
 
-def _sheets(source: str, archive: bytes, wanted: str | None, uncalculated: bool) -> dict[str, Grid]:
+def _sheets(source: str, archive: bytes, named: str | None, uncalculated: bool, wanted: Wanted) -> dict[str, Grid]:
     import openpyxl
 
     with contextlib.ExitStack() as stack:
@@ -68,19 +72,25 @@ def _sheets(source: str, archive: bytes, wanted: str | None, uncalculated: bool)
             for data_only in ([True, False] if uncalculated else [True])
         )
         names = [sheet.title for sheet in values.worksheets]
-        if wanted is None:
+        if named is None:
             chosen = [sheet.title for sheet in values.worksheets if sheet.sheet_state == "visible"]
         else:
-            chosen = [wanted] if wanted in names else [name for name in names if folded(name) == folded(wanted)]
+            chosen = [named] if named in names else [name for name in names if folded(name) == folded(named)]
         if not chosen:
-            raise InvalidInput(f"{source} has no sheet {quoted(wanted or '')}.", hint=suggestion(wanted, names))
+            raise InvalidInput(f"{source} has no sheet {quoted(named or '')}.", hint=suggestion(named, names))
         grids, cells = {}, 0
+
+        def counted(records: Iterator[list[Cell]]) -> Iterator[list[Cell]]:
+            """Over all sheets, with the empty cells and rows that a far-off one stands for."""
+            nonlocal cells
+            for record in records:
+                check_size(source, cells := cells + (len(record) or 1))
+                yield record
+
         for name in chosen:
             place = f"{source}, sheet {quoted(name)}" if len(names) > 1 else source
-            records = _records(values[name], formulas[0][name] if formulas else None)
-            grids[name] = Grid(place, list(filled_rows(source, records)))
-            cells += sum(len(row.cells) for row in grids[name].rows)
-            check_size(source, cells)
+            records = counted(_records(values[name], formulas[0][name] if formulas else None))
+            grids[name] = wanted.filling(Grid(place, []), filled_rows(source, records))
         return grids
 
 

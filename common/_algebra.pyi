@@ -15,6 +15,10 @@ class Vector:
         """32 little-endian bytes an element. Raises ValueError unless each is below p."""
 
     @staticmethod
+    def columns(data: bytes, width: int, chosen: Sequence[int]) -> list[Vector]:
+        """`from_bytes` of some columns of a matrix that is stored in rows of `width` elements."""
+
+    @staticmethod
     def from_int64(array: NDArray[np.int64]) -> Vector: ...
     @staticmethod
     def reduce(data: bytes, width: int) -> Vector:
@@ -83,6 +87,21 @@ class Points:
 
     def vartime_dot(self, scalars: Vector) -> Points:
         """The one point Σ scalar·point."""
+
+@final
+class Bases:
+    """Points that serve only for multi-scalar products, which are faster so. Without AVX2 this is `Points`."""
+
+    @staticmethod
+    def from_bytes(data: bytes) -> Bases:
+        """As `Points.from_bytes`."""
+
+    @staticmethod
+    def concatenate(parts: Sequence[Bases]) -> Bases: ...
+    def __len__(self) -> int: ...
+    def __getitem__(self, key: slice | NDArray[np.int64], /) -> Bases: ...
+    def vartime_dot(self, scalars: Vector) -> Points:
+        """The one point Σ scalar·point. Zero scalars cost nothing, and a long run of equal ones little."""
 
 def expand(context: bytes, seeds: bytes, width: int) -> bytes:
     """`width` pseudorandom bytes from each 32-byte seed, bound to a 32-byte `context`."""

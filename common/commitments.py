@@ -12,10 +12,12 @@ import numpy as np
 
 from triplemint.common.field import ELEMENT_BYTES, Indices, Points, Vector, random_vector
 from triplemint.common.session import Session, compute, decode
-from triplemint.common.stock import ITEM_BYTES, SHARING_BYTES, Kind
+from triplemint.common.stock import ITEM_BYTES, Kind
+
+_WORD = np.dtype(f"V{ELEMENT_BYTES}")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Shares:
     """One party's shares of a vector."""
 
@@ -37,7 +39,7 @@ class Shares:
         return Points.commit(self.values, self.rho1, self.rho2)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Committed:
     """This party's shares of a vector, with the encoded commitments to the whole. Points are five times as large."""
 
@@ -45,7 +47,7 @@ class Committed:
     commitments: bytes
 
     def __len__(self) -> int:
-        return len(self.shares)
+        return len(self.shares.values)
 
     def __getitem__(self, key: slice | Indices) -> "Committed":
         return Committed(self.shares[key], select_encoded(self.commitments, key))
@@ -101,10 +103,11 @@ def pack_items(parts: Sequence[Committed]) -> bytes:
 
 def unpack_items(kind: Kind, data: bytes) -> list[Committed]:
     """The inverse of `pack_items`."""
-    items = np.frombuffer(data, np.uint8).reshape(-1, ITEM_BYTES[kind] // SHARING_BYTES, 4, ELEMENT_BYTES)
+    width = ITEM_BYTES[kind] // ELEMENT_BYTES
+    shares = Vector.columns(data, width, [column for column in range(width) if column % 4 < 3])
+    words = np.frombuffer(data, _WORD)
     return [
-        Committed(Shares(*(Vector.from_bytes(part[:, k].tobytes()) for k in range(3))), part[:, 3].tobytes())
-        for part in items.swapaxes(0, 1)
+        Committed(Shares(*shares[3 * k : 3 * k + 3]), words[4 * k + 3 :: width].tobytes()) for k in range(width // 4)
     ]
 
 

@@ -8,9 +8,9 @@ from operator import add
 import numpy as np
 from numpy.typing import NDArray
 
-from triplemint.common._algebra import Accumulator, Points, Vector, expand, extrapolate, stream, stream_sum
+from triplemint.common._algebra import Accumulator, Bases, Points, Vector, expand, extrapolate, stream, stream_sum
 
-__all__ = ["Accumulator", "Points", "Vector", "expand", "extrapolate", "stream", "stream_sum"]
+__all__ = ["Accumulator", "Bases", "Points", "Vector", "expand", "extrapolate", "stream", "stream_sum"]
 
 P = 2**252 + 27742317777372353535851937790883648493
 ELEMENT_BYTES = 32
@@ -51,7 +51,7 @@ def derived_vector(context: bytes, seed: bytes, length: int) -> Vector:
 
 def random_vector(length: int) -> Vector:
     """Uniform elements, from a stream cipher keyed by the operating system."""
-    return derived_vector(bytes(32), os.urandom(32), length)
+    return stream(bytes(32), os.urandom(32), length)
 
 
 def total(vectors: Iterable[Vector]) -> Vector:

@@ -40,7 +40,7 @@ class Opener:
         """Open values that each hide behind a fresh uniform mask. The result is unchecked."""
         self.rounds += 1
         opened = await self._sum_of_shares("open", masked.values)
-        self._unchecked.append((masked - opened).form)
+        self._unchecked.append(masked.form.shifted(-opened))
         return opened
 
     async def open(self, secret: Shared) -> Vector:
@@ -73,11 +73,14 @@ class Opener:
         """
         if len(blurred):
             await self.check()
-        a, b, c = triples
         count = len(x)
-        opened = await self.open_masked(await compute(count, lambda: Shared.concatenate([x - a, y - b, blurred])))
-        d, e = opened[:count], opened[count : 2 * count]
-        return await compute(count, lambda: c + b * d + a * e + d * e), opened[2 * count :]
+
+        def blind() -> Shared:
+            return Shared.concatenate([triples.blind(x, y), blurred]) if len(blurred) else triples.blind(x, y)
+
+        opened = await self.open_masked(await compute(count, blind))
+        product = await compute(count, lambda: triples.product(opened[:count], opened[count : 2 * count]))
+        return product, opened[2 * count :]
 
     async def check(self) -> None:
         """Check everything that was opened or announced so far."""

@@ -12,6 +12,7 @@ import heapq
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from triplemint.common.commitments import Committed
@@ -59,6 +60,9 @@ class Form:
     @property
     def settled(self) -> bool:
         return isinstance(self.source, Trail)
+
+    def shifted(self, offset: Vector) -> "Form":
+        return Form(self.length, (self,), _to_each, _unchanged, offset=offset)
 
     def settle(self) -> None:
         """Become a source, as does every form that this one depends on."""
@@ -125,7 +129,7 @@ class Shared:
         if len(offset) != len(self):
             offset = Vector.zeros(len(self)) + offset
         values = self.values + offset if self.party == 1 else self.values
-        return Shared(self.party, values, Form(len(self), (self.form,), _to_each, _unchanged, offset=offset))
+        return Shared(self.party, values, self.form.shifted(offset))
 
     def __sub__(self, other: "Shared | Vector") -> "Shared":
         if isinstance(other, Shared):
@@ -189,6 +193,49 @@ class Triples(NamedTuple):
     b: Shared
     c: Shared
 
+    # These two are each one form, where the operators would make five: a chain of products is mostly this.
+
+    def blind(self, x: Shared, y: Shared) -> Shared:
+        """d = x − a, and after it e = y − b."""
+        a, b, _ = self
+        if not x.form.length == y.form.length == a.form.length:
+            raise ValueError(f"lengths {len(x)}, {len(y)} and {len(a)} differ")
+        values = Vector.concatenate([x.values - a.values, y.values - b.values])
+        return Shared(x.party, values, Form(len(values), (x.form, y.form, a.form, b.form), _to_blinded, _blinded))
+
+    def product(self, d: Vector, e: Vector) -> Shared:
+        """xy = c + d·b + e·a + de."""
+        a, b, c = self
+        offset = d * e
+        values = c.values + b.values * d + a.values * e
+        form = Form(len(c), (a.form, b.form, c.form), partial(_to_triple, d, e), partial(_product, d, e), offset=offset)
+        return Shared(c.party, values + offset if c.party == 1 else values, form)
+
+
+def _blinded(x: Trail, y: Trail, a: Trail, b: Trail) -> Trail:
+    return Trail.joined(x - a, y - b)
+
+
+def _to_blinded(weights: Vector, operands: Sequence[Accumulator]) -> None:
+    x, y, a, b = operands
+    half = len(weights) // 2
+    on_d, on_e = weights[:half], weights[half:]
+    x.add(on_d)
+    y.add(on_e)
+    a.add(-on_d)
+    b.add(-on_e)
+
+
+def _product(d: Vector, e: Vector, a: Trail, b: Trail, c: Trail) -> Trail:
+    return c + b * d + a * e
+
+
+def _to_triple(d: Vector, e: Vector, weights: Vector, operands: Sequence[Accumulator]) -> None:
+    a, b, c = operands
+    a.add(weights * e)
+    b.add(weights * d)
+    c.add(weights)
+
 
 def _unchanged(trail: Trail) -> Trail:
     return trail
@@ -210,10 +257,10 @@ def pull_back(weighted: Iterable[tuple[Form, Vector]]) -> tuple[list[tuple[Commi
     queue: list[tuple[int, Form]] = []
 
     def sum_for(form: Form) -> Accumulator:
-        if form not in sums:
-            sums[form] = Accumulator(form.length)
+        if (found := sums.get(form)) is None:
+            found = sums[form] = Accumulator(form.length)
             heapq.heappush(queue, (-form.serial, form))
-        return sums[form]
+        return found
 
     for form, weights in weighted:
         sum_for(form).add(weights)

@@ -1,15 +1,17 @@
 """The side of a sharing that only checks need: its commitments and this party's ρ shares."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from triplemint.common.commitments import Committed
-from triplemint.common.field import ELEMENT_BYTES, Indices, Points, Vector, fold
+from triplemint.common.field import ELEMENT_BYTES, Bases, Indices, Points, Vector, fold
 
 # Commitments are decoded and summed about this many at a time, which bounds a check's memory.
-_BLOCK = 16_384
-# 10 MB.
-_KEPT_POINTS = 65_536
+_BLOCK = 65_536
+# At most 63 MB, and never more than the stock that they come from.
+_KEPT_POINTS = 1 << 19
+# `Bases` have a fixed cost of about so many points.
+_WORTH_LANES = 24
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -66,8 +68,8 @@ class Trail:
         return self.rho1, self.rho2, self.offset
 
 
-# Decoded blocks of commitments, by their source and their start in it.
-Decoded = dict[tuple[Committed, int], Points]
+# Decoded pieces of commitments, by their source and their start in it.
+Decoded = dict[tuple[Committed, int], Bases]
 
 
 def weighted_sum(
@@ -75,32 +77,63 @@ def weighted_sum(
 ) -> tuple[Points, Vector]:
     """Σ weights·commitments, and this party's shares of its two ρ's. Short sources share one multi-scalar product.
 
-    Decoding is most of the work, and a triple's a and b come up in two checks in a row: that of d and e, and that of
-    the product. So `decoded` carries some blocks from one call to the next.
+    A triple's a and b come up in two checks in a row: that of d and e, and that of the product. So `decoded` carries
+    the pieces that one call has read to the next.
     """
-    decoded = {} if decoded is None else decoded
+    stored: list[tuple[Committed, Vector]] = []
+    settled: list[tuple[Trail, Vector]] = []
+    for source, weights in sources:
+        if isinstance(source, Trail):
+            settled.append((source, weights))
+        else:
+            stored.append((source, weights))
+    sides = [*(source.shares for source, _ in stored), *(trail for trail, _ in settled)]
+    factors = Vector.concatenate([weights for _, weights in (*stored, *settled)])
+    rho1 = Vector.concatenate([side.rho1 for side in sides]).dot(factors)
+    rho2 = Vector.concatenate([side.rho2 for side in sides]).dot(factors)
+
+    rhos, points = Vector.concatenate([rho1, rho2]), Points.concatenate([trail.points for trail, _ in settled])
+    count = len(factors) - len(points)
+    if count < _WORTH_LANES:
+        few = Points.from_bytes(b"".join(source.commitments for source, _ in stored))
+        return Points.concatenate([few, points]).vartime_dot(factors), rhos
+    commitment, done = points.vartime_dot(factors[count:]), 0
+    for block in _blocks([source for source, _ in stored], {} if decoded is None else decoded):
+        commitment += block.vartime_dot(factors[done : done + len(block)])
+        done += len(block)
+    return commitment, rhos
+
+
+def _blocks(sources: Iterable[Committed], decoded: Decoded) -> Iterator[Bases]:
+    """All the commitments, in order. Short pieces are decoded together, since the lanes take four at a time."""
     earlier, room = decoded.copy(), _KEPT_POINTS
     decoded.clear()
-    commitment, rho1, rho2 = Points.from_bytes(bytes(ELEMENT_BYTES)), Vector.zeros(1), Vector.zeros(1)
-    points: list[Points] = []
-    factors: list[Vector] = []
-    waiting = 0
-    for source, weights in sources:
-        rhos = source if isinstance(source, Trail) else source.shares
-        rho1, rho2 = rho1 + rhos.rho1.dot(weights), rho2 + rhos.rho2.dot(weights)
-        for start in range(0, len(weights), _BLOCK):
-            stop = start + _BLOCK
-            if isinstance(source, Trail):
-                points.append(source.points[start:stop])
-            else:
-                encoded = source.commitments[start * ELEMENT_BYTES : stop * ELEMENT_BYTES]
-                points.append(earlier[source, start] if (source, start) in earlier else Points.from_bytes(encoded))
-                if (room := room - len(points[-1])) >= 0:
-                    decoded[source, start] = points[-1]
-            factors.append(weights[start:stop])
-            waiting += len(factors[-1])
-            if waiting >= _BLOCK:
-                commitment += Points.concatenate(points).vartime_dot(Vector.concatenate(factors))
-                points, factors, waiting = [], [], 0
-    commitment += Points.concatenate(points).vartime_dot(Vector.concatenate(factors))
-    return commitment, Vector.concatenate([rho1, rho2])
+    for pieces in _pieces(sources):
+        missing = [(source, start) for source, start in pieces if (source, start) not in earlier]
+        encoded = [s.commitments[start * ELEMENT_BYTES : (start + _BLOCK) * ELEMENT_BYTES] for s, start in missing]
+        fresh, stop = Bases.from_bytes(b"".join(encoded)), 0
+        for piece, data in zip(missing, encoded, strict=True):
+            start, stop = stop, stop + len(data) // ELEMENT_BYTES
+            earlier[piece] = fresh[start:stop]
+        parts = [earlier[piece] for piece in pieces]
+        for piece in pieces:
+            earlier.pop(piece, None)
+        block = Bases.concatenate(parts)
+        if (room := room - len(block)) >= 0:
+            decoded.update(zip(pieces, parts, strict=True))
+        yield block
+
+
+def _pieces(sources: Iterable[Committed]) -> Iterator[list[tuple[Committed, int]]]:
+    """For each block, where its pieces start."""
+    pieces, size = [], 0
+    for source in sources:
+        length = len(source.commitments) // ELEMENT_BYTES
+        for start in range(0, length, _BLOCK):
+            pieces.append((source, start))
+            size += min(_BLOCK, length - start)
+            if size >= _BLOCK:
+                yield pieces
+                pieces, size = [], 0
+    if pieces:
+        yield pieces

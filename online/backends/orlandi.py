@@ -115,7 +115,7 @@ class Orlandi:
         return Shared.of(self._party, items)
 
     async def round(self, x: Shared, y: Shared, masked: Shared) -> tuple[Shared, Vector]:
-        triples = Triples(*(Shared.of(self._party, part) for part in await self._take("triple", len(x))))
+        triples = Triples(*[Shared.of(self._party, part) for part in await self._take("triple", len(x))])
         return await self._opener.mul_and_open(x, y, triples, masked)
 
     async def leave(self, secrets: Sequence[Shared]) -> list[Vector | None]:
@@ -145,6 +145,8 @@ class Orlandi:
         return [Shared.of(self._party, part) for part in parts], known
 
     async def _take(self, kind: Kind, count: int) -> list[Committed]:
+        if 0 < count < THREAD_WORTHY:
+            return unpack_items(kind, await self._stock.take(kind, count))
         chunks = []
         for start in range(0, count, CHUNK_ITEMS):
             items = min(CHUNK_ITEMS, count - start)

@@ -113,8 +113,7 @@ class PlainBackend:
 
 def unpack_triples(items: bytes) -> list[Vector]:
     """The shares of a, b and c."""
-    rows = np.frombuffer(items, f"V{ELEMENT_BYTES}").reshape(-1, 3)
-    return [Vector.from_bytes(rows[:, k].tobytes()) for k in range(3)]
+    return Vector.columns(items, 3, (0, 1, 2))
 
 
 def random_bits(count: int) -> Vector:

@@ -13,8 +13,7 @@ CONTEXT, KEYS = bytes(range(32)), [bytes([k]) * 32 for k in range(3)]
 def test_a_stream_keeps_the_numbers_below_15p_and_so_has_no_bias(length):
     data = expand(CONTEXT, KEYS[0], 32 * 3000)
     numbers = [int.from_bytes(data[k : k + 32], "little") for k in range(0, len(data), 32)]
-    unit = pow(2, -256, P)
-    assert stream(CONTEXT, KEYS[0], length) == vector([x * unit for x in numbers if x < 15 * P][:length])
+    assert stream(CONTEXT, KEYS[0], length) == vector([x for x in numbers if x < 15 * P][:length])
 
 
 def test_a_sum_of_streams_weighs_each_keys_stream():

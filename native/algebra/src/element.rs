@@ -1,16 +1,15 @@
 //! Z_p, for the order p = 2^252 + 27742317777372353535851937790883648493 of ristretto255.
 //!
-//! An element x is held as x·2^256 mod p, fully reduced, so equal elements have equal limbs. The arithmetic is
-//! fiat-crypto's, which is machine-checked and has no branch or index that depends on a value.
+//! An element is held as its representative below p, so that reading and writing it cost no product. Sums are
+//! fiat-crypto's. Products are reduced by 2^252 ≡ −δ, where δ = p − 2^252 has 125 bits. Nothing branches on a value or
+//! indexes by one.
 
 use std::ops::{Add, Mul, Neg, Sub};
 
 use curve25519_dalek::Scalar;
 use fiat_crypto::curve25519_scalar_64::{
-    fiat_25519_scalar_add as add, fiat_25519_scalar_from_montgomery as from_montgomery,
-    fiat_25519_scalar_montgomery_domain_field_element as Montgomery, fiat_25519_scalar_mul as mul,
-    fiat_25519_scalar_non_montgomery_domain_field_element as Plain, fiat_25519_scalar_sub as sub,
-    fiat_25519_scalar_to_montgomery as to_montgomery,
+    fiat_25519_scalar_add as add, fiat_25519_scalar_montgomery_domain_field_element as Residue,
+    fiat_25519_scalar_sub as sub,
 };
 use subtle::{Choice, ConditionallySelectable, ConstantTimeEq};
 use zeroize::DefaultIsZeroes;
@@ -19,18 +18,75 @@ const P: [u64; 4] = [0x5812_631a_5cf5_d3ed, 0x14de_f9de_a2f7_9cd6, 0, 1 << 60];
 const P_MINUS_2: [u64; 4] = [P[0] - 2, P[1], P[2], P[3]];
 /// (p − 5)/8, which is p shifted right by three bits.
 const ROOT_EXPONENT: [u64; 4] = [P[0] >> 3 | P[1] << 61, P[1] >> 3, 0, P[3] >> 3];
+const DELTA: [u64; 2] = [P[0], P[1]];
 /// A digit of this many bytes is always below p.
 const DIGIT_BYTES: usize = 31;
-const RADIX: Element = Element::from_limbs([0, 0, 0, 1 << 56]);
+const RADIX: Element = Element([0, 0, 0, 1 << 56]);
+/// So many products can be added up before they are reduced.
+const LAZY_TERMS: usize = 8;
 
 #[derive(Clone, Copy, Default)]
 pub struct Element([u64; 4]);
 
 impl DefaultIsZeroes for Element {}
 
-fn limbs(bytes: &[u8; 32]) -> [u64; 4] {
+pub fn limbs(bytes: &[u8; 32]) -> [u64; 4] {
     let words = bytes.as_chunks::<8>().0;
     std::array::from_fn(|i| u64::from_le_bytes(words[i]))
+}
+
+pub fn bytes(limbs: [u64; 4]) -> [u8; 32] {
+    let mut bytes = [0; 32];
+    for (word, limb) in bytes.as_chunks_mut::<8>().0.iter_mut().zip(limbs) {
+        *word = limb.to_le_bytes();
+    }
+    bytes
+}
+
+/// a·b, where N = A + B.
+#[inline(always)]
+fn product<const A: usize, const B: usize, const N: usize>(a: [u64; A], b: [u64; B]) -> [u64; N] {
+    let mut out = [0; N];
+    for i in 0..A {
+        let mut carry = 0;
+        for j in 0..B {
+            let sum = u128::from(a[i]) * u128::from(b[j]) + u128::from(out[i + j]) + u128::from(carry);
+            (out[i + j], carry) = (sum as u64, (sum >> 64) as u64);
+        }
+        out[i + B] = carry;
+    }
+    out
+}
+
+/// x mod 2^252, and the lowest H limbs of what is above.
+#[inline(always)]
+fn split<const N: usize, const H: usize>(x: [u64; N]) -> (Element, [u64; H]) {
+    (Element([x[0], x[1], x[2], x[3] & (P[3] - 1)]), std::array::from_fn(|i| x[i + 3] >> 60 | x[i + 4] << 4))
+}
+
+/// x mod p, for x up to 8p². What is above 2^252 is then below 2^256, next below 2^127.4, and last nothing.
+#[inline(always)]
+fn reduced(x: [u64; 8]) -> Element {
+    let (first, above) = split::<8, 4>(x);
+    let (second, above) = split::<6, 2>(product(DELTA, above));
+    first - second + Element(product(DELTA, above))
+}
+
+/// Σ a·b.
+#[inline(always)]
+pub fn dot(left: &[Element], right: &[Element]) -> Element {
+    left.chunks(LAZY_TERMS).zip(right.chunks(LAZY_TERMS)).fold(Element::ZERO, |total, (left, right)| {
+        let mut sum = [0u64; 8];
+        for (a, b) in left.iter().zip(right) {
+            let mut carry = false;
+            for (limb, term) in sum.iter_mut().zip(product::<4, 4, 8>(a.0, b.0)) {
+                let (partial, first) = limb.overflowing_add(term);
+                let (whole, second) = partial.overflowing_add(u64::from(carry));
+                (*limb, carry) = (whole, first | second);
+            }
+        }
+        total + reduced(sum)
+    })
 }
 
 fn is_below(value: [u64; 4], bound: [u64; 4]) -> bool {
@@ -51,30 +107,31 @@ const fn excess(k: u64) -> [u64; 4] {
 
 impl Element {
     pub const ZERO: Self = Self([0; 4]);
-    pub const ONE: Self = Self::from_limbs([1, 0, 0, 0]);
+    pub const ONE: Self = Self([1, 0, 0, 0]);
+    /// 2^(64k), the weight of each of `words`.
+    #[cfg(target_arch = "x86_64")]
+    pub const WORD_WEIGHTS: [Self; 4] = [Self::ONE, Self([0, 1, 0, 0]), Self([0, 0, 1, 0]), Self([0, 0, 0, 1])];
 
-    /// `value` must be below p.
-    const fn from_limbs(value: [u64; 4]) -> Self {
-        let mut out = Montgomery([0; 4]);
-        to_montgomery(&mut out, &Plain(value));
-        Self(out.0)
+    #[cfg(target_arch = "x86_64")]
+    pub fn words(self) -> [u64; 4] {
+        self.0
     }
 
     pub fn from_i64(value: i64) -> Self {
         // Two's complement: the low 63 bits, less 2^63 if the sign bit is set.
         let bits = value as u64;
-        Self::from_limbs([bits & (u64::MAX >> 1), 0, 0, 0]) - Self::from_limbs([bits & (1 << 63), 0, 0, 0])
+        Self([bits & (u64::MAX >> 1), 0, 0, 0]) - Self([bits & (1 << 63), 0, 0, 0])
     }
 
     /// Little-endian; `None` unless below p.
     pub fn from_canonical(bytes: &[u8; 32]) -> Option<Self> {
         let value = limbs(bytes);
-        is_below(value, P).then(|| Self::from_limbs(value))
+        is_below(value, P).then_some(Self(value))
     }
 
     /// A uniform element from uniform bytes, or `None` one time in 16, which says nothing of the elements kept.
     ///
-    /// A number x below 15p is uniform mod p. It is taken as the Montgomery form, of x/2^256, which saves a product.
+    /// A number x below 15p is uniform mod p.
     #[inline(always)]
     pub fn from_uniform(bytes: &[u8; 32]) -> Option<Self> {
         const LIMIT: [u64; 4] = [excess(15)[0], excess(15)[1], excess(15)[2], 15 << 60];
@@ -87,19 +144,13 @@ impl Element {
         let digits = bytes.chunks(DIGIT_BYTES).rev().map(|digit| {
             let mut padded = [0; 32];
             padded[..digit.len()].copy_from_slice(digit);
-            Self::from_limbs(limbs(&padded))
+            Self(limbs(&padded))
         });
         digits.reduce(|high, digit| high * RADIX + digit).unwrap_or_default()
     }
 
     pub fn to_bytes(self) -> [u8; 32] {
-        let mut plain = Plain([0; 4]);
-        from_montgomery(&mut plain, &Montgomery(self.0));
-        let mut bytes = [0; 32];
-        for (word, limb) in bytes.as_chunks_mut::<8>().0.iter_mut().zip(plain.0) {
-            *word = limb.to_le_bytes();
-        }
-        bytes
+        bytes(self.0)
     }
 
     pub fn to_scalar(self) -> Scalar {
@@ -135,8 +186,8 @@ macro_rules! operator {
 
             #[inline(always)]
             fn $method(self, other: Self) -> Self {
-                let mut out = Montgomery([0; 4]);
-                $method(&mut out, &Montgomery(self.0), &Montgomery(other.0));
+                let mut out = Residue([0; 4]);
+                $method(&mut out, &Residue(self.0), &Residue(other.0));
                 Self(out.0)
             }
         }
@@ -145,7 +196,15 @@ macro_rules! operator {
 
 operator!(Add, add);
 operator!(Sub, sub);
-operator!(Mul, mul);
+
+impl Mul for Element {
+    type Output = Self;
+
+    #[inline(always)]
+    fn mul(self, other: Self) -> Self {
+        reduced(product(self.0, other.0))
+    }
+}
 
 impl Neg for Element {
     type Output = Self;

@@ -33,7 +33,11 @@ fn commit(x: Element, rho1: Element, rho2: Element) -> RistrettoPoint {
     RistrettoPoint::mul_base(&scalars[0]) + &*H1 * &scalars[1] + &*H2 * &scalars[2]
 }
 
-fn vartime_dot(points: &[RistrettoPoint], scalars: &[Element]) -> RistrettoPoint {
+pub fn not_a_point() -> PyErr {
+    PyValueError::new_err("a point is not in ristretto255")
+}
+
+pub fn vartime_dot(points: &[RistrettoPoint], scalars: &[Element]) -> RistrettoPoint {
     let blocks = scalars.chunks(MULTISCALAR_BLOCK).zip(points.chunks(MULTISCALAR_BLOCK));
     let sums = blocks.map(|(scalars, points)| {
         RistrettoPoint::vartime_multiscalar_mul(scalars.iter().map(|scalar| scalar.to_scalar()), points)
@@ -42,7 +46,7 @@ fn vartime_dot(points: &[RistrettoPoint], scalars: &[Element]) -> RistrettoPoint
 }
 
 #[pyclass(frozen, module = "triplemint.common._algebra")]
-pub struct Points(Vec<RistrettoPoint>);
+pub struct Points(pub Vec<RistrettoPoint>);
 
 #[pymethods]
 impl Points {
@@ -52,7 +56,7 @@ impl Points {
         py.detach(|| {
             for &bytes in data.as_chunks::<32>().0 {
                 let point = CompressedRistretto(bytes).decompress();
-                points.push(point.ok_or_else(|| PyValueError::new_err("a point is not in ristretto255"))?);
+                points.push(point.ok_or_else(not_a_point)?);
             }
             Ok(Self(points))
         })

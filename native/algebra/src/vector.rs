@@ -1,13 +1,15 @@
 //! Immutable vectors over Z_p, wiped when dropped. Lengths and indices are public; values may be secret.
 
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use subtle::{ConditionallySelectable, ConstantTimeEq};
 use zeroize::Zeroizing;
 
-use crate::element::Element;
+use crate::element::{Element, dot};
 use crate::support::{compute, int64s, rows, same_length, select};
+
+const NOT_CANONICAL: &str = "a field element is not below p";
 
 #[pyclass(frozen, module = "triplemint.common._algebra")]
 pub struct Vector(pub Zeroizing<Vec<Element>>);
@@ -47,10 +49,6 @@ impl Vector {
     }
 }
 
-fn dot(left: &[Element], right: &[Element]) -> Element {
-    left.iter().zip(right).fold(Element::ZERO, |sum, (&a, &b)| sum + a * b)
-}
-
 #[pymethods]
 impl Vector {
     #[staticmethod]
@@ -61,8 +59,25 @@ impl Vector {
     #[staticmethod]
     fn from_bytes(py: Python<'_>, data: &[u8]) -> PyResult<Self> {
         let length = rows(data.len(), 32)?;
-        let problem = "a field element is not below p";
-        compute(py, length, || Self::try_map(data.as_chunks::<32>().0, Element::from_canonical, problem))
+        compute(py, length, || Self::try_map(data.as_chunks::<32>().0, Element::from_canonical, NOT_CANONICAL))
+    }
+
+    #[staticmethod]
+    fn columns(py: Python<'_>, data: &[u8], width: usize, chosen: Vec<usize>) -> PyResult<Vec<Self>> {
+        let height = rows(rows(data.len(), 32)?, width)?;
+        if chosen.iter().any(|&column| column >= width) {
+            return Err(PyIndexError::new_err(format!("a column is outside 0..{width}")));
+        }
+        compute(py, height * chosen.len(), || {
+            let mut out: Vec<Self> = chosen.iter().map(|_| Vec::with_capacity(height).into()).collect();
+            for row in data.as_chunks::<32>().0.chunks_exact(width) {
+                for (vector, &column) in out.iter_mut().zip(&chosen) {
+                    let element = Element::from_canonical(&row[column]);
+                    vector.0.push(element.ok_or_else(|| PyValueError::new_err(NOT_CANONICAL))?);
+                }
+            }
+            Ok(out)
+        })
     }
 
     #[staticmethod]

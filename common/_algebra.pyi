@@ -34,6 +34,13 @@ class Vector:
     def __mul__(self, other: Vector, /) -> Vector: ...
     def __neg__(self) -> Vector: ...
     def dot(self, other: Vector) -> Vector: ...
+    def row_dots(self, row: Vector) -> Vector:
+        """Cut the vector into rows as long as `row`, of which the last may be short, and `dot` each with it."""
+
+    @staticmethod
+    def sum_of_products(pairs: Sequence[tuple[Vector, Vector]]) -> Vector:
+        """Σ a·b, element by element, in one pass. A `b` may have one element."""
+
     def row_products(self, other: Vector, width: int) -> Vector:
         """A·Bᵀ, where both are matrices stored in rows of `width`."""
 

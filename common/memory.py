@@ -8,15 +8,23 @@ import time
 _LOOK_SECONDS = 5.0
 # More CPU than this between two looks is work.
 _BUSY_SECONDS = 0.05
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+# The largest block that glibc will take from the heap, and so use again.
+_REUSED_BYTES = 32 << 20
+_KEPT_BYTES = 256 << 20
 
 
 def shrink_when_idle() -> None:
     """Once after each spell of work, since a busy process would only fault the pages in again."""
+    # What has been imported stays for good, and every full collection would walk it again.
+    gc.freeze()
     libc = ctypes.CDLL(None)
     if trim := getattr(libc, "malloc_trim", None):
         # Trimming misses the top of a thread's own arena, which is where a batch's large arrays were.
         libc.mallopt(_M_ARENA_MAX, 1)
+        # Left to itself glibc also trims between two vectors, and a fresh page costs more than filling it.
+        libc.mallopt(_M_MMAP_THRESHOLD, _REUSED_BYTES)
+        libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
 
         def watch() -> None:
             worked = False

@@ -20,15 +20,15 @@ _Polynomial = list[int]
 class Fingerprints:
     """One party's secret weights. Peers learn only whether they were caught, so the weights can be used again.
 
-    Drawing a weight costs five products, so a long vector is cut into rows: a share's weight is its column's times its
-    row's. The last, short row has the weight 1.
+    Drawing a weight costs more than using it, so a long vector is cut into rows: a share's weight is its column's times
+    its row's.
     """
 
     def __init__(self) -> None:
         self._columns = random_vector(_ROW)
 
     def for_length(self, length: int) -> "Fingerprinter":
-        return Fingerprinter(self._columns, random_vector(length // _ROW) if length >= _ROW else Vector.zeros(0))
+        return Fingerprinter(self._columns, random_vector(-(-length // _ROW)) if length > _ROW else Vector.zeros(0))
 
 
 class Fingerprinter:
@@ -37,10 +37,9 @@ class Fingerprinter:
         self._rows = rows
 
     def __call__(self, shares: Vector) -> int:
-        whole = len(self._rows) * _ROW
-        value = shares[whole:].dot(self._columns[: len(shares) - whole])
-        if whole:
-            value += shares[:whole].row_products(self._columns, _ROW).dot(self._rows)
+        value = shares.row_dots(self._columns)
+        if len(value) > 1:
+            value = value.dot(self._rows)
         return int.from_bytes(value.to_bytes(), "little")
 
 

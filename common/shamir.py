@@ -4,28 +4,22 @@ import math
 from collections.abc import Mapping
 from functools import lru_cache
 
-from triplemint.common.field import P, Vector, random_vector, scalar, total
+from triplemint.common.field import P, Vector, extrapolate, random_vector, scalar
 
 
 def share(values: Vector, degree: int, parties: int) -> dict[int, Vector]:
     """Each party's shares, under fresh uniform polynomials."""
     if degree < 1:
         raise ValueError("a share of degree 0 is the secret")
-    coefficients = [random_vector(len(values)) for _ in range(degree)]
-
-    # The polynomials are drawn in Newton's basis, as forward differences at 0, so a step to the next point only adds.
-    differences, shares = [values, *coefficients], {}
-    for party in range(1, parties + 1):
-        for order in range(degree):
-            differences[order] += differences[order + 1]
-        shares[party] = differences[0]
-    return shares
+    # Uniform values at 1 to `degree` make the polynomial uniform, given the secret.
+    free = [random_vector(len(values)) for _ in range(degree)]
+    return dict(enumerate(free[:parties] + extrapolate([values, *free], max(parties - degree, 0)), 1))
 
 
 def interpolate(shares: Mapping[int, Vector], at: int = 0) -> Vector:
     """The value at `at` of the polynomials of the least degree through all of `shares`. Checks nothing."""
     nodes = tuple(sorted(shares))
-    return total(shares[node] * weight for node, weight in zip(nodes, _weights(nodes, at), strict=True))
+    return Vector.sum_of_products(list(zip((shares[node] for node in nodes), _weights(nodes, at), strict=True)))
 
 
 @lru_cache(maxsize=4096)

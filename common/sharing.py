@@ -207,7 +207,7 @@ class Triples(NamedTuple):
         """xy = c + d·b + e·a + de."""
         a, b, c = self
         offset = d * e
-        values = c.values + b.values * d + a.values * e
+        values = c.values + Vector.sum_of_products([(b.values, d), (a.values, e)])
         form = Form(len(c), (a.form, b.form, c.form), partial(_to_triple, d, e), partial(_product, d, e), offset=offset)
         return Shared(c.party, values + offset if c.party == 1 else values, form)
 

@@ -22,6 +22,7 @@ __all__ = ["Memory", "Outcome", "Stock", "Wires", "evaluate", "execute", "run_sc
 
 # The interpreter's own work on a gate takes about as long as this many elements.
 _GATE_ELEMENTS = 16
+_LAYERS_A_TURN = 8
 
 # Runs local work, given how many elements it is on.
 Worker = Callable[[int, Callable[[], Any]], Awaitable[Any]]
@@ -123,14 +124,16 @@ class Wires:
         """From the entries to the exits. Loads are written before, and stores are read after."""
         schedule, backend, worker = self._schedule, self._backend, self._worker
         self.write([entry.wire for entry in schedule.entries], await backend.enter(own))
-        for layer in schedule.layers:
-            await self.draw("random", layer.randoms)
-            await self.draw("bit", layer.bits)
-            await worker(_work(layer.local), partial(self.run_local, layer.local))
+        for number, layer in enumerate(schedule.layers, 1):
+            if layer.randoms or layer.bits:
+                await self.draw("random", layer.randoms)
+                await self.draw("bit", layer.bits)
+            if layer.local:
+                await worker(_work(layer.local), partial(self.run_local, layer.local))
             if layer.products or layer.openings:
                 await self.run_round(layer)
             # A party whose peers are ahead never has to wait for them, and would keep the event loop to itself.
-            if len(schedule.layers) > 2:
+            if number % _LAYERS_A_TURN == 0:
                 await asyncio.sleep(0)
         values = await backend.leave([self.read(exit_.wire) for exit_ in schedule.exits])
         return {exit_.name: value for exit_, value in zip(schedule.exits, values, strict=True) if value is not None}
@@ -171,21 +174,27 @@ class Wires:
             self._values[wire.number] = value
 
     async def run_round(self, layer: Layer) -> None:
-        def gather() -> list[Any]:
-            sides = ((layer.products, 0), (layer.products, 1), (layer.openings, 0))
-            return [self._backend.concatenate([self.read(w.operands[k]) for w in wires]) for wires, k in sides]
+        products, openings, join, read = layer.products, layer.openings, self._backend.concatenate, self.read
 
-        operands = await self._worker(_work(layer.products) + _work(layer.openings), gather)
-        products, opened = await self._backend.round(*operands)
-        await self._distribute(layer.products, products)
-        await self._distribute(layer.openings, opened)
+        def gather() -> tuple[Any, Any, Any]:
+            x, y = join([read(w.operands[0]) for w in products]), join([read(w.operands[1]) for w in products])
+            return x, y, join([read(wire.operands[0]) for wire in openings])
+
+        multiplied, opened = await self._backend.round(*await self._worker(_work(products + openings), gather))
+        if products:
+            await self._distribute(products, multiplied)
+        if openings:
+            await self._distribute(openings, opened)
 
     async def _distribute(self, wires: Sequence[Wire], joined: Any) -> None:
-        await self._worker(_work(wires), lambda: self.write(wires, split(joined, (wire.size for wire in wires))))
+        if len(wires) == 1:
+            self.write(wires, [joined])
+        else:
+            await self._worker(_work(wires), lambda: self.write(wires, split(joined, (wire.size for wire in wires))))
 
 
 def _work(wires: Sequence[Wire]) -> int:
-    return sum(_GATE_ELEMENTS + wire.size + (wire.operands[0].size if wire.operands else 0) for wire in wires)
+    return sum([_GATE_ELEMENTS + wire.size + (wire.operands[0].size if wire.operands else 0) for wire in wires])
 
 
 class _Meter:

@@ -12,7 +12,7 @@ from typing import Literal
 from triplemint.common.field import ELEMENT_BYTES, Vector, derived_vector
 from triplemint.common.protocols import TRAITS, item_bytes
 from triplemint.common.session import compute, decode
-from triplemint.common.stock import KINDS, Kind
+from triplemint.common.stock import CHUNK_ITEMS, KINDS, Kind
 from triplemint.online.backends.interface import Packed, Price, Seat, split
 from triplemint.online.backends.plain import Plain, PlainBackend, traffic, unpack_triples
 from triplemint.online.backends.post import gather, same, scatter
@@ -22,6 +22,8 @@ from triplemint.online.compiler.schedule import Schedule, total_size
 
 # Seconds to wait for the last t acknowledgements of a store. Without them the old version is kept for longer.
 _GRACE = 0.5
+# The most products in one round. Their shares are 4 MB to each peer.
+_BLOCK = 65_536
 
 
 class Dgkn(PlainBackend):
@@ -98,19 +100,33 @@ class Dgkn(PlainBackend):
         return Plain(await compute(count, partial(Vector.from_bytes, self._take(kind, count))))
 
     async def round(self, x: Plain, y: Plain, masked: Plain) -> tuple[Plain, Vector]:
+        """A wide layer goes a block at a time, which bounds the memory. `masked` goes with the last."""
+        if len(x) <= _BLOCK:
+            product, opened = await self._multiply(x.values, y.values, masked.values)
+            return Plain(product), opened
+        products = []
+        for start in range(0, len(x), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            last = masked.values if block.stop >= len(x) else Vector.zeros(0)
+            product, opened = await self._multiply(x.values[block], y.values[block], last)
+            products.append(product)
+        return Plain(await compute(len(x), partial(Vector.concatenate, products))), opened
+
+    async def _multiply(self, x: Vector, y: Vector, masked: Vector) -> tuple[Vector, Vector]:
         self.rounds += 1
-        count, items = len(x), self._take("triple", len(x))
+        count = len(x)
 
         def blind() -> tuple[Vector, ...]:
-            a, b, c = unpack_triples(items)
-            return a, c, Vector.concatenate([x.values - a, y.values - b, masked.values])
+            a, b, c = unpack_triples(self._take("triple", count))
+            return a, c, Vector.concatenate([x - a, y - b, masked])
+
+        def product() -> Vector:
+            """With d = x − a and e = y − b, xy = c + d·y + e·a."""
+            return c + Vector.sum_of_products([(opened[:count], y), (opened[count : 2 * count], a)])
 
         a, c, shares = await compute(count, blind)
         opened = await self._opener.open("open", dict.fromkeys(self._session.parties, shares))
-
-        # With d = x − a and e = y − b, xy = c + d·y + e·a.
-        d, e = opened[:count], opened[count : 2 * count]
-        return Plain(await compute(count, lambda: c + d * y.values + e * a)), opened[2 * count :]
+        return await compute(count, product), opened[2 * count :]
 
     async def leave(self, secrets: Sequence[Plain]) -> list[Vector | None]:
         self.rounds += bool(secrets)
@@ -163,7 +179,9 @@ class Dgkn(PlainBackend):
         spending = price(self._schedule, len(self._session.parties)).spending
         for kind in KINDS:
             needed = sum(count for _, spent, count in spending if spent == kind)
-            self._stock[kind] = bytearray(await self._supply.take(kind, needed))
+            stock = self._stock[kind] = bytearray()
+            for start in range(0, needed, CHUNK_ITEMS):
+                stock += await self._supply.take(kind, min(CHUNK_ITEMS, needed - start))
 
     def _take(self, kind: Kind, count: int) -> bytes:
         size, stock = count * item_bytes("dgkn", kind), self._stock[kind]
@@ -179,6 +197,8 @@ def price(schedule: Schedule, parties: int) -> Price:
     spending += [(origin, "triple", count) for origin, count in proofs]
 
     rounds, checks = bool(entered) + 1 + bool(proofs) + len(schedule.layers), 1 + bool(proofs)
+    widths = [sum(count for _, count in proofs), *(total_size(layer.products) for layer in schedule.layers)]
+    rounds += sum((width - 1) // _BLOCK for width in widths if width)
     elements = 2 * entered + sum(2 * count + 1 for _, count in proofs) + total_size([e.wire for e in schedule.exits])
     elements += sum(2 * total_size(layer.products) + total_size(layer.openings) for layer in schedule.layers)
 

@@ -33,6 +33,7 @@ class Orlandi:
         self._parties = session.parties
         self._stock = seat.stock
         self._opener = opener or Opener(session)
+        self._nothing = self.constant(Vector.zeros(0))
         self._output_masks: dict[str, Shared] = {}
         self._known_output_masks: dict[str, Vector] = {}
 
@@ -51,7 +52,7 @@ class Orlandi:
         return Shared.constant(self._party, values)
 
     def concatenate(self, parts: Sequence[Shared]) -> Shared:
-        return Shared.concatenate(parts) if parts else self.constant(Vector.zeros(0))
+        return Shared.concatenate(parts) if parts else self._nothing
 
     def unpack(self, data: bytes) -> Shared:
         return Shared.of(self._party, unpack_items("random", data)[0])

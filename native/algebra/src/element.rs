@@ -74,19 +74,20 @@ fn reduced(x: [u64; 8]) -> Element {
 
 /// Σ a·b.
 #[inline(always)]
-pub fn dot(left: &[Element], right: &[Element]) -> Element {
-    left.chunks(LAZY_TERMS).zip(right.chunks(LAZY_TERMS)).fold(Element::ZERO, |total, (left, right)| {
+pub fn sum_of_products<'a>(mut pairs: impl ExactSizeIterator<Item = (&'a Element, &'a Element)>) -> Element {
+    let mut total = Element::ZERO;
+    while pairs.len() > 0 {
         let mut sum = [0u64; 8];
-        for (a, b) in left.iter().zip(right) {
-            let mut carry = false;
+        for (a, b) in pairs.by_ref().take(LAZY_TERMS) {
+            let mut carry = 0;
             for (limb, term) in sum.iter_mut().zip(product::<4, 4, 8>(a.0, b.0)) {
-                let (partial, first) = limb.overflowing_add(term);
-                let (whole, second) = partial.overflowing_add(u64::from(carry));
-                (*limb, carry) = (whole, first | second);
+                let wide = u128::from(*limb) + u128::from(term) + carry;
+                (*limb, carry) = (wide as u64, wide >> 64);
             }
         }
-        total + reduced(sum)
-    })
+        total = total + reduced(sum);
+    }
+    total
 }
 
 fn is_below(value: [u64; 4], bound: [u64; 4]) -> bool {

@@ -6,7 +6,7 @@ use pyo3::types::PyBytes;
 use subtle::{ConditionallySelectable, ConstantTimeEq};
 use zeroize::Zeroizing;
 
-use crate::element::{Element, dot};
+use crate::element::{Element, sum_of_products};
 use crate::support::{compute, int64s, rows, same_length, select};
 
 const NOT_CANONICAL: &str = "a field element is not below p";
@@ -47,6 +47,10 @@ impl Vector {
         }
         Ok(out)
     }
+}
+
+fn dot(left: &[Element], right: &[Element]) -> Element {
+    sum_of_products(left.iter().zip(right))
 }
 
 #[pymethods]
@@ -143,6 +147,27 @@ impl Vector {
     fn dot(&self, py: Python<'_>, other: &Self) -> PyResult<Self> {
         same_length(self.0.len(), other.0.len())?;
         Ok(vec![compute(py, self.0.len(), || dot(&self.0, &other.0))].into())
+    }
+
+    fn row_dots(&self, py: Python<'_>, row: &Self) -> PyResult<Self> {
+        rows(0, row.0.len())?;
+        Ok(compute(py, self.0.len(), || self.0.chunks(row.0.len()).map(|part| dot(part, &row.0)).collect()))
+    }
+
+    #[staticmethod]
+    fn sum_of_products(py: Python<'_>, pairs: Vec<(Bound<'_, Self>, Bound<'_, Self>)>) -> PyResult<Self> {
+        let pairs: Vec<_> = pairs.iter().map(|(a, b)| (a.get().0.as_slice(), b.get().0.as_slice())).collect();
+        let length = pairs.first().ok_or_else(|| PyValueError::new_err("there are no products to add"))?.0.len();
+        for (a, b) in &pairs {
+            same_length(length, a.len())?;
+            if b.len() != 1 {
+                same_length(length, b.len())?;
+            }
+        }
+        Ok(compute(py, length * pairs.len(), || {
+            let terms = |k: usize| pairs.iter().map(move |(a, b)| (&a[k], &b[k.min(b.len() - 1)]));
+            (0..length).map(|k| sum_of_products(terms(k))).collect()
+        }))
     }
 
     fn row_products(&self, py: Python<'_>, other: &Self, width: usize) -> PyResult<Self> {

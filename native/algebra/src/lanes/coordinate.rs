@@ -44,7 +44,8 @@ pub struct Coordinate(pub [Words; LIMBS]);
 impl Coordinate {
     pub const ZERO: Self = Self::constant([0; 4]);
     pub const ONE: Self = Self::constant([1, 0, 0, 0]);
-    pub const SQRT_MINUS_ONE: Self = Self::constant([0xc4ee_1b27_4a0e_a0b0, 0x2f43_1806_ad2f_e478, 0x2b4d_0099_3dfb_d7a7, 0x2b83_2480_4fc1_df0b]);
+    pub const SQRT_MINUS_ONE: Self =
+        Self::constant([0xc4ee_1b27_4a0e_a0b0, 0x2f43_1806_ad2f_e478, 0x2b4d_0099_3dfb_d7a7, 0x2b83_2480_4fc1_df0b]);
     const Q: Self = Self::constant([u64::MAX - 18, u64::MAX, u64::MAX, u64::MAX >> 1]);
 
     pub const fn constant(words: [u64; 4]) -> Self {

@@ -6,9 +6,12 @@
 use super::coordinate::{Coordinate, LIMBS, each_limb};
 use super::words::{Words, vectorised};
 
-const D: Coordinate = Coordinate::constant([0x75eb_4dca_1359_78a3, 0x0070_0a4d_4141_d8ab, 0x8cc7_4079_7779_e898, 0x5203_6cee_2b6f_fe73]);
-const TWICE_D: Coordinate = Coordinate::constant([0xebd6_9b94_26b2_f159, 0x00e0_149a_8283_b156, 0x198e_80f2_eef3_d130, 0x2406_d9dc_56df_fce7]);
-const INVSQRT_A_MINUS_D: Coordinate = Coordinate::constant([0x99c8_fdaa_805d_40ea, 0x9d2f_1617_5a41_72be, 0x16c2_7b91_fe01_d840, 0x786c_8905_cfaf_fca2]);
+const D: Coordinate =
+    Coordinate::constant([0x75eb_4dca_1359_78a3, 0x0070_0a4d_4141_d8ab, 0x8cc7_4079_7779_e898, 0x5203_6cee_2b6f_fe73]);
+const TWICE_D: Coordinate =
+    Coordinate::constant([0xebd6_9b94_26b2_f159, 0x00e0_149a_8283_b156, 0x198e_80f2_eef3_d130, 0x2406_d9dc_56df_fce7]);
+const INVSQRT_A_MINUS_D: Coordinate =
+    Coordinate::constant([0x99c8_fdaa_805d_40ea, 0x9d2f_1617_5a41_72be, 0x16c2_7b91_fe01_d840, 0x786c_8905_cfaf_fca2]);
 
 /// One point, ready to be added: the limbs of y + x, y − x and 2dxy.
 #[derive(Clone, Copy)]

@@ -64,9 +64,8 @@ fn window_sums(terms: &[(&Base, [u64; 4])], Window { start, width }: Window) -> 
                 let negative = Words::new(digits.map(|digit| (digit >> 63) as u64));
                 let [i, j, k, l] = digits.map(isize::unsigned_abs);
                 let sums = Extended::gather([&a[i], &b[j], &c[k], &d[l]]);
-                sums.plus_addends(&Addends::signed(base, negative)).scatter([
-                    &mut a[i], &mut b[j], &mut c[k], &mut d[l],
-                ]);
+                sums.plus_addends(&Addends::signed(base, negative))
+                    .scatter([&mut a[i], &mut b[j], &mut c[k], &mut d[l]]);
             }
 
             let (mut from_here_up, mut sums) = (Extended::IDENTITY, Extended::IDENTITY);

@@ -66,7 +66,9 @@ impl Words {
         #[inline]
         fn hide(mut words: __m256i) -> __m256i {
             // SAFETY: there is no instruction.
-            unsafe { std::arch::asm!("/* {0} */", inout(ymm_reg) words, options(pure, nomem, nostack, preserves_flags)) };
+            unsafe {
+                std::arch::asm!("/* {0} */", inout(ymm_reg) words, options(pure, nomem, nostack, preserves_flags))
+            };
             words
         }
         // SAFETY: AVX2 was detected.

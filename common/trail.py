@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from triplemint.common.commitments import Committed
+from triplemint.common.commitments import Committed, Shares
 from triplemint.common.field import ELEMENT_BYTES, Bases, Indices, Points, Vector, fold
 
 # Commitments are decoded and summed about this many at a time, which bounds a check's memory.
@@ -87,7 +87,7 @@ def weighted_sum(
             settled.append((source, weights))
         else:
             stored.append((source, weights))
-    sides = [*(source.shares for source, _ in stored), *(trail for trail, _ in settled)]
+    sides: list[Shares | Trail] = [*(source.shares for source, _ in stored), *(trail for trail, _ in settled)]
     factors = Vector.concatenate([weights for _, weights in (*stored, *settled)])
     rho1 = Vector.concatenate([side.rho1 for side in sides]).dot(factors)
     rho2 = Vector.concatenate([side.rho2 for side in sides]).dot(factors)

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import ValidationError
@@ -136,20 +137,25 @@ class PartyFolder:
     @cached_property
     def token(self) -> str:
         token = self._key("token").strip()
-        if len(token) < 16:
-            raise InvalidInput(f"{self.path}/keys/token is too short.", hint="write 32 or more random letters in it.")
+        if len(token) < 16 or not (token.isascii() and token.isprintable()):
+            fault = "is too short" if len(token) < 16 else "is not one line of ASCII"
+            raise InvalidInput(f"{self.path}/keys/token {fault}.", hint="write 32 or more random letters in it.")
         return token
 
     @cached_property
     def store_key(self) -> bytes:
-        return bytes.fromhex(self._key("store.key"))
+        with contextlib.suppress(ValueError):
+            if len(key := bytes.fromhex(self._key("store.key"))) >= 16:
+                return key
+        raise InvalidInput(f"{self.path}/keys/store.key is not a key.", hint="restore that file.")
 
     @cached_property
     def signing_key(self) -> Ed25519PrivateKey:
-        key = serialization.load_pem_private_key(self._key("signing.pem").encode(), None)
-        if not isinstance(key, Ed25519PrivateKey):
-            raise InvalidInput(f"{self.path}/keys/signing.pem is not an Ed25519 key.", hint="restore that file.")
-        return key
+        with contextlib.suppress(ValueError, TypeError, UnsupportedAlgorithm):
+            key = serialization.load_pem_private_key(self._key("signing.pem").encode(), None)
+            if isinstance(key, Ed25519PrivateKey):
+                return key
+        raise InvalidInput(f"{self.path}/keys/signing.pem is not an Ed25519 key.", hint="restore that file.")
 
     @property
     def tls_identity(self) -> Path:
@@ -184,7 +190,7 @@ class PartyFolder:
     def _key(self, name: str) -> str:
         path = self.path / "keys" / name
         try:
-            return path.read_text()
+            return path.read_text(errors="replace")
         except OSError as problem:
             hint = "run as the user who owns the folder."
             raise InvalidInput(f"cannot read {path}: {problem.strerror}.", hint=hint) from None

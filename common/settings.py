@@ -9,7 +9,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, FiniteFloat, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from triplemint.common.errors import InvalidInput, explain
@@ -59,7 +59,7 @@ class Settings(BaseSettings):
     stock_cap: Items = Field(10**9, description="Policy: the most items in stock and on order, over all pools.")
     kernel: str = Field("auto", description="The arithmetic for Paillier: auto, ifma, avx2 or gmpy2.")
     log_format: LogFormat = Field("text", description="text, or json for one JSON object a line.")
-    round_timeout: float = Field(600, gt=0, description="Seconds that a batch waits for one message of a peer.")
+    round_timeout: FiniteFloat = Field(600, gt=0, description="Seconds that a batch waits for one message of a peer.")
     accept_timeout: float = Field(30, gt=0, description="Seconds that a new job waits for a party that is down.")
     outage_timeout: float = Field(3600, gt=0, description="Seconds that an accepted job waits for one.")
     incident_limit: int = Field(20, ge=0, description="More incidents than this within 30 days halt the node's jobs.")
@@ -69,6 +69,13 @@ class Settings(BaseSettings):
     linger_timeout: float = Field(
         86_400, gt=0, description="dgkn: seconds that a finished computation's shares are kept for a slow party."
     )
+
+    @field_validator("*")
+    @classmethod
+    def _no_nul(cls, value: object) -> object:
+        if isinstance(value, str) and "\0" in value:
+            raise ValueError("it has a NUL character")
+        return value
 
     @field_validator("allowed_protocols", mode="before")
     @classmethod
@@ -133,6 +140,8 @@ def read_settings(path: Path) -> Settings:
         values = tomllib.loads(path.read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as problem:
         raise InvalidInput(f"{path} is not valid TOML: {problem}.", hint="correct that line.") from None
+    except (ValueError, RecursionError):
+        raise InvalidInput(f"{path} has a value that is too long or too deeply nested.", hint="correct it.") from None
     if values.get("settings_version", 1) != 1:
         raise InvalidInput(f"{path} is from a newer triplemint.", hint="upgrade triplemint.")
     if unknown := sorted(values.keys() - Settings.model_fields.keys()):

@@ -311,7 +311,7 @@ def _cluster_entry(path: Path, party: int | None) -> Document:
         }
     except OSError as problem:
         raise InvalidInput(f"cannot read {path}: {problem.strerror}.", hint=hint) from None
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise InvalidInput(f"{path} is not a cluster file.", hint=hint) from None
     if party not in entries:
         detail = f"{path} has {len(entries)} parties, and " + (

@@ -5,6 +5,7 @@ and only the tables listed here are filled. A table that someone adds later is l
 """
 
 import contextlib
+import errno
 import os
 import shutil
 import sqlite3
@@ -21,6 +22,8 @@ from triplemint.upkeep.envelope import decrypt, encrypt
 
 MIN_PASSPHRASE = 12
 
+# Members that clash, or have an impossible name or size.
+_FROM_THE_ARCHIVE = (errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.ENAMETOOLONG, errno.EINVAL)
 _KEPT_TABLES: dict[Service, tuple[str, ...]] = {"node": ("owner", "refills"), "engine": ("owner", "secrets")}
 
 
@@ -106,7 +109,9 @@ def _unpack(plain: BinaryIO, folder: Path) -> None:
         with tarfile.open(fileobj=plain, mode="r:") as archive:
             for member in archive:
                 place = PurePosixPath(member.name)
-                content = archive.extractfile(member) if member.isfile() else None
+                # A sparse member stands for any number of zeros, and one of a negative size leads back to itself.
+                is_plain = member.isfile() and not member.issparse() and member.size >= 0
+                content = archive.extractfile(member) if is_plain else None
                 if content is None or place.is_absolute() or ".." in place.parts:
                     raise foreign
                 (folder / place).parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -115,5 +120,9 @@ def _unpack(plain: BinaryIO, folder: Path) -> None:
                     shutil.copyfileobj(content, file)
                     file.flush()
                     os.fsync(file.fileno())
-    except tarfile.TarError:
+    except (tarfile.TarError, ValueError, OverflowError, MemoryError, RecursionError):
+        raise foreign from None
+    except OSError as problem:
+        if problem.errno not in _FROM_THE_ARCHIVE:
+            raise
         raise foreign from None

@@ -3,9 +3,9 @@
 A sharing of x gives party i the share (x_i, ρ1_i, ρ2_i). All parties know C = x·g + ρ1·h1 + ρ2·h2 over the sums.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 
 import numpy as np
@@ -66,24 +66,32 @@ class Publication:
     by_party: dict[int, list[bytes]]
 
 
-async def publish(session: Session, kind: str, shares: Sequence[Shares]) -> Publication:
+class Committer:
+    """The arithmetic of `publish`, from bytes to bytes. Preprocessing has a faster kind for vector kernels."""
+
+    def commit(self, shares: Shares) -> bytes:
+        return shares.commit().to_bytes()
+
+    def total(self, by_party: Mapping[int, bytes]) -> bytes:
+        """The sums of the parties' points. A party that sent anything else is named."""
+        return reduce(add, (decode(Points.from_bytes, party, data) for party, data in by_party.items())).to_bytes()
+
+
+async def publish(
+    session: Session, kind: str, shares: Sequence[Shares], committer: Committer | None = None
+) -> Publication:
     """Commit to fresh shares. By commit-then-reveal, or the last party could cancel the others' commitments."""
-    length = len(shares[0])
+    committer, length = committer or Committer(), len(shares[0])
     size = length * ELEMENT_BYTES
-    own = [await compute(length, part.commit) for part in shares]
-    revealed = await session.commit_then_reveal(
-        kind, await compute(length, lambda: b"".join(map(Points.to_bytes, own)))
-    )
+    own = [await compute(length, partial(committer.commit, part)) for part in shares]
+    revealed = await session.commit_then_reveal(kind, b"".join(own))
     by_party = {
         party: [data[k * size : (k + 1) * size] for k in range(len(shares))] for party, data in revealed.items()
     }
 
     def sharings() -> list[Committed]:
-        theirs = ((decode(Points.from_bytes, j, by_party[j][k]) for j in session.peers) for k in range(len(shares)))
-        return [
-            Committed(part, reduce(add, others, points).to_bytes())
-            for part, points, others in zip(shares, own, theirs, strict=True)
-        ]
+        sums = (committer.total({party: parts[k] for party, parts in by_party.items()}) for k in range(len(shares)))
+        return list(map(Committed, shares, sums))
 
     return Publication(await compute(length * len(session.peers), sharings), by_party)
 

@@ -57,7 +57,7 @@ class Settings(BaseSettings):
         {}, description='Policy: other quotas for some parties, by name, such as {"beta" = 50000}.'
     )
     stock_cap: Items = Field(10**9, description="Policy: the most items in stock and on order, over all pools.")
-    kernel: str = Field("auto", description="The arithmetic for Paillier: auto, ifma, avx2 or gmpy2.")
+    kernel: str = Field("auto", description="The arithmetic for Paillier: auto, ifma, avx2, portable or gmpy2.")
     log_format: LogFormat = Field("text", description="text, or json for one JSON object a line.")
     round_timeout: FiniteFloat = Field(600, gt=0, description="Seconds that a batch waits for one message of a peer.")
     accept_timeout: float = Field(30, gt=0, description="Seconds that a new job waits for a party that is down.")

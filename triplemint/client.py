@@ -15,6 +15,7 @@ from urllib.parse import quote
 
 import httpx
 
+from triplemint.auditing import require_writable, write_transcript
 from triplemint.collecting import Collections
 from triplemint.common.calls import checked, client_options, reaching, read_trust, safe_url
 from triplemint.common.errors import ErrorInfo, InvalidInput, Timeout, from_info
@@ -159,12 +160,19 @@ class Party:
         inputs: Mapping[str, object] | None = None,
         params: Mapping[str, object] | None = None,
         timeout: float = DEFAULT_TIMEOUT,
+        transcript: bool = False,
+        refuse_transcript: bool = False,
         **level: Any,
     ) -> Document:
-        """Consent to a computation, and return at once."""
+        """Consent to a computation, and return at once. With `transcript`, fetch that by its method afterwards."""
+        if not isinstance(transcript, bool):
+            hint = "pass transcript=True, and call save_transcript(name, file) once it has ended; or use run."
+            raise InvalidInput("submit does not wait, so it cannot write a transcript.", hint=hint)
         compiled = self.compile(program, params)
         values = inputs_to_json(compiled, self.id, inputs or {})
         body = {**grade(**level).model_dump(), "program": compiled.to_json(), "inputs": values, "timeout": timeout}
+        wishes = {"transcript": transcript, "refuse_transcript": refuse_transcript}
+        body |= {key: wish for key, wish in wishes.items() if wish}
         return self._call("engine", "PUT", f"computations/{_segment(name)}", json=body)
 
     def run(
@@ -175,12 +183,30 @@ class Party:
         inputs: Mapping[str, object] | None = None,
         params: Mapping[str, object] | None = None,
         timeout: float = DEFAULT_TIMEOUT,
+        transcript: str | os.PathLike[str] | None = None,
+        refuse_transcript: bool = False,
         **level: Any,
     ) -> dict[str, Any]:
-        """This party's outputs, once all the others have run the same program under the same name."""
+        """This party's outputs, once all the others have run the same program under the same name.
+
+        `transcript` is a new file, for `tm.audit`. The other parties sign it unasked, unless they `refuse_transcript`.
+        """
+        if transcript is not None:
+            require_writable(transcript)
         compiled = self.compile(program, params)
+        level |= {"transcript": transcript is not None, "refuse_transcript": refuse_transcript}
         self.submit(compiled, name=name, inputs=inputs, timeout=timeout, **level)
-        return outputs_from_json(compiled, succeeded(self.follow(name))["outputs"])
+        outputs = outputs_from_json(compiled, succeeded(self.follow(name))["outputs"])
+        if transcript is not None:
+            self.save_transcript(name, transcript)
+        return outputs
+
+    def transcript(self, name: str) -> bytes:
+        """Every party has it, if any party asked for one."""
+        return self._request("engine", "GET", f"computations/{_segment(name)}/transcript").content
+
+    def save_transcript(self, name: str, file: str | os.PathLike[str]) -> None:
+        write_transcript(file, self.transcript(name), name)
 
     @contextlib.contextmanager
     def session(
@@ -238,11 +264,14 @@ class Party:
         return self._services[service]
 
     def _call(self, service: Service, method: str, path: str, **options: Any) -> Document:
+        return dict(self._request(service, method, path, **options).json())
+
+    def _request(self, service: Service, method: str, path: str, **options: Any) -> httpx.Response:
         client = self._service(service)
         wait = options.get("params", {}).get("wait", 0)
         timeout = httpx.Timeout((client.timeout.read or 0) + wait, connect=client.timeout.connect)
         with reaching(service, client.base_url):
-            return dict(checked(client.request(method, f"/v1/{path}", timeout=timeout, **options)).json())
+            return checked(client.request(method, f"/v1/{path}", timeout=timeout, **options))
 
 
 @dataclass

@@ -1,19 +1,48 @@
 """Agree, spend, then speak: all parties confirm the program and the stock before any share is sent."""
 
-from triplemint.common.channel import Channel
-from triplemint.common.errors import CheckFailed, name_parties
+from enum import Enum
+
+from triplemint.common.channel import Channel, malformed
+from triplemint.common.errors import CheckFailed, Refused, name_parties
 from triplemint.common.session import Session
 from triplemint.common.stock import Grade
 
 
-async def agree_on_program(channel: Channel, cluster_id: bytes, name: str, program: bytes, grade: Grade) -> Session:
+class Wish(Enum):
+    """A party's word on a transcript. One is made if any party asks, and none refuses."""
+
+    NONE = 0
+    ASK = 1
+    REFUSE = 2
+
+
+async def agree_on_program(
+    channel: Channel, cluster_id: bytes, name: str, program: bytes, grade: Grade, wish: Wish = Wish.NONE
+) -> Session:
     terms: dict[str, bytes | str] = {
         "name": name,
         "program": program,
         "protocol": grade.protocol,
         "security level": f"{grade.security}, insecure: {grade.insecure}",
     }
-    return await Session.start(channel, cluster_id, terms)
+    return await Session.start(channel, cluster_id, terms, bytes([wish.value]))
+
+
+def transcript_askers(session: Session, *, possible: bool) -> list[int]:
+    """The parties that ask for a transcript, from their notes on the agreement."""
+    parties: dict[int, list[int]] = {wish.value: [] for wish in Wish}
+    for party, (wish,) in session.notes.items():
+        if wish not in parties or (wish == Wish.ASK.value and not possible):
+            raise malformed(party, "a wish for a transcript that cannot be met")
+        parties[wish].append(party)
+    asking, refusing = parties[Wish.ASK.value], parties[Wish.REFUSE.value]
+    if asking and refusing:
+        raise Refused(
+            f"{name_parties(asking)} asked for a transcript, and {name_parties(refusing)} refused to sign one.",
+            hint="agree on whether there is to be one, and submit again. No stock was spent.",
+            party=refusing[0],
+        )
+    return asking
 
 
 async def agree_on_stock(session: Session, assignment: bytes) -> None:

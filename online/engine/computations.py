@@ -18,9 +18,11 @@ from triplemint.common.logs import log_about
 from triplemint.common.mesh import Mesh
 from triplemint.common.policy import require_allowed
 from triplemint.common.protocols import TRAITS
+from triplemint.online.audit.transcript import Transcript
 from triplemint.online.document import quoted
+from triplemint.online.engine.agreement import Wish
 from triplemint.online.engine.metrics import EngineMeters
-from triplemint.online.engine.results import Computation, Record, Results, Stats
+from triplemint.online.engine.results import Computation, Record, Results, Stats, TranscriptInfo
 from triplemint.online.engine.runs import Observer, Runner
 from triplemint.online.engine.secrets import Secrets
 from triplemint.online.engine.submission import Submission
@@ -74,6 +76,7 @@ class Engine:
         earlier = self._find(name)
         if earlier and earlier.computation.state not in ("failed", "cancelled"):
             if earlier.fingerprint == submission.fingerprint:
+                _require_same_wish(earlier, submission.wish)
                 return
             raise Conflict(
                 f'"{name}" was already submitted, with another program or other inputs.',
@@ -92,7 +95,7 @@ class Engine:
             program_digest=program.digest.hex(),
             created_at=datetime.now(UTC),
         )
-        record = Record(computation=computation, fingerprint=submission.fingerprint)
+        record = Record(computation=computation, fingerprint=submission.fingerprint, wish=submission.wish)
         self._results.add(record)
         gathering = Gathering(self.mesh, f"computation/{name}")
         task = asyncio.create_task(self._live(record, gathering, submission))
@@ -111,6 +114,16 @@ class Engine:
                 f'there is no computation called "{name}".', hint="`triplemint computations list` shows all."
             )
         return self._describe(record).model_copy(update={"outputs": self._results.outputs(name)})
+
+    def transcript(self, name: str) -> bytes:
+        if (file := self._results.transcript(name)) is not None:
+            return file
+        computation = self.get(name)
+        if computation.active:
+            raise Conflict(f'"{name}" has not ended.', hint="a transcript is signed at the end; wait for that.")
+        reason = "no party asked for one" if computation.state == "succeeded" else "it did not succeed"
+        hint = "one cannot be made afterwards: run the program again with --transcript."
+        raise NotFound(f'"{name}" has no transcript: {reason}.', hint=hint)
 
     def page(self, limit: int, before: str | None) -> list[Computation]:
         return [self._describe(record) for record in self._results.page(limit, before)]
@@ -184,6 +197,21 @@ class Engine:
             self.mesh.in_background(Supply(self.node, record.reservation, record.computation.protocol).release())
 
 
+def _require_same_wish(earlier: Record, wish: Wish) -> None:
+    """The same submission again is harmless, unless it has a new wish that has not come true anyway."""
+    computation, name = earlier.computation, earlier.computation.name
+    if wish in (Wish.NONE, earlier.wish):
+        return
+    if computation.active:
+        hint = f"withdraw it with `triplemint computations delete {name}`, and submit again."
+        raise Conflict(f'"{name}" was already submitted, with another word on a transcript.', hint=hint)
+    if wish == Wish.ASK and not computation.transcript:
+        hint = "one cannot be made afterwards: have all parties run it again under a new name."
+        raise Conflict(f'"{name}" has already run, without a transcript.', hint=hint)
+    if wish == Wish.REFUSE and computation.transcript:
+        raise Conflict(f'"{name}" has already run, and its transcript is signed.', hint="choose a new name.")
+
+
 @dataclass
 class _Recorder(Observer):
     record: Record
@@ -199,6 +227,13 @@ class _Recorder(Observer):
 
     def running(self) -> None:
         self.record.change(state="running")
+
+    def transcribed(self, transcript: Transcript, asked_by: list[int]) -> None:
+        file = transcript.to_bytes()
+        self.results.keep_transcript(self.record.computation.name, file)
+        self.record.change(
+            transcript=TranscriptInfo(digest=transcript.digest.hex(), bytes=len(file), asked_by=asked_by)
+        )
 
     def succeeded(self, outcome: Outcome, stats: Stats) -> None:
         self.record.change(

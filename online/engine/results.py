@@ -10,6 +10,7 @@ from triplemint.common.database import Database
 from triplemint.common.errors import ErrorInfo
 from triplemint.common.folder import PartyFolder
 from triplemint.common.stock import Grade, Kind
+from triplemint.online.engine.agreement import Wish
 from triplemint.online.engine.versions import SecretReport
 
 MIGRATIONS = [
@@ -36,6 +37,12 @@ MIGRATIONS = [
     );
     CREATE UNIQUE INDEX pending_secrets ON secrets (name) WHERE NOT confirmed
     """,
+    """
+    CREATE TABLE transcripts (
+        name TEXT PRIMARY KEY REFERENCES computations (name) ON DELETE CASCADE,
+        file BLOB NOT NULL
+    )
+    """,
 ]
 
 
@@ -45,6 +52,12 @@ class Stats(BaseModel):
     check_rounds: int = Field(description="Further rounds, for checks.")
     bytes_sent: int = Field(description="To all peers together.")
     used: dict[Kind, int]
+
+
+class TranscriptInfo(BaseModel):
+    digest: str = Field(description="The same at every party. `triplemint audit` prints it.")
+    bytes: int
+    asked_by: list[int]
 
 
 class Computation(Grade):
@@ -60,6 +73,7 @@ class Computation(Grade):
     cheaters: list[int] = Field([], description="dgkn: parties that this one caught. Others may have caught more.")
     zeroed_inputs: list[str] = Field([], description="dgkn: inputs that were not of their type, and counted as 0.")
     secrets: SecretReport | None = Field(None, description="If the program loads or stores any.")
+    transcript: TranscriptInfo | None = Field(None, description="If any party asked for one, once it is signed.")
     error: ErrorInfo | None = None
     stats: Stats | None = None
     created_at: datetime
@@ -74,6 +88,7 @@ class Record(BaseModel):
     # A digest of the submission, inputs included, to recognise it when it is sent again.
     fingerprint: str
     reservation: str | None = None
+    wish: Wish = Wish.NONE
 
     def change(self, **changes: Any) -> None:
         self.computation = self.computation.model_copy(update=changes)
@@ -100,6 +115,14 @@ class Results:
             "UPDATE computations SET active = ?, record = ?, outputs = ? WHERE name = ?",
             *(record.computation.active, self._seal(record), sealed, name),
         )
+
+    def keep_transcript(self, name: str, file: bytes) -> None:
+        """It goes when its computation does."""
+        self.db.execute("INSERT INTO transcripts VALUES (?, ?)", name, self.db.seal(file, "transcript", name))
+
+    def transcript(self, name: str) -> bytes | None:
+        row = self.db.execute("SELECT file FROM transcripts WHERE name = ?", name).fetchone()
+        return None if row is None else self.db.unseal(row["file"], "transcript", name)
 
     def forget(self, name: str) -> None:
         self.db.execute("DELETE FROM computations WHERE name = ?", name)

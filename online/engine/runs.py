@@ -13,18 +13,23 @@ from triplemint.common.field import Vector
 from triplemint.common.folder import PartyFolder
 from triplemint.common.gathering import Gathering
 from triplemint.common.mesh import Mesh
+from triplemint.common.session import Session
 from triplemint.common.stock import Grade, ReservationRequest
+from triplemint.online.audit.recording import ROUNDS, Recording
+from triplemint.online.audit.tracing import require_recordable
+from triplemint.online.audit.transcript import PROTOCOL, Signer, Transcript
 from triplemint.online.backends import PROTOCOLS
 from triplemint.online.backends.interface import Notary, Packed
 from triplemint.online.compiler.schedule import Schedule
 from triplemint.online.compiler.stored import Layout
 from triplemint.online.cost import Cost
-from triplemint.online.engine.agreement import agree_on_program, agree_on_stock
+from triplemint.online.engine.agreement import Wish, agree_on_program, agree_on_stock, transcript_askers
 from triplemint.online.engine.results import Stats
 from triplemint.online.engine.secrets import Secrets
 from triplemint.online.engine.supply import Supply
 from triplemint.online.engine.versions import HOLDING_BYTES, SecretReport, SecretUse
 from triplemint.online.interpreter import Outcome, run_schedule
+from triplemint.online.program import Program
 
 # Room in a peer's backlog for the agreement, which comes before the program's own traffic.
 _AGREEMENT_BYTES = 65_536
@@ -36,7 +41,8 @@ class Task:
     """The parties compare `name`, `digest` and `grade`, so `digest` must cover all else that is public.
 
     Each of the schedule's loads is a stored secret in `loads`, or a sharing of the caller's own in `given`. Each of its
-    stores is in `stores`. `finish` makes the outputs from their values, and may block.
+    stores is in `stores`. `finish` makes the outputs from their values, and may block. There can be a transcript only
+    if the schedule is that of a `program`.
     """
 
     name: str
@@ -50,6 +56,8 @@ class Task:
     stores: Mapping[str, Layout] = field(default_factory=dict)
     given: Mapping[str, Packed] = field(default_factory=dict)
     finish: Callable[[dict[str, Vector]], dict[str, object]] = dict
+    program: Program | None = None
+    wish: Wish = Wish.NONE
 
 
 class Observer:
@@ -61,6 +69,9 @@ class Observer:
     def reserving(self, reservation: str) -> None: ...
 
     def running(self) -> None: ...
+
+    def transcribed(self, transcript: Transcript, asked_by: list[int]) -> None:
+        """Called just before `succeeded`, in the same transaction."""
 
     def succeeded(self, outcome: Outcome, stats: Stats) -> None:
         """Called inside the transaction of the engine's store that confirms the stored secrets."""
@@ -80,15 +91,38 @@ class Runner:
         with gathering, SecretUse(self._secrets, task.name, task.grade, task.loads, task.stores, task.given) as use:
             await gathering.complete(task.timeout)
             async with gathering.channel(timeout=task.timeout, backlog=backlog) as channel:
-                outcome, stats = await self._compute(gathering, channel, task, use, observer)
+                cluster_id = self._folder.cluster.id
+                session = await agree_on_program(channel, cluster_id, task.name, task.digest, task.grade, task.wish)
+                asking = transcript_askers(session, possible=task.grade.protocol == PROTOCOL and bool(task.program))
+                recording = await self._recording(task) if asking else None
+                outcome, stats, transcript = await self._compute(
+                    gathering, channel, session, task, use, observer, recording
+                )
             with self._secrets.db.transaction():
                 use.confirm(everywhere=outcome.stored_everywhere)
+                if transcript:
+                    observer.transcribed(transcript, asking)
                 observer.succeeded(outcome, stats)
         return outcome
 
+    async def _recording(self, task: Task) -> Recording:
+        """A party that asked has checked the size at submission. The others do not take its word for that."""
+        assert task.program
+        if task.wish != Wish.ASK:
+            await asyncio.to_thread(require_recordable, task.program, task.grade.security, task.cost)
+        signers = [Signer(name=card.name, signing_key=card.signing_key) for card in self._folder.cluster.cards]
+        return Recording(task.name, task.program, task.grade, signers)
+
     async def _compute(
-        self, gathering: Gathering, channel: FrameChannel, task: Task, use: SecretUse, observer: Observer
-    ) -> tuple[Outcome, Stats]:
+        self,
+        gathering: Gathering,
+        channel: FrameChannel,
+        session: Session,
+        task: Task,
+        use: SecretUse,
+        observer: Observer,
+        recording: Recording | None,
+    ) -> tuple[Outcome, Stats, Transcript | None]:
         folder, grade = self._folder, task.grade
 
         def on_synchronised() -> None:
@@ -96,7 +130,6 @@ class Runner:
             gathering.linger = folder.settings.linger_timeout
             observer.running()
 
-        session = await agree_on_program(channel, folder.cluster.id, task.name, task.digest, grade)
         try:
             await use.agree(session, task.timeout)
         finally:
@@ -119,17 +152,22 @@ class Runner:
                 await agree_on_stock(session, assignment)
             sign, verify = folder.signing_key.sign, folder.cluster.verify
             notary = Notary(sign, verify, task.timeout, folder.settings.relay_delay, on_synchronised)
-            outcome = await run_schedule(task.schedule, grade, session, supply, task.inputs, notary, use, task.finish)
+            start = recording.start if recording else None
+            outcome = await run_schedule(
+                task.schedule, grade, session, supply, task.inputs, notary, use, task.finish, start
+            )
         finally:
             if needed:
                 self._mesh.in_background(supply.release())
-        return outcome, Stats(
+        transcript = await recording.conclude(session, notary) if recording else None
+        stats = Stats(
             seconds=round(time.perf_counter() - began, 6),
             rounds=outcome.rounds,
-            check_rounds=outcome.check_rounds,
+            check_rounds=outcome.check_rounds + (ROUNDS if transcript else 0),
             bytes_sent=channel.bytes_sent,
             used=outcome.used,
         )
+        return outcome, stats, transcript
 
 
 async def reserve(supply: Supply, request: ReservationRequest, channel: FrameChannel) -> bytes:

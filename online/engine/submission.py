@@ -13,7 +13,10 @@ from triplemint.common.json_text import read_json
 from triplemint.common.labels import digest
 from triplemint.common.protocols import require_fit
 from triplemint.common.stock import DEFAULT_TIMEOUT, Grade, Seconds
+from triplemint.online.audit.tracing import require_recordable
+from triplemint.online.audit.transcript import PROTOCOL
 from triplemint.online.cost import Cost, cost
+from triplemint.online.engine.agreement import Wish
 from triplemint.online.engine.runs import Task
 from triplemint.online.program import Program
 from triplemint.online.values import Inputs, outputs_to_json, read_inputs
@@ -23,6 +26,10 @@ class SubmissionBody(Grade):
     program: dict[str, Any] = Field(description="As `triplemint compile` prints it.")
     inputs: dict[str, Any] = Field({}, description="This party's, by name. Give integers beyond 2^53 as strings.")
     timeout: Seconds = Field(DEFAULT_TIMEOUT, description="Seconds to wait for the other parties, and for any message.")
+    transcript: bool = Field(
+        False, strict=True, description="orlandi: have all parties sign a transcript for an audit."
+    )
+    refuse_transcript: bool = Field(False, strict=True, description="Fail rather than sign one that another asks for.")
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +40,7 @@ class Submission:
     inputs: Inputs
     timeout: float
     fingerprint: str
+    wish: Wish = Wish.NONE
 
     def task(self, name: str) -> Task:
         program = self.program
@@ -42,6 +50,8 @@ class Submission:
             loads=program.loads,
             stores=program.stores,
             finish=partial(outputs_to_json, program),
+            program=program,
+            wish=self.wish,
         )
 
 
@@ -57,9 +67,27 @@ def read_submission(data: bytes, party: int, parties: int) -> Submission:
         raise InvalidInput(explain(problems.errors()), hint=hint) from None
 
     require_fit(body.protocol, parties)
+    wish = _wish(body)
     program = Program.from_json(body.program, parties)
     grade = Grade(protocol=body.protocol, security=body.security, insecure=body.insecure)
     inputs = read_inputs(program, party, body.inputs)
     given = json.dumps(body.inputs, sort_keys=True, default=str)
     fingerprint = digest("submission", program.digest, grade.model_dump_json(), given).hex()
-    return Submission(program, grade, cost(program, grade), inputs, body.timeout, fingerprint)
+    price = cost(program, grade)
+    if wish == Wish.ASK:
+        require_recordable(program, grade.security, price)
+    return Submission(program, grade, price, inputs, body.timeout, fingerprint, wish)
+
+
+def _wish(body: SubmissionBody) -> Wish:
+    if not body.transcript:
+        return Wish.REFUSE if body.refuse_transcript else Wish.NONE
+    if body.refuse_transcript:
+        raise InvalidInput("a transcript is both asked for and refused.", hint="choose one.")
+    if body.protocol != PROTOCOL:
+        raise InvalidInput(
+            f"there is no transcript under {body.protocol}: its stock has no public commitments, so an outsider has "
+            "nothing to check the opened values against.",
+            hint=f"use the protocol {PROTOCOL}, or run it without a transcript.",
+        )
+    return Wish.ASK

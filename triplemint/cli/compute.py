@@ -2,17 +2,19 @@
 
 import json
 import shlex
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from triplemint.auditing import require_writable
 from triplemint.cli import inputs as given
 from triplemint.cli import options as opt
 from triplemint.cli.output import messages, print_json, print_table, printable, results
 from triplemint.cli.programs import load_program
 from triplemint.cli.secrets import print_report
 from triplemint.client import Document, Party, succeeded
-from triplemint.common.errors import InsufficientStock, name_parties
+from triplemint.common.errors import InsufficientStock, InvalidInput, name_parties
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY, DEFAULT_TIMEOUT
 from triplemint.files import write_outputs
 
@@ -26,6 +28,12 @@ def run(
     name: Annotated[str, typer.Option(help="The computation's name, the same at every party.")],
     inputs: given.Inputs = None,
     output: given.OutputFile = None,
+    transcript: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="orlandi: write a signed transcript for `audit` to a new file.")
+    ] = None,
+    refuse_transcript: Annotated[
+        bool, typer.Option("--refuse-transcript", help="Fail rather than sign a transcript for another party.")
+    ] = False,
     param: opt.Params = None,
     timeout: Annotated[float, typer.Option(help="Seconds to wait for the other parties.")] = DEFAULT_TIMEOUT,
     protocol: opt.Protocol = DEFAULT_PROTOCOL,
@@ -42,9 +50,14 @@ def run(
     """Run this party's side of a computation. It starts when every party has run the same program and name."""
     sources = given.InputOptions(inputs, decimal, separator, sheet)
     sources.check_output(output)
+    if transcript:
+        require_writable(transcript)
+        if output and output.resolve() == transcript.resolve():
+            raise InvalidInput("--output and --transcript name the same file.", hint="give each its own.")
     client = opt.find_party(cluster, party, folder)
     compiled = load_program(program, param, client.parties)
     level = opt.level(protocol, security, insecure)
+    level |= {"transcript": transcript is not None, "refuse_transcript": refuse_transcript}
     client.submit(compiled, name=name, inputs=sources.read(compiled), timeout=timeout, **level)
     computation = _follow(client, name)
     if as_json or not computation["error"]:
@@ -59,6 +72,11 @@ def run(
         raise
     if output:
         write_outputs(output, computation["outputs"])
+    if transcript:
+        client.save_transcript(name, transcript)
+        messages.print(
+            f"The transcript is in {transcript}. Check it with: triplemint audit {shlex.quote(str(transcript))}"
+        )
 
 
 @computations.command("list")
@@ -93,6 +111,24 @@ def show(
 ) -> None:
     """Show a computation, with its outputs."""
     _print_computation(opt.find_party(cluster, party, folder).computation(name), as_json)
+
+
+@computations.command("transcript")
+def fetch_transcript(
+    name: Name,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A new file.")],
+    cluster: opt.ClusterFile = None,
+    party: opt.PartyNumber = None,
+    folder: opt.PartyDir = None,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Write a computation's transcript to a file. Every party has it, if any party asked for one."""
+    require_writable(file)
+    opt.find_party(cluster, party, folder).save_transcript(name, file)
+    if as_json:
+        print_json({"name": name, "file": str(file), "bytes": file.stat().st_size})
+    else:
+        results.print(f'The transcript of "{name}" is in {file}.')
 
 
 @computations.command()
@@ -149,6 +185,9 @@ def _print_computation(computation: Document, as_json: bool) -> None:
         results.print(printable(f'Input "{name}" was not of its type, and counted as 0.'))
     if computation["secrets"]:
         print_report(computation["secrets"])
+    if signed := computation.get("transcript"):
+        asking = name_parties(signed["asked_by"])
+        results.print(f"All parties signed a transcript of {signed['bytes']:,} bytes, which {asking} asked for.")
     if computation["error"]:
         results.print(printable(computation["error"]["detail"]))
     return print_outputs(computation["outputs"] or {})

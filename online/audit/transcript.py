@@ -1,0 +1,201 @@
+"""The transcript as a file: its sections, its header, and what the parties sign. docs/audit.md gives every byte."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Annotated, Self
+
+from pydantic import ConfigDict, Field, ValidationError, model_validator
+
+from triplemint.common.errors import CheckFailed, InvalidInput, TooLarge
+from triplemint.common.field import ELEMENT_BYTES
+from triplemint.common.labels import digest
+from triplemint.common.stock import MAX_PARTIES, NAME_PATTERN, Document, Security
+from triplemint.online.limits import MAX_AXES, MAX_BITS, MAX_NAME
+
+# The only one under which anything binds a party to its shares in public.
+PROTOCOL = "orlandi"
+FORMAT = 1
+# Raise this whenever some program comes to be compiled into other steps. Earlier transcripts then stay auditable.
+COMPILER = 1
+MAX_BYTES = 256 << 20
+MAX_HEADER_BYTES = 16 << 20
+MAX_OUTPUT_ELEMENTS = 2**22
+MEDIA_TYPE = "application/vnd.triplemint.transcript"
+
+PROOF_BYTES = 2 * ELEMENT_BYTES
+SIGNATURE_BYTES = 64
+
+_MAGIC = b"triplemint transcript "
+_HEADING = _MAGIC + b"%d\n" % FORMAT
+_LENGTH_BYTES = 4
+_SECTIONS = 5
+
+_Name = Annotated[str, Field(min_length=1, max_length=2 * MAX_NAME)]
+_Party = Annotated[int, Field(ge=1, le=MAX_PARTIES)]
+_Hex = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+
+class NotATranscript(InvalidInput):
+    code = "not_a_transcript"
+
+
+def refusal(check: str, reason: str, party: int | None = None) -> CheckFailed:
+    hint = "do not rely on it. Ask each party for its own copy: `triplemint computations transcript NAME FILE`."
+    return CheckFailed(f"the transcript is refused: {reason}.", hint=hint, party=party, check=check)
+
+
+def require_within(amount: int, limit: int, what: str) -> None:
+    if amount > limit:
+        raise TooLarge(
+            f"the transcript of this program could take more than {limit:,} {what}, which is the limit.",
+            hint="split the program into several computations with p.store and p.load, or run it without a transcript.",
+        )
+
+
+class _Part(Document):
+    model_config = ConfigDict(strict=True)
+
+
+class Signer(_Part):
+    name: str = Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,62}$")
+    signing_key: _Hex
+
+
+class InputPort(_Part):
+    name: _Name
+    party: _Party
+
+
+class LoadPort(_Part):
+    """The program takes the stored secret times 2^shift, if it loads it with more fraction bits."""
+
+    name: _Name
+    shift: int = Field(ge=0, le=MAX_BITS)
+
+
+class OutputPort(_Part):
+    """With `to` None it is for all. Otherwise its opened value is under a mask that only those parties know."""
+
+    name: _Name
+    to: tuple[_Party, ...] | None = Field(min_length=1)
+    shape: tuple[Annotated[int, Field(ge=0, le=MAX_OUTPUT_ELEMENTS)], ...] = Field(max_length=MAX_AXES)
+    fraction_bits: int | None = Field(ge=0, le=MAX_BITS)
+
+
+class Ports(_Part):
+    """The names of what enters and leaves, in the order of their steps."""
+
+    inputs: tuple[InputPort, ...]
+    loads: tuple[LoadPort, ...]
+    outputs: tuple[OutputPort, ...]
+    stores: tuple[_Name, ...]
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        names = [[port.name for port in ports] for ports in (self.inputs, self.loads, self.outputs)]
+        if any(len(set(listed)) != len(listed) for listed in (*names, self.stores)):
+            raise ValueError("a name is given twice")
+        if sum(prod(length or 1 for length in port.shape) for port in self.outputs) > MAX_OUTPUT_ELEMENTS:
+            raise ValueError("the outputs are too large")
+        return self
+
+
+class Header(_Part):
+    compiler: int = Field(ge=1, lt=2**31)
+    computation: str = Field(pattern=NAME_PATTERN)
+    session: _Hex
+    security: Security
+    insecure: bool
+    parties: tuple[Signer, ...] = Field(min_length=2, max_length=MAX_PARTIES)
+    program: _Name
+    ports: Ports
+
+    @model_validator(mode="after")
+    def _has_distinct_parties(self) -> Self:
+        if any(len({getattr(party, key) for party in self.parties}) < len(self.parties) for key in Signer.model_fields):
+            raise ValueError("a party is listed twice")
+        return self
+
+    @property
+    def fingerprint(self) -> bytes:
+        """`Cluster.id`, from the same names and keys."""
+        return digest("cluster", *(field for party in self.parties for field in (party.name, party.signing_key)))
+
+
+@dataclass(frozen=True, repr=False)
+class Body:
+    """All that the check's coefficients depend on. Nothing in it is any one party's share."""
+
+    header: bytes
+    program: bytes
+    steps: bytes
+    commitments: bytes
+    opened: bytes
+
+    @property
+    def sections(self) -> tuple[bytes, ...]:
+        return self.header, self.program, self.steps, self.commitments, self.opened
+
+    @cached_property
+    def digest(self) -> bytes:
+        return digest("transcript-body", FORMAT, *self.sections)
+
+    def read_header(self) -> Header:
+        if len(self.header) > MAX_HEADER_BYTES:
+            raise refusal("format", "its header is too long")
+        try:
+            return Header.model_validate_json(self.header)
+        except ValidationError:
+            raise refusal("format", "its header cannot be read") from None
+
+
+@dataclass(frozen=True, repr=False)
+class Transcript:
+    """`proof` is the two ρ's of the check. `signatures` are all parties', joined in their order."""
+
+    body: Body
+    proof: bytes
+    signatures: bytes = b""
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        """Only splits the file. Raises `NotATranscript` for another kind of file, and `CheckFailed` for damage."""
+        _require_known(data)
+        if len(data) > MAX_BYTES:
+            raise refusal("format", f"it is longer than {MAX_BYTES:,} bytes, which none is")
+        sections, place = [], len(_HEADING)
+        for _ in range(_SECTIONS):
+            start = place + _LENGTH_BYTES
+            place = start + int.from_bytes(data[place:start], "little")
+            if place + PROOF_BYTES > len(data):
+                raise refusal("format", "it is cut short, or the length of a section was changed")
+            sections.append(data[start:place])
+        return cls(Body(*sections), data[place : place + PROOF_BYTES], data[place + PROOF_BYTES :])
+
+    def to_bytes(self) -> bytes:
+        parts = [part for data in self.body.sections for part in (len(data).to_bytes(_LENGTH_BYTES, "little"), data)]
+        return b"".join([_HEADING, *parts, self.proof, self.signatures])
+
+    @property
+    def digest(self) -> bytes:
+        """It names the transcript, and covers all but the signatures."""
+        return digest("transcript-digest", self.body.digest, self.proof)
+
+    def statement(self, party: int) -> bytes:
+        """What a party signs. The header in it names the cluster and the session."""
+        return digest("transcript-signature", self.digest, party)
+
+
+def newer(what: str) -> NotATranscript:
+    error = NotATranscript(f"this transcript is from a newer triplemint: {what}.", hint="upgrade triplemint.")
+    return error.with_code("newer_format")
+
+
+def _require_known(data: bytes) -> None:
+    if data.startswith(_HEADING):
+        return
+    version, end, _ = data[len(_MAGIC) : len(_MAGIC) + 10].partition(b"\n")
+    if data.startswith(_MAGIC) and end and version.isdigit() and int(version) > FORMAT:
+        raise newer(f"it has format {int(version)}, and this one knows formats up to {FORMAT}")
+    raise NotATranscript("this is not a transcript.", hint="give a file that `triplemint run --transcript` wrote.")

@@ -1,0 +1,93 @@
+"""Transcripts as files, and `tm.audit`."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from triplemint.common.errors import Conflict, InvalidInput, TriplemintError
+from triplemint.online.audit.auditor import output_layouts, read_fingerprint, verify
+from triplemint.online.audit.transcript import MAX_BYTES, Transcript
+from triplemint.online.program import Program
+from triplemint.online.tracing import ProgramFunction
+from triplemint.online.values import arrays_from_json
+
+_READ_BYTES = 1 << 20
+
+
+def audit(
+    transcript: str | os.PathLike[str] | bytes,
+    *,
+    fingerprint: str | None = None,
+    program: ProgramFunction | Program | None = None,
+    params: Mapping[str, object] | None = None,
+) -> dict[str, Any]:
+    """Check a transcript, given as a file or as its bytes. The report's `outputs` are as `Party.run` gives them.
+
+    Without the cluster's `fingerprint` anybody could have signed it, and without `program` it may be of any program.
+    Raises `CheckFailed` if it was altered or the parties cheated, and `InvalidInput` if it is no transcript.
+    """
+    pinned = None if fingerprint is None else read_fingerprint(fingerprint)
+    read = Transcript.from_bytes(transcript) if isinstance(transcript, bytes) else read_transcript(transcript)
+    header = read.body.read_header()
+    if isinstance(program, ProgramFunction):
+        program = program.compile(len(header.parties), params)
+    elif not isinstance(program, Program | None):
+        raise InvalidInput("this is not a program.", hint="put @tm.program above the function.")
+    elif params:
+        raise InvalidInput("params were given without a program to compile.", hint="pass the function as program=…")
+    report = verify(read, pinned, program)
+    return report | {"outputs": arrays_from_json(output_layouts(header.ports), report["outputs"])}
+
+
+def read_transcript(file: str | os.PathLike[str]) -> Transcript:
+    """Reads little more than the limit, whatever the file is."""
+    parts: list[bytes] = []
+    try:
+        with Path(file).open("rb") as stream:
+            while len(parts) * _READ_BYTES <= MAX_BYTES and (part := stream.read(_READ_BYTES)):
+                parts.append(part)
+    except OSError as problem:
+        hint = "give a file that `triplemint run --transcript` wrote."
+        raise InvalidInput(f"cannot read {file}: {problem.strerror}.", hint=hint) from None
+    data = b"".join(parts)
+    parts.clear()
+    return Transcript.from_bytes(data)
+
+
+def require_writable(file: str | os.PathLike[str]) -> None:
+    """Refuse now what `write_transcript` would refuse, since by then a run has spent its stock. Writes nothing."""
+    if not isinstance(file, str | os.PathLike):
+        raise InvalidInput("the transcript needs the name of a file.", hint='write, say, transcript="q3.transcript".')
+    try:
+        try:
+            Path(file).lstat()
+        except FileNotFoundError:
+            tempfile.TemporaryFile(dir=Path(file).parent).close()
+        else:
+            raise _exists(file)
+    except OSError as problem:
+        hint = "choose a new file in a folder that exists and that you may write to."
+        raise InvalidInput(f"cannot write {file}: {problem.strerror}.", hint=hint) from None
+
+
+def write_transcript(file: str | os.PathLike[str], data: bytes, name: str) -> None:
+    """Whole or not at all. Parties on one machine may name the same file, and then write the same bytes."""
+    path, again = Path(file), f"the engine has it: triplemint computations transcript {name} FILE"
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".triplemint-") as folder:
+            (draft := Path(folder, "transcript")).touch(0o600)
+            with draft.open("wb") as stream:
+                stream.write(data)
+                stream.flush()
+                os.fsync(stream.fileno())
+            if os.path.lexists(path) and not (path.is_file() and path.read_bytes() == data):
+                raise _exists(file, again)
+            draft.replace(path)
+    except OSError as problem:
+        raise TriplemintError(f"cannot write {file}: {problem.strerror}.", hint=again) from None
+
+
+def _exists(file: str | os.PathLike[str], hint: str = "choose a new name.") -> Conflict:
+    return Conflict(f"{file} exists, and a transcript never replaces a file.", hint=hint)

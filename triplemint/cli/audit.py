@@ -1,0 +1,87 @@
+"""The `audit` command."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from triplemint.auditing import read_transcript
+from triplemint.cli import options as opt
+from triplemint.cli.compute import print_outputs
+from triplemint.cli.output import print_json, printable, results
+from triplemint.cli.programs import load_program
+from triplemint.common.errors import InvalidInput, name_parties
+from triplemint.online.audit.auditor import read_fingerprint, verify
+from triplemint.online.document import quoted
+from triplemint.online.program import Program
+
+
+def audit(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A transcript, from `run --transcript`.")],
+    fingerprint: Annotated[
+        str | None, typer.Option(help="The cluster's, as `doctor` prints it. Without it, anybody could have signed.")
+    ] = None,
+    program: Annotated[
+        str | None, typer.Option(metavar="PROGRAM.py[:NAME]", help="The agreed program, or its JSON from `compile`.")
+    ] = None,
+    param: opt.Params = None,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Check that a computation's outputs follow from its committed inputs. Needs no cluster. Exit 3 if they do not."""
+    pinned = None if fingerprint is None else read_fingerprint(fingerprint)
+    transcript = read_transcript(file)
+    report = verify(transcript, pinned, _agreed(program, param, len(transcript.body.read_header().parties)))
+    if as_json:
+        return print_json(report)
+    for line in _lines(report):
+        results.print(printable(line))
+    return print_outputs(report["outputs"])
+
+
+def _agreed(reference: str | None, params: list[str] | None, parties: int) -> Program | None:
+    if reference is not None and not reference.lower().endswith(".json"):
+        return load_program(reference, params, parties)
+    if params:
+        raise InvalidInput("--param was given without a program to compile.", hint="add --program PROGRAM.py.")
+    if reference is None:
+        return None
+    hint = "give what `triplemint compile` printed."
+    try:
+        document = json.loads(Path(reference).read_bytes())
+    except OSError as problem:
+        raise InvalidInput(f"cannot read {reference}: {problem.strerror}.", hint=hint) from None
+    except (ValueError, RecursionError):
+        raise InvalidInput(f"{reference} is not JSON.", hint=hint) from None
+    return Program.from_json(document, parties)
+
+
+def _lines(report: dict[str, Any]) -> list[str]:
+    facts = [
+        ("transcript", report["digest"]),
+        ("program", f"{quoted(report['program'])}, {report['program_digest']}"),
+        ("parties", ", ".join(f"{party['id']} {party['name']}" for party in report["parties"])),
+        ("fingerprint", report["fingerprint"]),
+        ("protocol", f"{report['protocol']}, at security {report['security']}"),
+        *(("input", f"{quoted(name)}, from party {party}") for name, party in report["inputs"].items()),
+        *(
+            ("loaded", f"{quoted(name)}, {its['digest']}" + f", times 2^{its['shift']}" * bool(its["shift"]))
+            for name, its in report["loaded"].items()
+        ),
+        *(("stored", f"{quoted(name)}, {its['digest']}") for name, its in report["stored"].items()),
+        *(("private", f"{quoted(name)}, to {name_parties(to)}") for name, to in report["private_outputs"].items()),
+    ]
+    remarks = [
+        "The signers are the cluster whose fingerprint you gave."
+        if report["signers_verified"]
+        else "The signers are UNVERIFIED: anybody could have made these keys. Give the cluster's --fingerprint.",
+        "The program is the one that you gave."
+        if report["program_verified"]
+        else "The program was not compared with the agreed one. Give --program, or compare its digest.",
+    ]
+    if not report["recompiled"]:
+        remarks.append("An earlier compiler made its steps. That they are this program's rests on the signatures.")
+    if report["insecure"]:
+        remarks.append("Its stock was made with short keys, which are for tests only.")
+    verdict = f"{quoted(report['computation'])}: the outputs follow from the committed inputs by this program."
+    return [verdict, *(f"  {label:<12} {text}" for label, text in facts), *remarks]

@@ -1,7 +1,7 @@
 """The cheapest batches that each fail with probability at most 2^−s, and the check of a plan that a peer proposes.
 
     distillation   bucket size   tolerated   outputs a bucket   also
-    packed         2m + 1        t < m       m − t              m <= 128
+    packed         2m + 1        t < m       m − t              m <= 256
     paper          2d + 1        d           1                  Equation 1
 
 A batch costs its candidates, tested or not. The cost of an output falls as the batch grows, so a job is cut evenly
@@ -22,9 +22,10 @@ from triplemint.common.stock import MAX_PARTIES, MAX_SECURITY
 from triplemint.offline.plan import INSECURE_KEY_BITS, MAX_BATCH_ITEMS, BatchPlan, Distillation, JobSpec, Plan
 from triplemint.offline.soundness import TOLERANCE, Buckets, Integers, equation_1, security_ceiling
 
-# Interpolation is quadratic in m.
-MAX_DEGREE = 128
-MAX_CANDIDATES = 11_000
+# Interpolation is quadratic in m, and from here on costs about as much as the candidates that it saves.
+MAX_DEGREE = 256
+# Twice as many would save under 4%, and leave half as many batches to share among the workers.
+MAX_CANDIDATES = 15_000
 MAX_CIPHERTEXT_BYTES = 46_000_000
 
 # Shapes round their outputs up, and this many final batches share the saving, so none is a quarter short of the rest.

@@ -134,7 +134,7 @@ def assert_keeps_its_promises(spec, parties):
     sizes = [batch.outputs for batch in plan.batches]
     assert 3 * min(sizes) >= 2 * max(sizes)
     for batch in plan.batches if spec.kind != "random" else []:
-        assert batch.candidates <= 11_000
+        assert batch.candidates <= 15_000
         assert batch.candidates * (parties - 1) * max(spec.key_bits, 2048) // 4 <= 46_000_000
         bits = Buckets(batch.buckets, batch.bucket_size, batch.tolerated).security_bits(batch.tested)
         assert bits >= spec.security - 1e-9
@@ -169,8 +169,8 @@ def test_the_tightest_memory_cap_still_admits_every_job(count, security, distill
 
 def test_a_job_is_cut_evenly_into_the_fewest_batches():
     plan = plan_job(JobSpec(count=12_000), 3)
-    assert plan.batch_count == 3
-    assert all(abs(plan.batch(position).outputs - 4000) < 100 for position in range(3))
+    assert plan.batch_count == 2
+    assert all(abs(plan.batch(position).outputs - 6000) < 100 for position in range(2))
 
 
 def test_bits_are_planned_as_triples():
@@ -201,10 +201,10 @@ def test_an_impossible_number_of_parties_is_refused(parties):
         (JobSpec(count=1000), plan_of(RANDOM), "at least one bucket"),
         (JobSpec(count=1000, kind="bit"), plan_of(RANDOM), "at least one bucket"),
         (PAPER_JOB, plan_of(PAPER, tested=0), "one tested candidate"),
-        (PACKED_JOB, plan_of(PACKED, tested=1000), "holds at most 11,000"),
-        (PACKED_JOB, plan_of(PACKED, buckets=65_536, bucket_size=65_535), "holds at most 11,000"),
+        (PACKED_JOB, plan_of(PACKED, tested=5000), "holds at most 15,000"),
+        (PACKED_JOB, plan_of(PACKED, buckets=65_536, bucket_size=65_535), "holds at most 15,000"),
         (PACKED_JOB, plan_of(PACKED, bucket_size=256), "must be odd"),
-        (PACKED_JOB, plan_of(PACKED, bucket_size=259, tolerated=23), "at most 257 candidates"),
+        (PACKED_JOB, plan_of(PACKED, buckets=18, bucket_size=515), "at most 513 candidates"),
         (PACKED_JOB, plan_of(PACKED, tolerated=128), "must tolerate fewer than 128"),
         (PACKED_JOB, plan_of(PACKED, outputs=4173), "has 4,134 outputs, not 4,173"),
         (JobSpec(count=30), plan_of(PAPER), "must tolerate fewer than 9"),

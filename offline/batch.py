@@ -17,6 +17,7 @@ from triplemint.offline.draws import Draws, ciphertexts_per_candidate
 from triplemint.offline.paillier import Scheme
 from triplemint.offline.phases import begin
 from triplemint.offline.plan import BatchPlan, JobSpec
+from triplemint.offline.publishing import committing_on
 from triplemint.offline.rand import recommit, verified_rand
 from triplemint.offline.triplegen import Parts, triple_gen
 from triplemint.offline.verification import cut_and_choose, triple_test
@@ -49,7 +50,8 @@ class Batch:
 
 async def make_batch(session: Session, batch: Batch) -> bytes:
     """This party's items, packed. Returns only if every check has passed here, and all saw the same broadcasts."""
-    parts = await _MAKERS[batch.spec.kind](Opener(session), batch)
+    with committing_on(batch.kernel):
+        parts = await _MAKERS[batch.spec.kind](Opener(session), batch)
     await session.confirm()
     return pack_items(parts)
 
@@ -70,6 +72,8 @@ async def random_triples(opener: Opener, batch: Batch) -> Triples:
     await cut_and_choose(session, candidates, tested)
     begin("test")
     triples = await triple_test(opener, Parts(*(Shared.of(session.party, s[kept]) for s in candidates.sharings)), r)
+
+    del candidates
 
     begin("distil")
     return await DISTILLATIONS[batch.spec.distillation](opener, triples, plan, coin)

@@ -13,7 +13,7 @@ from triplemint.common.commitments import Shares, select_encoded
 from triplemint.common.field import ELEMENT_BYTES, WIDE_BYTES, Indices, Vector, expand
 from triplemint.common.session import Session
 from triplemint.offline.modexp import Numbers
-from triplemint.offline.paillier import Scheme
+from triplemint.offline.paillier import Affine, Scheme
 
 SEED_BYTES = 32
 # A slot holds Σ (a_i·b_j + d) over at most 24 peers, which is below 2^761.
@@ -84,6 +84,10 @@ class Draws:
     def blindings(self, receiver: int) -> Numbers:
         """r′, for the γ that goes to `receiver`."""
         return self._numbers(self._width, self.scheme.blinding_bits(self.security), "blinding", receiver)
+
+    def affine(self, receiver: int) -> Affine:
+        """All that goes into the γ for `receiver`."""
+        return self.factors(), self.masks(receiver), self.blindings(receiver)
 
     @property
     def _width(self) -> int:

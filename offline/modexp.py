@@ -5,6 +5,7 @@ reduced; results are reduced. The time taken depends on widths, so give secrets 
 """
 
 import hashlib
+import math
 import threading
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -21,7 +22,7 @@ Numbers = NDArray[np.uint8]
 # An integer stands for the same number in every row.
 Operand = Numbers | int
 
-KERNELS = ("ifma", "avx2", "gmpy2", "emulated")
+KERNELS = ("ifma", "avx2", "portable", "gmpy2", "emulated")
 MAX_MODULUS_BITS = 8192
 
 
@@ -54,6 +55,7 @@ class Modulus:
         bits = root.bit_length() * (2 if squared else 1)
         if root < 3 or root % 2 == 0 or bits > MAX_MODULUS_BITS:
             raise ValueError(f"a modulus must be odd, at least 3 and of at most {MAX_MODULUS_BITS} bits")
+        self._root, self._squared = root, squared
         self.width = (bits + 7) // 8
         self._ring = (
             modexp_gmpy2.Ring(_to_bytes(root), squared, self.width)
@@ -74,16 +76,19 @@ class Modulus:
 
     def product(self, numbers: Numbers) -> int:
         """The product of all the rows."""
-        numbers = self.reduce(numbers)
+        numbers = self._numbers(self._ring.partial_products(_count([numbers]), _rows(numbers)))
         while len(numbers) > 1:
             half = len(numbers) // 2
             numbers = np.concatenate([self.multiply(numbers[:half], numbers[half : 2 * half]), numbers[2 * half :]])
-        return to_ints(numbers)[0] if len(numbers) else 1
+        return to_ints(numbers)[0]
 
-    def power_product(self, *powers: tuple[Operand, Operand], factor: Operand = 1) -> Numbers:
-        """factor · Π base^exponent over the powers, row by row, with 0^0 = 1. The powers share their squarings."""
-        count = _count([factor, *(operand for power in powers for operand in power)])
-        return self._numbers(self._ring.power_product(count, _rows(factor), _pairs(powers)))
+    def power_product(self, *powers: tuple[Operand, Operand], factor: Operand = 1, shift: Operand = 0) -> Numbers:
+        """factor · (1 + shift·root) · Π base^exponent over the powers, row by row, with 0^0 = 1.
+
+        The powers share their squarings, and the shift costs next to nothing.
+        """
+        count = _count([factor, shift, *(operand for power in powers for operand in power)])
+        return self._numbers(self._ring.power_product(count, _unless(factor, 1), _pairs(powers), _unless(shift, 0)))
 
     def _numbers(self, data: bytearray) -> Numbers:
         return np.frombuffer(data, np.uint8).reshape(-1, self.width)
@@ -97,21 +102,28 @@ class FixedBase:
     def __init__(self, modulus: Modulus, base: int) -> None:
         self._modulus = modulus
         self._base = base.to_bytes(max(modulus.width, (base.bit_length() + 7) // 8), "little")
+        # Only a hostile key has a base with no inverse. It is slower, and gives the same results.
+        root = modulus._root
+        splits = modulus._squared and math.gcd(base, root) == 1
+        self._inverse = pow(base, -1, root).to_bytes(modulus.width, "little") if splits else None
         self._combs: dict[int, _modexp.Comb | modexp_gmpy2.Comb] = {}
         self._lock = threading.Lock()
 
-    def power_product(self, exponents: Numbers, *powers: tuple[Operand, Operand], factor: Operand = 1) -> Numbers:
+    def power_product(
+        self, exponents: Numbers, *powers: tuple[Operand, Operand], factor: Operand = 1, shift: Operand = 0
+    ) -> Numbers:
         """As `Modulus.power_product`, times this base to the `exponents`."""
-        count = _count([exponents, factor, *(operand for power in powers for operand in power)])
+        count = _count([exponents, factor, shift, *(operand for power in powers for operand in power)])
         comb = self._comb(exponents.shape[1])
-        return self._modulus._numbers(comb.power_product(count, _rows(factor), _pairs(powers), _rows(exponents)))
+        rows = comb.power_product(count, _unless(factor, 1), _pairs(powers), _rows(exponents), _unless(shift, 0))
+        return self._modulus._numbers(rows)
 
     def _comb(self, width: int) -> _modexp.Comb | modexp_gmpy2.Comb:
         with self._lock:
             if width not in self._combs:
                 if len(self._combs) == self._MAX_TABLES:
                     del self._combs[next(iter(self._combs))]
-                self._combs[width] = self._modulus._ring.comb(self._base, width)
+                self._combs[width] = self._modulus._ring.comb(self._base, width, self._inverse)
             return self._combs[width]
 
 
@@ -146,11 +158,11 @@ def _gives_known_answers(kernel: str, squared: bool) -> bool:
     rows = np.frombuffer(stream, np.uint8).reshape(count, -1)
     bases, exponents, fixed_exponents = rows[:, :132], rows[:, 132:136], rows[:, 136:]
     columns = zip(to_ints(bases), to_ints(exponents), to_ints(fixed_exponents), strict=True)
-    expected = [(x * x + e) * pow(x, e, m) * pow(m - 2, f, m) % m for x, e, f in columns]
+    expected = [(x * x + e) * (1 + x * root) * pow(x, e, m) * pow(m - 2, f, m) % m for x, e, f in columns]
 
     modulus = Modulus(root, kernel, squared=squared)
     factor = modulus.dot((bases, bases), (exponents, 1))
-    found = FixedBase(modulus, m - 2).power_product(fixed_exponents, (bases, exponents), factor=factor)
+    found = FixedBase(modulus, m - 2).power_product(fixed_exponents, (bases, exponents), factor=factor, shift=bases)
     return to_ints(found) == expected
 
 
@@ -173,6 +185,10 @@ def _rows(operand: Operand) -> Rows:
         data = _to_bytes(operand)
         return data, len(data)
     return operand.tobytes(), operand.shape[1]
+
+
+def _unless(operand: Operand, neutral: int) -> Rows | None:
+    return None if isinstance(operand, int) and operand == neutral else _rows(operand)
 
 
 def _pairs(pairs: Sequence[tuple[Operand, Operand]]) -> list[tuple[Rows, Rows]]:

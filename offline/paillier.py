@@ -20,6 +20,8 @@ from triplemint.offline.modexp import FixedBase, Modulus, Numbers, select_kernel
 from triplemint.offline.paillier_primes import Factor, vartime_main_factors, vartime_subgroup_factors
 
 Variant = Literal["subgroup", "main"]
+# The factors, plaintexts and nonces of `PublicKey.affine`.
+Affine = tuple[Numbers, Numbers, Numbers]
 
 MIN_BITS = 1024
 MAX_BITS = 4096
@@ -153,11 +155,10 @@ class PublicKey:
         return Ciphertexts(self._mod_n2.multiply(a._rows, b._rows))
 
     def _encrypt_times(self, plaintexts: Numbers, nonces: Numbers, *powers: tuple[Numbers, Numbers]) -> Ciphertexts:
-        encoded = self._mod_n2.dot((plaintexts, self.n), (1, 1))
         if self._h is None:
             # r^N mod N² depends only on r mod N, so the nonce needs no reduction.
-            return Ciphertexts(self._mod_n2.power_product((nonces, self.n), *powers, factor=encoded))
-        return Ciphertexts(self._h.power_product(nonces, *powers, factor=encoded))
+            return Ciphertexts(self._mod_n2.power_product((nonces, self.n), *powers, shift=plaintexts))
+        return Ciphertexts(self._h.power_product(nonces, *powers, shift=plaintexts))
 
     def __repr__(self) -> str:
         return f"<Paillier public key: {self.scheme.variant}, {self.scheme.bits} bits>"
@@ -183,6 +184,20 @@ class PrivateKey:
         """The same bytes as `public.encrypt`, sooner."""
         halves = [(half.encrypt(plaintexts, nonces), half.lift) for half in (self._p, self._q)]
         return Ciphertexts(self.public._mod_n2.dot(*halves))
+
+    def sum_of_affines(self, plaintexts: Numbers, nonces: Numbers, terms: Sequence[Affine]) -> Ciphertexts:
+        """The same bytes as adding up `public.affine(encrypt(plaintexts, nonces), *term)`, for one encryption.
+
+        That sum encrypts Σ (m·b + d). Its nonce is Σ (r·b + r′), or in the main variant Π r^b·r′.
+        """
+        mod_n = self.public._mod_n
+        sums = mod_n.dot(*(pair for b, d, _ in terms for pair in ((plaintexts, b), (d, 1))))
+        if self.public.h is None:
+            joined = mod_n.power_product(*(pair for b, _, blinding in terms for pair in ((nonces, b), (blinding, 1))))
+        else:
+            mod_order = Modulus(self._p.factor.order * self._q.factor.order, select_kernel(self.public.scheme.kernel))
+            joined = mod_order.dot(*(pair for b, _, blinding in terms for pair in ((nonces, b), (blinding, 1))))
+        return self.encrypt(sums, joined)
 
     def decrypt(self, c: Ciphertexts) -> Numbers:
         """The plaintexts, `plaintext_bytes` wide.
@@ -226,12 +241,12 @@ class _Half:
 
     def encrypt(self, plaintexts: Numbers, nonces: Numbers) -> Numbers:
         p = self.factor.prime
-        encoded = self._mod_p2.dot((plaintexts, p * self._q), (1, 1))
+        shift = self._mod_p.multiply(plaintexts, self._q)
         if self._subgroup is None:
             # r^N = (r^Q)^P, and a P-th power modulo P² depends only on its base modulo P.
-            return self._mod_p2.power_product((self._mod_p.power_product((nonces, self._q)), p), factor=encoded)
+            return self._mod_p2.power_product((self._mod_p.power_product((nonces, self._q)), p), shift=shift)
         h, mod_order = self._subgroup
-        return h.power_product(mod_order.reduce(nonces), factor=encoded)
+        return h.power_product(mod_order.reduce(nonces), shift=shift)
 
     def unblind(self, rows: Numbers) -> tuple[Numbers, int]:
         """L(c^order) = m · order · Q modulo P, and a number that is zero if every c^order was 1 modulo P."""

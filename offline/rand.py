@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from triplemint.common.commitments import Committed, Shares, publish
+from triplemint.common.commitments import Committed, Shares
 from triplemint.common.field import derived_vector, random_vector
 from triplemint.common.opening import Opener
 from triplemint.common.session import Session
 from triplemint.common.sharing import Shared
 from triplemint.offline.phases import begin
+from triplemint.offline.publishing import publish
 
 
 async def rand(session: Session, count: int) -> Committed:

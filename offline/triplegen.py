@@ -14,13 +14,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
-from triplemint.common.commitments import Committed, publish
+from triplemint.common.commitments import Committed
 from triplemint.common.errors import CheckFailed
 from triplemint.common.field import Vector
 from triplemint.common.session import Session, decode
 from triplemint.offline.draws import Draws, ciphertexts_per_candidate, slot_values
 from triplemint.offline.paillier import Ciphertexts, PrivateKey, PublicKey
 from triplemint.offline.phases import begin
+from triplemint.offline.publishing import publish
 
 T = TypeVar("T")
 
@@ -46,11 +47,12 @@ class Candidates:
     alphas: dict[int, Ciphertexts]
     gamma_product: Ciphertexts
     commitments: dict[int, Parts[bytes]]
+    private: PrivateKey
 
 
 def gamma(key: PublicKey, alpha: Ciphertexts, draws: Draws, receiver: int) -> Ciphertexts:
     """What the party of `draws` sends to `receiver`, who owns `key` and `alpha`."""
-    return key.affine(alpha, draws.factors(), draws.masks(receiver), draws.blindings(receiver))
+    return key.affine(alpha, *draws.affine(receiver))
 
 
 def product_shares(draws: Draws, cross_terms: tuple[Vector, Vector]) -> tuple[Vector, Vector]:
@@ -65,7 +67,7 @@ def product_shares(draws: Draws, cross_terms: tuple[Vector, Vector]) -> tuple[Ve
 
 
 async def triple_gen(session: Session, draws: Draws, report: Callable[[float], None]) -> Candidates:
-    """One candidate for each seed, under a key pair that is made here and forgotten on return."""
+    """One candidate for each seed, under a key pair that is made here and serves only these candidates."""
     scheme, width = draws.scheme, ciphertexts_per_candidate(draws.scheme)
     blocks = [slice(start, start + BLOCK) for start in range(0, len(draws), BLOCK)]
     done = 0.0
@@ -127,4 +129,5 @@ async def triple_gen(session: Session, draws: Draws, report: Callable[[float], N
     products = await publish(session, "products", [draws.blind("c", c), draws.blind("c_hat", c_hat)])
 
     commitments = {party: Parts(*factors.by_party[party], *products.by_party[party]) for party in session.parties}
-    return Candidates(Parts(*factors.sharings, *products.sharings), draws, keys, alphas, gamma_product, commitments)
+    sharings = Parts(*factors.sharings, *products.sharings)
+    return Candidates(sharings, draws, keys, alphas, gamma_product, commitments, private)

@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 
@@ -13,7 +12,8 @@ from triplemint.common.opening import Opener
 from triplemint.common.session import Session
 from triplemint.common.sharing import Shared, Triples
 from triplemint.offline.draws import Draws, ciphertexts_per_candidate, slot_values
-from triplemint.offline.triplegen import Candidates, Parts, gamma, product_shares
+from triplemint.offline.publishing import committer
+from triplemint.offline.triplegen import Candidates, Parts, product_shares
 
 
 async def cut_and_choose(session: Session, candidates: Candidates, tested: Indices) -> None:
@@ -30,7 +30,7 @@ async def cut_and_choose(session: Session, candidates: Candidates, tested: Indic
     def expect_commitments(party: int, check: str, failure: str, **values: Vector) -> None:
         for name, shares in values.items():
             published = select_encoded(getattr(candidates.commitments[party], name), tested)
-            if draws[party].blind(name, shares).commit().to_bytes() != published:
+            if committer().commit(draws[party].blind(name, shares)) != published:
                 raise CheckFailed(f"party {party} cheated: {failure}.", party=party, check=check)
 
     def check_factors(peer: int) -> None:
@@ -43,8 +43,8 @@ async def cut_and_choose(session: Session, candidates: Candidates, tested: Indic
             raise CheckFailed(f"party {peer} cheated: its α does not encrypt its share.", party=peer, check="alpha")
 
     def check_gammas() -> None:
-        key, alpha = candidates.keys[session.party], candidates.alphas[session.party][rows]
-        expected = reduce(key.add, (gamma(key, alpha, draws[peer], session.party) for peer in session.peers))
+        terms = [draws[peer].affine(session.party) for peer in session.peers]
+        expected = candidates.private.sum_of_affines(own.plaintexts(), own.nonces(), terms)
         if candidates.gamma_product[rows] != expected:
             raise CheckFailed("some party cheated: its γ does not follow from its seed.", check="gamma")
 

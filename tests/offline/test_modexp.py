@@ -120,6 +120,33 @@ def test_a_fixed_base_joins_other_powers_whatever_the_widths_of_their_exponents(
 
 
 @every_kernel
+@both_rings
+@pytest.mark.parametrize("root", [3, 15, 17, 2**104 - 1, 2**200 - 1, 2**204 - 1, 2**207 + 1, 2**1024 - 1])
+def test_a_shift_of_any_width_joins_a_fixed_base_whether_or_not_that_has_an_inverse(kernel, squared, root):
+    m, rng = root**2 if squared else root, random.Random(root)
+    shifts = [0, 1, root - 1, root, 2**2496 - 1, *(rng.getrandbits(2496) for _ in range(4))]
+    exponents = [2**1400 - 1, 0, *(rng.getrandbits(1400) for _ in range(7))]
+    modulus = Modulus(root, kernel, squared=squared)
+
+    assert to_ints(modulus.power_product(factor=m - 1, shift=rows(shifts))) == [-(1 + s * root) % m for s in shifts]
+    for g in (m - 2, 3):
+        found = FixedBase(modulus, g).power_product(rows(exponents), shift=rows(shifts))
+        assert to_ints(found) == [(1 + s * root) * power(g, e, m) % m for s, e in zip(shifts, exponents, strict=True)]
+
+
+@pytest.mark.parametrize("kernel", [name for name in KERNELS if name != "gmpy2"])
+def test_the_meter_counts_fewer_multiplications_for_a_base_with_an_inverse(kernel):
+    def multiplications(g):
+        base, exponents = FixedBase(Modulus(2**1024 - 1, kernel, squared=True), g), rows([1], 96)
+        base.power_product(exponents)
+        before = _modexp.multiplications()
+        base.power_product(exponents)
+        return _modexp.multiplications() - before
+
+    assert 0.8 < multiplications(2) / multiplications(3) < 0.9
+
+
+@every_kernel
 def test_long_exponents_use_every_bit(kernel):
     m = 2**127 - 1
     exponents = [2**bit for bit in range(500, 536)] + [2**536 - 1, 0]
@@ -141,6 +168,7 @@ def test_every_count_of_rows_comes_back_in_order(kernel):
         found = modulus.power_product((rows(range(count), 2), 3))
         assert (found.shape, found.dtype, found.flags.c_contiguous) == ((count, 3), np.uint8, True)
         assert to_ints(found) == [x**3 for x in range(count)]
+        assert modulus.product(rows(range(2, count + 2), 2)) == math.factorial(count + 1) % 1009**2
 
 
 @every_kernel
@@ -226,10 +254,10 @@ def test_an_unknown_kernel_is_refused_with_the_choices():
     assert "gmpy2" in caught.value.hint
 
 
-def test_a_processor_without_vector_instructions_takes_gmpy2_and_refuses_the_others(monkeypatch, unchecked_kernels):
-    monkeypatch.setattr(_modexp, "supports", lambda kernel: kernel == "emulated")
+def test_a_processor_without_vector_instructions_takes_portable_and_refuses_the_others(monkeypatch, unchecked_kernels):
+    monkeypatch.setattr(_modexp, "supports", lambda kernel: kernel in ("portable", "emulated"))
 
-    assert select_kernel() == "gmpy2"
+    assert select_kernel() == "portable"
     with pytest.raises(InvalidInput, match='"ifma" does not work on this processor') as caught:
         select_kernel("ifma")
     assert "ifma" not in caught.value.hint

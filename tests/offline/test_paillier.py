@@ -1,7 +1,7 @@
 import math
 import random
 import re
-from functools import cache
+from functools import cache, reduce
 
 import gmpy2
 import numpy as np
@@ -103,6 +103,19 @@ def test_affine_multiplies_and_masks_under_encryption_and_cuts_nothing_short(
     assert values_of(gamma) == [power(c, b, n * n) * textbook(public, d, r) % (n * n) for c, b, d, r in cases]
     sums = to_ints(key.decrypt(public.add(gamma, alpha)))
     assert sums == [(a * b + d + a) % n for a, b, d in zip(a, b, d, strict=True)]
+
+
+@every_kernel
+@both_variants
+@pytest.mark.parametrize("senders", [1, 3])
+def test_the_owner_gets_the_bytes_of_a_sum_of_affines_from_what_went_into_them(kernel, variant, senders):
+    key = private_key(variant, kernel=kernel)
+    public, scheme = key.public, key.public.scheme
+    own = rows(draw(3, 1100)), rows(draw(3, scheme.nonce_bits))
+    terms = [tuple(rows(draw(3, bits, j)) for bits in (253, 768, scheme.blinding_bits(40))) for j in range(senders)]
+
+    expected = reduce(public.add, (public.affine(public.encrypt(*own), *term) for term in terms))
+    assert key.sum_of_affines(*own, terms) == expected
 
 
 @every_kernel

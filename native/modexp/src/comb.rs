@@ -3,79 +3,108 @@
 //! The exponent's bits are laid out in `TEETH` lines of `columns` each, and one column is one index into a table. The
 //! columns are cut into blocks of `span`, each with its own table, so a power costs `columns` products and fewer than
 //! `span` squarings. Entry `i` of block `b` is the product of g^(2^(t·columns + b·span)) over the set bits `t` of `i`.
-
-use zeroize::Zeroizing;
+//!
+//! Modulo m², if g has an inverse, an entry y0 + y1·m is *split* as y0·(1 + s·m), with the shift s = y1/y0 mod m. A
+//! product with the one digit y0 saves a fifth, and the second factors multiply by adding their shifts.
 
 use crate::lanes::Lanes;
 use crate::limbs::{self, Number, TILE, Tile};
-use crate::ring::Ring;
+use crate::ring::{Ring, Scratch};
 use crate::rows::Rows;
+use crate::table::Table;
 
-/// More teeth mean fewer products but longer scans, and the two balance about here.
-const TEETH: usize = 6;
-const ENTRIES: usize = 1 << TEETH;
 /// The tables of one comb stay within a core's second-level cache.
 const MAX_BYTES: usize = 256 << 10;
-/// The words that a scan keeps in registers.
-const STRIP: usize = 8;
-
-/// The same `STRIP` words of every entry of one block.
-type Strip = [[u64; STRIP]; ENTRIES];
 
 pub struct Comb {
     columns: usize,
     span: usize,
-    /// Block after block. One copy serves all lanes, with as many limbs to a word as fit.
-    tables: Zeroizing<Vec<Strip>>,
+    split: bool,
+    blocks: Vec<Table>,
+}
+
+/// A power of g, and for a comb that is split, one digit that is its inverse modulo m.
+#[derive(Clone)]
+struct Power<L: Lanes> {
+    value: Number<L>,
+    inverse: Option<Number<L>>,
+}
+
+impl<L: Lanes> Power<L> {
+    fn square(&mut self, ring: &Ring<L>, scratch: &mut Scratch<L>) {
+        ring.square(&mut self.value, scratch);
+        self.inverse = self.inverse.take().map(|inverse| ring.digit_product(&inverse, &inverse, scratch));
+    }
+
+    fn times(&self, other: &Self, ring: &Ring<L>, scratch: &mut Scratch<L>) -> Self {
+        let mut value = self.value.clone();
+        ring.multiply(&mut value, &other.value, scratch);
+        let inverses = self.inverse.as_ref().zip(other.inverse.as_ref());
+        Self { value, inverse: inverses.map(|(a, b)| ring.digit_product(a, b, scratch)) }
+    }
+
+    fn copy_lane(&mut self, other: &Self, lane: usize) {
+        let inverses = self.inverse.as_mut().zip(other.inverse.as_ref());
+        for (to, from) in [(&mut self.value, &other.value)].into_iter().chain(inverses) {
+            limbs::copy_lane(to, from, lane);
+        }
+    }
 }
 
 impl Comb {
-    /// The tables for exponents of `bits` bits.
-    pub fn new<L: Lanes>(ring: &Ring<L>, base: Rows, bits: usize) -> Self {
-        let strips = strips::<L>(ring.tiles());
-        let columns = bits.div_ceil(TEETH).max(1);
-        let span = columns.div_ceil((MAX_BYTES / (strips * size_of::<Strip>())).max(1));
-        let blocks = columns.div_ceil(span);
+    /// The tables for exponents of `bits` bits. `inverse` is that of the base modulo m, if it has one.
+    pub fn new<L: Lanes>(ring: &Ring<L>, base: Rows, inverse: Option<Rows>, bits: usize) -> Self {
+        let (size, limbs) = (1 << L::TEETH, ring.tiles() * TILE);
+        let columns = bits.div_ceil(L::TEETH).max(1);
+        let span = columns.div_ceil((MAX_BYTES / Table::bytes::<L>(size, limbs)).max(1));
+        let mut blocks: Vec<_> = (0..columns.div_ceil(span)).map(|_| Table::zeros::<L>(size, limbs)).collect();
         let scratch = &mut ring.scratch();
 
+        let inverse = inverse.filter(|_| ring.is_squared()).map(|inverse| ring.load(inverse, scratch));
+        let one = Power { value: ring.one().clone(), inverse: inverse.as_ref().map(|_| ring.one().clone()) };
+        let mut power = Power { value: ring.load(base, scratch), inverse };
+
         // From here on each lane builds one block.
-        let mut teeth = vec![vec![limbs::zeros::<L>(ring.tiles()); TEETH]; blocks.div_ceil(L::COUNT)];
-        let mut power = ring.load(base, scratch);
-        for position in 0..TEETH * columns {
+        let mut teeth = vec![vec![one.clone(); L::TEETH]; blocks.len().div_ceil(L::COUNT)];
+        for position in 0..=(L::TEETH - 1) * columns + (blocks.len() - 1) * span {
             let (tooth, column) = (position / columns, position % columns);
             if column.is_multiple_of(span) {
-                let (group, lane) = (column / span / L::COUNT, column / span % L::COUNT);
-                for (to, from) in teeth[group][tooth].as_flattened_mut().iter_mut().zip(power.as_flattened()) {
-                    to.words_mut()[lane] = from.words()[lane];
-                }
+                teeth[column / span / L::COUNT][tooth].copy_lane(&power, column / span % L::COUNT);
             }
-            ring.square(&mut power, scratch);
+            power.square(ring, scratch);
         }
 
-        let mut tables = Zeroizing::new(vec![[[0; STRIP]; ENTRIES]; blocks * strips]);
-        for (teeth, tables) in teeth.iter().zip(tables.chunks_mut(L::COUNT * strips)) {
-            let mut entries: Vec<Number<L>> = vec![ring.one().clone()];
+        for (teeth, blocks) in teeth.iter().zip(blocks.chunks_mut(L::COUNT)) {
+            let mut entries = vec![one.clone()];
             for tooth in teeth {
                 for i in 0..entries.len() {
-                    let mut entry = entries[i].clone();
-                    ring.multiply(&mut entry, tooth, scratch);
-                    entries.push(entry);
+                    entries.push(entries[i].times(tooth, ring, scratch));
                 }
             }
-            for (lane, table) in tables.chunks_exact_mut(strips).enumerate() {
-                for (i, entry) in entries.iter().enumerate() {
-                    for (word, limbs) in entry.as_flattened().chunks(limbs_per_word::<L>()).enumerate() {
-                        table[word / STRIP][i][word % STRIP] =
-                            limbs.iter().rev().fold(0, |word, limb| word << L::BITS | limb.words()[lane]);
-                    }
+            for (i, mut entry) in entries.into_iter().enumerate() {
+                if let Some(inverse) = &entry.inverse {
+                    ring.split(&mut entry.value, inverse, scratch);
+                }
+                for (lane, block) in blocks.iter_mut().enumerate() {
+                    block.set(i, entry.value.as_flattened(), lane);
                 }
             }
         }
-        Self { columns, span, tables }
+        Self { columns, span, split: one.inverse.is_some(), blocks }
     }
 
     pub fn span(&self) -> usize {
         self.span
+    }
+
+    pub fn is_split(&self) -> bool {
+        self.split
+    }
+
+    /// Room for the sum of a power's shifts, each of which is below R and doubles with every later squaring.
+    pub fn shifts<L: Lanes>(&self, ring: &Ring<L>) -> Number<L> {
+        let growth = self.span + self.blocks.len().ilog2() as usize + 1;
+        limbs::zeros(ring.digit_tiles() + growth.div_ceil(TILE * L::BITS))
     }
 
     /// The columns whose entries must be squared `position` more times.
@@ -85,41 +114,15 @@ impl Comb {
 
     /// Set `out` to the entry that `column` of each lane's exponent names. Every lane reads the block's whole table.
     pub fn select<L: Lanes>(&self, exponents: Rows, column: usize, out: &mut [Tile<L>]) {
-        let strips = strips::<L>(out.len());
-        let table = &self.tables[column / self.span * strips..][..strips];
         L::vectorised(
             #[inline(always)]
             || {
                 let mut index = L::zero();
-                for tooth in (0..TEETH).rev() {
+                for tooth in (0..L::TEETH).rev() {
                     index = index.add(index).add(exponents.field(tooth * self.columns + column, 1));
                 }
-                let mut masks = Zeroizing::new([L::zero(); ENTRIES]);
-                limbs::selection_masks(index, &mut *masks);
-
-                for (out, strip) in out.as_flattened_mut().chunks_mut(STRIP * limbs_per_word::<L>()).zip(table) {
-                    let mut chosen = [L::zero(); STRIP];
-                    for (entry, mask) in strip.iter().zip(&*masks) {
-                        for (chosen, word) in chosen.iter_mut().zip(entry) {
-                            *chosen = chosen.or(L::splat(*word).and(*mask));
-                        }
-                    }
-                    for (limbs, mut word) in out.chunks_exact_mut(limbs_per_word::<L>()).zip(chosen) {
-                        for limb in limbs {
-                            (*limb, word) = (word.limb(), word.carry());
-                        }
-                    }
-                }
+                self.blocks[column / self.span].select(index, out.as_flattened_mut());
             },
         )
     }
-}
-
-/// 1 or 2, so it divides a tile.
-const fn limbs_per_word<L: Lanes>() -> usize {
-    64 / L::BITS
-}
-
-fn strips<L: Lanes>(tiles: usize) -> usize {
-    (tiles * TILE).div_ceil(STRIP * limbs_per_word::<L>())
 }

@@ -1,16 +1,20 @@
 //! Constant-time modular arithmetic on batches, one row to a vector lane.
 //!
 //! From the bottom up: `lanes` wraps the instructions, `columns` multiplies, `montgomery` reduces, `ring` works modulo
-//! m or m², `window` and `comb` look up powers, and `batch` runs them over rows. This file checks Python's arguments.
+//! m or m², `window` and `comb` look up powers, and `batch` runs them over rows. `curve` puts ristretto255 on
+//! the same lanes. This file checks Python's arguments.
 
 mod batch;
 mod columns;
 mod comb;
+mod curve;
 mod lanes;
 mod limbs;
+mod meter;
 mod montgomery;
 mod ring;
 mod rows;
+mod table;
 mod window;
 
 use pyo3::prelude::*;
@@ -22,14 +26,15 @@ mod _modexp {
     use pyo3::exceptions::PyValueError;
     use pyo3::prelude::*;
     use pyo3::pybacked::PyBackedBytes;
-    use pyo3::types::PyByteArray;
+    use pyo3::types::{PyByteArray, PyBytes};
     use zeroize::Zeroizing;
 
-    use crate::batch::{Batch, Pair};
+    use crate::batch::{Batch, MAX_LANES, Pair, Powers};
     use crate::columns::MAX_BITS;
+    use crate::curve::{self, ENCODED_BYTES, Group, MULTIPLES_BYTES};
     use crate::lanes::{self, Lanes, WithLanes};
     use crate::rows::Rows;
-    use crate::{comb, ring};
+    use crate::{comb, meter, ring};
 
     /// Bytes and the width of a row.
     type PyRows = (PyBackedBytes, usize);
@@ -42,10 +47,30 @@ mod _modexp {
         impl WithLanes for Nothing {
             type Output = ();
 
-            fn call<L: Lanes>(self) {}
+            fn call<L: Lanes, const N: usize>(self) {}
         }
 
         lanes::dispatch(kernel, Nothing).is_some()
+    }
+
+    #[pyfunction]
+    fn multiplications() -> usize {
+        meter::multiplications()
+    }
+
+    #[pyfunction]
+    fn saturate(py: Python<'_>, kernel: &str, count: usize) -> PyResult<()> {
+        struct Saturate(usize);
+
+        impl WithLanes for Saturate {
+            type Output = ();
+
+            fn call<L: Lanes, const N: usize>(self) {
+                meter::saturate::<L>(self.0);
+            }
+        }
+
+        py.detach(|| lanes::dispatch(kernel, Saturate(count))).ok_or_else(|| no_kernel(kernel))
     }
 
     #[pyclass(frozen)]
@@ -62,7 +87,7 @@ mod _modexp {
     impl WithLanes for NewRing<'_> {
         type Output = Arc<dyn Batch>;
 
-        fn call<L: Lanes>(self) -> Self::Output {
+        fn call<L: Lanes, const N: usize>(self) -> Self::Output {
             Arc::new(ring::Ring::<L>::new(self.modulus, self.squared))
         }
     }
@@ -77,8 +102,7 @@ mod _modexp {
                 return Err(PyValueError::new_err("the modulus or the width is out of range"));
             }
             let batch = py.detach(|| lanes::dispatch(kernel, NewRing { modulus, squared }));
-            let batch = batch.ok_or_else(|| PyValueError::new_err(format!("this processor has no {kernel} kernel")))?;
-            Ok(Self { batch, width })
+            Ok(Self { batch: batch.ok_or_else(|| no_kernel(kernel))?, width })
         }
 
         fn dot<'py>(&self, py: Python<'py>, count: usize, terms: Vec<(PyRows, PyRows)>) -> Output<'py> {
@@ -86,20 +110,29 @@ mod _modexp {
             self.output(py, count, |out| self.batch.dot(&terms, out, self.width))
         }
 
+        fn partial_products<'py>(&self, py: Python<'py>, count: usize, factors: PyRows) -> Output<'py> {
+            let (factors, mut out) = (rows(&factors, count)?, Zeroizing::new(vec![0; MAX_LANES * self.width]));
+            let written = py.detach(|| self.batch.product(factors, count, &mut out, self.width));
+            Ok(PyByteArray::new(py, &out[..written * self.width]))
+        }
+
+        #[pyo3(signature = (count, factor, powers, shift=None))]
         fn power_product<'py>(
             &self,
             py: Python<'py>,
             count: usize,
-            factor: PyRows,
+            factor: Option<PyRows>,
             powers: Vec<(PyRows, PyRows)>,
+            shift: Option<PyRows>,
         ) -> Output<'py> {
-            let (factor, powers) = (rows(&factor, count)?, pairs(&powers, count)?);
-            self.output(py, count, |out| self.batch.power_product(factor, &powers, None, out, self.width))
+            let terms = terms(count, &factor, &powers, &shift)?;
+            self.output(py, count, |out| self.batch.power_product(&terms, out, self.width))
         }
 
-        fn comb(&self, py: Python<'_>, base: &[u8], exponent_width: u32) -> Comb {
+        #[pyo3(signature = (base, exponent_width, inverse=None))]
+        fn comb(&self, py: Python<'_>, base: &[u8], exponent_width: u32, inverse: Option<&[u8]>) -> Comb {
             let bits = 8 * exponent_width as usize;
-            let comb = py.detach(|| self.batch.comb(Rows::single(base), bits));
+            let comb = py.detach(|| self.batch.comb(Rows::single(base), inverse.map(Rows::single), bits));
             Comb { ring: Self { batch: self.batch.clone(), width: self.width }, comb, bits }
         }
     }
@@ -128,25 +161,101 @@ mod _modexp {
 
     #[pymethods]
     impl Comb {
+        #[pyo3(signature = (count, factor, powers, exponents, shift=None))]
         fn power_product<'py>(
             &self,
             py: Python<'py>,
             count: usize,
-            factor: PyRows,
+            factor: Option<PyRows>,
             powers: Vec<(PyRows, PyRows)>,
             exponents: PyRows,
+            shift: Option<PyRows>,
         ) -> Output<'py> {
-            let (factor, powers, exponents) = (rows(&factor, count)?, pairs(&powers, count)?, rows(&exponents, count)?);
+            let exponents = rows(&exponents, count)?;
             if exponents.bits() > self.bits {
                 return Err(PyValueError::new_err("the exponents are wider than the comb"));
             }
-            let (ring, fixed) = (&self.ring, Some((&self.comb, exponents)));
-            ring.output(py, count, |out| ring.batch.power_product(factor, &powers, fixed, out, ring.width))
+            let terms = Powers { fixed: Some((&self.comb, exponents)), ..terms(count, &factor, &powers, &shift)? };
+            self.ring.output(py, count, |out| self.ring.batch.power_product(&terms, out, self.ring.width))
         }
     }
 
+    #[pymodule_export]
+    const DIGIT_BITS: usize = curve::DIGIT_BITS;
+    #[pymodule_export]
+    const PLACES: usize = curve::PLACES;
+
+    /// Tables of some points of ristretto255.
+    #[pyclass(frozen)]
+    struct Generators {
+        group: Box<dyn Group>,
+        count: usize,
+    }
+
+    struct NewGroup<'a>(&'a [Rows<'a>]);
+
+    impl WithLanes for NewGroup<'_> {
+        type Output = Option<Box<dyn Group>>;
+
+        fn call<L: Lanes, const N: usize>(self) -> Self::Output {
+            Some(Box::new(curve::Tables::<L, N>::new(self.0)?))
+        }
+    }
+
+    #[pymethods]
+    impl Generators {
+        #[new]
+        fn new(py: Python<'_>, kernel: &str, multiples: Vec<PyBackedBytes>) -> PyResult<Self> {
+            let rows = encoded_rows(&multiples, MULTIPLES_BYTES)?;
+            let group = py.detach(|| lanes::dispatch(kernel, NewGroup(&rows))).ok_or_else(|| no_kernel(kernel))?;
+            let group = group.ok_or_else(|| PyValueError::new_err("a multiple is not in ristretto255"))?;
+            Ok(Self { group, count: rows.len() })
+        }
+
+        fn combine<'py>(&self, py: Python<'py>, scalars: Vec<PyBackedBytes>) -> PyResult<Bound<'py, PyBytes>> {
+            if scalars.len() != self.count {
+                return Err(PyValueError::new_err("each generator needs its scalars"));
+            }
+            let mut out = vec![0; scalars.first().map_or(0, |first| first.len())];
+            let scalars = encoded_rows(&scalars, out.len())?;
+            py.detach(|| self.group.combine(&scalars, &mut out));
+            Ok(PyBytes::new(py, &out))
+        }
+
+        fn sum<'py>(&self, py: Python<'py>, terms: Vec<PyBackedBytes>) -> PyResult<Option<Bound<'py, PyBytes>>> {
+            let mut out = vec![0; terms.first().map_or(0, |first| first.len())];
+            let terms = encoded_rows(&terms, out.len())?;
+            Ok(py.detach(|| self.group.sum(&terms, &mut out)).map(|()| PyBytes::new(py, &out)))
+        }
+    }
+
+    /// Strings of points or scalars, each of `length` bytes.
+    fn encoded_rows(strings: &[PyBackedBytes], length: usize) -> PyResult<Vec<Rows<'_>>> {
+        let count = length / ENCODED_BYTES;
+        let rows = strings.iter().map(|data| Rows::new(data, ENCODED_BYTES, count).filter(|_| data.len() == length));
+        rows.collect::<Option<_>>().ok_or_else(wrong_count)
+    }
+
+    fn no_kernel(kernel: &str) -> PyErr {
+        PyValueError::new_err(format!("this processor has no {kernel} kernel"))
+    }
+
+    fn wrong_count() -> PyErr {
+        PyValueError::new_err("an operand has the wrong number of rows")
+    }
+
+    fn terms<'a>(
+        count: usize,
+        factor: &'a Option<PyRows>,
+        powers: &'a [(PyRows, PyRows)],
+        shift: &'a Option<PyRows>,
+    ) -> PyResult<Powers<'a>> {
+        let optional = |operand: &'a Option<PyRows>| operand.as_ref().map(|operand| rows(operand, count)).transpose();
+        Ok(Powers { factor: optional(factor)?, shift: optional(shift)?, powers: pairs(powers, count)?, fixed: None })
+    }
+
     fn rows((data, width): &PyRows, count: usize) -> PyResult<Rows<'_>> {
-        Rows::new(data, *width, count).ok_or_else(|| PyValueError::new_err("an operand has the wrong number of rows"))
+        Rows::new(data, *width, count).ok_or_else(wrong_count)
     }
 
     fn pairs(pairs: &[(PyRows, PyRows)], count: usize) -> PyResult<Vec<Pair<'_>>> {

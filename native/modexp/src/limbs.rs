@@ -15,12 +15,23 @@ pub fn zeros<L: Lanes>(tiles: usize) -> Number<L> {
     Zeroizing::new(vec![[L::default(); TILE]; tiles])
 }
 
-/// `x += y`, where the sum must fit.
+pub fn copy_lane<L: Lanes>(to: &mut [Tile<L>], from: &[Tile<L>], lane: usize) {
+    for (to, from) in to.as_flattened_mut().iter_mut().zip(from.as_flattened()) {
+        to.words_mut()[lane] = from.words()[lane];
+    }
+}
+
+/// `x += y`, where the sum must fit. `y` may be the shorter.
 #[inline(always)]
 pub fn add<L: Lanes>(x: &mut [Tile<L>], y: &[Tile<L>]) {
     let mut carry = L::zero();
-    for (x, y) in x.as_flattened_mut().iter_mut().zip(y.as_flattened()) {
+    let (low, high) = x.split_at_mut(y.len());
+    for (x, y) in low.as_flattened_mut().iter_mut().zip(y.as_flattened()) {
         let sum = x.add(*y).add(carry);
+        (*x, carry) = (sum.limb(), sum.carry());
+    }
+    for x in high.as_flattened_mut() {
+        let sum = x.add(carry);
         (*x, carry) = (sum.limb(), sum.carry());
     }
 }

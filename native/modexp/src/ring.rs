@@ -18,17 +18,15 @@
 //! |----|----|----------|-----------------------------------------|
 //! | 4m | 4m | 3m + 2   | two elements                            |
 //! | 8m | m  | 2m + 2   | a sum of two elements, times a constant |
-//! | 4m | m  | 1.5m + 2 | an element times a constant             |
-//! | R  | m  | 2m + 2   | one raw digit (so XY counts only once)  |
 //!
-//! `load` adds the last two, which is below 4m if m ≥ 8. For a smaller m, R ≥ 2^108 makes the third m + 2 and the
-//! sum at most 3m + 2.
+//! `load` multiplies a first digit below R and a second below 4m by a constant, which gives less than 2.25m + 2.
 
 use std::mem;
 
 use crate::columns::{self, Columns};
 use crate::lanes::Lanes;
-use crate::limbs::{self, Number, Tile};
+use crate::limbs::{self, Number, TILE, Tile};
+use crate::meter::Tally;
 use crate::montgomery::Montgomery;
 use crate::rows::{self, Rows};
 
@@ -38,9 +36,10 @@ pub struct Ring<L: Lanes> {
     square: Option<Number<L>>,
     /// A number congruent to 1 − R modulo m, and at most m. Its lowest word may be 2^BITS.
     offset: Number<L>,
-    /// The constants 1, R and R², with digits below m. They stand for 1/R, 1 and R.
+    /// The constants 1, R, R²/2 and R², with digits below m. They stand for 1/R, 1, R/2 and R.
     unit: Number<L>,
     one: Number<L>,
+    half_radix: Number<L>,
     radix: Number<L>,
 }
 
@@ -48,6 +47,7 @@ pub struct Ring<L: Lanes> {
 pub struct Scratch<L: Lanes> {
     product: Number<L>,
     quotients: Number<L>,
+    tally: Tally,
 }
 
 impl<L: Lanes> Ring<L> {
@@ -64,15 +64,17 @@ impl<L: Lanes> Ring<L> {
 
         let mut unit = limbs::zeros::<L>(if squared { 2 * tiles } else { tiles });
         unit[0][0].words_mut().fill(1);
-        let one = times_radix(&montgomery, &unit);
-        let radix = times_radix(&montgomery, &one);
+        let bits = montgomery.radix_bits();
+        let one = doubled(&montgomery, &unit, bits);
+        let half_radix = doubled(&montgomery, &one, bits - 1);
+        let radix = doubled(&montgomery, &half_radix, 1);
 
         let mut minus_one = m.clone();
         minus_one[0][0].words_mut().iter_mut().for_each(|word| *word -= 1);
-        let mut offset = times_radix(&montgomery, &minus_one);
+        let mut offset = doubled(&montgomery, &minus_one, bits);
         offset[0][0].words_mut().iter_mut().for_each(|word| *word += 1);
 
-        Self { montgomery, square, offset, unit, one, radix }
+        Self { montgomery, square, offset, unit, one, half_radix, radix }
     }
 
     /// The length of an element.
@@ -80,18 +82,27 @@ impl<L: Lanes> Ring<L> {
         self.one.len()
     }
 
+    pub fn digit_tiles(&self) -> usize {
+        self.montgomery.tiles()
+    }
+
+    pub fn is_squared(&self) -> bool {
+        self.square.is_some()
+    }
+
     pub fn one(&self) -> &Number<L> {
         &self.one
     }
 
     pub fn scratch(&self) -> Scratch<L> {
-        Scratch { product: limbs::zeros(self.tiles()), quotients: limbs::zeros(self.tiles()) }
+        Scratch { product: limbs::zeros(self.tiles()), quotients: limbs::zeros(self.tiles()), tally: Tally::default() }
     }
 
     /// `x *= y`.
     pub fn multiply(&self, x: &mut Number<L>, y: &[Tile<L>], scratch: &mut Scratch<L>) {
         let tiles = self.montgomery.tiles();
         let ((x0, x1), (y0, y1)) = (x.split_at(tiles), y.split_at(tiles));
+        self.count(scratch, if self.is_squared() { 10 } else { 4 });
         self.reduce(
             scratch,
             #[inline(always)]
@@ -105,9 +116,24 @@ impl<L: Lanes> Ring<L> {
         mem::swap(x, &mut scratch.product);
     }
 
+    /// `x *= y0`, where the second digit of the factor is zero. That costs 4 products of m's length.
+    pub fn multiply_by_digit(&self, x: &mut Number<L>, y0: &[Tile<L>], scratch: &mut Scratch<L>) {
+        let (x0, x1) = x.split_at(self.digit_tiles());
+        self.count(scratch, if self.is_squared() { 8 } else { 4 });
+        self.reduce(
+            scratch,
+            #[inline(always)]
+            move |k, columns| columns.add_product(k, x0, y0),
+            #[inline(always)]
+            move |k, columns| columns.add_product(k, x1, y0),
+        );
+        mem::swap(x, &mut scratch.product);
+    }
+
     /// `x *= x`.
     pub fn square(&self, x: &mut Number<L>, scratch: &mut Scratch<L>) {
-        let (x0, x1) = x.split_at(self.montgomery.tiles());
+        let (x0, x1) = x.split_at(self.digit_tiles());
+        self.count(scratch, if self.is_squared() { 7 } else { 3 });
         self.reduce(
             scratch,
             #[inline(always)]
@@ -124,40 +150,77 @@ impl<L: Lanes> Ring<L> {
         self.multiply(x, &self.one, scratch);
     }
 
-    /// The elements for numbers of any width, by Horner's rule in base R.
+    /// The elements for numbers of any width, by Horner's rule in base R/2. The last step multiplies by R instead.
     pub fn load(&self, rows: Rows, scratch: &mut Scratch<L>) -> Number<L> {
-        let step = self.montgomery.radix_bits();
-        let load_chunk = |index: usize, scratch: &mut Scratch<L>| {
-            let mut chunk = limbs::zeros(self.tiles());
-            rows.read(index * step, &mut chunk[..self.montgomery.tiles()]);
-            self.multiply(&mut chunk, &self.radix, scratch);
-            chunk
-        };
-
-        let top = rows.bits().saturating_sub(1) / step;
-        let mut x = load_chunk(top, scratch);
-        for index in (0..top).rev() {
-            self.multiply(&mut x, &self.radix, scratch);
-            add_digits(&mut x, &load_chunk(index, scratch));
+        let step = self.montgomery.radix_bits() - 1;
+        let (mut x, mut chunk) = (limbs::zeros(self.tiles()), limbs::zeros::<L>(self.digit_tiles()));
+        for index in (0..rows.bits().div_ceil(step)).rev() {
+            rows.read(index * step, &mut chunk);
+            chunk[self.digit_tiles() - 1][TILE - 1].words_mut().iter_mut().for_each(|word| *word &= L::LIMB_MASK >> 1);
+            add_digits(&mut x, &chunk);
+            self.multiply(&mut x, if index == 0 { &self.radix } else { &self.half_radix }, scratch);
         }
         x
     }
 
-    /// Write the least residues of `x` to `rows`, as `rows::write` does.
-    pub fn store(&self, mut x: Number<L>, rows: &mut [u8], width: usize, scratch: &mut Scratch<L>) {
-        // This leaves x0 ≤ m and x1 ≤ m + 1. Then x0 + x1·m ≤ m² + 2m < 2m², so one subtraction is enough.
-        self.multiply(&mut x, &self.unit, scratch);
+    /// a·b/R modulo m, of the first digits alone.
+    pub fn digit_product(&self, a: &[Tile<L>], b: &[Tile<L>], scratch: &mut Scratch<L>) -> Number<L> {
+        let tiles = self.digit_tiles();
+        let (mut z, a, b) = (limbs::zeros(tiles), &a[..tiles], &b[..tiles]);
+        self.count(scratch, 4);
+        self.montgomery.reduce(
+            &mut z,
+            &mut scratch.quotients,
+            #[inline(always)]
+            move |k, columns| columns.add_product(k, a, b),
+        );
+        z
+    }
+
+    /// Replace x1 by the shift x1/x0 modulo m, given an element whose first digit is the inverse of `x` modulo m.
+    pub fn split(&self, x: &mut [Tile<L>], inverse: &[Tile<L>], scratch: &mut Scratch<L>) {
+        let x1 = &mut x[self.digit_tiles()..];
+        let shift = self.digit_product(&self.digit_product(x1, inverse, scratch), &self.unit, scratch);
+        x1.copy_from_slice(&shift);
+    }
+
+    /// The digits (1, s mod m), for a plain number s of any length, by Horner's rule in base R.
+    fn shifted_unit(&self, shift: &[Tile<L>], scratch: &mut Scratch<L>) -> Number<L> {
+        let tiles = self.digit_tiles();
+        let mut unit = self.unit.clone();
+        for chunk in shift.chunks(tiles).rev() {
+            let mut padded = limbs::zeros(tiles);
+            padded[..chunk.len()].copy_from_slice(chunk);
+            let mut sum = self.digit_product(&padded, &self.one, scratch);
+            add_digits(&mut sum, &self.digit_product(&unit[tiles..], &self.radix, scratch));
+            unit[tiles..].copy_from_slice(&sum);
+        }
+        unit
+    }
+
+    /// Write the least residues of x·(1 + shift·m) to `rows`, as `rows::write` does. Modulo m, `shift` is empty.
+    pub fn store(&self, mut x: Number<L>, shift: &[Tile<L>], rows: &mut [u8], width: usize, scratch: &mut Scratch<L>) {
+        // The shift's digit is below 3.25m, which leaves x0 ≤ m and x1 < 1.82m + 2, or x1 ≤ m + 1 if m is below 2^50.
+        // Then x0 + x1·m < 2m², so one subtraction is enough.
+        let unit = self.shifted_unit(shift, scratch);
+        self.multiply(&mut x, &unit, scratch);
         let m = &self.montgomery.m;
         if self.square.is_some() {
             let (x0, x1) = x.split_at(m.len());
             columns::multiply_add(&mut scratch.product, x1, m, x0);
+            self.count(scratch, 2);
             mem::swap(&mut x, &mut scratch.product);
         }
         L::vectorised(
             #[inline(always)]
             || limbs::subtract_if_possible(&mut x, self.square.as_ref().unwrap_or(m)),
         );
-        rows::write(&x, rows, width);
+        rows::write(x.as_flattened(), rows, width);
+    }
+
+    /// Count half-products of m's length.
+    fn count(&self, scratch: &mut Scratch<L>, halves: usize) {
+        scratch.tally.0 += halves * (self.digit_tiles() * TILE).pow(2) / 2;
     }
 
     /// Set `scratch.product`, given the diagonals of x0·y0 and of x0·y1 + x1·y0.
@@ -190,20 +253,20 @@ impl<L: Lanes> Ring<L> {
 }
 
 /// Each digit's sum is below R, so no carry passes from one digit to the next.
-fn add_digits<L: Lanes>(x: &mut [Tile<L>], y: &[Tile<L>]) {
+pub fn add_digits<L: Lanes>(x: &mut [Tile<L>], y: &[Tile<L>]) {
     L::vectorised(
         #[inline(always)]
         || limbs::add(x, y),
     )
 }
 
-/// `x·R` by doubling, for one or two digits in base m. The digits are below m before and after.
-fn times_radix<L: Lanes>(montgomery: &Montgomery<L>, x: &Number<L>) -> Number<L> {
+/// `x·2^times`, for one or two digits in base m. The digits are below m before and after.
+fn doubled<L: Lanes>(montgomery: &Montgomery<L>, x: &Number<L>, times: usize) -> Number<L> {
     let mut x = x.clone();
     L::vectorised(
         #[inline(always)]
         || {
-            for _ in 0..montgomery.radix_bits() {
+            for _ in 0..times {
                 let mut carry = L::zero();
                 for digit in x.chunks_exact_mut(montgomery.tiles()) {
                     limbs::double(digit, carry);

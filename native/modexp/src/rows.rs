@@ -68,7 +68,7 @@ fn read(row: &[u8], offset: usize, count: usize) -> u64 {
 }
 
 /// Write lane `i` of `number` to row `i` of `rows`, which are zero, wide enough, and no more than the lanes.
-pub fn write<L: Lanes>(number: &[Tile<L>], rows: &mut [u8], width: usize) {
+pub fn write<L: Lanes>(number: &[L], rows: &mut [u8], width: usize) {
     for (lane, row) in rows.chunks_exact_mut(width).enumerate() {
         let mut words = row.chunks_mut(8);
         let mut emit = |pending: u128| {
@@ -77,7 +77,7 @@ pub fn write<L: Lanes>(number: &[Tile<L>], rows: &mut [u8], width: usize) {
             }
         };
         let (mut pending, mut held) = (0, 0);
-        for limb in number.as_flattened() {
+        for limb in number {
             pending |= u128::from(limb.words()[lane]) << held;
             held += L::BITS;
             if held >= 64 {

@@ -7,6 +7,7 @@ use std::arch::x86_64::*;
 use zeroize::DefaultIsZeroes;
 
 use super::Lanes;
+use crate::table::STRIP;
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -26,6 +27,8 @@ impl DefaultIsZeroes for Avx2 {}
 unsafe impl Lanes for Avx2 {
     const COUNT: usize = 4;
     const BITS: usize = 27;
+    const TEETH: usize = 8;
+    const ENTRIES_TOGETHER: usize = 4;
 
     #[inline(always)]
     fn vectorised<T>(work: impl FnOnce() -> T) -> T {
@@ -82,5 +85,42 @@ unsafe impl Lanes for Avx2 {
     #[inline(always)]
     fn add_high(self, _: Self, _: Self) -> Self {
         self
+    }
+
+    /// Half a vector holds the same limb of four entries, in 32 bits each.
+    fn place(entry: usize, limb: usize) -> usize {
+        32 * ((entry / 4 * 2 * STRIP + limb) * 4 + entry % 4)
+    }
+
+    /// One shuffle gives all four lanes two limbs from among four entries, or zeros where the index is not among them.
+    #[inline(always)]
+    fn look_up(words: &[u64], entries: usize, index: Self, out: &mut [Self]) {
+        // SAFETY: AVX2 was detected, and each load is of a chunk of four words.
+        unsafe {
+            let index = _mm256_permutevar8x32_epi32(index.0, _mm256_setr_epi32(0, 2, 4, 6, 0, 2, 4, 6));
+            let first_byte = _mm256_slli_epi32::<2>(_mm256_and_si256(index, _mm256_set1_epi32(3)));
+            let bytes = _mm256_mullo_epi32(first_byte, _mm256_set1_epi32(0x0101_0101));
+            // A set top bit makes the shuffle give zero.
+            let nothing = _mm256_add_epi32(bytes, _mm256_set1_epi32(0x8382_8180_u32 as i32));
+
+            let fours = words.as_chunks::<4>().0.as_chunks::<STRIP>().0;
+            for (out, strip) in out.chunks_mut(2 * STRIP).zip(fours.chunks_exact(entries / 4)) {
+                let mut chosen = [_mm256_setzero_si256(); STRIP];
+                let mut ahead = _mm256_srli_epi32::<2>(index);
+                for four in strip {
+                    let here = _mm256_cmpeq_epi32(ahead, _mm256_setzero_si256());
+                    let control = _mm256_xor_si256(nothing, _mm256_and_si256(here, _mm256_set1_epi8(i8::MIN)));
+                    for (chosen, limbs) in chosen.iter_mut().zip(four) {
+                        let limbs = _mm256_loadu_si256(limbs.as_ptr().cast());
+                        *chosen = _mm256_or_si256(*chosen, _mm256_shuffle_epi8(limbs, control));
+                    }
+                    ahead = _mm256_sub_epi32(ahead, _mm256_set1_epi32(1));
+                }
+                for (out, chosen) in out.chunks_exact_mut(2).zip(chosen) {
+                    out[0] = Self(_mm256_cvtepu32_epi64(_mm256_castsi256_si128(chosen)));
+                    out[1] = Self(_mm256_cvtepu32_epi64(_mm256_extracti128_si256::<1>(chosen)));
+                }
+            }
+        }
     }
 }

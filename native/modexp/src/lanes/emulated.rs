@@ -30,6 +30,7 @@ unsafe impl Lanes for Emulated {
     const COUNT: usize = 8;
     const BITS: usize = 52;
 
+    #[inline(never)]
     fn vectorised<T>(work: impl FnOnce() -> T) -> T {
         work()
     }

@@ -5,10 +5,13 @@ mod avx2;
 mod emulated;
 #[cfg(target_arch = "x86_64")]
 mod ifma;
+mod portable;
 
 use std::slice;
 
 use zeroize::DefaultIsZeroes;
+
+use crate::table::{self, STRIP};
 
 /// What the arithmetic needs from an instruction set. Sums wrap, and nothing branches on a word.
 ///
@@ -23,6 +26,10 @@ pub unsafe trait Lanes: DefaultIsZeroes + Send + Sync + 'static {
     /// A limb is a word below 2^BITS.
     const BITS: usize;
     const LIMB_MASK: u64 = (1 << Self::BITS) - 1;
+    /// The bits of an index into a comb. More mean fewer products but longer lookups, and the two balance about here.
+    const TEETH: usize = 6;
+    /// `look_up` takes a multiple of this many entries.
+    const ENTRIES_TOGETHER: usize = 1;
 
     /// Run `work` in a function compiled for these instructions. Only what is inlined into that function benefits,
     /// so mark the closure and all that it calls `#[inline(always)]`.
@@ -54,6 +61,26 @@ pub unsafe trait Lanes: DefaultIsZeroes + Send + Sync + 'static {
         self.and(Self::splat(Self::LIMB_MASK))
     }
 
+    /// `self >> bits`. The compiler makes one instruction of it.
+    #[inline(always)]
+    fn shift_right(mut self, bits: usize) -> Self {
+        for word in self.words_mut() {
+            *word >>= bits;
+        }
+        self
+    }
+
+    /// The bit of a table's strip at which `look_up` expects a limb of an entry.
+    fn place(entry: usize, limb: usize) -> usize {
+        64 * (entry * STRIP + limb)
+    }
+
+    /// Set `out` to entry `index` of a table's `words`, reading them all.
+    #[inline(always)]
+    fn look_up(words: &[u64], entries: usize, index: Self, out: &mut [Self]) {
+        table::scan(words, entries, index, out);
+    }
+
     /// `2^BITS − 1 − self`, of a limb.
     #[inline(always)]
     fn complement(self) -> Self {
@@ -73,11 +100,11 @@ pub unsafe trait Lanes: DefaultIsZeroes + Send + Sync + 'static {
     }
 }
 
-/// A closure that is generic over the lanes.
+/// A closure that is generic over the lanes, and over the `N` limbs that they need for a coordinate of the curve.
 pub trait WithLanes {
     type Output;
 
-    fn call<L: Lanes>(self) -> Self::Output;
+    fn call<L: Lanes, const N: usize>(self) -> Self::Output;
 }
 
 /// Call `work` with the lanes of the named kernel, if this processor has them.
@@ -85,11 +112,12 @@ pub fn dispatch<W: WithLanes>(kernel: &str, work: W) -> Option<W::Output> {
     match kernel {
         #[cfg(target_arch = "x86_64")]
         "ifma" if is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512ifma") => {
-            Some(work.call::<ifma::Ifma>())
+            Some(work.call::<ifma::Ifma, 5>())
         }
         #[cfg(target_arch = "x86_64")]
-        "avx2" if is_x86_feature_detected!("avx2") => Some(work.call::<avx2::Avx2>()),
-        "emulated" => Some(work.call::<emulated::Emulated>()),
+        "avx2" if is_x86_feature_detected!("avx2") => Some(work.call::<avx2::Avx2, 10>()),
+        "portable" => Some(work.call::<portable::Portable, 5>()),
+        "emulated" => Some(work.call::<emulated::Emulated, 5>()),
         _ => None,
     }
 }

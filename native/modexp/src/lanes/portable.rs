@@ -1,0 +1,68 @@
+//! One lane in radix 2^52, on the 64-bit multiplier of any processor.
+
+use zeroize::DefaultIsZeroes;
+
+use super::Lanes;
+
+#[derive(Clone, Copy, Default)]
+#[repr(transparent)]
+pub struct Portable(u64);
+
+impl DefaultIsZeroes for Portable {}
+
+// SAFETY: the type is one word.
+unsafe impl Lanes for Portable {
+    const COUNT: usize = 1;
+    const BITS: usize = 52;
+
+    #[inline(never)]
+    fn vectorised<T>(work: impl FnOnce() -> T) -> T {
+        work()
+    }
+
+    #[inline(always)]
+    fn splat(word: u64) -> Self {
+        Self(word)
+    }
+
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        Self(self.0.wrapping_add(other.0))
+    }
+
+    #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.wrapping_sub(other.0))
+    }
+
+    #[inline(always)]
+    fn and(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+
+    #[inline(always)]
+    fn or(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    #[inline(always)]
+    fn carry(self) -> Self {
+        Self(self.0 >> Self::BITS)
+    }
+
+    #[inline(always)]
+    fn add_low(self, a: Self, b: Self) -> Self {
+        self.add(Self(product(a, b) as u64 >> (64 - Self::BITS)))
+    }
+
+    #[inline(always)]
+    fn add_high(self, a: Self, b: Self) -> Self {
+        self.add(Self((product(a, b) >> 64) as u64))
+    }
+}
+
+/// Shifted so that the high part is the upper word.
+#[inline(always)]
+fn product(a: Portable, b: Portable) -> u128 {
+    u128::from(a.0 << (64 - Portable::BITS)) * u128::from(b.0)
+}

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from triplemint.auditing import audit
     from triplemint.client import Order, Party, connect
     from triplemint.common.errors import (
         CheckFailed,
@@ -47,6 +48,7 @@ __all__ = [
     "Table",
     "Tracer",
     "TriplemintError",
+    "audit",
     "concatenate",
     "connect",
     "maximum",
@@ -63,6 +65,7 @@ __all__ = [
 
 # Each name is imported when it is first used, so that a node or a worker does not carry the client and the compiler.
 _MODULES = {
+    "auditing": "audit",
     "client": "Order Party connect",
     "common.errors": "CheckFailed InsufficientStock InvalidInput PeerUnreachable ProgramMismatch TriplemintError",
     "contributor": "submit",

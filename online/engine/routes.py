@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from triplemint.common.folder import PartyFolder
 from triplemint.common.metrics import add_metrics_route
 from triplemint.common.rest import Limit, Name, Wait, create_app, serve_app, v1_router
+from triplemint.online.audit.routes import add_transcript_route
 from triplemint.online.collections.routes import add_collection_routes
 from triplemint.online.collections.service import Collections
 from triplemint.online.engine.computations import Engine
@@ -82,5 +83,6 @@ def create_engine_app(engine: Engine) -> FastAPI:
 
     add_metrics_route(app, engine.meters, lambda: read_engine(engine.under_way()))
     app.include_router(v1)
+    add_transcript_route(app, engine)
     add_sessions(app, engine)
     return app

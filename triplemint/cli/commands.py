@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from triplemint.cli import (
+    audit,
     bench,
     collections,
     compute,
@@ -29,7 +30,7 @@ _PANELS: dict[str, list[Any]] = {
     "Look after it": [doctor.doctor, upkeep.backup, upkeep.restore, upkeep.rotate],
     "Stock": [stock.inventory],
     "Compute": [rehearsal.simulate, rehearsal.cost, rehearsal.compile, compute.run],
-    "Outsiders": [collections.submit],
+    "Outsiders": [collections.submit, audit.audit],
 }
 for panel, commands in _PANELS.items():
     for command in commands:

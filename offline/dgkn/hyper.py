@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from triplemint.common.errors import CheckFailed
-from triplemint.common.field import Vector, extrapolate
+from triplemint.common.field import Vector, extrapolate, random_vector
 from triplemint.common.session import Session, compute
-from triplemint.offline.dgkn.polynomials import deal, reconstruct, threshold, uniform
+from triplemint.common.shamir import share
+from triplemint.offline.dgkn.polynomials import reconstruct, threshold
 from triplemint.offline.plain import collect, cut, send_each
 
 
@@ -44,8 +45,8 @@ class Hyper:
         runs = -(-count // kept)
 
         # Step 1: everyone shares a random s_i at each degree.
-        s = uniform(runs)
-        dealt = await compute(runs * n, lambda: [deal(s, degree, n) for degree in degrees])
+        s = random_vector(runs)
+        dealt = await compute(runs * n, lambda: [share(s, degree, n).values() for degree in degrees])
         shares = dict(enumerate(map(Vector.concatenate, zip(*dealt, strict=True)), 1))
         send_each(session, f"{name}-deal", shares)
         inputs = await collect(session, f"{name}-deal", shares[session.party])

@@ -1,24 +1,12 @@
 """Vectors of polynomials, each given by its values at consecutive points: party i's share is the value at i."""
 
-import os
 from collections.abc import Sequence
 
 from triplemint.common.errors import CheckFailed
-from triplemint.common.field import Vector, extrapolate, stream
-from triplemint.common.labels import digest
+from triplemint.common.field import Vector, extrapolate
 from triplemint.common.protocols import TRAITS
 
 threshold = TRAITS["dgkn"].threshold
-
-
-def uniform(length: int) -> Vector:
-    return stream(digest("uniform"), os.urandom(32), length)
-
-
-def deal(secrets: Vector, degree: int, parties: int) -> list[Vector]:
-    """Shares for parties 1 to n. Uniform values at 1 to `degree` make the polynomial uniform, given the secret."""
-    free = [uniform(len(secrets)) for _ in range(degree)]
-    return free + extrapolate([secrets, *free], parties - degree)
 
 
 def require_degree(values: Sequence[Vector], degree: int, what: str, check: str) -> None:

@@ -98,20 +98,20 @@ class LocalCluster:
                 *(role.rstrip("0123456789"), "--dir", str(self.folders[party].path), *options), stdout=log, stderr=log
             )
 
-    def start_all(self, workers: int) -> None:
-        """Start whatever is not running, and wait until all serve."""
+    def start_all(self, workers: int, *, engines: bool = True) -> None:
+        """Start whatever is not running, and wait until all serve. Making stock needs no engines."""
         for party in self.folders:
-            for role in ("serve", "engine", *(f"worker{k + 1}" for k in range(workers))):
+            for role in ("serve", *["engine"] * engines, *(f"worker{k + 1}" for k in range(workers))):
                 if (party, role) not in self.processes:
                     self.start(party, role)
-        self.wait_until_ready()
+        self.wait_until_ready(engines=engines)
 
-    def wait_until_ready(self) -> None:
+    def wait_until_ready(self, *, engines: bool = True) -> None:
         """Until every node and engine answers, and the nodes have all met."""
         deadline = time.monotonic() + 60 + 5 * len(self.processes)
         for party in self.folders:
             with self.client(party) as client:
-                while not _is_ready(client):
+                while not _is_ready(client, engines):
                     for name in self.exited():
                         last_words = self.log(*name).read_text(errors="replace").strip().splitlines()[-2:]
                         detail = f"party {name[0]}'s `{name[1]}` stopped: {' '.join(last_words)}"
@@ -143,20 +143,23 @@ class LocalCluster:
             process.wait()
 
 
-def spawn(*arguments: str, **streams: Any) -> subprocess.Popen[bytes]:
-    """Run a triplemint command. On Linux it is told to stop if this process is killed."""
+def spawn(*arguments: str, module: str = "triplemint", **streams: Any) -> subprocess.Popen[bytes]:
+    """Run a triplemint command, or another module. On Linux it is told to stop if this process is killed."""
     if sys.platform == "linux":
         prctl = ctypes.CDLL(None).prctl
         streams["preexec_fn"] = lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
     # Nothing here multiplies floats, and OpenBLAS's idle threads would spin in every process as it starts.
     streams["env"] = {"OPENBLAS_NUM_THREADS": "1", **os.environ}
     # -P: a folder called triplemint in the working directory must not stand in for the package.
-    return subprocess.Popen([sys.executable, "-P", "-m", "triplemint", *arguments], stdin=subprocess.DEVNULL, **streams)
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", module, *arguments], **{"stdin": subprocess.DEVNULL, **streams}
+    )
 
 
-def _is_ready(client: Party) -> bool:
+def _is_ready(client: Party, engine: bool) -> bool:
     try:
-        client.computations(limit=1)
+        if engine:
+            client.computations(limit=1)
         return all(peer["connected"] for peer in client.status()["peers"])
     except Unavailable:
         return False

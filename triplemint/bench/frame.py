@@ -6,15 +6,17 @@ A suite is a module of this package with `PARTS`, which maps the name of each ta
 import contextlib
 import statistics
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from triplemint.bench.machine import yardstick_samples
 from triplemint.bench.tables import Figure, Table
+from triplemint.common.errors import TriplemintError
 from triplemint.common.stock import ProtocolName
 from triplemint.local import LocalCluster
+from triplemint.offline.modexp import available_kernels
 
 T = TypeVar("T")
 
@@ -34,9 +36,14 @@ class Run:
     workers: int | None = None
     mpyc_python: Path | None = None
     _samples: list[float] = field(default_factory=list)
+    _kept: dict[Hashable, Any] = field(default_factory=dict)
 
     def size(self, full: T, quick: T) -> T:
         return quick if self.quick else full
+
+    def kernels(self) -> list[str]:
+        """The one that was asked for, or else all that this processor can make stock with."""
+        return [self.kernel] if self.only_kernel else [name for name in available_kernels() if name != "emulated"]
 
     @property
     def yardstick(self) -> float:
@@ -57,6 +64,13 @@ class Run:
         self.take_yardstick(3)
         return {key: Figure.of(result[key] for result in results) for key in results[0]}
 
+    def once(self, measure: Callable[..., T], *arguments: Hashable) -> T:
+        """`measure(run, *arguments)`, which several tables may ask for and share."""
+        if (measure, arguments) not in self._kept:
+            self._kept[measure, arguments] = measure(self, *arguments)
+        result: T = self._kept[measure, arguments]
+        return result
+
     @contextlib.contextmanager
     def folders(self, parties: int, **settings: Any) -> Iterator[LocalCluster]:
         """A cluster of which nothing runs yet. What is started in it is stopped, and its folders are removed."""
@@ -67,12 +81,19 @@ class Run:
             yield cluster
 
     @contextlib.contextmanager
-    def cluster(self, parties: int, workers: int = 1, **settings: Any) -> Iterator[LocalCluster]:
+    def cluster(
+        self, parties: int, workers: int = 1, *, engines: bool = True, **settings: Any
+    ) -> Iterator[LocalCluster]:
         """A running cluster: a node, an engine and so many workers for each party."""
         self.say(f"starting {parties} parties")
         with self.folders(parties, **settings) as cluster:
-            cluster.start_all(workers)
+            cluster.start_all(workers, engines=engines)
             yield cluster
 
 
 Part = Callable[[Run], Table]
+
+
+def expect(correct: bool) -> None:
+    if not correct:
+        raise TriplemintError("the benchmark's result is wrong.", hint="please report this as a bug.")

@@ -1,10 +1,16 @@
 """Jobs as benchmarks order them: each counts from the order until every party has stored its stock."""
 
+import time
 from typing import Any
 
-from triplemint.bench.machine import metered, peak_mb
+from triplemint.bench.machine import Spent, metered, peak_mb
 from triplemint.client import Document, Order
+from triplemint.common.errors import Timeout
 from triplemint.local import LocalCluster
+from triplemint.offline.phases import seconds_by_phase
+
+PHASE = "phase "
+_START_SECONDS = 30
 
 
 def make(cluster: LocalCluster, count: int, **options: Any) -> list[Document]:
@@ -27,10 +33,37 @@ def warm_up(cluster: LocalCluster, protocol: str = "orlandi") -> None:
     make(cluster, 1, kind="random", protocol=protocol)
 
 
-def job_costs(cluster: LocalCluster, count: int, **options: Any) -> dict[str, float]:
-    """What one item of a job costs. Each figure is from the party where it is highest."""
-    jobs, spent = metered(cluster, lambda: make(cluster, count, **options))
-    produced, batches = jobs[0]["produced"], jobs[0]["plan"]["batches"]
+def wait_for_workers(cluster: LocalCluster, count: int) -> None:
+    deadline = time.monotonic() + _START_SECONDS * len(cluster.processes)
+    for party in cluster.folders:
+        with cluster.client(party) as client:
+            while client.status()["workers"] < count:
+                if time.monotonic() > deadline:
+                    raise Timeout(f"party {party}'s workers did not come up.", hint="try with fewer parties.")
+                time.sleep(0.1)
+
+
+def job_costs(cluster: LocalCluster, count: int, *, jobs: int = 1, **options: Any) -> dict[str, float]:
+    """What one item costs, of so many `jobs` at once. Each figure is from the party where it is highest.
+
+    Keys that start with `PHASE` split the busiest party's CPU, for the protocols whose workers log their phases.
+    """
+    logged = {name: cluster.log(*name).stat().st_size for name in cluster.workers()}
+    # Clients are made beforehand: with many parties, making them would take as long as a short job.
+    clients = [cluster.client(party) for party in cluster.folders]
+
+    def work() -> list[list[Document]]:
+        ordered = [clients[0].order(count, **options).jobs[0] for _ in range(jobs)]
+        Order(clients[0], ordered).wait()
+        return [Order(client, [client.job(job["id"]) for job in ordered]).wait() for client in clients]
+
+    try:
+        by_party, spent = metered(cluster, work)
+    finally:
+        for client in clients:
+            client.close()
+    produced = sum(job["produced"] for job in by_party[0])
+    batches = [batch for job in by_party[0] for batch in job["plan"]["batches"]]
     candidates = sum(b["repeat"] * (b["buckets"] * b["bucket_size"] + b["tested"] or b["outputs"]) for b in batches)
     return {
         "produced": produced,
@@ -41,6 +74,19 @@ def job_costs(cluster: LocalCluster, count: int, **options: Any) -> dict[str, fl
         "wall_ms": 1000 * spent.seconds / produced,
         "cpu_ms": 1000 * spent.party_cpu() / produced,
         "node_ms": 1000 * spent.party_cpu("serve") / produced,
-        "sent_bytes": max(job["bytes_sent"] for job in jobs) / (len(jobs) - 1) / produced,
+        "worker_ms": 1000 * spent.party_cpu("worker") / produced,
+        "sent_bytes": max(sum(job["bytes_sent"] for job in own) for own in by_party) / (len(clients) - 1) / produced,
         "worker_peak_mb": peak_mb(cluster, "worker"),
+        **{PHASE + phase: 1000 * seconds / produced for phase, seconds in _phases(cluster, logged, spent).items()},
     }
+
+
+def _phases(cluster: LocalCluster, logged: dict[tuple[int, str], int], spent: Spent) -> dict[str, float]:
+    totals = {party: sum(s for name, s in spent.cpu.items() if name[0] == party) for party in cluster.folders}
+    party = max(totals, key=lambda party: totals[party])
+    logs = [cluster.log(*name).read_bytes()[start:] for name, start in logged.items() if name[0] == party]
+    if not (phases := seconds_by_phase(b"".join(logs).decode(errors="replace").splitlines())):
+        return {}
+    phases.pop("other", None)
+    phases["node"] = spent.cpu[party, "serve"]
+    return {**phases, "other": totals[party] - sum(phases.values())}

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import triplemint as tm
+from triplemint.bench.frame import expect
 from triplemint.bench.jobs import everywhere
 from triplemint.bench.machine import metered
 from triplemint.client import Document, succeeded
-from triplemint.common.errors import TriplemintError
 from triplemint.local import LocalCluster
 
 
@@ -55,8 +55,7 @@ class Workload:
         finally:
             for client in clients:
                 client.close()
-        if any(int(computation["outputs"]["sum"]) != self.expected for computation in computations):
-            raise TriplemintError("the benchmark's result is wrong.", hint="please report this as a bug.")
+        expect(all(int(computation["outputs"]["sum"]) == self.expected for computation in computations))
         seconds, rounds, sent = (
             max(c["stats"][key] for c in computations) for key in ("seconds", "rounds", "bytes_sent")
         )

@@ -1,5 +1,6 @@
 """The machine under a benchmark: its processor, its yardstick, and what a cluster's processes spend."""
 
+import os
 import platform
 import re
 import secrets
@@ -37,6 +38,12 @@ def metered(cluster: LocalCluster, work: Callable[[], T]) -> tuple[T, Spent]:
     return result, Spent({name: after - before.get(name, 0) for name, after in cpu().items()}, seconds)
 
 
+def cpu_of(work: Callable[[], T]) -> tuple[T, float]:
+    """The result, and the CPU seconds that this process spent on it."""
+    began = time.process_time()
+    return work(), time.process_time() - began
+
+
 def cpu_seconds(pid: int) -> float:
     """With its ended children's. Linux has a clock for each process, which is finer than the ticks of /proc."""
     import psutil
@@ -63,6 +70,14 @@ def yardstick_samples(count: int = 25) -> list[float]:
         gmpy2.powmod(r, n, n * n)
         samples.append(time.thread_time() - began)
     return samples
+
+
+def others_cpu_seconds() -> float:
+    """A clock of the CPU that this machine has spent on anything but this process and its ended children."""
+    import psutil
+
+    times = psutil.cpu_times()
+    return times.user + times.nice + times.system - sum(os.times()[:4])
 
 
 def processor() -> str:

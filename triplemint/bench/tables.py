@@ -1,7 +1,7 @@
 """What a benchmark reports: tables, whose measured cells are the median of some repeats with their spread."""
 
 import statistics
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -32,7 +32,7 @@ class Table:
 
     title: str
     columns: Mapping[str, str]
-    rows: list[Mapping[str, Cell]] = field(default_factory=list)
+    rows: Sequence[Mapping[str, Cell]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def to_json(self, yardstick: float) -> dict[str, Any]:
@@ -47,9 +47,16 @@ class Table:
         return {"title": self.title, "columns": dict(self.columns), "rows": rows, "notes": self.notes}
 
 
+def line_through(points: Mapping[int, float]) -> tuple[float, float]:
+    """The slope of the best straight line, and the farthest that a point lies from it, as a share of the largest."""
+    slope, start = statistics.linear_regression(list(points), list(points.values()))
+    return slope, max(abs(start + slope * x - y) for x, y in points.items()) / max(points.values())
+
+
 def rounded(value: float, digits: int = 4) -> float:
     """To so many significant digits, but never coarser than a whole number."""
-    return round(value) if abs(value) >= 10 ** (digits - 1) or value == int(value) else float(f"{value:.{digits}g}")
+    short = float(f"{value:.{digits}g}")
+    return round(value) if abs(short) >= 10 ** (digits - 1) or short.is_integer() else short
 
 
 def median(cell: Any) -> Any:

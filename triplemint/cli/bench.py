@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from enum import StrEnum
 from functools import partial
 from importlib import import_module
@@ -11,20 +12,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from triplemint.bench.sizes import COUNTS as COUNTS
+from triplemint.bench.sizes import QUICK_SHARE, QUIET_CORES
 from triplemint.cli import options as opt
 from triplemint.cli.output import messages, print_json, print_table, results
 from triplemint.cli.setting_up import exit_on_signals
 from triplemint.common.errors import InvalidInput
 from triplemint.common.protocols import TRAITS, least_parties, require_fit
-from triplemint.common.stock import DEFAULT_PROTOCOL, ProtocolName, grade
+from triplemint.common.stock import DEFAULT_PROTOCOL, grade
 
 if TYPE_CHECKING:
     from triplemint.bench.frame import Part, Run
     from triplemint.bench.tables import Figure
 
-# Enough that what a job or a computation costs by itself does not count.
-COUNTS: dict[ProtocolName, int] = {"orlandi": 12_000, "dgkn": 600_000, "bgw": 600_000, "paillier": 30_000}
-_QUICK_SHARE = 100
 _HEADLINE = "headline"
 
 _LABELS = {
@@ -41,6 +41,13 @@ class Suite(StrEnum):
     all = "all"
     triples = "triples"
     online = "online"
+    paper = "paper"
+    paillier = "paillier"
+    wan = "wan"
+
+
+# The suites that take only some options of the setting.
+_OPTIONS = {Suite.paper: ["parties", "count"], Suite.paillier: [], Suite.wan: ["protocol", "parties", "count"]}
 
 
 def _setting(text: str, **bounds: Any) -> Any:
@@ -68,7 +75,7 @@ def bench(
 ) -> None:
     """Measure triples, computations or Paillier itself, on clusters started for the purpose."""
     from triplemint.bench.frame import Run
-    from triplemint.bench.machine import processor
+    from triplemint.bench.machine import others_cpu_seconds, processor
     from triplemint.offline.modexp import select_kernel
 
     name = grade(protocol=protocol or DEFAULT_PROTOCOL).protocol
@@ -76,7 +83,11 @@ def bench(
         require_fit(name, parties)
     if suite == Suite.triples and not TRAITS[name].sharing_bytes:
         raise InvalidInput(f"{name} makes no triples.", hint=f"run `triplemint bench online --protocol {name}`.")
-    brief = suite == Suite.all or (suite in (Suite.triples, Suite.online) and any((protocol, parties, count, workers)))
+    chosen = {"protocol": protocol, "parties": parties, "count": count, "workers": workers}
+    given = [option for option, value in chosen.items() if value]
+    if foreign := [option for option in given if option not in _OPTIONS.get(suite, given)]:
+        raise InvalidInput(f"{suite.value} takes no --{foreign[0]}.", hint="leave it out.")
+    brief = suite == Suite.all or (suite in (Suite.triples, Suite.online) and bool(given))
     parts = _chosen(suite, only or ([_HEADLINE] if brief else []))
     run = Run(
         kernel=select_kernel(kernel),
@@ -94,12 +105,24 @@ def bench(
     # The variable would override the kernel that a table gives to its cluster.
     os.environ.pop("TRIPLEMINT_KERNEL", None)
 
+    began, others = time.monotonic(), others_cpu_seconds()
     run.take_yardstick()
     setting, headline = _headline(suite, run) if _HEADLINE in parts else ({}, {})
     tables = {key: part(run) for key, part in parts.items() if part}
     run.take_yardstick()
-    machine = {"processor": processor(), "cores": os.cpu_count(), "kernel": run.kernel}
-    setting = {"suite": suite.value, **machine, **setting, "repeats": run.repeats, "quick": quick}
+    seconds = time.monotonic() - began
+    others = round(max(0, others_cpu_seconds() - others) / seconds, 2)
+    if others > QUIET_CORES:
+        messages.print(f"warning: other programs kept {others} cores busy, so trust only CPU, bytes and memory.")
+    machine = {"processor": processor(), "cores": os.cpu_count(), "busy": others > QUIET_CORES, "kernel": run.kernel}
+    setting = {
+        "suite": suite.value,
+        **machine,
+        **setting,
+        "repeats": run.repeats,
+        "quick": quick,
+        "seconds": round(seconds),
+    }
     _report(setting, headline, {key: table.to_json(run.yardstick) for key, table in tables.items()}, run, as_json)
 
 
@@ -114,16 +137,18 @@ def _chosen(suite: Suite, names: list[str]) -> dict[str, Part | None]:
 
 
 def _headline(suite: Suite, run: Run) -> tuple[dict[str, Any], dict[str, dict[str, Figure]]]:
+    from triplemint.bench.triples import reference
     from triplemint.cli import measures
 
     name = run.protocol or DEFAULT_PROTOCOL
     parties, workers = run.parties or max(3, least_parties(name)), run.workers or 1
-    count = run.count or run.size(COUNTS[name], COUNTS[name] // _QUICK_SHARE)
+    count = run.count or run.size(COUNTS[name], COUNTS[name] // QUICK_SHARE)
     figures = {}
-    with run.cluster(parties, workers) as cluster:
-        if suite != Suite.online and TRAITS[name].sharing_bytes:
-            figures["triples"] = run.repeat(f"{count:,} triples", partial(measures.triples, cluster, count, name))
-        if suite != Suite.triples:
+    if suite != Suite.online and TRAITS[name].sharing_bytes:
+        costs = run.once(reference, name, run.kernel)
+        figures["triples"] = {key: costs[key] for key in _LABELS if key in costs}
+    if suite != Suite.triples:
+        with run.cluster(parties, workers) as cluster:
             layers = partial(measures.online, cluster, count // measures.ONLINE_RUNS, name)
             figures["online"] = run.repeat(f"{count:,} products, and their stock", layers)
     return {"protocol": name, "parties": parties, "count": count, "workers": workers}, figures

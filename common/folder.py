@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import ValidationError
 
 from triplemint.common.errors import Conflict, InvalidInput, explain
+from triplemint.common.formats import refuse_newer_json
 from triplemint.common.identity import CERTIFICATE_DAYS, Card, Cluster, StoreName, self_signed_certificate
 from triplemint.common.settings import PORT_SETTINGS, amend_settings, read_settings, render_settings
 
@@ -200,10 +201,12 @@ def read_card(path: Path) -> Card:
     hint = f"use the {CARD_FILE} that `triplemint init` or `rotate` wrote, unchanged."
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            return Card.model_validate_json(file.read(MAX_CARD_BYTES))
+            text = file.read(MAX_CARD_BYTES)
+        return Card.model_validate_json(text)
     except OSError as problem:
         raise InvalidInput(f"cannot read {path}: {problem.strerror}.", hint=hint) from None
     except ValidationError as problems:
+        refuse_newer_json(path, text, Card.model_fields["version"].default)
         raise InvalidInput(f"{path} is not a card: {explain(problems.errors())}", hint=hint) from None
 
 

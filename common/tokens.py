@@ -13,6 +13,7 @@ from pydantic import AwareDatetime, Field, ValidationError
 
 from triplemint.common.errors import Busy, Conflict, NotFound, StoreDamaged, Unauthorized
 from triplemint.common.folder import PartyFolder, write_private
+from triplemint.common.formats import refuse_newer_json
 from triplemint.common.labels import digest
 from triplemint.common.stock import NAME_PATTERN, Document
 
@@ -110,12 +111,13 @@ class Tokens:
         try:
             data = self._path.read_bytes()
             if self._parsed is None or self._parsed[0] != data:
+                refuse_newer_json(f"this party's {TOKENS_FILE}", data, _File().version, StoreDamaged)
                 self._parsed = (data, _File.model_validate_json(data))
         except FileNotFoundError:
             return {}
         except (OSError, ValidationError):
             raise StoreDamaged(
-                f"this party's {TOKENS_FILE} is damaged, unreadable or from a newer triplemint.",
+                f"this party's {TOKENS_FILE} is damaged or unreadable.",
                 hint="check its owner; or delete it, which revokes all tokens but keys/token.",
             ) from None
         return self._parsed[1].tokens

@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from triplemint.common.errors import InvalidInput
+from triplemint.common.formats import refuse_newer
 from triplemint.common.labels import digest
 from triplemint.common.stock import DEFAULT_SECURITY, MAX_PARTIES
 from triplemint.online.compiler.collected import collections_among
@@ -57,6 +58,8 @@ class Program:
     @classmethod
     def from_json(cls, document: object, parties: int) -> "Program":
         """Validate a document from anywhere, for a cluster of `parties`. Raises only `InvalidInput`."""
+        if isinstance(document, dict):
+            refuse_newer("this version of the program", document.get("version"), VERSION)
         try:
             fields = Fields(document, "it")
             version = fields.get("version")

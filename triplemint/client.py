@@ -20,6 +20,7 @@ from triplemint.collecting import Collections
 from triplemint.common.calls import checked, client_options, reaching, read_trust, safe_url
 from triplemint.common.errors import ErrorInfo, InvalidInput, Timeout, from_info
 from triplemint.common.folder import PartyFolder
+from triplemint.common.formats import refuse_newer_json
 from triplemint.common.identity import Service
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_TIMEOUT, NAME_PATTERN, grade
 from triplemint.online.cost import cost
@@ -30,6 +31,7 @@ from triplemint.session import Session, dial
 
 Document = dict[str, Any]
 
+CLUSTER_FILE_VERSION = 1
 UNFINISHED = ("queued", "waiting", "running")
 _POLL_SECONDS = 0.5
 
@@ -334,9 +336,10 @@ def connect(
 def _cluster_entry(path: Path, party: int | None) -> Document:
     hint = "give the cluster.json that `triplemint dev` wrote."
     try:
+        refuse_newer_json(path, text := path.read_bytes(), CLUSTER_FILE_VERSION)
         entries = {
             entry["id"]: {key: str(entry[key]) for key in ("url", "engine_url", "token")}
-            for entry in json.loads(path.read_bytes())["parties"]
+            for entry in json.loads(text)["parties"]
         }
     except OSError as problem:
         raise InvalidInput(f"cannot read {path}: {problem.strerror}.", hint=hint) from None

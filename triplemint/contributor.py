@@ -17,11 +17,13 @@ from pydantic import ValidationError
 from triplemint.common.errors import Conflict, ErrorInfo, InvalidInput, PeerUnreachable, TriplemintError, from_info
 from triplemint.common.field import Vector
 from triplemint.common.folder import write_private
+from triplemint.common.formats import refuse_newer_json
 from triplemint.common.labels import digest
 from triplemint.common.settings import is_loopback
 from triplemint.common.stock import MAX_TIMEOUT
 from triplemint.online.collections.contribution import Contribution, Receipt
 from triplemint.online.collections.invitations import (
+    ANY_PREFIX,
     MAX_INVITATION_BYTES,
     PREFIX,
     Invitation,
@@ -111,7 +113,7 @@ def submit(
 
 
 def read_invitation(source: str | os.PathLike[str]) -> Invitation:
-    if isinstance(source, str) and source.lstrip().startswith(PREFIX):
+    if isinstance(source, str) and ANY_PREFIX.match(source):
         return Invitation.read(source)
     try:
         with Path(source).open(encoding="utf-8-sig", errors="replace") as file:
@@ -145,12 +147,14 @@ def _earlier_try(invitation: Invitation, path: Path) -> _Unfinished | None:
         if (receipt.charter.id, receipt.row) == row:
             raise InvitationUsed("the invitation was used, and its value counts.", hint=f"the receipt is {path}.")
     if data:
+        refuse_newer_json(path, data, Receipt.model_fields["version"].default)
         raise Conflict(f"{path} holds something else.", hint=hint)
     with contextlib.suppress(ValidationError):
         earlier = _Unfinished.model_validate_json(unfinished)
         if (earlier.collection, earlier.unfinished.row) == row:
             return earlier
     if unfinished:
+        refuse_newer_json(_private(path), unfinished, _Unfinished.model_fields["version"].default)
         raise Conflict(f"{_private(path)} holds something else.", hint=hint)
     return None
 

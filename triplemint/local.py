@@ -15,9 +15,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from triplemint.client import Party, connect
+from triplemint.client import CLUSTER_FILE_VERSION, Party, connect
 from triplemint.common.errors import Conflict, InvalidInput, TriplemintError, Unavailable
 from triplemint.common.folder import PartyFolder, write_private
+from triplemint.common.formats import refuse_newer_json
 from triplemint.common.settings import PORT_SETTINGS
 
 CLUSTER_FILE = "cluster.json"
@@ -42,6 +43,7 @@ class LocalCluster:
         """Write the folders, or take up those that are there. Ports move if they are given, or are no longer free."""
         path = path.absolute()
         if (path / CLUSTER_FILE).exists():
+            refuse_newer_json(path / CLUSTER_FILE, (path / CLUSTER_FILE).read_bytes(), CLUSTER_FILE_VERSION)
             folders = [PartyFolder(path / "party1")]
             if len(folders[0].cluster) != parties:
                 detail = f"{path} holds a cluster of {len(folders[0].cluster)} parties, not {parties}."
@@ -76,7 +78,9 @@ class LocalCluster:
             }
             for folder in folders
         ]
-        write_private(path / CLUSTER_FILE, json.dumps({"version": 1, "parties": entries}, indent=2) + "\n")
+        write_private(
+            path / CLUSTER_FILE, json.dumps({"version": CLUSTER_FILE_VERSION, "parties": entries}, indent=2) + "\n"
+        )
         return cls(path, folders)
 
     def __enter__(self) -> Self:

@@ -4,6 +4,7 @@ Only the ticket is ever sent. So neither the other parties nor anyone on the way
 """
 
 import base64
+import re
 import time
 from typing import Literal
 
@@ -11,10 +12,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import Field
 
 from triplemint.common.errors import InvalidInput
+from triplemint.common.formats import refuse_newer, refuse_newer_json
 from triplemint.common.labels import digest
 from triplemint.online.collections.terms import MAX_ROWS, Charter, Key, Signature, Signed, attributed
 
-PREFIX = "tminv1_"
+VERSION = 1
+PREFIX = f"tminv{VERSION}_"
+ANY_PREFIX = re.compile(r"\s*tminv([0-9]{1,9})_")
 MAX_INVITATION_BYTES = 32_768
 
 
@@ -76,10 +80,14 @@ class Invitation(Signed):
         """Line breaks, which mail adds, are ignored. No error quotes the text, which is a secret."""
         hint = "copy the whole of it again, or ask for a new one."
         text = "".join(text[: 2 * MAX_INVITATION_BYTES].split())
+        if start := ANY_PREFIX.match(text):
+            refuse_newer("the invitation", int(start[1]), VERSION, InvitationInvalid)
         if not text.startswith(PREFIX):
             raise InvitationInvalid(f"this is not an invitation: one starts with {PREFIX}.", hint=hint)
         try:
-            invitation = cls.model_validate_json(base64.urlsafe_b64decode(text.removeprefix(PREFIX) + "=="))
+            data = base64.urlsafe_b64decode(text.removeprefix(PREFIX) + "==")
+            refuse_newer_json("the invitation", data, VERSION, InvitationInvalid)
+            invitation = cls.model_validate_json(data)
         except ValueError:
             raise InvitationInvalid("the invitation is cut short or garbled.", hint=hint) from None
         if invitation.charter.fingerprint != invitation.fingerprint:

@@ -91,7 +91,7 @@ def test_an_operation_that_the_tracer_would_not_record_is_refused(operation, com
 
 def test_another_version_is_refused():
     with pytest.raises(tm.InvalidInput, match='"version" must be 1'):
-        Program.from_json(everything.compile().to_json() | {"version": 2}, 2)
+        Program.from_json(everything.compile().to_json() | {"version": 0}, 2)
 
 
 @pytest.mark.usefixtures("masks_must_cover")

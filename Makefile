@@ -5,7 +5,7 @@ PACKAGES := api common offline online workers
 # Tests start hundreds of processes, and without cached bytecode each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test soak test-cheaters test-checks test-packaging test-compose bench-protocols bench-sessions lint lock clean
+.PHONY: install demo test soak test-cheaters test-checks test-packaging test-compose bench-protocols bench-sessions bench-record bench-page lint lock clean
 
 install: .venv/.installed
 
@@ -32,9 +32,25 @@ test-packaging: install
 test-compose: install
 	$(BIN)/pytest -m compose --verbose tests/containers
 
-bench-protocols: install
+build/mpyc/.installed:
 	$(PYTHON) -m venv build/mpyc
 	build/mpyc/bin/pip install --quiet mpyc gmpy2 numpy uvloop
+	touch $@
+
+build/plots/.installed:
+	$(PYTHON) -m venv build/plots
+	build/plots/bin/pip install --quiet matplotlib
+	touch $@
+
+# The figures of docs/performance.md: all of them, or those that FIGURES names. It wants a quiet machine.
+bench-record: install build/mpyc/.installed
+	$(BIN)/python -m benchmarks.record --mpyc-python build/mpyc/bin/python $(FIGURES)
+
+bench-page: install build/plots/.installed
+	$(BIN)/python -m benchmarks.page
+	build/plots/bin/python -m benchmarks.plots
+
+bench-protocols: install build/mpyc/.installed
 	$(BIN)/python benchmarks/protocols.py build/mpyc/bin/python
 
 bench-sessions: install

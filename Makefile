@@ -5,7 +5,9 @@ PACKAGES := api common offline online workers
 # Tests start hundreds of processes, and without cached bytecode each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test soak test-cheaters test-checks test-packaging test-compose bench-protocols bench-sessions bench-record bench-page lint lock clean
+.PHONY: install demo test soak lint lock clean
+.PHONY: test-cheaters test-checks test-networks test-packaging test-compose
+.PHONY: bench-protocols bench-sessions bench-record bench-page
 
 install: .venv/.installed
 
@@ -24,6 +26,10 @@ test-cheaters: install
 
 test-checks: install
 	$(BIN)/pytest -m exhaustive tests/cheating/test_checks.py
+
+# The full runs that docs/networks.md describes. Those in namespaces need root.
+test-networks: install
+	$(BIN)/pytest -m "soak or exhaustive" tests/networks
 
 test-packaging: install
 	$(BIN)/pytest -m packaging

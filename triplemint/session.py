@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import socket as tcp
 import ssl
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
@@ -12,6 +13,7 @@ from pydantic import ValidationError
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
+from triplemint.common.calls import ANSWER_SECONDS
 from triplemint.common.errors import (
     ErrorInfo,
     InsufficientStock,
@@ -238,10 +240,16 @@ def dial(engine: httpx.Client, name: str, trust: ssl.SSLContext | None) -> Itera
                     ssl=trust if engine_url.startswith("https") else None,
                     proxy=None,
                     compression=None,
-                    ping_interval=None,
+                    # An answer may wait long for the other parties, but the engine itself must go on answering.
+                    ping_interval=ANSWER_SECONDS / 12,
+                    ping_timeout=ANSWER_SECONDS,
+                    close_timeout=1,
                     max_size=None,
                 )
             )
+        # No ping can pass a step that the engine does not read.
+        with contextlib.suppress(OSError, AttributeError):
+            socket.socket.setsockopt(tcp.IPPROTO_TCP, tcp.TCP_USER_TIMEOUT, int(1000 * ANSWER_SECONDS))
         yield socket
 
 

@@ -8,6 +8,8 @@ import time
 _LOOK_SECONDS = 5.0
 # More CPU than this between two looks is work.
 _BUSY_SECONDS = 0.05
+# At Python's 700, a quarter of a long chain of products went to collections that found nothing.
+_YOUNG_OBJECTS = 3000
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 # The largest block that glibc will take from the heap, and so use again.
 _REUSED_BYTES = 32 << 20
@@ -18,6 +20,7 @@ def shrink_when_idle() -> None:
     """Once after each spell of work, since a busy process would only fault the pages in again."""
     # What has been imported stays for good, and every full collection would walk it again.
     gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS)
     libc = ctypes.CDLL(None)
     if trim := getattr(libc, "malloc_trim", None):
         # Trimming misses the top of a thread's own arena, which is where a batch's large arrays were.

@@ -73,7 +73,9 @@ class Adversary:
         self.parties = range(1, parties + 1)
         self.cheater, self.fault = cheater, fault
         self.model = next(party for party in self.parties if party != cheater)
-        self.said, self.lines = {}, set()
+        self.said = {}
+        # Give it a set, to learn which lines of the source have sent messages.
+        self.lines = None
         self.struck = False
         self._layout, self.honest, self._earlier = layout, honest, earlier
         self._counts = Counter()
@@ -110,7 +112,7 @@ class Adversary:
         spot = Spot(layer, kind, self._counts[sender, receiver, layer, kind])
         self._counts[sender, receiver, layer, kind] += 1
         self.said[sender, receiver, spot] = said = Said(payload, echo)
-        frame = self.fault is None and sys._getframe()
+        frame = self.lines is not None and sys._getframe()
         while frame:
             self.lines.add((frame.f_code.co_filename, frame.f_lineno))
             frame = frame.f_back

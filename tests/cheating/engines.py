@@ -9,8 +9,10 @@ import httpx
 
 from tests.cheating.adversary import Adversary
 from tests.cheating.chance import acting
+from tests.cheating.fields import numbers
 from tests.cheating.sweep import Scenario
 from tests.dealers import deal_stock
+from tests.wiretap import flip
 from triplemint.local import LocalCluster
 from triplemint.online.engine.computations import Engine
 from triplemint.online.engine.runs import Observer
@@ -40,7 +42,10 @@ class Met(contextlib.AbstractContextManager):
 
 
 class _Progress(Observer):
-    has_run = False
+    has_run, transcript = False, None
+
+    def transcribed(self, transcript, asked_by):
+        self.transcript = transcript
 
     def running(self):
         self.has_run = True
@@ -59,6 +64,14 @@ class WithEngines(Scenario):
             engine = self.engines[party] = Engine(folder)
             engine.node._transport = httpx.MockTransport(lambda request, party=party: self._node(party, request))
             self.watch(engine.db)
+
+    def layout(self, adversary, receiver, kind, payload):
+        """The odd bytes of the terms are a note, which stands before the nonce."""
+        if kind != "terms" or not (odd := len(payload) % 32):
+            return None
+        start = len(payload) - 32 - odd
+        words = numbers(payload, "term", 32, flip, 0, start) | numbers(payload, "nonce", 32, flip, start + odd)
+        return words | numbers(payload, "note", 1, flip, start, start + odd)
 
     def close(self):
         for database in (*self._databases, *(copy for copy, _ in self._copies)):

@@ -32,9 +32,9 @@ def fields(payload):
     return found | numbers(payload, "word", ELEMENT_BYTES, other, odd)
 
 
-def numbers(payload, name, width, other, start=0):
+def numbers(payload, name, width, other, start=0, stop=None):
     """Fields of one width. `other(old)` is a well-formed one that differs."""
-    places = range(start, len(payload), width)
+    places = range(start, len(payload) if stop is None else stop, width)
     return {f"{name} {k}": partial(_spliced, payload, place, width, other) for k, place in enumerate(places)}
 
 

@@ -2,7 +2,9 @@
 
 import triplemint as tm
 from tests.cheating.engines import WithEngines
+from triplemint.common.errors import CheckFailed
 from triplemint.common.field import P
+from triplemint.online.audit.auditor import verify
 
 SMALL = tm.Int(2)
 
@@ -66,6 +68,23 @@ class Computation(_Program):
             assert _reduced(outputs) == _reduced(expected), f"wrong output: {outputs}"
             seen.add(entered)
         assert len(seen) <= 1, "wrong output: the parties took different inputs"
+
+
+class Audited(Computation):
+    """Every honest party that succeeds has a transcript, from which an auditor derives its public outputs."""
+
+    def __init__(self, *arguments):
+        super().__init__("orlandi", {"transcript": True}, *arguments)
+
+    async def judge(self, adversary, results):
+        await super().judge(adversary, results)
+        for party, outcome in self.finished(results).items():
+            try:
+                report = verify(self.progress[party].transcript, self.engines[party].folder.cluster.id)
+            except CheckFailed as refusal:
+                raise AssertionError(f"wrong output: {refusal}") from None
+            public = {name: value for name, value in outcome.outputs.items() if name != "private"}
+            assert report["outputs"] == public, "wrong output: the auditor derives other outputs"
 
 
 class Storing(_Program):

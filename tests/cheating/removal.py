@@ -9,7 +9,7 @@ from functools import cache
 from types import CodeType
 from typing import NamedTuple
 
-from tests.cheating.source import ROOT, callee, functions, functions_in, words
+from tests.cheating.source import ROOT, callee, functions, functions_in, labels, words
 
 _ROW = re.compile(r"\| ([^|]+) \| `([\w.]+)` \| (`[^|]+`) \| `([\w/]+)`: `(\w+)` \|")
 _HASHES = ("digest", "derived_vector")
@@ -41,9 +41,10 @@ def checks():
 
 def scope(place, among=None):
     """The functions that a place stands for. It is the end of the dotted name of a function, class or module."""
-    found = {f.name[: at + len(place)]: [] for f in among or functions() if (at := _position(place, f)) >= 0}
+    among = among or functions(place.rpartition(".")[2])
+    found = {function.name[: at + len(place)] for function in among if (at := _position(place, function)) >= 0}
     assert len(found) == 1, f"{place} names {sorted(found) or 'nothing'}"
-    return [function for function in among or functions() if _position(place, function) >= 0]
+    return [function for function in among if _position(place, function) >= 0]
 
 
 def _position(place, function):
@@ -61,10 +62,7 @@ def changes(edit, within):
 
 
 def _raises(function, word):
-    for node in function.nodes(ast.Raise):
-        named = [keyword.value for keyword in getattr(node.exc, "keywords", []) if keyword.arg == "check"]
-        if word == callee(node.exc) or any(word in words(name) for name in named):
-            yield node, ast.Pass()
+    return [(node, ast.Pass()) for node in function.nodes(ast.Raise) if word in labels(node)]
 
 
 def _calls(function, word):

@@ -4,7 +4,7 @@ from functools import partial
 
 from tests.cheating.collecting import Answering, Asking, Closing, Opening
 from tests.cheating.preprocessing import DgknBatch, OrlandiBatch
-from tests.cheating.programs import Computation, Storing
+from tests.cheating.programs import Audited, Computation, Storing
 from tests.cheating.sessions import LiveSession
 from tests.offline.batches import tiny
 from tests.plain_stock import one_batch
@@ -26,6 +26,7 @@ _BY_A_PARTY = {
         for kind in ("triple", "random", "bit")
     },
     **{f"{protocol}-computation": partial(Computation, protocol, {}) for protocol in _PROTOCOLS},
+    "orlandi-audited": Audited,
     **{f"{protocol}-storing": partial(Storing, protocol, False) for protocol in _PROTOCOLS},
     "dgkn-recovering": partial(Storing, "dgkn", True),
     **{f"{protocol}-session": partial(LiveSession, protocol, False) for protocol in _PROTOCOLS},

@@ -15,12 +15,9 @@ class Function(NamedTuple):
     """A function or a method. Those that are nested in it count as part of it."""
 
     path: Path
+    module: str
     qualified: str
     node: ast.AST
-
-    @property
-    def module(self):
-        return ".".join(self.path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
 
     @property
     def name(self):
@@ -32,15 +29,26 @@ class Function(NamedTuple):
 
 
 def functions_in(path, tree):
+    module = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
     for node in tree.body:
         prefix, members = (f"{node.name}.", node.body) if isinstance(node, ast.ClassDef) else ("", [node])
-        yield from (Function(path, prefix + each.name, each) for each in members if isinstance(each, _FUNCTIONS))
+        yield from (Function(path, module, prefix + f.name, f) for f in members if isinstance(f, _FUNCTIONS))
 
 
 @cache
-def functions():
-    paths = sorted(path for package in _PACKAGES for path in (ROOT / package).rglob("*.py"))
-    return [function for path in paths for function in functions_in(path, ast.parse(path.read_text()))]
+def _texts():
+    return {path: path.read_text() for package in _PACKAGES for path in sorted((ROOT / package).rglob("*.py"))}
+
+
+@cache
+def _parsed(path):
+    return list(functions_in(path, ast.parse(_texts()[path])))
+
+
+def functions(*clues):
+    """Those of the files whose name or text holds one of `clues`."""
+    paths = [path for path, text in _texts().items() if any(clue in text or clue == path.stem for clue in clues)]
+    return [function for path in paths for function in _parsed(path)]
 
 
 def callee(node):
@@ -57,9 +65,24 @@ def words(node):
 
 def refusals():
     """Each `raise` that accuses a peer, with its function."""
-    makers = {f.node.name for f in functions() if f.node.returns and callee(f.node.returns) == "CheckFailed"}
-    accusing = {"CheckFailed", "ProgramMismatch", *makers}
-    return [(f, node) for f in functions() for node in f.nodes(ast.Raise) if callee(node.exc) in accusing]
+    makers = {f.node.name: f for f in functions("-> CheckFailed") if callee(f.node.returns) == "CheckFailed"}
+    errors = {"CheckFailed", "ProgramMismatch"}
+
+    def accuses(function, name):
+        """Another module may have a function of the maker's name."""
+        maker = makers.get(name)
+        return name in errors or (maker and (maker.path == function.path or maker.module in _texts()[function.path]))
+
+    found = [(f, n) for f in functions(*errors, *makers) for n in f.nodes(ast.Raise) if accuses(f, callee(n.exc))]
+    # A transcript that cannot be parsed is a matter for the fuzzer.
+    return [(function, node) for function, node in found if "format" not in labels(node)]
+
+
+def labels(node):
+    """What a `raise` may be called by: its error's class, and the name of its check."""
+    named = [keyword.value for keyword in getattr(node.exc, "keywords", []) if keyword.arg == "check"]
+    first = [each for each in getattr(node.exc, "args", [])[:1] if isinstance(each, ast.Constant)]
+    return {callee(node.exc)}.union(*map(words, named + first))
 
 
 def senders():
@@ -68,10 +91,9 @@ def senders():
     `Channel.send` takes a kind. So does any function that hands one of its parameters on as a kind, and then its
     callers are looked at in its place.
     """
-    (send,) = (function for function in functions() if function.name == "common.channel.Channel.send")
-    paths = {function.path for function in functions()}
-    speaking = {path for path in paths if re.search(r"\b_?(session|channel)\.\w|\bSession\b", path.read_text())}
-    calls = [(f, call) for f in functions() if f.path in speaking for call in f.nodes(ast.Call)]
+    (send,) = (function for function in functions("class Channel") if function.name == "common.channel.Channel.send")
+    speaking = {path for path, text in _texts().items() if re.search(r"\b_?(session|channel)\.\w|\bSession\b", text)}
+    calls = [(f, call) for path in sorted(speaking) for f in _parsed(path) for call in f.nodes(ast.Call)]
     takers, due, found = set(), [(send, "kind")], {}
     while due:
         taker, parameter = due.pop()

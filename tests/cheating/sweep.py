@@ -80,10 +80,11 @@ class Sweep:
     def __init__(self, scenario):
         self.scenario = scenario
         in_virtual_time("preparation", scenario.prepare)
-        self.honest, self.earlier = self.record("this session"), self.record("an earlier session")
+        self.honest, self.earlier = self.record("this session", set()), self.record("an earlier session")
 
-    def record(self, seed):
+    def record(self, seed, lines=None):
         adversary = self._adversary()
+        adversary.lines = lines
         outcome = in_virtual_time(seed, lambda: self._outcome(adversary))
         assert outcome == "right output", outcome
         return adversary

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import multiprocessing
+import os
 import re
 from concurrent.futures import ProcessPoolExecutor
 
@@ -27,24 +28,38 @@ def test_every_named_test_exists():
 
 class _Failures(list):
     def pytest_runtest_logreport(self, report):
-        if report.failed and report.when == "call" and "pytest-timeout" not in report.longreprtext:
-            self.append(report.nodeid)
+        if report.failed and report.when == "call" and "Failed: Timeout" not in report.longreprtext:
+            self.append(report.longreprtext)
 
 
 def _failures_without(check):
     failures, output = _Failures(), io.StringIO()
-    options = ["-x", "-m", "", "--tb=short", "-p", "no:cacheprovider"]
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    options = ["-x", "-m", "", "--tb=line", "-pno:cacheprovider", "-ppytest_asyncio.plugin", "-ppytest_timeout"]
     with without(check.place, *check.edits), contextlib.redirect_stdout(output):
         pytest.main([str(ROOT / check.test), *options], [failures])
     return list(failures), output.getvalue()
+
+
+def _in_a_process(check):
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__, "pytest_asyncio", "tests.conftest", "tests.cheating.scenarios"])
+    with ProcessPoolExecutor(1, context) as process:
+        return process.submit(_failures_without, check).result()
+
+
+@pytest.mark.soak
+def test_a_test_that_is_run_in_this_way_passes_with_its_check_and_fails_without():
+    check = next(check for check in checks() if check.place == "Pledge.reveal")
+    failures, output = _in_a_process(check._replace(edits=()))
+    assert not failures and " passed" in output, output
+    assert _in_a_process(check)[0]
 
 
 @pytest.mark.exhaustive
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("check", checks(), ids=str)
 def test_the_named_test_fails_without_its_check(check):
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, "hypothesis", "tests.cheating.scenarios"])
-    with ProcessPoolExecutor(1, context) as process:
-        failures, output = process.submit(_failures_without, check).result()
+    failures, output = _in_a_process(check)
     assert failures, output
+    print(failures[0])

@@ -54,6 +54,14 @@ async def test_a_used_invitation_is_refused_even_after_a_restart(orlandi):
     assert await orlandi.result() == ([5, 0, 0], [1, 0, 0])
 
 
+async def test_no_later_row_is_endorsed_once_a_row_has_its_receipt(orlandi):
+    """Or a party that has seen the invitation could show the later one at closing."""
+    invitation = await orlandi.invite()
+    orlandi.submit(invitation, 5)
+    with pytest.raises(InvitationUsed):
+        orlandi.caller(invitation).send(orlandi.bits(6))
+
+
 async def test_an_expired_invitation_is_refused_and_can_be_renewed(orlandi, monkeypatch):
     invitation, later = await orlandi.invite(expires_in=60), time.time() + 62
     monkeypatch.setattr(time, "time", lambda: later)

@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable
 
 from pydantic import ValidationError
-from websockets.asyncio.connection import Connection
 from websockets.exceptions import ConnectionClosed
 
 from triplemint.api.context import Context
 from triplemint.api.view import MAX_VIEW_BYTES, View
+from triplemint.common.link import Link
 from triplemint.common.mesh import Mesh
 
 HEARTBEAT_SECONDS = 5.0
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 async def keep_in_touch(
     context: Context, mesh: Mesh, peer: int, describe: Callable[[int], View], hear: Callable[[int, View], None]
 ) -> None:
-    async def speak(link: Connection) -> None:
+    async def speak(link: Link) -> None:
         last, sent_at = None, 0.0
         while True:
             seen, view = context.changes.count, describe(peer)
@@ -31,10 +31,17 @@ async def keep_in_touch(
                 await link.send(view.model_dump_json(exclude_defaults=True))
             await context.changes.since(seen, HEARTBEAT_SECONDS)
 
-    async def listen(link: Connection) -> None:
+    async def listen(link: Link) -> None:
         while True:
-            async with asyncio.timeout(SILENCE_SECONDS):
-                message = await link.recv()
+            heard = link.heard
+            try:
+                async with asyncio.timeout(SILENCE_SECONDS):
+                    message = await link.recv()
+            except TimeoutError:
+                # A long view on a slow link is not silence.
+                if link.heard == heard:
+                    raise
+                continue
             hear(peer, View.model_validate_json(message))
             # A peer that never pauses must not keep the loop to itself.
             await asyncio.sleep(0)

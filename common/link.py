@@ -5,6 +5,7 @@ small frame's encryption and system calls do, so a tapped link reads and writes 
 section 5.2) and hands them over from the socket's callback.
 """
 
+import asyncio
 import struct
 from typing import Protocol
 
@@ -44,6 +45,8 @@ class Link(Connection):
     heard = 0
     tap: Tap | None = None
     held = True
+    # Whether the other side ended the connection, and not this host's own patience.
+    reset = False
     _plain = False
     _stalled = False
     # The start of a frame, or all that came while the link was held.
@@ -107,6 +110,7 @@ class Link(Connection):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
+        self.reset = exc is None or isinstance(exc, ConnectionError)
         if tap := self.tap:
             self.tap, self.held = None, True
             tap.link_ended(for_good=False)
@@ -177,3 +181,14 @@ class Dialled(Link, ClientConnection):
 
 class Accepted(Link, ServerConnection):
     _sends_mask = False
+
+
+async def close_in_time(connection: Connection) -> None:
+    """The library's `close_timeout` starts only once the other side has read what is waiting, which may be never."""
+    try:
+        async with asyncio.timeout(connection.close_timeout):
+            await connection.close()
+    except TimeoutError:
+        pass
+    finally:
+        connection.transport.abort()

@@ -23,7 +23,7 @@ from triplemint.common.changes import Changes
 from triplemint.common.channel import MAX_FRAME_BYTES
 from triplemint.common.folder import PartyFolder
 from triplemint.common.identity import Service
-from triplemint.common.link import Accepted, Dialled, Link
+from triplemint.common.link import Accepted, Dialled, Link, close_in_time
 from triplemint.common.outbox import Outbox
 from triplemint.common.pins import Pins
 from triplemint.common.settings import address
@@ -163,7 +163,7 @@ class Mesh:
             self.hang_up(link)
             raise ConnectionRefusedError(f"that is not party {peer}'s certificate")
         self._complaints.pop(peer, None)
-        keep_alive(link.transport)
+        keep_alive(link.transport.get_extra_info("socket"))
         return link
 
     async def claim(self, peer: int, topic: str) -> tuple[Link, Ticket | None]:
@@ -187,16 +187,9 @@ class Mesh:
 
     def hang_up(self, connection: Connection) -> None:
         async def close() -> None:
-            try:
-                if isinstance(connection, Link):
-                    connection.untap()
-                # The library's own deadline starts only once the peer has read all that is waiting.
-                async with asyncio.timeout(connection.close_timeout):
-                    await connection.close()
-            except TimeoutError:
-                pass
-            finally:
-                connection.transport.abort()
+            if isinstance(connection, Link):
+                connection.untap()
+            await close_in_time(connection)
 
         self.in_background(close())
 
@@ -273,7 +266,6 @@ class Mesh:
         link, peer = cast(Accepted, connection), self._identify(connection)
         if peer is None or link.request is None:
             return
-        keep_alive(link.transport)
         topic, ticket, parked = link.request.path[1:], Ticket.of(link.request), self._parked[peer]
         if ticket and (tether := self.tethers.get((peer, topic, ticket.token))):
             tether.called(link, ticket)

@@ -1,6 +1,5 @@
 """Listening sockets, and noticing that the host at the other end of a quiet one has gone."""
 
-import asyncio
 import contextlib
 import socket
 
@@ -16,15 +15,15 @@ def listen(host: str, port: int) -> socket.socket:
             f"cannot listen on {address(host, port)}: {problem.strerror}.",
             hint="stop the process that holds the port, or change it in triplemint.toml.",
         ) from None
-    # Accepted sockets inherit this. asyncio would not set it for them, and small messages would wait 40 ms.
+    # Accepted sockets inherit both. asyncio would not set the first for them, and small messages would wait 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    keep_alive(listener)
     return listener
 
 
-def keep_alive(transport: asyncio.BaseTransport) -> None:
+def keep_alive(tcp: socket.socket) -> None:
     """The system ends the connection after 25 s without an answer. A frozen process is safe: its system answers."""
     with contextlib.suppress(OSError, AttributeError):
-        tcp = transport.get_extra_info("socket")
         tcp.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 10)
         tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5)

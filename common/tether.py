@@ -192,7 +192,7 @@ class Tether:
         if for_good and self._met:
             self.end()
         else:
-            self._replace(refused=True)
+            self._replace(refused=self._link is not None and self._link.reset)
 
     async def _claim(self) -> None:
         link, ticket = await self._mesh.claim(self._peer, self._topic)
@@ -220,7 +220,8 @@ class Tether:
             self._refused_since = None
 
     def _dial_failed(self, problem: Exception) -> None:
-        if not self._met:
+        # Silence says nothing of the peer's process.
+        if not self._met or isinstance(problem, TimeoutError):
             return
         # Only the peer's certificate can stand behind these answers.
         if isinstance(problem, InvalidStatus) and problem.response.status_code in (

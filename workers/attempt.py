@@ -4,12 +4,14 @@ import asyncio
 import contextlib
 import logging
 import threading
+from collections.abc import Callable
 
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from triplemint.common.channel import FRAME_BYTES, FrameChannel
 from triplemint.common.errors import TriplemintError
+from triplemint.common.link import close_in_time
 from triplemint.common.logs import log_about
 from triplemint.common.outbox import Outbox
 from triplemint.common.session import Session
@@ -18,15 +20,16 @@ from triplemint.offline.lease import LEASE_PATH, UPLOAD, Assignment, Failed, Fin
 from triplemint.offline.recipes import RECIPES, make_batch
 from triplemint.workers.home import Home
 
-_UPLOAD_SECONDS = 120.0
-
 log = logging.getLogger(__name__)
 
 
-async def work(home: Home, stopping: threading.Event) -> None:
-    """Returns when the batch has ended in any way, the node has none to give, or `stopping` is set."""
-    serving = asyncio.create_task(_serve(home))
-    while not stopping.is_set():
+async def work(home: Home, stopping: threading.Event, silences: Callable[[], int] = lambda: 0) -> None:
+    """Returns when the batch has ended in any way, the node has none to give, or `stopping` is set.
+
+    So it does when `silences` grows: how often the node has stopped answering on the worker's standing socket.
+    """
+    serving, earlier = asyncio.create_task(_serve(home)), silences()
+    while not stopping.is_set() and silences() == earlier:
         if (await asyncio.wait([serving], timeout=0.2))[0]:
             return serving.result()
     serving.cancel()
@@ -40,10 +43,12 @@ async def _serve(home: Home) -> None:
     except (OSError, EOFError, WebSocketException) as problem:
         log.warning("cannot reach the node at %s: %s", home.url, problem)
         return
-    async with node:
+    try:
         with contextlib.suppress(ConnectionClosed):
             assignment = Assignment.model_validate_json((await node.recv(decode=False))[1:])
             await _attempt(node, assignment, home.kernel)
+    finally:
+        await close_in_time(node)
 
 
 async def _attempt(node: ClientConnection, assignment: Assignment, kernel: str) -> None:
@@ -80,7 +85,7 @@ async def _attempt(node: ClientConnection, assignment: Assignment, kernel: str) 
         await outbox.close(0)
         raise
     # The node closes the socket once it has acted on the last note.
-    await asyncio.wait([reader], timeout=_UPLOAD_SECONDS)
+    await asyncio.wait([reader], timeout=assignment.round_timeout)
     await outbox.close(0)
 
 

@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 from websockets.asyncio.client import ClientConnection, connect
 
 from triplemint.common.folder import PartyFolder
+from triplemint.common.sockets import keep_alive
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Home:
     async def dial(self, path: str, **query: int) -> ClientConnection:
         scheme, _, rest = self.url.rstrip("/").partition("://")
         secure = scheme.lower() == "https"
-        return await connect(
+        node = await connect(
             f"{'wss' if secure else 'ws'}://{rest}{path}?{urlencode({'worker': self.worker, **query})}",
             additional_headers={"Authorization": f"Bearer {self.token}"},
             ssl=(self.trust or ssl.create_default_context()) if secure else None,
@@ -36,3 +37,5 @@ class Home:
             close_timeout=1,
             proxy=None,
         )
+        keep_alive(node.transport.get_extra_info("socket"))
+        return node

@@ -77,16 +77,18 @@ def run_worker(home: Home, broker: str | Path | None, concurrency: int) -> int:
         else:
             signals.worker_ready.connect(lambda **_: log.info(ready), weak=False)
             app = create_celery(Broker(broker, call.cluster, call.party), presence.wanted)
-            code = _take_tasks(app, home, f"party{call.party}", concurrency, stopping)
+            code = _take_tasks(app, home, presence, f"party{call.party}", concurrency, stopping)
     if presence.refusal:
         raise presence.refusal
     return code
 
 
-def _take_tasks(app: Celery, home: Home, name: str, concurrency: int, stopping: threading.Event) -> int:
+def _take_tasks(
+    app: Celery, home: Home, presence: Presence, name: str, concurrency: int, stopping: threading.Event
+) -> int:
     @app.task(name=TASK, shared=False)
     def batch() -> None:
-        uvloop.run(work(home, stopping))
+        uvloop.run(work(home, stopping, lambda: presence.silences))
 
     signals.worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
     # A receiver of this signal keeps Celery from setting up logging its own way.
@@ -116,7 +118,7 @@ def _answer_calls(home: Home, presence: Presence, concurrency: int, stopping: th
         while not stopping.is_set():
             if presence.wanted.wait(1):
                 try:
-                    uvloop.run(work(home, stopping))
+                    uvloop.run(work(home, stopping, lambda: presence.silences))
                 except Exception:
                     log.exception("a batch broke down")
                 stopping.wait(_PAUSE_SECONDS)

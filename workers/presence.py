@@ -31,6 +31,7 @@ class Presence:
         self.call: Call | None = None
         self.refusal: TriplemintError | None = None
         self.wanted = threading.Event()
+        self.silences = 0
 
     def start(self) -> None:
         threading.Thread(target=lambda: asyncio.run(self._keep()), name="presence", daemon=True).start()
@@ -60,6 +61,9 @@ class Presence:
             while True:
                 self.call = Call.model_validate_json(await asyncio.wait_for(node.recv(), SILENCE_SECONDS))
                 (self.wanted.set if self.call.wanted else self.wanted.clear)()
+        except TimeoutError:
+            self.silences += 1
+            raise
         finally:
             beating.cancel()
 

@@ -1,0 +1,214 @@
+"""Peers and nodes that are mute, gone or someone else, on real sockets and the services' own event loop."""
+
+import asyncio
+import contextlib
+import functools
+import math
+import threading
+from types import SimpleNamespace
+
+import pytest
+import uvloop
+from websockets.asyncio.server import serve
+from websockets.exceptions import InvalidStatus
+
+import triplemint as tm
+from tests.common.test_mesh import listening
+from tests.networks.mutes import STAGES, mute
+from triplemint.api import gossip
+from triplemint.api.view import View
+from triplemint.common import calls, tether
+from triplemint.common.changes import Changes
+from triplemint.common.errors import PeerUnreachable, Timeout, Unavailable
+from triplemint.common.gathering import Gathering
+from triplemint.common.link import close_in_time
+from triplemint.common.mesh import Mesh, Ticket
+from triplemint.local import LocalCluster
+from triplemint.offline.lease import LEASE_PATH
+from triplemint.workers import presence
+from triplemint.workers.attempt import work
+from triplemint.workers.home import Home
+
+
+def on_uvloop(test):
+    @functools.wraps(test)
+    def run(*arguments, **options):
+        uvloop.run(asyncio.wait_for(test(*arguments, **options), 120))
+
+    return run
+
+
+@pytest.fixture
+def meshes(tmp_path):
+    return {party: Mesh(folder, "engine") for party, folder in LocalCluster.prepare(tmp_path, 3).folders.items()}
+
+
+async def until(condition):
+    while not condition():  # noqa: ASYNC110
+        await asyncio.sleep(0.01)
+
+
+@contextlib.asynccontextmanager
+async def channels(meshes, timeout=3600):
+    """Each party's channel, and its tethers."""
+    async with contextlib.AsyncExitStack() as stack:
+        gatherings = {party: stack.enter_context(Gathering(mesh, "topic")) for party, mesh in meshes.items()}
+        await asyncio.gather(*(gathering.complete(60) for gathering in gatherings.values()))
+        tethers = {party: gathering.links for party, gathering in gatherings.items()}
+        opened = {
+            party: await stack.enter_async_context(gathering.channel(timeout=3600, backlog=1 << 26))
+            for party, gathering in gatherings.items()
+        }
+        for channel in opened.values():
+            channel.timeout = timeout
+        yield opened, tethers
+
+
+def kill(mesh):
+    """As its process's end does."""
+    for known in list(mesh.tethers.values()):
+        known.end()
+
+
+@on_uvloop
+async def test_large_messages_cross_links_that_are_cut_from_either_end(meshes):
+    async with listening(*meshes.values()), channels(meshes) as (ends, tethers):
+        for cutter, other in [(1, 2), (2, 1)] * 2:
+            for sender, receiver in ((1, 2), (2, 1)):
+                ends[sender].send(receiver, "large", bytes([sender, cutter]) * 1_500_000)
+            tethers[cutter][other]._link.transport.abort()
+            for sender, receiver in ((1, 2), (2, 1)):
+                assert await ends[receiver].receive(sender, "large", 3_000_000) == bytes([sender, cutter]) * 1_500_000
+        assert tethers[2][1]._number > 4
+
+
+@pytest.mark.parametrize("victim", [1, 3])
+@on_uvloop
+async def test_a_restarted_peer_is_not_taken_for_the_one_that_was_there(meshes, victim):
+    async with listening(*meshes.values()), channels(meshes, math.inf) as (ends, _):
+        kill(meshes[victim])
+        with Gathering(meshes[victim], "topic") as again:
+            meeting = asyncio.create_task(again.complete(60))
+            with pytest.raises(PeerUnreachable, match=f"connection to party {victim} was lost"):
+                await ends[2].receive(victim, "open", 1)
+            assert 2 in again.waiting_for
+            meeting.cancel()
+
+
+@pytest.mark.parametrize("victim", [1, 3])
+@on_uvloop
+async def test_a_peer_whose_port_is_closed_is_reported_long_before_the_timeout(meshes, victim, monkeypatch):
+    monkeypatch.setattr(tether, "DOUBT_SECONDS", 0.1)
+    async with listening(*(meshes[party] for party in meshes if party != victim)), contextlib.AsyncExitStack() as port:
+        await port.enter_async_context(meshes[victim].listening())
+        async with channels(meshes) as (ends, _):
+            await port.aclose()
+            with pytest.raises(PeerUnreachable, match=f"connection to party {victim} was lost"):
+                await ends[2].receive(victim, "open", 1)
+
+
+@on_uvloop
+async def test_a_ticket_is_good_for_one_peer_and_topic_and_an_old_one_breaks_nothing(meshes):
+    async with listening(*meshes.values()), channels(meshes) as (_, tethers):
+        own, link = tethers[2][1], tethers[1][2]._link
+        for party, topic in ((3, "topic"), (2, "other")):
+            with pytest.raises(InvalidStatus, match="410"):
+                await meshes[party].dial(1, topic, Ticket(own._token, 99, 0, True))
+        with pytest.raises(InvalidStatus, match="400"):
+            await meshes[2].dial(1, "topic", Ticket("short", 99, 0, True))
+
+        await (await meshes[2].dial(1, "topic", Ticket(own._token, own._number, 0, True))).wait_closed()
+        await (await meshes[1].dial(2, "topic", Ticket(own._token, own._number - 1, 0, True))).wait_closed()
+        assert tethers[1][2]._link is link and own.connected
+
+
+@pytest.mark.parametrize("stage", STAGES)
+@on_uvloop
+async def test_a_peer_that_accepts_and_never_answers_is_named_and_is_dialled_again(meshes, stage, monkeypatch):
+    monkeypatch.setattr(tether, "HEARTBEAT_SECONDS", 0.05)
+    monkeypatch.setattr("triplemint.common.mesh.HELLO_SECONDS", 0.3)
+    meshes[2]._options["open_timeout"] = 0.3 if stage != "websocket" else 30
+    address = meshes[1].pins.card(1).endpoint("engine")
+    with mute(address, stage, meshes[1].pins.listening()) as held:
+        with Gathering(meshes[2], "topic") as gathering, pytest.raises((PeerUnreachable, Timeout)) as raised:
+            await gathering.complete(1)
+        assert raised.value.party in (1, 3) and 1 in gathering.waiting_for
+
+        for seek in (lambda: Gathering(meshes[2], "topic").complete(100), lambda: meshes[2].link(1, "views")):
+            earlier, seeking = len(held), asyncio.create_task(seek())
+            await until(lambda earlier=earlier: len(held) >= earlier + 3)
+            seeking.cancel()
+            kill(meshes[2])
+
+
+@on_uvloop
+async def test_a_view_that_trickles_in_is_heard_and_silence_ends_the_link(meshes, monkeypatch):
+    monkeypatch.setattr(gossip, "SILENCE_SECONDS", 0.05)
+    heard, forgotten, view = [], [], View(crew=7)
+    context = SimpleNamespace(changes=Changes(), forget=forgotten.append)
+    link = meshes[1].link
+    pieces = list(view.model_dump_json(exclude_defaults=True).encode())
+
+    async def slow_link(*arguments):
+        """One byte comes in each wait."""
+        slow = await link(*arguments)
+        slow.data_received(bytes([0x81, 0x80 | len(pieces), 0, 0, 0, 0]))
+        recv = slow.recv
+        slow.recv = lambda: (pieces and slow.data_received(bytes([pieces.pop(0)]))) or recv()
+        return slow
+
+    meshes[1].link = slow_link
+    async with listening(meshes[1]):
+        keeping = gossip.keep_in_touch(context, meshes[1], 2, lambda _: View(), lambda _, view: heard.append(view))
+        keeping = asyncio.create_task(keeping)
+        end = await meshes[2].link(1, "views")
+        await until(lambda: forgotten)
+        keeping.cancel()
+        await close_in_time(end)
+    assert heard == [view]
+
+
+@on_uvloop
+async def test_a_worker_leaves_a_node_that_has_stopped_answering(monkeypatch):
+    monkeypatch.setattr(presence, "SILENCE_SECONDS", 0.2)
+    in_line = asyncio.Event()
+
+    async def node(socket):
+        if socket.request.path.startswith(f"{LEASE_PATH}?"):
+            in_line.set()
+        await socket.wait_closed()
+
+    async with serve(node, "127.0.0.1", 0) as server:
+        home = Home(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", "token", None, "auto")
+        standing = presence.Presence(home, 1, lambda: None)
+        working = asyncio.create_task(work(home, threading.Event(), lambda: standing.silences))
+        await in_line.wait()
+        keeping = asyncio.create_task(standing._keep())
+        await working
+        keeping.cancel()
+    assert standing.silences
+
+
+@on_uvloop
+async def test_closing_does_not_wait_for_a_peer_that_reads_nothing(meshes):
+    async with listening(meshes[1]):
+        link = await meshes[2].dial(1, "topic")
+        link.close_timeout = 0.05
+        for _ in range(100):
+            link.write(bytes(1 << 18))
+        assert link.paused
+        await close_in_time(link)
+        await link.wait_closed()
+        (await meshes[1].claim(2, "topic"))[0].cut()
+
+
+@pytest.mark.parametrize("service", ["node", "engine"])
+def test_a_client_gives_up_on_a_service_that_never_answers(meshes, service, monkeypatch):
+    monkeypatch.setattr(calls, "ANSWER_SECONDS", 0.2)
+    settings = meshes[1].folder.settings
+    with (
+        mute(("127.0.0.1", settings.api_port(service)), "tcp"),
+        tm.connect(url=settings.url("node"), engine_url=settings.url("engine"), token="token") as client,
+        pytest.raises(Unavailable, match=f"{service} at .* does not answer"),
+    ):
+        client.inventory() if service == "node" else client.follow("name")

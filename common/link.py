@@ -18,6 +18,7 @@ from websockets.utils import apply_mask
 
 from triplemint.common.channel import MAX_FRAME_BYTES
 
+MAX_HANDSHAKE_BYTES = 4096
 TEXT, BINARY, _CLOSE = 0x81, 0x82, 0x88
 _MASKED = 0x80
 # A mask keeps a script in a browser from choosing what a proxy sees. No proxy sees into TLS with pinned certificates.
@@ -93,8 +94,10 @@ class Link(Connection):
         # Line by line, so that the library is given no part of a frame that follows the handshake.
         while data and self.protocol.state is CONNECTING and not self._has_head():
             line, end, data = data.partition(b"\n")
+            if self.heard - len(data) > MAX_HANDSHAKE_BYTES:
+                return self.cut()
             super().data_received(line + end)
-        self._consume(data)
+        return self._consume(data)
 
     def process_event(self, event: Event) -> None:
         # No party sends pings. The library would queue a pong for each, without limit, for a peer that never reads.

@@ -20,7 +20,7 @@ def mute(address, stage, context=None):
                 connection = listener.accept()[0]
                 connection.settimeout(30)
                 with contextlib.suppress(OSError):
-                    if stage != "tcp":
+                    if stage != "tcp" and context:
                         connection = context.wrap_socket(connection, server_side=True)
                     if stage == "websocket":
                         _upgrade(connection)

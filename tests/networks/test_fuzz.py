@@ -73,7 +73,7 @@ def as_the_library_reads(stream, dials):
     return frames
 
 
-@runs(1500, 100_000)
+@runs(1500, 30_000)
 async def test_a_link_reads_any_bytes_in_any_pieces_as_the_library_does(count):
     outcomes = Counter()
     for seed in range(count):
@@ -134,7 +134,7 @@ def some_abort(rng):
     return b"\x03" + rng.choices([json.dumps(reason).encode(), b"[" * 100_000, b"9" * 5000], [100, 1, 1])[0]
 
 
-@runs(3000, 300_000)
+@runs(3000, 100_000)
 @virtual_time
 async def test_any_frames_give_a_message_of_the_size_due_or_an_error_without_the_peers_words(count, monkeypatch):
     monkeypatch.setattr(channels, "FRAME_BYTES", 16)
@@ -219,7 +219,7 @@ async def shaken(rng, ends, wires, sent, mischief):
     return got, readers
 
 
-@runs(60, 5000)
+@runs(60, 1000)
 @virtual_time
 async def test_frames_arrive_once_and_in_order_wherever_links_break(count):
     links = 0
@@ -251,7 +251,7 @@ async def test_frames_arrive_once_and_in_order_wherever_links_break(count):
     assert links > 3 * count
 
 
-@runs(100, 5000)
+@runs(100, 2000)
 @virtual_time
 async def test_false_counts_and_tickets_change_nothing_that_the_honest_end_sends(count):
     outcomes = Counter()

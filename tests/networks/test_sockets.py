@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import functools
 import math
+import socket
 import threading
 from types import SimpleNamespace
 
+import httpx
 import pytest
 import uvloop
 from websockets.asyncio.server import serve
@@ -15,14 +17,16 @@ from websockets.exceptions import InvalidStatus
 import triplemint as tm
 from tests.common.test_mesh import listening
 from tests.networks.mutes import STAGES, mute
+from triplemint import session
 from triplemint.api import gossip
 from triplemint.api.view import View
 from triplemint.common import calls, tether
 from triplemint.common.changes import Changes
 from triplemint.common.errors import PeerUnreachable, Timeout, Unavailable
 from triplemint.common.gathering import Gathering
-from triplemint.common.link import close_in_time
-from triplemint.common.mesh import Mesh, Ticket
+from triplemint.common.link import MAX_HANDSHAKE_BYTES, close_in_time
+from triplemint.common.mesh import HUNG_UP, Mesh, Ticket
+from triplemint.common.stock import Grade
 from triplemint.local import LocalCluster
 from triplemint.offline.lease import LEASE_PATH
 from triplemint.workers import presence
@@ -142,6 +146,13 @@ async def test_a_peer_that_accepts_and_never_answers_is_named_and_is_dialled_aga
 
 
 @on_uvloop
+async def test_a_long_handshake_is_cut_off(meshes):
+    async with listening(meshes[1]):
+        with pytest.raises(HUNG_UP):
+            await meshes[2].dial(1, "x" * MAX_HANDSHAKE_BYTES)
+
+
+@on_uvloop
 async def test_a_view_that_trickles_in_is_heard_and_silence_ends_the_link(meshes, monkeypatch):
     monkeypatch.setattr(gossip, "SILENCE_SECONDS", 0.05)
     heard, forgotten, view = [], [], View(crew=7)
@@ -173,10 +184,10 @@ async def test_a_worker_leaves_a_node_that_has_stopped_answering(monkeypatch):
     monkeypatch.setattr(presence, "SILENCE_SECONDS", 0.2)
     in_line = asyncio.Event()
 
-    async def node(socket):
-        if socket.request.path.startswith(f"{LEASE_PATH}?"):
+    async def node(link):
+        if link.request.path.startswith(f"{LEASE_PATH}?"):
             in_line.set()
-        await socket.wait_closed()
+        await link.wait_closed()
 
     async with serve(node, "127.0.0.1", 0) as server:
         home = Home(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", "token", None, "auto")
@@ -212,3 +223,17 @@ def test_a_client_gives_up_on_a_service_that_never_answers(meshes, service, monk
         pytest.raises(Unavailable, match=f"{service} at .* does not answer"),
     ):
         client.inventory() if service == "node" else client.follow("name")
+
+
+@pytest.mark.parametrize("size", [1, 1_000_000])
+def test_a_sessions_client_gives_up_on_an_engine_that_never_answers(meshes, size, monkeypatch):
+    monkeypatch.setattr(session, "ANSWER_SECONDS", 0.5)
+    settings = meshes[1].folder.settings
+    with (
+        mute(("127.0.0.1", settings.engine_port), "websocket"),
+        httpx.Client(base_url=settings.url("engine"), headers={"Authorization": "Bearer token"}) as engine,
+        session.dial(engine, "name", None) as line,
+        pytest.raises(Unavailable, match="connection to this party's engine was lost"),
+    ):
+        line.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+        session.Session(line, 1, 3, Grade())._ask({"op": "x" * size})

@@ -24,7 +24,7 @@ ENGINE_PEER_PORT = PORTS[3]
 PASS, DROP, RESET = "pass", "drop", "reset"
 
 _CLONE_NEWNET, _TUNSETIFF, _TUN_WITHOUT_HEADER = 0x40000000, 0x400454CA, 0x1001
-_RST, _ACK = 4, 16
+_SYN, _RST, _ACK = 2, 4, 16
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -152,7 +152,7 @@ class Network(contextlib.ExitStack):
 
 
 class Partition:
-    """A rule. Once an engines' connection has carried `after` bytes, packets between the sides meet `fate`."""
+    """A rule. Once a new connection of engines has carried `after` bytes, packets between the sides meet `fate`."""
 
     def __init__(self, fate, side, other, after):
         self.began_at, self._fate, self._sides, self._after, self._carried = None, fate, (side, other), after, {}
@@ -160,8 +160,10 @@ class Partition:
     def __call__(self, packet):
         if not all(packet.parties & side for side in self._sides):
             return PASS
-        if self.began_at is None and ENGINE_PEER_PORT in packet.ports:
-            self._carried[packet.flow] = self._carried.get(packet.flow, 0) + packet.size
+        if packet.flags & _SYN and ENGINE_PEER_PORT in packet.ports:
+            self._carried[packet.flow] = 0
+        if self.began_at is None and packet.flow in self._carried:
+            self._carried[packet.flow] += packet.size
             if self._carried[packet.flow] > self._after:
                 self.began_at = time.monotonic()
         return PASS if self.began_at is None else self._fate

@@ -17,6 +17,8 @@ LOG_VERSION = 1
 MAX_MESSAGE = 4000
 # Given to one record with `extra=`, or to all of a task's with `log_about`.
 SUBJECTS = ("job", "batch", "computation", "session", "collection")
+# Below warnings these show headers and frames, and so tokens, inputs and shares, whoever lowers the root's level.
+_WIRE_LOGGERS = ("websockets", "uvicorn")
 
 _subject: ContextVar[dict[str, str | int]] = ContextVar("subject")
 
@@ -34,6 +36,8 @@ def start_logging(form: str, service: str, party: int | None) -> None:
     handler.setFormatter(JsonLines(service, party) if form == "json" else TextLines())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("triplemint").setLevel(logging.INFO)
+    for name in _WIRE_LOGGERS:
+        logging.getLogger(name).setLevel(logging.WARNING)
     if form == "json":
         # Celery writes a line of its own there when it stops, and collectors read both streams as one.
         with Path(os.devnull).open("wb") as nowhere:

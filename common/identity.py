@@ -41,7 +41,10 @@ class _CardBody(Document):
     @field_validator("certificate")
     @classmethod
     def _is_a_certificate(cls, pem: str) -> str:
-        return x509.load_pem_x509_certificate(pem.encode()).public_bytes(Encoding.PEM).decode()
+        try:
+            return x509.load_pem_x509_certificate(pem.encode()).public_bytes(Encoding.PEM).decode()
+        except x509.InvalidVersion:
+            raise ValueError("it is of no known version") from None
 
     @property
     def certificate_der(self) -> bytes:

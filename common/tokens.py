@@ -38,7 +38,7 @@ class TokenRequest(Document):
 
 class TokenInfo(Document):
     name: str
-    scopes: list[TokenScope]
+    scopes: list[TokenScope] = Field(min_length=1)
     created_at: AwareDatetime
     expires_at: AwareDatetime | None
 

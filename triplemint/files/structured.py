@@ -69,6 +69,7 @@ def read_npy(source: str, data: bytes, wanted: Wanted) -> Grid:
         if math.prod(stated) * dtype.itemsize > len(data):
             raise EOFError
         array = np.load(io.BytesIO(data), allow_pickle=False)
+        _check_text(array)
     except InvalidInput:
         raise
     except Exception:
@@ -85,6 +86,14 @@ def read_npy(source: str, data: bytes, wanted: Wanted) -> Grid:
         raise InvalidInput(f"{source} has the shape {array.shape}, and {needed}.", hint="save it in the input's shape.")
     rows = array.reshape(math.prod(array.shape[:-1]), array.shape[-1]) if array.ndim > 1 else array.reshape(-1, 1)
     return _grid(source, wanted, rows, None)
+
+
+def _check_text(array: np.ndarray[Any, Any]) -> None:
+    """NumPy takes any four bytes for a character, and makes strings of them that break the interpreter."""
+    for name in array.dtype.names or ():
+        _check_text(array[name])
+    if array.dtype.kind == "U":
+        array.tobytes().decode("utf-32-be" if array.dtype.str.startswith(">") else "utf-32-le")
 
 
 def _parse(source: str, data: bytes) -> Any:

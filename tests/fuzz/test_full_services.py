@@ -1,0 +1,41 @@
+"""A service that holds all that it may refuses one more, under a cap on memory."""
+
+import pytest
+
+from tests.fuzz.services import lone_party
+from tests.fuzz.test_refusals import BIT, ask, given, names, program, quickly
+from triplemint.api import view
+from triplemint.common import tokens
+from triplemint.online.collections import service
+from triplemint.online.engine import computations
+
+pytestmark = [pytest.mark.exhaustive, pytest.mark.timeout(0)]
+
+WAITING = {"timeout": 3600}
+# The request that adds the k-th, and the limit.
+KINDS = {
+    "computations": (
+        lambda k: (f"engine PUT /v1/computations/c{k}", program(given()) | WAITING),
+        computations.MAX_ACTIVE,
+    ),
+    "collections": (
+        lambda k: (f"engine PUT /v1/collections/c{k}", {"dtype": BIT, "max_rows": 1} | WAITING),
+        service.MAX_COLLECTIONS,
+    ),
+    "reservations": (
+        lambda k: (f"node PUT /v1/reservations/r{k}", {"needs": {"bit": 1}} | WAITING),
+        view.MAX_OPEN_RESERVATIONS,
+    ),
+    "jobs": (lambda k: ("node POST /v1/jobs", {"count": 1, "kind": "random"}), view.MAX_ACTIVE_JOBS),
+    "tokens": (lambda k: ("node POST /v1/tokens", {"name": f"t{k}", "scopes": ["read"]}), tokens.MAX_TOKENS),
+}
+
+
+@pytest.mark.parametrize(("adding", "limit"), KINDS.values(), ids=KINDS)
+def test_one_too_many(tmp_path, adding, limit):
+    with lone_party(tmp_path) as services:
+        for k in range(limit):
+            ask(services, *adding(k)).raise_for_status()
+        with quickly(services):
+            answer = ask(services, *adding(limit))
+    assert answer.status_code == 429 and answer.headers["Retry-After"] and names(answer.text, limit)

@@ -6,7 +6,7 @@ PACKAGES := api common offline online workers
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test soak lint lock clean
-.PHONY: test-cheaters test-checks test-networks test-packaging test-compose
+.PHONY: test-cheaters test-checks test-networks test-input test-packaging test-compose
 .PHONY: bench-protocols bench-sessions bench-record bench-page
 
 install: .venv/.installed
@@ -30,6 +30,10 @@ test-checks: install
 # The full runs that docs/networks.md describes. Those in namespaces need root.
 test-networks: install
 	$(BIN)/pytest -m "soak or exhaustive" tests/networks
+
+# The full runs that docs/limits.md describes.
+test-input: install
+	$(BIN)/pytest -m exhaustive --capture=no tests/fuzz
 
 test-packaging: install
 	$(BIN)/pytest -m packaging

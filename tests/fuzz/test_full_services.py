@@ -1,11 +1,14 @@
 """A service that holds all that it may refuses one more, under a cap on memory."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.fuzz.services import lone_party
-from tests.fuzz.test_refusals import BIT, ask, given, names, program, quickly
+from tests.fuzz.test_refusals import BIT, INT, SUBMIT, ask, given, names, on, program, quickly
 from triplemint.api import view
 from triplemint.common import tokens
+from triplemint.online import limits
 from triplemint.online.collections import service
 from triplemint.online.engine import computations
 
@@ -39,3 +42,12 @@ def test_one_too_many(tmp_path, adding, limit):
         with quickly(services):
             answer = ask(services, *adding(limit))
     assert answer.status_code == 429 and answer.headers["Retry-After"] and names(answer.text, limit)
+
+
+def test_a_short_program_of_too_many_gates_is_refused_while_the_engine_serves_others(services):
+    body, answered = program(given(dtype=INT), *[on("div", 0, 0)] * 5000), 0
+    with quickly(services, 60), ThreadPoolExecutor(1) as pool:
+        answer = pool.submit(ask, services, SUBMIT, body)
+        while not answer.done():
+            answered += services.engine.get("/v1/party").is_success
+    assert names(answer.result().text, limits.MAX_GATES) and answered > 10

@@ -7,7 +7,6 @@ import resource
 import subprocess
 import sys
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -162,15 +161,6 @@ def test_an_endless_head(services):
     with quickly(services), services.connect("node") as link:
         link.sendall(b"GET / HTTP/1.1\r\nA: ".ljust(server.MAX_HEAD_BYTES + 1, b"a"))
         assert names(link.makefile().read(), server.MAX_HEAD_BYTES)
-
-
-def test_a_short_program_of_too_many_gates_is_refused_while_the_engine_serves_others(services):
-    body, answered = program(given(dtype=INT), *[on("div", 0, 0)] * 5000), 0
-    with quickly(services, 60), ThreadPoolExecutor(1) as pool:
-        answer = pool.submit(ask, services, SUBMIT, body)
-        while not answer.done():
-            answered += services.engine.get("/v1/party").is_success
-    assert names(answer.result().text, limits.MAX_GATES) and answered > 10
 
 
 def session(services, name, **headers):

@@ -1,6 +1,5 @@
 """Checking a transcript, with no cluster and no secret."""
 
-import json
 import re
 from collections.abc import Sequence
 from math import prod
@@ -8,6 +7,7 @@ from typing import Any
 
 from triplemint.common.errors import CheckFailed, InvalidInput, TooLarge
 from triplemint.common.field import ELEMENT_BYTES, Vector
+from triplemint.common.json_text import read_json
 from triplemint.common.labels import digest
 from triplemint.online.audit.equation import Equation, commitment_places
 from triplemint.online.audit.steps import Op, Step, read_steps
@@ -19,9 +19,9 @@ from triplemint.online.audit.transcript import (
     SIGNATURE_BYTES,
     Body,
     Header,
+    NotATranscript,
     Ports,
     Transcript,
-    newer,
     refusal,
 )
 from triplemint.online.collections.terms import holds
@@ -47,7 +47,8 @@ def verify(transcript: Transcript, fingerprint: bytes | None = None, agreed: Pro
         raise refusal("fingerprint", f"it names other signers, whose fingerprint is {header.fingerprint.hex()}")
     verify_signatures(transcript, header)
     if header.compiler > COMPILER:
-        raise newer(f"compiler {header.compiler} made its steps, and this one knows compilers up to {COMPILER}")
+        detail = f"the transcript is from a newer triplemint, with compiler {header.compiler}. This has {COMPILER}."
+        raise NotATranscript(detail, hint="upgrade triplemint.")
 
     program_digest = digest("program", body.program)
     if agreed and agreed.digest != program_digest:
@@ -124,8 +125,8 @@ def _require_named(header: Header, steps: Sequence[Step]) -> None:
 def _compiles_to_its_steps(body: Body, header: Header, opened: Vector) -> bool:
     """An earlier compiler's steps may differ, and its program may even be beyond today's limits."""
     try:
-        graph = json.loads(body.program)
-    except (ValueError, RecursionError):
+        graph = read_json(body.program, "the program", "")
+    except InvalidInput:
         raise refusal("format", "its program is not JSON") from None
     try:
         document = graph | {"name": header.program} if isinstance(graph, dict) else graph

@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from triplemint.common.errors import CheckFailed, InvalidInput, TooLarge
 from triplemint.common.field import ELEMENT_BYTES
+from triplemint.common.formats import refuse_newer
 from triplemint.common.labels import digest
 from triplemint.common.stock import MAX_PARTIES, NAME_PATTERN, Document, Security
 from triplemint.online.limits import MAX_AXES, MAX_BITS, MAX_NAME
@@ -187,15 +188,10 @@ class Transcript:
         return digest("transcript-signature", self.digest, party)
 
 
-def newer(what: str) -> NotATranscript:
-    error = NotATranscript(f"this transcript is from a newer triplemint: {what}.", hint="upgrade triplemint.")
-    return error.with_code("newer_format")
-
-
 def _require_known(data: bytes) -> None:
     if data.startswith(_HEADING):
         return
     version, end, _ = data[len(_MAGIC) : len(_MAGIC) + 10].partition(b"\n")
-    if data.startswith(_MAGIC) and end and version.isdigit() and int(version) > FORMAT:
-        raise newer(f"it has format {int(version)}, and this one knows formats up to {FORMAT}")
+    if data.startswith(_MAGIC) and end and version.isdigit():
+        refuse_newer("the transcript", int(version), FORMAT, NotATranscript)
     raise NotATranscript("this is not a transcript.", hint="give a file that `triplemint run --transcript` wrote.")

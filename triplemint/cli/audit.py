@@ -1,6 +1,5 @@
 """The `audit` command."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +11,7 @@ from triplemint.cli.compute import print_outputs
 from triplemint.cli.output import print_json, printable, results
 from triplemint.cli.programs import load_program
 from triplemint.common.errors import InvalidInput, name_parties
+from triplemint.common.json_text import read_json
 from triplemint.online.audit.auditor import read_fingerprint, verify
 from triplemint.online.document import quoted
 from triplemint.online.program import Program
@@ -48,11 +48,9 @@ def _agreed(reference: str | None, params: list[str] | None, parties: int) -> Pr
         return None
     hint = "give what `triplemint compile` printed."
     try:
-        document = json.loads(Path(reference).read_bytes())
+        document = read_json(Path(reference).read_bytes(), reference, hint)
     except OSError as problem:
         raise InvalidInput(f"cannot read {reference}: {problem.strerror}.", hint=hint) from None
-    except (ValueError, RecursionError):
-        raise InvalidInput(f"{reference} is not JSON.", hint=hint) from None
     return Program.from_json(document, parties)
 
 

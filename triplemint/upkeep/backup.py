@@ -15,9 +15,12 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
+from triplemint.api import schema
 from triplemint.common.errors import Conflict, InvalidInput, StoreDamaged
 from triplemint.common.folder import SETTINGS_FILE, PartyFolder
+from triplemint.common.formats import refuse_newer
 from triplemint.common.identity import SERVICES, Service
+from triplemint.online.engine import results
 from triplemint.upkeep.envelope import decrypt, encrypt
 
 MIN_PASSPHRASE = 12
@@ -25,6 +28,7 @@ MIN_PASSPHRASE = 12
 # Members that clash, or have an impossible name or size.
 _FROM_THE_ARCHIVE = (errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.ENAMETOOLONG, errno.EINVAL)
 _KEPT_TABLES: dict[Service, tuple[str, ...]] = {"node": ("owner", "refills"), "engine": ("owner", "secrets")}
+_FORMATS: dict[Service, int] = {"node": len(schema.MIGRATIONS), "engine": len(results.MIGRATIONS)}
 
 
 def back_up(folder: PartyFolder, passphrase: str) -> Iterator[bytes]:
@@ -60,7 +64,9 @@ def restore(sealed: BinaryIO, passphrase: str, path: Path) -> PartyFolder:
         plain.writelines(decrypt(sealed, passphrase))
         plain.seek(0)
         _unpack(plain, Path(scratch))
-        PartyFolder(Path(scratch)).read_cards()
+        (unpacked := PartyFolder(Path(scratch))).read_cards()
+        for service in SERVICES:
+            _refuse_newer_store(unpacked.store_path(service), service)
         for entry in sorted(Path(scratch).iterdir(), key=lambda entry: entry.name == SETTINGS_FILE):
             entry.rename(path / entry.name)
     return PartyFolder(path)
@@ -82,23 +88,35 @@ def _extract_store(source: Path, target: Path, service: Service) -> None:
         with contextlib.closing(sqlite3.connect(target.as_uri(), uri=True, isolation_level=None, timeout=60)) as copy:
             copy.execute("ATTACH ? AS source", [f"{source.as_uri()}?mode=ro"])
             copy.execute("BEGIN")
-            schema = copy.execute(
+            (version,) = copy.execute("PRAGMA source.user_version").fetchone()
+            # It may have tables to keep that are not listed here.
+            refuse_newer(source, version, _FORMATS[service])
+            definitions = copy.execute(
                 "SELECT type, name, sql FROM source.sqlite_master"
                 " WHERE name NOT LIKE 'sqlite_%' ORDER BY type != 'table', rowid"
             ).fetchall()
-            for kind, name, sql in schema:
+            for kind, name, sql in definitions:
                 copy.execute(sql)
                 if kind == "table" and name in _KEPT_TABLES[service]:
                     copy.execute(f"INSERT INTO main.{name} SELECT * FROM source.{name}")
                 elif (service, name) == ("node", "facts"):
                     # On this the node begins a new epoch, whatever its peers remember of it.
                     copy.execute("INSERT INTO main.facts VALUES ('restored', 'true')")
-            (version,) = copy.execute("PRAGMA source.user_version").fetchone()
             copy.execute(f"PRAGMA main.user_version = {version}")
             copy.execute("COMMIT")
     except sqlite3.DatabaseError as problem:
         hint = "run as the folder's owner, with room on its disk; if the store is damaged, move it away."
         raise StoreDamaged(f"{source} cannot be backed up: {problem}.", hint=hint) from None
+
+
+def _refuse_newer_store(store: Path, service: Service) -> None:
+    """Any other fault in it is for its service to report."""
+    with (
+        contextlib.suppress(sqlite3.DatabaseError),
+        contextlib.closing(sqlite3.connect(f"{store.as_uri()}?immutable=1&mode=ro", uri=True)) as connection,
+    ):
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        refuse_newer(f"the backup's {store.name}", version, _FORMATS[service])
 
 
 def _unpack(plain: BinaryIO, folder: Path) -> None:

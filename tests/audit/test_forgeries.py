@@ -158,6 +158,8 @@ def test_nothing_may_be_added_and_every_number_has_one_spelling(small):
         {"commitments": b"\xff" * 32 + body.commitments[32:]},
     ):
         assert refused(signed_again(small, **sections)) == "format"
+    with pytest.raises(tm.CheckFailed, match="another number of commitments"):
+        tm.audit(signed_again(small, commitments=body.commitments * 2).to_bytes())
     assert refused(signed(replace(small, proof=b"\xff" * 64))) == "format"
 
 

@@ -199,3 +199,30 @@ def test_a_file_beyond_the_limit_is_not_read_to_its_end(small, tmp_path, monkeyp
     with pytest.raises(NotATranscript):
         tm.audit("/dev/zero")
     assert refused(signed(replace(small, body=replace(small.body, header=b"[" * 100_000)))) == "format"
+
+
+@pytest.mark.parametrize(
+    "unfit",
+    [
+        Step(Op.ADD, 2, (0, 1)),
+        Step(Op.ADD, 2, (0, 2)),
+        Step(Op.ADD, 2, (0, 3)),
+        Step(Op.ADD, 2, (0, 0), argument=1),
+        Step(Op.RANDOM, 2, public=b"\1"),
+        Step(Op.CONSTANT, 2, public=b"\1"),
+        Step(Op.SCALE, 2, (0,), public=b"\1\1\1"),
+        Step(Op.SLICE, 2, (0,), argument=1),
+        Step(Op.TAKE, 1, (0,), public=b"\2"),
+        Step(Op.TAKE, 1, (0,), public=b"\xff" * 8, width=8),
+        Step(Op.FOLD, 1, (0,), public=b"\0\1"),
+        Step(Op.ROWS, 1, (0,), public=b"\1\1"),
+        Step(Op.ROWS, 1, (0,), argument=2, public=b"\1\1\1"),
+        Step(Op.JOIN, 4, (0, 1)),
+        Step(Op.OUTPUT, 1, (0,)),
+    ],
+)
+def test_a_step_that_is_unfit_for_its_operands_is_refused(unfit):
+    sound = b"".join(map(Step.to_bytes, [Step(Op.RANDOM, 2), Step(Op.RANDOM, 1), Step(Op.ZERO, 2, (0,))]))
+    assert len(read_steps(sound)) == 3
+    with pytest.raises(tm.CheckFailed, match="step 3 cannot be read"):
+        read_steps(sound + unfit.to_bytes())

@@ -1,0 +1,58 @@
+"""An auditor refuses steps that its own compiler does not give, unless they name an earlier one. So any change to what
+the compiler gives needs a new number, or the transcripts that users hold would be taken for forgeries.
+"""
+
+import operator
+
+import numpy as np
+
+import triplemint as tm
+from triplemint.common.field import derived_vector
+from triplemint.common.labels import digest
+from triplemint.online.audit.tracing import trace
+from triplemint.online.audit.transcript import COMPILER
+from triplemint.online.compiler import lowering
+
+# Add a line for each new compiler, and change none.
+STEPS = {1: "7ae6a441a8542546b399adcfee6818d9871634f4c2bfaef8293cc644cbf9a3b5"}
+
+BINARY = [operator.add, operator.sub, operator.mul, operator.matmul, operator.truediv, operator.lt, operator.eq]
+UNARY = [
+    *(operator.neg, abs, tm.sort, np.mean, np.argmax, np.min),
+    lambda x: tm.sqrt(abs(x)),
+    lambda x: tm.top_k(x, 2)[0],
+    lambda x: x.astype(tm.Int(5)),
+    lambda x: x.astype(tm.Fixed(7, 1)),
+    lambda x: x * 0.3 + x / 7 + tm.maximum(x, 1) + tm.minimum(x[[2, 0, 1]], x[::-1]),
+]
+
+
+@tm.program
+def numbers(p, dtype):
+    x, y = p.input("x", 1, 3, dtype), p.input("y", 2, 3, dtype)
+    results = [formula(x, y) for formula in BINARY] + [formula(x) for formula in UNARY]
+    if isinstance(dtype, tm.Int):
+        results += [x // y, x % y, x // 7, x % 8, x >> 2, (x * y) // 3]
+    for number, result in enumerate(results):
+        p.output(f"r{number}", result)
+
+
+@tm.program
+def the_rest(p):
+    rows = p.table("rows", 1, {"kind": tm.Category([1, 2, 3]), "size": tm.Int(4), "id": tm.Field}, 2)
+    a, b, bids = rows.valid, p.random_bits(2), p.collection("bids", 2, tm.Int(3))
+    p.output("bits", tm.concatenate([a & b, a | b, a ^ ~b, tm.where(a, bids.values, rows["size"])]), to=2)
+    p.output("wide", p.input("wide", 2, dtype=tm.Int(180), trusted_range=True) // 7)
+    p.store("sums", (rows["id"] * p.random(2) + p.load("sums", 2)) @ rows["kind"])
+
+
+def test_the_compiler_gives_the_steps_that_it_gave_when_it_got_its_number():
+    programs = [numbers.compile(2, {"dtype": dtype}) for dtype in (tm.Int(9), tm.Int(64), tm.Fixed(24, 10))]
+    programs.append(the_rest.compile(2))
+    used = {operation["op"] for program in programs for operation in program.to_json()["operations"]}
+    assert used == {*lowering._ON_ARRAYS, *lowering._OTHERS}
+
+    opened = derived_vector(bytes(32), bytes(32), 400_000)
+    traces = [trace(program, 40, {"sums": 1}, opened) for program in programs]
+    found = digest("steps", *(part for ports, steps in traces for part in (ports.model_dump_json(), steps))).hex()
+    assert STEPS.get(COMPILER) == found, f"raise COMPILER in online/audit/transcript.py, and pin {found} for it"

@@ -8,25 +8,27 @@ from collections import deque
 from typing import Any
 
 from triplemint.api.context import Context
-from triplemint.api.reservations import Holding, ReservationRecord, Reservations
+from triplemint.api.echoes import Echoes
+from triplemint.api.reservations import Grant, Holding, ReservationRecord, Reservations
 from triplemint.api.stock_store import StockStore
 from triplemint.api.view import LEADER, PAGE, Decision, View
+from triplemint.common.database import DiskFull
 from triplemint.common.errors import InsufficientStock, Refused, TriplemintError
 from triplemint.common.labels import digest
 from triplemint.common.stock import KINDS
 
-# A third party can tell this node that it lacks a batch, and still sign for that batch to party 1.
-_REFUSAL_HINT = "party 1 is faulty or cheating, or a party that the node's incidents name is; ask their operators."
+_REFUSAL_HINT = "party 1 is faulty or cheating; ask its operator."
 
 log = logging.getLogger(__name__)
 
 
 class Allocation:
-    def __init__(self, context: Context, stock: StockStore, reservations: Reservations) -> None:
+    def __init__(self, context: Context, stock: StockStore, reservations: Reservations, echoes: Echoes) -> None:
         self._context = context
         self._db = context.db
         self._stock = stock
         self._reservations = reservations
+        self._echoes = echoes
 
     @property
     def _applied(self) -> int:
@@ -40,18 +42,18 @@ class Allocation:
                 self._decide()
             else:
                 self._follow()
-        self._reservations.expire()
 
     def describe(self, peer: int, theirs: View) -> dict[str, Any]:
         rows = self._db.execute(
             "SELECT document FROM decisions WHERE number > ? ORDER BY number LIMIT ?", theirs.applied, PAGE
         )
         decisions = [Decision.model_validate_json(document) for (document,) in rows]
-        return {"wishes": self._reservations.wishes(), "applied": self._applied, "decisions": decisions}
+        return {"applied": self._applied, "decisions": decisions}
 
     def reset(self) -> None:
         self._db.execute("DELETE FROM decisions")
         self._context.set_fact("applied", 0)
+        self._echoes.reset()
 
     def _decide(self) -> None:
         views = self._context.views
@@ -71,7 +73,7 @@ class Allocation:
     def _answered(self, tickets: dict[int, str]) -> bool:
         """Whether a peer still shows a wish only because an earlier decision on it has not reached it."""
         return any(
-            decision.tickets[peer] == tickets[peer]
+            decision.tickets.get(peer) == tickets[peer]
             for peer, view in self._context.views.items()
             for decision in self.describe(peer, view)["decisions"]
         )
@@ -91,22 +93,35 @@ class Allocation:
         if record is None or record.decided:
             log.warning("party 1 sent a decision on no request of this node")
             self._record(decision)
+            self._context.changes.notify()
             return
+        try:
+            self._reservations.announce(*self._write(record, decision))
+            self._context.changes.notify()
+        except DiskFull as trouble:
+            # The engine learns the cause at once. The decision is applied when there is room.
+            if record.state == "waiting":
+                self._reservations.close(record.name, trouble)
+            raise
+
+    def _write(self, record: ReservationRecord, decision: Decision) -> tuple[ReservationRecord, Grant | None]:
         holding: Holding = {}
         try:
             with self._db.transaction():
                 outcome = _shortage(record, decision) if decision.shortage else self._assign(record, decision, holding)
-                decided = self._reservations.write_decision(record, outcome)
-                self._record(decision)
+                grant = (
+                    Grant(decision.number, outcome, holding, self._echoes.others) if isinstance(outcome, str) else None
+                )
+                self._record(decision, grant.assignment if grant else None)
+                return self._reservations.write_decision(record, outcome), grant
         except Refused as reason:
-            holding = {}
             detail = f"party {self._context.party} refused party 1's assignment of stock: {reason.detail}."
             log.warning(detail)
-            refusal = Refused(detail, hint=_REFUSAL_HINT, party=LEADER)
             with self._db.transaction():
-                decided = self._reservations.write_decision(record, refusal)
                 self._record(decision)
-        self._reservations.announce(decided, holding)
+                return self._reservations.write_decision(
+                    record, Refused(detail, hint=_REFUSAL_HINT, party=LEADER)
+                ), None
 
     def _assign(self, record: ReservationRecord, decision: Decision, holding: Holding) -> str:
         fields: list[bytes | str | int] = [self._context.folder.cluster.id, decision.model_dump_json()]
@@ -121,15 +136,15 @@ class Allocation:
                 raise Refused("it has another number of items than was asked for")
         return digest("assignment", *fields).hex()
 
-    def _record(self, decision: Decision) -> None:
+    def _record(self, decision: Decision, assignment: str | None = None) -> None:
         with self._db.transaction():
+            self._echoes.record(decision.number, assignment)
             self._context.set_fact("applied", decision.number)
             self._context.advance_clock()
             if self._context.leads:
                 everywhere = min(view.applied for view in self._context.views.values())
                 self._db.execute("DELETE FROM decisions WHERE number <= ?", everywhere)
                 self._db.execute("INSERT INTO decisions VALUES (?, ?)", decision.number, decision.model_dump_json())
-        self._context.changes.notify()
 
 
 def _shortage(record: ReservationRecord, decision: Decision) -> TriplemintError:

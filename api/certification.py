@@ -1,4 +1,8 @@
-"""From pending to available. A batch may be used only when all n nodes have signed that they hold it."""
+"""From pending to available. A batch may be used only when all n nodes have signed that they hold it.
+
+Any party can show its signature to some nodes and tell others that it lacks the batch. So party 1 alone chooses between
+keeping and dropping a batch, and the others follow; but none keeps a batch before it has checked all n signatures.
+"""
 
 import time
 from collections.abc import Callable
@@ -8,7 +12,7 @@ from triplemint.api.context import Context
 from triplemint.api.incidents import Incidents
 from triplemint.api.jobs import Jobs
 from triplemint.api.stock_store import StockStore, StoredBatch
-from triplemint.api.view import MAX_WORKERS, Proposal, View
+from triplemint.api.view import LEADER, MAX_WORKERS, Proposal, View
 from triplemint.common.errors import CheckFailed
 from triplemint.common.labels import digest
 from triplemint.offline.recipes import RECIPES
@@ -24,9 +28,12 @@ class Certification:
         self._incidents = incidents
         self._is_running = is_running
         self._stored_at: dict[str, float] = {}
+        # For each pending batch, the peers that have sent a false signature on it.
+        self._liars: dict[str, set[int]] = {}
 
     def store(self, attempt: Proposal, items: bytes, bytes_sent: int) -> None:
         """Keep a worker's verified items as pending, and sign for them. The signature leaves only after the commit."""
+        self._context.db.require_sound()
         context, job = self._context, self._jobs.get(attempt.job)
         where = (context.folder.cluster.id, attempt.id, attempt.job, attempt.position)
         statement = digest("batch", *where, job.spec.model_dump_json(), RECIPES[job.spec.protocol].public_part(items))
@@ -40,8 +47,7 @@ class Certification:
 
     def step(self) -> None:
         for batch in self._stock.pending():
-            with self._context.db.transaction():
-                self._settle(batch)
+            self._settle(batch)
 
     def describe(self, peer: int, theirs: View) -> dict[str, Any]:
         pending = self._stock.pending()[: 2 * MAX_WORKERS]
@@ -53,39 +59,58 @@ class Certification:
         }
 
     def _settle(self, batch: StoredBatch) -> None:
-        cluster, views = self._context.folder.cluster, self._context.views
-        signatures = dict(batch.signatures)
-        for peer, view in views.items():
+        context, signatures = self._context, self._gather(batch)
+        parties, leader = len(context.folder.cluster), context.views.get(LEADER, View())
+        lacking = [peer for peer, view in context.views.items() if batch.id in view.missing]
+        if len(signatures) == parties and (context.leads or len(leader.signatures.get(batch.id, {})) == parties):
+            with context.db.transaction():
+                self._stock.set_signatures(batch.id, signatures, pending=False)
+                self._jobs.credit(batch.job, batch.size)
+        elif (lacking or self._is_hopeless(batch)) if context.leads else LEADER in lacking:
+            with context.db.transaction():
+                self._stock.drop_pending(batch.id)
+                self._note_loss(batch, lacking, [peer for peer in context.peers if peer not in signatures])
+        else:
+            if signatures != batch.signatures:
+                self._stock.set_signatures(batch.id, signatures, pending=True)
+                context.changes.notify()
+            return
+        self._stored_at.pop(batch.id, None)
+        self._liars.pop(batch.id, None)
+        context.changes.notify()
+
+    def _gather(self, batch: StoredBatch) -> dict[int, str]:
+        """All true signatures. A false one fails the job."""
+        cluster, signatures = self._context.folder.cluster, dict(batch.signatures)
+        for peer, view in self._context.views.items():
             for signer, signature in view.signatures.get(batch.id, {}).items():
-                if signer not in signatures and signer <= len(cluster):
+                if signer not in signatures and signer <= len(cluster) and peer not in self._liars.get(batch.id, ()):
                     try:
                         cluster.verify(signer, self._signed(batch.statement, signer), bytes.fromhex(signature))
+                        signatures[signer] = signature
                     except CheckFailed as failure:
-                        self._drop(batch)
                         detail = f"party {peer} sent a signature on another batch than this party holds."
                         self._jobs.end(batch.job, CheckFailed(detail, party=peer, check=failure.check).info())
-                        return
-                    signatures[signer] = signature
+                        self._liars.setdefault(batch.id, set()).add(peer)
+        return signatures
 
-        if len(signatures) == len(cluster):
-            self._stock.set_signatures(batch.id, signatures, pending=False)
-            self._stored_at.pop(batch.id, None)
-            self._jobs.credit(batch.job, batch.size)
-        elif lacking := [peer for peer, view in views.items() if batch.id in view.missing]:
-            began_at = self._stored_at.get(batch.id, 0.0)
-            self._drop(batch)
-            # A cheater could see the coin, finish the protocol, and only then decide that it wants another try.
-            if RECIPES[batch.pool.protocol].flips_coin(self._jobs.get(batch.job).spec):
-                detail = f"party {lacking[0]} did not store a batch that had passed its checks."
-                self._incidents.lost_batch(batch.job, lacking[0], detail, began_at)
-        elif signatures != batch.signatures:
-            self._stock.set_signatures(batch.id, signatures, pending=True)
-            self._context.changes.notify()
+    def _is_hopeless(self, batch: StoredBatch) -> bool:
+        """Whether its job has failed a check, or ended so long ago that a signature is being withheld."""
+        job = self._jobs.get(batch.job)
+        overdue = job.ended_at is not None and time.time() - job.ended_at > self._context.folder.settings.outage_timeout
+        return overdue or batch.id in self._liars or (job.error is not None and job.error.code == CheckFailed.code)
 
-    def _drop(self, batch: StoredBatch) -> None:
-        self._stock.drop_pending(batch.id)
-        self._stored_at.pop(batch.id, None)
-        self._context.changes.notify()
+    def _note_loss(self, batch: StoredBatch, lacking: list[int], unsigned: list[int]) -> None:
+        """A cheater could see the coin, finish the protocol, and only then decide that it wants another try."""
+        job = self._jobs.get(batch.job)
+        if not RECIPES[batch.pool.protocol].flips_coin(job.spec) or (job.error and job.error.code == CheckFailed.code):
+            return
+        # A node that signed says that it lacks the batch only because it has dropped it.
+        admitted = [peer for peer in lacking if peer in unsigned]
+        party = (admitted or unsigned or lacking)[0]
+        reported_by = None if admitted or self._context.leads or party == LEADER else LEADER
+        detail = f"party {party} did not store a batch that had passed its checks."
+        self._incidents.lost_batch(job.id, party, detail, self._stored_at.get(batch.id, 0.0), reported_by)
 
     @staticmethod
     def _signed(statement: bytes, signer: int) -> bytes:

@@ -34,7 +34,7 @@ class Context:
     def forget(self, peer: int) -> None:
         if self.views.pop(peer, None):
             self.absent_since[peer] = time.time()
-        self.changes.notify()
+            self.changes.notify()
 
     def fact(self, name: str, default: Any) -> Any:
         row = self.db.execute("SELECT value FROM facts WHERE name = ?", name).fetchone()

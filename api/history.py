@@ -1,9 +1,8 @@
 """Stock over time. Only changes are written, so an idle node does nothing here, and each span keeps a fixed number."""
 
 import asyncio
-import logging
+import contextlib
 import math
-import sqlite3
 import time
 from typing import Literal, NamedTuple
 
@@ -11,6 +10,8 @@ from pydantic import BaseModel, Field
 
 from triplemint.api.context import Context
 from triplemint.api.stock_store import Pool, StockStore
+from triplemint.common.database import DiskFull
+from triplemint.common.errors import StoreDamaged
 
 Span = Literal["15m", "1h", "24h", "7d"]
 
@@ -22,8 +23,6 @@ _PAUSE_SECONDS = 2.0
 # One computation a moment after a pool's first batch is not yet a rate.
 _SHORTEST_OBSERVATION = 60.0
 _SERIES = "span = ? AND protocol = ? AND kind = ? AND security = ? AND insecure = ?"
-
-log = logging.getLogger(__name__)
 
 
 class Point(BaseModel):
@@ -48,10 +47,10 @@ class History:
         changes = self._context.changes
         while True:
             seen = changes.count
-            try:
+            # The node reports these itself.
+            with contextlib.suppress(DiskFull, StoreDamaged):
+                self._context.db.require_sound()
                 self.record(time.time())
-            except sqlite3.Error as problem:
-                log.warning("cannot record the stock's history: %s", problem)
             await asyncio.sleep(_PAUSE_SECONDS)
             await changes.since(seen, math.inf)
 

@@ -46,6 +46,8 @@ class JobRecord(Document):
     state: JobState = "queued"
     accepted: bool = False
     produced: int = 0
+    # Items of all the attempts that were started, whatever came of them.
+    attempted: int = 0
     bytes_sent: int = 0
     started_at: float | None = None
     ended_at: float | None = None
@@ -71,15 +73,20 @@ class Jobs:
         self._context = context
         self._db = context.db
         self.active: dict[str, JobRecord] = {}
+        # Since when a connected peer has no longer listed a job that all had accepted.
+        self._unlisted: dict[tuple[str, int], float] = {}
         self.reload()
+        self._db.on_rollback.append(self.reload)
 
     def reload(self) -> None:
-        """Forget what a transaction that failed had changed in memory."""
+        """Forget what a transaction that was undone had changed in memory."""
         self.active = {job.id: job for job in self._select("active ORDER BY seq")}
 
     @property
     def halt(self) -> str | None:
         """Why this node accepts no jobs, if it does not."""
+        if damage := self._db.damage:
+            return str(damage)
         reason: str | None = self._context.fact("halt", None)
         return reason
 
@@ -93,6 +100,7 @@ class Jobs:
             self._context.changes.notify()
 
     def resume(self) -> None:
+        self._db.require_sound()
         with self._db.transaction():
             if self.halt is not None:
                 self._context.set_fact("resumed", time.time())
@@ -179,6 +187,7 @@ class Jobs:
                 self._enforce_deadline(job, missing)
             elif not job.accepted:
                 self.update(job.id, accepted=True)
+        self._end_deserted()
 
     def describe(self, peer: int, theirs: View) -> dict[str, Any]:
         known = set(theirs.jobs)
@@ -230,14 +239,26 @@ class Jobs:
             hint = "ask whether its node is running and its peer port is open, then order the rest again."
             self.end(job.id, PeerUnreachable(detail, hint=hint, party=late[0]).info())
 
+    def _end_deserted(self) -> None:
+        """A peer that drops a job without a reason, or has long forgotten it, would leave it here for ever."""
+        now, listed = time.time(), {peer: set(view.jobs) for peer, view in self._context.views.items()}
+        accepted = [job.id for job in self.active.values() if job.accepted]
+        gone = [(job, peer) for peer in listed for job in accepted if job not in listed[peer]]
+        self._unlisted = {key: self._unlisted.get(key, now) for key in gone}
+        for (job, peer), since in self._unlisted.items():
+            if now - since > self._context.folder.settings.outage_timeout:
+                detail = f"party {peer} no longer takes part in the job, and has not said why."
+                self.end(job, TriplemintError(detail, hint="order the rest again.", party=peer).info())
+
     def _save(self, job: JobRecord, idempotency_key: str | None = None) -> JobRecord:
-        if not job.active and (job.id in self.active or self.find(job.id) is None):
-            self._context.meters.jobs_ended.labels(job.state).inc()
+        ends = not job.active and (job.id in self.active or self.find(job.id) is None)
         self._db.execute(
             "INSERT INTO jobs (id, idempotency_key, active, record) VALUES (?, ?, ?, ?)"
             " ON CONFLICT (id) DO UPDATE SET active = excluded.active, record = excluded.record",
             *(job.id, idempotency_key, job.active, job.model_dump_json()),
         )
+        if ends:
+            self._context.meters.jobs_ended.labels(job.state).inc()
         if job.active:
             self.active[job.id] = job
         else:

@@ -36,7 +36,7 @@ def read_node(node: Node) -> Iterator[Metric]:
     yield _family("peer_workers", "This peer's workers, by its word.", [(at, peer.workers) for at, peer in peers])
     yield _family("workers", "Batches that this party's workers can run at a time.", [({}, status.workers)])
     yield _family("halted", "1 while the node accepts no jobs.", [({}, status.halted is not None)])
-    (incidents,) = node.context.db.execute("SELECT COUNT(*) FROM incidents").fetchone()
+    (incidents,) = node.context.db.execute("SELECT coalesce(MAX(seq), 0) FROM incidents").fetchone()
     yield _family("incidents_total", "Incidents on record.", [({}, incidents)])
 
 

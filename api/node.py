@@ -5,13 +5,15 @@ import contextlib
 import functools
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any
 
 from triplemint.api import orders
 from triplemint.api.allocation import Allocation
 from triplemint.api.certification import Certification
 from triplemint.api.context import Concern, Context
 from triplemint.api.crew import Crew
+from triplemint.api.echoes import Echoes
 from triplemint.api.gossip import keep_in_touch
 from triplemint.api.history import History
 from triplemint.api.incidents import Incidents
@@ -19,21 +21,21 @@ from triplemint.api.jobs import Jobs
 from triplemint.api.quotas import Quotas
 from triplemint.api.refills import Refills
 from triplemint.api.reservations import Reservations
+from triplemint.api.retention import forget_old
 from triplemint.api.rollback import Rollback
 from triplemint.api.scheduler import Scheduler
 from triplemint.api.schema import MIGRATIONS
 from triplemint.api.stock_store import StockStore
 from triplemint.api.turns import Turns
 from triplemint.api.view import View
-from triplemint.common.database import Database
-from triplemint.common.errors import TriplemintError
+from triplemint.common.database import Database, DiskFull
+from triplemint.common.errors import StoreDamaged, TriplemintError
 from triplemint.common.folder import PartyFolder
 from triplemint.common.mesh import Mesh
 
 _TICK_SECONDS = 0.5
 _MAX_QUEUED_TASKS = 32
 _TIDY_SECONDS = 60.0
-_REMEMBER_BATCHES_SECONDS = 30 * 86_400
 
 log = logging.getLogger(__name__)
 
@@ -42,33 +44,39 @@ class Node:
     """`top_up_tasks(k)` sees to it that the broker holds k tasks. It may block, and is called in a thread."""
 
     def __init__(self, folder: PartyFolder, top_up_tasks: Callable[[int], None]) -> None:
-        self.context = context = Context(folder, Database(folder, "node", MIGRATIONS))
-        self.mesh = Mesh(folder, "node")
+        self.context = context = Context(folder, Database(folder, "node", MIGRATIONS, bulky=("chunks",)))
         self.stock = StockStore(context.db)
         try:
+            # Before anything else writes to the store.
+            self._rollback = Rollback(context, self._void)
             self.jobs = Jobs(context, Quotas(context, self.stock))
+            self.reservations = Reservations(context, self.stock)
         except TriplemintError:
             context.db.close()
             raise
+        self.mesh = Mesh(folder, "node")
         self.incidents = Incidents(context, self.jobs)
         self.certification: Certification = Certification(
             context, self.stock, self.jobs, self.incidents, lambda attempt: attempt in self.scheduler.attempts
         )
         self.scheduler = Scheduler(context, self.mesh, self.stock, self.jobs, self.incidents, self.certification.store)
-        self.reservations = Reservations(context, self.stock)
-        self.allocation = Allocation(context, self.stock, self.reservations)
+        echoes = Echoes(context, self.reservations)
+        self.allocation = Allocation(context, self.stock, self.reservations, echoes)
         self.turns = Turns(context)
         self.crew = Crew(context, self.scheduler)
         self.refills = Refills(context, self.stock, self.jobs, functools.partial(orders.order_missing, self))
         self.history = History(context, self.stock)
         self.broker_trouble: str | None = None
-        self._rollback = Rollback(context, self._void)
         self._top_up_tasks = top_up_tasks
+        self._reported: str | None = None
         # Batches become available before jobs end or reservations are decided.
         self._concerns: list[Concern] = [
+            self._rollback,
             self.certification,
             self.jobs,
             self.allocation,
+            echoes,
+            self.reservations,
             self.scheduler,
             self.turns,
             self.crew,
@@ -92,26 +100,51 @@ class Node:
                     await self.scheduler.stop()
 
     def describe(self, peer: int) -> View:
-        fields = self._rollback.describe(peer)
-        for concern in self._concerns:
-            fields |= concern.describe(peer, self.context.views.get(peer, View()))
-        return View(**fields)
+        fields: dict[str, Any] = {}
+        with contextlib.suppress(StoreDamaged):
+            self.context.db.require_sound()
+            for concern in self._concerns:
+                fields |= concern.describe(peer, self.context.views.get(peer, View()))
+            return View(**fields)
+        # Nothing that a damaged store says is passed on. Peers take a node that shows no ledger to be absent.
+        return View(halted=True)
 
     def hear(self, peer: int, view: View) -> None:
-        if view != self.context.views.get(peer) and self._rollback.admits(peer, view):
+        if view != self.context.views.get(peer):
+            admitted = False
+            with self._carrying_on("weighing a view"):
+                self.context.db.require_sound()
+                admitted = self._rollback.admits(peer, view)
+            if not admitted:
+                self.context.forget(peer)
+                return
             self.context.views[peer] = view
             self.context.changes.notify()
             # At once, since the next view may no longer say what this one does.
             self.step()
 
     def step(self) -> None:
+        db = self.context.db
         for concern in self._concerns:
-            try:
+            with self._carrying_on(f"a step of {type(concern).__name__}"):
+                db.require_sound()
                 concern.step()
-            except Exception:
-                # Such as a full disk. The transaction was undone, and the next step tries again.
-                log.exception("a step of %s failed", type(concern).__name__)
-                self.jobs.reload()
+        if db.damage:
+            self.reservations.close_all(db.damage)
+        trouble = db.damage or db.full
+        if (code := trouble.code if trouble else None) != self._reported:
+            self._reported = code
+            log.log(logging.ERROR if trouble else logging.INFO, "%s", trouble or "the store can be written again")
+
+    @contextlib.contextmanager
+    def _carrying_on(self, doing: str) -> Iterator[None]:
+        """A transaction that failed was undone, and the next step tries again."""
+        try:
+            yield
+        except (DiskFull, StoreDamaged):
+            pass
+        except Exception:
+            log.exception("%s failed", doing)
 
     async def _coordinate(self) -> None:
         changes = self.context.changes
@@ -139,7 +172,8 @@ class Node:
             await changes.since(seen, 2.0)
 
     def tidy(self) -> None:
-        self.stock.forget_spent(time.time() - _REMEMBER_BATCHES_SECONDS)
+        self.context.db.require_sound()
+        forget_old(self.context, self.stock, time.time())
         # Until the log is folded into the store and emptied, both can hold the pages of erased stock.
         self.context.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
@@ -148,11 +182,9 @@ class Node:
         while True:
             await asyncio.sleep(_TIDY_SECONDS)
             if seen != changes.count:
-                seen = changes.count
-                try:
+                with self._carrying_on("tidying the store"):
                     self.tidy()
-                except Exception:
-                    log.exception("cannot tidy the store")
+                    seen = changes.count
 
     def _void(self, party: int, reason: str) -> None:
         error = TriplemintError(
@@ -162,5 +194,6 @@ class Node:
         self.stock.void()
         self.allocation.reset()
         self.reservations.close_all(error)
+        self.reservations.erasure.batches |= self.stock.with_spent_chunks()
         for job in list(self.jobs.active):
             self.jobs.end(job, error.info())

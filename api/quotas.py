@@ -29,7 +29,7 @@ class Quotas:
             name = folder.cluster.card(origin).name
             rule = "peer_quotas" if name in folder.settings.peer_quotas else "peer_quota"
             quota = folder.settings.peer_quotas.get(name, folder.settings.peer_quota)
-            used = self._made_lately(origin) + sum(job.spec.count for job in active if job.origin == origin)
+            used = self._used_lately(origin) + sum(job.spec.count for job in active if job.origin == origin)
             if used + count > quota:
                 reason = f"{name} may order {quota:,} items in 24 hours, has ordered {used:,}, and asks for {count:,}"
                 raise refusal(folder, rule, reason, "order less or later")
@@ -40,10 +40,11 @@ class Quotas:
             reason = f"it keeps at most {cap:,} items, has {held:,} in stock or on order, and is asked for {count:,}"
             raise refusal(folder, "stock_cap", reason, "order less, use some stock")
 
-    def _made_lately(self, origin: int) -> int:
-        """A job that has ended counts for what it made, so a refusal or a failure costs no quota."""
+    def _used_lately(self, origin: int) -> int:
+        """A job that has ended counts for what was begun, or a peer could cancel each batch just before its end."""
         (made,) = self._context.db.execute(
-            "SELECT TOTAL(MIN(json_extract(record, '$.produced'), json_extract(record, '$.spec.count'))) FROM jobs"
+            "SELECT TOTAL(MIN(json_extract(record, '$.spec.count'),"
+            " MAX(json_extract(record, '$.produced'), coalesce(json_extract(record, '$.attempted'), 0)))) FROM jobs"
             " WHERE json_extract(record, '$.ended_at') > ? AND json_extract(record, '$.origin') = ?",
             *(time.time() - QUOTA_SECONDS, origin),
         ).fetchone()

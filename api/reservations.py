@@ -5,14 +5,18 @@ yet to be handed over is known only in memory. No crash can therefore hand an it
 counts all that was reserved as consumed.
 """
 
+import contextlib
 import time
 from collections import Counter, deque
+from collections.abc import Set
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from triplemint.api.context import Context, new_id
+from triplemint.api.erasure import Erasure
 from triplemint.api.stock_store import Pool, StockStore
-from triplemint.api.view import MAX_OPEN_RESERVATIONS, Range, Wish
+from triplemint.api.view import MAX_OPEN_RESERVATIONS, Range, View, Wish
+from triplemint.common.database import DiskFull
 from triplemint.common.errors import (
     Busy,
     Cancelled,
@@ -59,12 +63,23 @@ class ReservationRecord(Document):
 
 
 @dataclass
+class Grant:
+    """What one of party 1's decisions gave a reservation. `awaited` have yet to say that they got the same."""
+
+    number: int
+    assignment: str
+    holding: Holding
+    awaited: Set[int]
+
+
+@dataclass
 class _Open:
     record: ReservationRecord
     wish: Wish
     deadline: float
     holding: Holding = field(default_factory=dict)
     batches: set[str] = field(default_factory=set)
+    grant: Grant | None = None
 
 
 class Reservations:
@@ -73,13 +88,25 @@ class Reservations:
         self._db = context.db
         self._stock = stock
         self._open: dict[str, _Open] = {}
-        with self._db.transaction():
-            restarted = TriplemintError("the node was restarted.", hint="try again.").with_code("interrupted")
-            for record in self._select("open"):
-                self._save(_ended(record, restarted))
-            stock.erase_all_spent()
+        # Ended, and not yet written so: ending a reservation must not depend on room on the disk.
+        self._unsaved: dict[str, ReservationRecord] = {}
+        self.erasure = Erasure(context, stock)
+        restarted = TriplemintError("the node was restarted.", hint="try again.").with_code("interrupted")
+        for record in self._select("open"):
+            self._unsaved[record.ticket] = _ended(record, restarted)
+        self._catch_up()
+
+    def step(self) -> None:
+        for name, entry in list(self._open.items()):
+            if time.monotonic() > entry.deadline:
+                self.close(name, self._lateness(entry))
+        self._catch_up()
+
+    def describe(self, peer: int, theirs: View) -> dict[str, Any]:
+        return {"wishes": self.wishes()}
 
     def request(self, name: str, request: ReservationRequest) -> None:
+        self._db.require_sound()
         require_fit(request.protocol, len(self._context.folder.cluster))
         if any(request.needs.values()):
             require_stock(request)
@@ -97,6 +124,7 @@ class Reservations:
                 "DELETE FROM reservations WHERE seq <= (SELECT MAX(seq) FROM reservations) - ? AND NOT open", REMEMBERED
             )
         self._open[name] = _Open(record, record.wish, time.monotonic() + request.timeout)
+        self._context.changes.notify()
 
     def get(self, name: str) -> Reservation:
         record = self._record(name)
@@ -105,17 +133,17 @@ class Reservations:
             **record.model_dump(include={"name", "state", "assignment", "error"}),
             needs=record.needs,
             taken={kind: record.taken.get(kind, 0) for kind in KINDS},
-            waiting_for=self.waiting_for(record.wish) if record.state == "waiting" else [],
+            waiting_for=self._waiting_for(self._open[name]) if record.state == "waiting" else [],
         )
 
     def is_waiting(self, name: str) -> bool:
         return name in self._open and self._open[name].record.state == "waiting"
 
     def by_ticket(self, ticket: str) -> ReservationRecord | None:
-        return next(iter(self._select("ticket = ?", ticket)), None)
+        return self._unsaved.get(ticket) or next(iter(self._select("ticket = ?", ticket)), None)
 
     def wishes(self) -> list[Wish]:
-        return [entry.wish for entry in self._open.values() if entry.record.state == "waiting"]
+        return [entry.wish for entry in self._open.values() if not entry.record.decided]
 
     def matches(self, wish: Wish) -> dict[int, str]:
         """The tickets of the peers that ask for the same under the same name."""
@@ -125,9 +153,6 @@ class Reservations:
             for theirs in view.wishes
             if theirs.name == wish.name and theirs.terms == wish.terms
         }
-
-    def waiting_for(self, wish: Wish) -> list[int]:
-        return sorted(set(self._context.peers) - self.matches(wish).keys())
 
     def reserved(self) -> Counter[Pool]:
         counts: Counter[Pool] = Counter()
@@ -144,18 +169,35 @@ class Reservations:
         self._save(record)
         return record
 
-    def announce(self, record: ReservationRecord, holding: Holding) -> None:
-        """Once the decision is on disk, let its items be taken. If their reservation ended first, they are lost."""
+    def announce(self, record: ReservationRecord, grant: Grant | None) -> None:
+        """Once the decision is on disk, hold its items. If their reservation ended first, they are lost."""
+        self._unsaved.pop(record.ticket, None)
         entry = self._open.get(record.name)
-        batches = {items.batch for parts in holding.values() for _, items in parts}
-        if record.state == "reserved" and entry:
-            self._open[record.name] = _Open(record, entry.wish, time.monotonic() + HOLD_SECONDS, holding, batches)
+        batches = {items.batch for parts in grant.holding.values() for _, items in parts} if grant else set()
+        if record.state == "reserved" and entry and grant:
+            entry.record = entry.record.model_copy(update={"decided": True})
+            entry.grant, entry.holding, entry.batches = grant, grant.holding, batches
+            self.confirm(record.name, set())
             return
         if entry and entry.record.ticket == record.ticket:
             del self._open[record.name]
-        self._erase(batches)
+        self.erasure.batches |= batches
+
+    def unconfirmed(self) -> dict[str, Grant]:
+        return {name: entry.grant for name, entry in self._open.items() if entry.grant}
+
+    def confirm(self, name: str, peers: Set[int]) -> None:
+        """These peers got the same items. When all have, the items can be taken."""
+        entry = self._open[name]
+        if grant := entry.grant:
+            grant.awaited -= peers
+            if not grant.awaited:
+                entry.record = entry.record.model_copy(update={"state": "reserved", "assignment": grant.assignment})
+                entry.grant, entry.deadline = None, time.monotonic() + HOLD_SECONDS
+                self._context.changes.notify()
 
     def take(self, name: str, kind: Kind, chunk: int) -> bytes:
+        self._db.require_sound()
         record = self._record(name)
         taken, start = record.taken.get(kind, 0), chunk * CHUNK_ITEMS
         if start < taken:
@@ -175,8 +217,8 @@ class Reservations:
         pieces = _split_off(entry.holding[kind], count)
         data = b"".join(self._stock.read(record.request.protocol, kind, items) for items in pieces)
         if any(entry.holding.values()):
-            # As it goes: erasing a large reservation in one piece would stall the node.
-            self._erase({items.batch for items in pieces})
+            self.erasure.batches.update(items.batch for items in pieces)
+            self._catch_up()
         else:
             self.close(name)
         return data
@@ -184,40 +226,52 @@ class Reservations:
     def close(self, name: str, reason: TriplemintError | None = None) -> None:
         """Withdraw a request that waits, or spend what is left of one that was granted."""
         self._record(name)
-        if entry := self._open.pop(name, None):
-            with self._db.transaction():
-                self._save(_ended(entry.record, reason or Cancelled("the reservation was withdrawn.")))
-                self._erase(entry.batches)
+        self._end(name, reason or Cancelled("the reservation was withdrawn."))
+        self._catch_up()
 
     def close_all(self, reason: TriplemintError) -> None:
+        """Writes nothing, so it may be called within a transaction."""
         for name in list(self._open):
-            self.close(name, reason)
+            self._end(name, reason)
 
-    def expire(self) -> None:
-        for name, entry in list(self._open.items()):
-            if time.monotonic() > entry.deadline:
-                self.close(name, self._lateness(entry))
+    def _end(self, name: str, reason: TriplemintError) -> None:
+        if entry := self._open.pop(name, None):
+            self._unsaved[entry.record.ticket] = _ended(entry.record, reason)
+            self.erasure.batches |= entry.batches
+            self._context.changes.notify()
+
+    def _catch_up(self) -> None:
+        """Write what has ended, and erase some of what is spent. On a full disk, a later step does."""
+        if (self._unsaved or self.erasure.batches) and not self._db.damage:
+            with contextlib.suppress(DiskFull):
+                with self._db.transaction():
+                    for record in self._unsaved.values():
+                        self._save(record)
+                    finished = self.erasure.proceed(items for _, items in self._held())
+                self._unsaved.clear()
+                self.erasure.finished(finished)
+
+    def _waiting_for(self, entry: _Open) -> list[int]:
+        return sorted(
+            entry.grant.awaited if entry.grant else set(self._context.peers) - self.matches(entry.wish).keys()
+        )
 
     def _lateness(self, entry: _Open) -> TriplemintError:
         if down := self._context.absent:
             hint = "ask whether its node is running, then try again."
             return PeerUnreachable(f"the node of {name_parties(down)} could not be reached.", hint=hint, party=down[0])
-        late = self.waiting_for(entry.wish) or [1]
+        late = self._waiting_for(entry) or [1]
         hint = "every party must ask its own node for the same stock under the same name."
         return Timeout(f"{name_parties(late)} did not agree to the reservation in time.", hint=hint, party=late[0])
 
     def _held(self) -> list[tuple[Pool, Range]]:
         return [part for entry in self._open.values() for parts in entry.holding.values() for part in parts]
 
-    def _erase(self, batches: set[str]) -> None:
-        with self._db.transaction():
-            self._stock.erase_spent(batches, (items for _, items in self._held()))
-
     def _record(self, name: str) -> ReservationRecord:
         if name in self._open:
             return self._open[name].record
         for record in self._select("name = ? ORDER BY seq DESC LIMIT 1", name):
-            return record
+            return self._unsaved.get(record.ticket, record)
         raise NotFound(f'there is no reservation called "{name}".', hint="make it with PUT.")
 
     def _save(self, record: ReservationRecord) -> None:
@@ -226,7 +280,6 @@ class Reservations:
             " ON CONFLICT (ticket) DO UPDATE SET open = excluded.open, record = excluded.record",
             *(record.ticket, record.name, record.state in ("waiting", "reserved"), record.model_dump_json()),
         )
-        self._context.changes.notify()
 
     def _select(self, condition: str, *parameters: str) -> list[ReservationRecord]:
         rows = self._db.execute(f"SELECT record FROM reservations WHERE {condition}", *parameters)

@@ -5,6 +5,7 @@ own than it knows begins a new epoch, and a node that sees a new epoch voids all
 falsely, but gains nothing: it can ruin the stock anyway, by deleting its own shares.
 """
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -14,11 +15,16 @@ from triplemint.api.view import View
 # Or a peer could claim the last epoch that a view can hold, and leave this node none to go on to.
 _LONGEST_JUMP = 2**20
 
+log = logging.getLogger(__name__)
+
 
 class Rollback:
     def __init__(self, context: Context, void: Callable[[int, str], None]) -> None:
         self._context = context
         self._void = void
+        self._behind: set[int] = set()
+        if context.db.behind:
+            context.set_fact("restored", "behind")
 
     def admits(self, peer: int, view: View) -> bool:
         """Whether the view is of this node's epoch, once the node has drawn its conclusions from it."""
@@ -26,29 +32,44 @@ class Rollback:
         if view.epoch > context.fact("epoch", 0):
             epoch = min(view.epoch, context.fact("epoch", 0) + _LONGEST_JUMP)
             self._begin(epoch, peer, f"party {peer} reports that some party's store went back in time.")
-        if view.epoch == context.fact("epoch", 0) and context.fact("restored", False):
+        if view.epoch == context.fact("epoch", 0) and (restored := context.fact("restored", False)):
             # A peer that saw no stock made would notice nothing, yet may wait for jobs that this store has lost.
             with context.db.transaction():
                 context.set_fact("restored", False)
-                self._begin(view.epoch + 1, context.party, "this party was restored from a backup, which holds none.")
+                reason = "this party was restored from a backup, which holds none."
+                if restored == "behind":
+                    reason = "this party's store lacks its latest changes: it was replaced, or lost its -wal file."
+                self._begin(view.epoch + 1, context.party, reason)
         if view.epoch == context.fact("epoch", 0) and view.witnessed > context.fact("clock", 0):
             self._begin(view.epoch + 1, context.party, f"this store is older than party {peer} has seen it.")
         if view.epoch != context.fact("epoch", 0):
             return False
-        if view.clock > context.fact(f"witnessed/{peer}", 0):
-            context.set_fact(f"witnessed/{peer}", view.clock)
+        if view.clock < context.fact(f"witnessed/{peer}", 0):
+            # An honest peer begins a new epoch as soon as it sees this node's view.
+            if peer not in self._behind:
+                log.warning("party %d shows an older ledger than it did before, and counts as absent", peer)
+            self._behind.add(peer)
+            return False
+        self._behind.discard(peer)
         return True
 
-    def describe(self, peer: int) -> dict[str, Any]:
+    def step(self) -> None:
+        context = self._context
+        for peer, view in context.views.items():
+            if view.clock > context.fact(f"witnessed/{peer}", 0):
+                context.set_fact(f"witnessed/{peer}", view.clock)
+
+    def describe(self, peer: int, theirs: View) -> dict[str, Any]:
         fact = self._context.fact
         return {"epoch": fact("epoch", 0), "clock": fact("clock", 0), "witnessed": fact(f"witnessed/{peer}", 0)}
 
     def _begin(self, epoch: int, party: int, reason: str) -> None:
         context = self._context
+        for peer in context.peers:
+            context.forget(peer)
         with context.db.transaction():
             self._void(party, reason)
             context.set_fact("epoch", epoch)
             for name in ("clock", *(f"witnessed/{peer}" for peer in context.peers)):
                 context.set_fact(name, 0)
-        for peer in context.peers:
-            context.forget(peer)
+        context.changes.notify()

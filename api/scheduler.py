@@ -4,8 +4,10 @@ Workers cannot pick batches for themselves: two parties' only workers could take
 """
 
 import asyncio
+import contextlib
 import logging
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -15,13 +17,15 @@ from triplemint.api.jobs import JobRecord, Jobs
 from triplemint.api.relay import Attempt, Lease
 from triplemint.api.stock_store import StockStore
 from triplemint.api.view import LEADER, MAX_WORKERS, Proposal, View
-from triplemint.common.errors import CheckFailed, ProgramMismatch, TriplemintError
+from triplemint.common.database import DiskFull
+from triplemint.common.errors import CheckFailed, ProgramMismatch, StoreDamaged, TriplemintError
 from triplemint.common.logs import log_about
 from triplemint.common.mesh import Mesh
 from triplemint.offline.lease import Assignment
 
 MAX_FAILURES_IN_A_ROW = 20
 _LONGEST_PAUSE = 30.0
+_DISK_PAUSE = 1.0
 # By so much, party 1's clock may be ahead when it starts a job that has a start time.
 _SKEW_SECONDS = 300.0
 
@@ -50,6 +54,8 @@ class Scheduler:
         self.attempts: dict[str, Attempt] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._closed: set[str] = set()
+        # Attempts whose end is not yet on disk. None starts meanwhile: a full disk must not hide a failed check.
+        self._unjudged: deque[tuple[Attempt, asyncio.Task[None]]] = deque()
         # For each job: rounds of failed attempts since its last success, and when the latest was.
         self._failures: dict[str, tuple[int, float]] = {}
 
@@ -90,6 +96,7 @@ class Scheduler:
         for attempt in self.attempts.values():
             if self._is_pointless(attempt):
                 self._tasks[attempt.proposal.id].cancel()
+        self._judge_all()
         if self._context.leads:
             while proposal := self._propose():
                 self._start(proposal)
@@ -161,8 +168,13 @@ class Scheduler:
 
     def _start(self, proposal: Proposal) -> None:
         folder, job = self._context.folder, self._jobs.active[proposal.job]
-        if job.state == "queued":
-            self._jobs.update(job.id, state="running", accepted=True, started_at=time.time())
+        self._jobs.update(
+            job.id,
+            state="running",
+            accepted=True,
+            started_at=job.started_at or time.time(),
+            attempted=job.attempted + job.plan.batch(proposal.position).outputs,
+        )
         assignment = Assignment(
             cluster=folder.cluster.id.hex(),
             party=folder.party,
@@ -181,7 +193,14 @@ class Scheduler:
 
     async def _run(self, attempt: Attempt) -> None:
         log_about(job=attempt.proposal.job, batch=attempt.proposal.position)
-        self._store(attempt.proposal, *await attempt.run(self._mesh, self._context.meters))
+        items, bytes_sent = await attempt.run(self._mesh, self._context.meters)
+        # Giving the batch up would count as an incident at every party, so wait a while for room.
+        deadline = time.monotonic() + attempt.assignment.round_timeout
+        while time.monotonic() < deadline:
+            with contextlib.suppress(DiskFull):
+                return self._store(attempt.proposal, items, bytes_sent)
+            await asyncio.sleep(_DISK_PAUSE)
+        return self._store(attempt.proposal, items, bytes_sent)
 
     def _finish(self, attempt: Attempt, task: asyncio.Task[None]) -> None:
         proposal = attempt.proposal
@@ -194,10 +213,25 @@ class Scheduler:
             self.idle.append(attempt.lease)
         self._context.changes.notify()
 
-        job = self._jobs.get(proposal.job)
-        about = {"job": job.id, "batch": proposal.position}
         stored = not task.cancelled() and task.exception() is None
-        self._context.meters.attempt_ended(job.spec, attempt.began_at, stored=stored)
+        self._context.meters.attempt_ended(attempt.assignment.spec, attempt.began_at, stored=stored)
+        self._unjudged.append((attempt, task))
+        with contextlib.suppress(DiskFull, StoreDamaged):
+            self._judge_all()
+
+    def _judge_all(self) -> None:
+        while self._unjudged:
+            self._context.db.require_sound()
+            ended = self._unjudged.popleft()
+            try:
+                self._judge(*ended)
+            except DiskFull:
+                self._unjudged.appendleft(ended)
+                raise
+
+    def _judge(self, attempt: Attempt, task: asyncio.Task[None]) -> None:
+        proposal, job = attempt.proposal, self._jobs.get(attempt.proposal.job)
+        about = {"job": job.id, "batch": proposal.position}
         if task.cancelled():
             if attempt.revealed and job.ended_by not in (None, self._context.party) and self._jobs.halt is None:
                 detail = f"party {job.ended_by} ended the job while a batch was being tested."
@@ -208,17 +242,16 @@ class Scheduler:
         elif isinstance(error, CheckFailed | ProgramMismatch):
             self._jobs.end(job.id, error.info())
         elif isinstance(error, TriplemintError):
-            log.warning(
-                "job %s, batch %d, will be tried again: %s", job.id, proposal.position, error.detail, extra=about
-            )
             if attempt.revealed:
                 self._incidents.lost_batch(
                     job.id, error.party, error.detail, attempt.began_at, error.facts.get("reported_by")
                 )
+            log.warning(
+                "job %s, batch %d, will be tried again: %s", job.id, proposal.position, error.detail, extra=about
+            )
             self._count_failure(attempt, error)
         else:
             log.error("job %s, batch %d, failed", job.id, proposal.position, exc_info=error, extra=about)
-            self._jobs.reload()
             detail = f"party {self._context.party} could not store a batch."
             failure = TriplemintError(detail, hint="its node's log has the cause.", party=self._context.party)
             self._jobs.end(job.id, failure.info())

@@ -107,4 +107,13 @@ MIGRATIONS = [
         PRIMARY KEY (span, protocol, kind, security, insecure, slot)
     ) WITHOUT ROWID
     """,
+    """
+    -- Checked whenever a batch is read, since a mark that slipped back would hand items out again.
+    ALTER TABLE batches ADD COLUMN checksum INTEGER;
+    UPDATE batches SET checksum
+        = checksum(id, job, position, protocol, kind, security, insecure, size, assigned, pending, statement);
+
+    -- At the other parties: what each of party 1's latest decisions gave this node.
+    CREATE TABLE echoes (number INTEGER PRIMARY KEY, assignment TEXT)
+    """,
 ]

@@ -1,18 +1,21 @@
 """The stock itself: batches in sealed chunks, and the mark in each below which items are gone for good."""
 
 import json
-from collections.abc import Iterable, Iterator
+import sqlite3
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from triplemint.api.view import MAX_RANGES, Proposal, Range
 from triplemint.common.database import Database
-from triplemint.common.errors import Refused, StoreDamaged
+from triplemint.common.errors import Refused
 from triplemint.common.protocols import item_bytes
 from triplemint.common.stock import Grade, Kind, ProtocolName
 from triplemint.offline.plan import JobSpec
 
 SEALED_ITEMS = 1024
+
+_CHECKSUM = "checksum(id, job, position, protocol, kind, security, insecure, size, assigned, pending, statement)"
 
 
 class Pool(NamedTuple):
@@ -53,15 +56,15 @@ class StockStore:
                 *(attempt.id, attempt.job, attempt.position),
                 *(spec.protocol, spec.kind, spec.security, spec.insecure, size, statement),
             )
+            self._update(attempt.id, "pending = TRUE")
             for start in range(0, size, SEALED_ITEMS):
                 stop = min(start + SEALED_ITEMS, size)
                 sealed = self._db.seal(items[start * width : stop * width], "stock", attempt.id, start)
                 self._db.execute("INSERT INTO chunks VALUES (?, ?, ?, ?)", attempt.id, start, stop, sealed)
 
     def set_signatures(self, batch: str, signatures: dict[int, str], *, pending: bool) -> None:
-        self._db.execute(
-            "UPDATE batches SET signatures = ?, pending = ? WHERE id = ?", json.dumps(signatures), pending, batch
-        )
+        """Of a batch that was just read."""
+        self._update(batch, "signatures = ?, pending = ?", json.dumps(signatures), pending)
 
     def drop_pending(self, batch: str) -> None:
         self._db.execute("DELETE FROM batches WHERE id = ? AND pending", batch)
@@ -88,14 +91,15 @@ class StockStore:
     def choose(self, grade: Grade, kind: Kind, count: int) -> list[Range]:
         """The next `count` items, from the weakest pool that serves, oldest first; or all there are, if fewer."""
         ranges = []
-        for batch, start, size in self._db.execute(
-            "SELECT id, assigned, size FROM batches WHERE NOT pending AND assigned < size"
+        for row in self._db.execute(
+            f"SELECT *, {_CHECKSUM} AS found FROM batches WHERE NOT pending AND assigned < size"
             " AND protocol = ? AND kind = ? AND insecure = ? AND security >= ? ORDER BY security, seq LIMIT ?",
             *(grade.protocol, kind, grade.insecure, grade.security, MAX_RANGES),
         ):
             if count == 0:
                 break
-            ranges.append(Range(batch=batch, start=start, stop=min(size, start + count)))
+            batch = self._checked(row)
+            ranges.append(Range(batch=batch.id, start=batch.assigned, stop=min(batch.size, batch.assigned + count)))
             count -= len(ranges[-1])
         return ranges
 
@@ -110,7 +114,7 @@ class StockStore:
             raise Refused("it names items that the batch does not have")
         if items.start < batch.assigned:
             raise Refused("it names items that were assigned before")
-        self._db.execute("UPDATE batches SET assigned = ? WHERE id = ?", items.stop, batch.id)
+        self._update(batch.id, "assigned = ?", items.stop)
         return batch
 
     def read(self, protocol: ProtocolName, kind: Kind, items: Range) -> bytes:
@@ -126,24 +130,20 @@ class StockStore:
             for start, sealed in rows.fetchall()
         )
         if len(data) != len(items) * width:
-            raise StoreDamaged(f"{self._db.path} has lost part of batch {items.batch}.", hint="make new stock.")
+            raise self._db.damaged(f"it has lost part of batch {items.batch}")
         return data
 
-    def erase_spent(self, batches: Iterable[str], held: Iterable[Range]) -> None:
-        """Erase the chunks of these batches that hold nothing available, and nothing that a reservation waits for."""
-        limits = dict.fromkeys(batches, 2**62)
-        for items in held:
-            if items.batch in limits:
-                limits[items.batch] = min(limits[items.batch], items.start)
-        for batch, limit in limits.items():
-            self._db.execute(
-                "DELETE FROM chunks WHERE batch = ?"
-                " AND stop <= MIN(?, (SELECT assigned FROM batches WHERE id = batch))",
-                *(batch, limit),
-            )
+    def erase_spent(self, batch: str, kept_from: int | None, most: int) -> int:
+        """Erase chunks that hold nothing available, and no item from `kept_from` on. Returns how many."""
+        return self._db.execute(
+            "DELETE FROM chunks WHERE rowid IN (SELECT chunks.rowid FROM chunks JOIN batches ON id = batch"
+            " WHERE batch = ? AND stop <= MIN(assigned, coalesce(?, assigned)) LIMIT ?)",
+            *(batch, kept_from, most),
+        ).rowcount
 
-    def erase_all_spent(self) -> None:
-        self._db.execute("DELETE FROM chunks WHERE stop <= (SELECT assigned FROM batches WHERE id = batch)")
+    def with_spent_chunks(self) -> set[str]:
+        query = "SELECT id FROM batches WHERE EXISTS (SELECT 1 FROM chunks WHERE batch = id AND stop <= assigned)"
+        return {batch for (batch,) in self._db.execute(query)}
 
     def forget_spent(self, ended_before: float) -> None:
         """Drop the rows of erased batches whose jobs ended long ago, so that no peer still asks for signatures."""
@@ -155,14 +155,25 @@ class StockStore:
         )
 
     def void(self) -> None:
+        """Spend all. The caller sees to the erasure."""
         self._db.execute("DELETE FROM batches WHERE pending")
         self._db.execute("UPDATE batches SET assigned = size")
-        self.erase_all_spent()
+        self._db.execute(f"UPDATE batches SET checksum = {_CHECKSUM}")
+
+    def _update(self, batch: str, changes: str, *values: str | int) -> None:
+        with self._db.transaction():
+            self._db.execute(f"UPDATE batches SET {changes} WHERE id = ?", *values, batch)
+            self._db.execute(f"UPDATE batches SET checksum = {_CHECKSUM} WHERE id = ?", batch)
 
     def _batches(self, condition: str, *parameters: str) -> Iterator[StoredBatch]:
-        for row in self._db.execute(f"SELECT * FROM batches WHERE {condition}", *parameters).fetchall():
-            pool = Pool(row["protocol"], row["kind"], row["security"], bool(row["insecure"]))
-            signatures = {int(party): signature for party, signature in json.loads(row["signatures"]).items()}
-            yield StoredBatch(
-                row["id"], row["job"], pool, row["size"], row["assigned"], row["pending"], row["statement"], signatures
-            )
+        query = f"SELECT *, {_CHECKSUM} AS found FROM batches WHERE {condition}"
+        return map(self._checked, self._db.execute(query, *parameters).fetchall())
+
+    def _checked(self, row: sqlite3.Row) -> StoredBatch:
+        if row["found"] != row["checksum"]:
+            raise self._db.damaged("the record of a batch was altered")
+        pool = Pool(row["protocol"], row["kind"], row["security"], bool(row["insecure"]))
+        signatures = {int(party): signature for party, signature in json.loads(row["signatures"]).items()}
+        return StoredBatch(
+            row["id"], row["job"], pool, row["size"], row["assigned"], row["pending"], row["statement"], signatures
+        )

@@ -20,9 +20,11 @@ MAX_OPEN_RESERVATIONS = 1000
 MAX_RANGES = 20_000
 # A view carries at most this many of what can as well wait for the next.
 PAGE = 16
+MAX_ECHOES = 64
 MAX_VIEW_BYTES = 32 << 20
 
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Party = Annotated[int, Field(ge=1, le=MAX_PARTIES)]
 Counter = Annotated[int, Field(ge=0, lt=2**62)]
 Signatures = dict[Party, Annotated[str, Field(pattern=r"^[0-9a-f]{128}$")]]
@@ -81,7 +83,7 @@ class Wish(Document):
 
     name: str = Field(pattern=NAME_PATTERN)
     ticket: Id
-    terms: str = Field(pattern=r"^[0-9a-f]{64}$")
+    terms: Digest
 
 
 class Range(Document):
@@ -124,6 +126,8 @@ class View(Document):
     wishes: list[Wish] = Field([], max_length=MAX_OPEN_RESERVATIONS)
     applied: Counter = Field(0, description="The last of party 1's decisions that the sender has dealt with.")
     decisions: list[Decision] = Field([], max_length=PAGE)
+    echoes: dict[Counter, Digest | None] = Field({}, max_length=MAX_ECHOES, description="What decisions gave it.")
+    compared: Counter = Field(0, description="The sender needs the receiver's echoes of later decisions only.")
 
     wants_turn: Id | None = None
     turn: Id | None = None

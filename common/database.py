@@ -1,29 +1,73 @@
-"""A service's SQLite file: one owner, durable commits, numbered migrations, and sealing for what is secret."""
+"""A service's SQLite file: one owner, durable commits, numbered migrations, and sealing for what is secret.
+
+Damage is found in three ways. Sealed values open only where they were written. Tallies cover all other values, and
+are checked when the store is opened. A count of changes in a file beside the store shows commits that were lost.
+"""
 
 import contextlib
 import fcntl
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from triplemint.common.errors import Conflict, InvalidInput, StoreDamaged
+from triplemint.common.errors import Conflict, InvalidInput, StoreDamaged, TriplemintError
 from triplemint.common.folder import PartyFolder
 from triplemint.common.identity import StoreName
 from triplemint.common.labels import digest
+from triplemint.common.tallies import Tallies
 
 _SEAL_VERSION = b"\x01"
 _NONCE_BYTES = 12
+_MARK_DIGITS = 20
+_CANNOT_WRITE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
+_MALFORMED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class DiskFull(TriplemintError):
+    """A write failed, and changed nothing. The same write may succeed later."""
+
+    code = "disk_full"
+    status = 507
+
+
+class _Rows(sqlite3.Cursor):
+    """SQLite reads as rows are fetched, so it may meet a broken page only then."""
+
+    explained: Callable[[], contextlib.AbstractContextManager[None]]
+
+    def __next__(self) -> Any:
+        with self.explained():
+            return super().__next__()
+
+    def fetchone(self) -> Any:
+        return next(self, None)
+
+    def fetchall(self) -> list[Any]:
+        with self.explained():
+            return super().fetchall()
 
 
 class Database:
-    """`migrations[k]` is the SQL that takes the file from version k to k + 1. Released ones never change."""
+    """`migrations[k]` is the SQL that takes the file from version k to k + 1. Released ones never change.
 
-    def __init__(self, folder: PartyFolder, service: StoreName, migrations: Sequence[str]) -> None:
+    `bulky` names tables that are too large to be read at each start. `behind` says that the store has lost its latest
+    commits. The caller must act on that with its first commit, which clears it, or call `refuse_if_behind`.
+    """
+
+    def __init__(
+        self, folder: PartyFolder, service: StoreName, migrations: Sequence[str], *, bulky: tuple[str, ...] = ()
+    ) -> None:
         self.path = folder.store_path(service)
+        # The first damage that was met, and the failure of the latest write.
+        self.damage: StoreDamaged | None = None
+        self.full: DiskFull | None = None
+        # For those who keep in memory what they write.
+        self.on_rollback: list[Callable[[], None]] = []
+        self._party = folder.party
         # The key depends on the cluster and the party, so that a store opens nowhere else.
         self._cipher = AESGCM(digest("store-key", folder.cluster.id, folder.party, service, folder.store_key))
         with contextlib.ExitStack() as stack:
@@ -32,20 +76,35 @@ class Database:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise Conflict(f"another {service} is running from {folder.path}.", hint="stop it first.") from None
+            self._mark = os.open(self.path.with_suffix(".mark"), os.O_RDWR | os.O_CREAT, 0o600)
+            stack.callback(os.close, self._mark)
+            if not self.path.exists():
+                os.ftruncate(self._mark, 0)
             self.path.touch(0o600)
             self._connection = stack.enter_context(contextlib.closing(sqlite3.connect(self.path, isolation_level=None)))
             self._connection.row_factory = sqlite3.Row
             try:
-                self._prepare(migrations)
-            except sqlite3.DatabaseError as problem:
-                raise self._damaged(str(problem)) from None
+                with self._explained():
+                    self._prepare(migrations, bulky)
+                    mark = os.pread(self._mark, _MARK_DIGITS, 0)
+                    self.behind = mark.isdigit() and int(mark) > self._tallies.changes
+                    if not self.behind:
+                        self._committed()
+            except (sqlite3.DatabaseError, UnicodeError):
+                raise self.damaged("its tables cannot be read") from None
             self._resources = stack.pop_all()
 
     def close(self) -> None:
         self._resources.close()
 
     def execute(self, sql: str, *parameters: Any) -> sqlite3.Cursor:
-        return self._connection.execute(sql, parameters)
+        rows = self._connection.cursor(_Rows)
+        rows.explained = self._explained
+        with self._explained():
+            rows.execute(sql, parameters)
+            if rows.rowcount > 0 and not self._connection.in_transaction:
+                self._committed()
+        return rows
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
@@ -53,9 +112,18 @@ class Database:
         if self._connection.in_transaction:
             yield
             return
-        with self._connection:
-            self._connection.execute("BEGIN IMMEDIATE")
-            yield
+        before = self._connection.total_changes
+        try:
+            with self._explained(), self._connection:
+                self._connection.execute("BEGIN IMMEDIATE")
+                yield
+        except Exception:
+            for forget in self.on_rollback:
+                forget()
+            raise
+        if self._connection.total_changes != before:
+            with self._explained():
+                self._committed()
 
     def seal(self, secret: bytes, *place: bytes | str | int) -> bytes:
         """Encrypt with AES-256-GCM. `place` says where it belongs: it will not open anywhere else."""
@@ -63,33 +131,85 @@ class Database:
         return _SEAL_VERSION + nonce + self._cipher.encrypt(nonce, secret, digest("seal", *place))
 
     def unseal(self, sealed: bytes, *place: bytes | str | int) -> bytes:
-        nonce, ciphertext = sealed[1 : 1 + _NONCE_BYTES], sealed[1 + _NONCE_BYTES :]
-        if sealed.startswith(_SEAL_VERSION):
-            with contextlib.suppress(InvalidTag, ValueError):
+        with contextlib.suppress(InvalidTag, ValueError, TypeError):
+            if sealed[:1] == _SEAL_VERSION:
+                nonce, ciphertext = sealed[1 : 1 + _NONCE_BYTES], sealed[1 + _NONCE_BYTES :]
                 return self._cipher.decrypt(nonce, ciphertext, digest("seal", *place))
-        raise self._damaged("a record was altered, or belongs to another key, party or cluster")
+        raise self.damaged("a record was altered, or belongs to another key, party or cluster")
 
-    def _prepare(self, migrations: Sequence[str]) -> None:
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON", "foreign_keys = ON"):
-            self.execute(f"PRAGMA {pragma}")
-        # The log would otherwise stay as large as the largest transaction, such as the erasure of a reservation.
-        self.execute(f"PRAGMA journal_size_limit = {8 << 20}")
-        (version,) = self.execute("PRAGMA user_version").fetchone()
+    def damaged(self, reason: str) -> StoreDamaged:
+        """The error to raise."""
+        error = StoreDamaged(
+            f"{self.path} cannot be used: {reason}.",
+            hint="restore keys/store.key and peers/ if they changed; otherwise stop the service, check the disk, "
+            "and move the file away to start empty.",
+        )
+        self.damage = self.damage or error
+        return error
+
+    def refuse_if_behind(self) -> None:
+        if self.behind:
+            self.close()
+            raise StoreDamaged(
+                f"{self.path} cannot be used: it lacks its latest changes, so it was cut short, lost its -wal file, "
+                "or is an older copy.",
+                hint=f"move it away to start empty, or delete {self.path.stem}.mark to go on with what is left.",
+            )
+
+    def require_sound(self) -> None:
+        if self.damage:
+            raise self.damage.with_traceback(None)
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as problem:
+            code = getattr(problem, "sqlite_errorcode", None)
+            if code is None and isinstance(problem, sqlite3.OperationalError):
+                # Python's words would quote the value.
+                raise self.damaged("a text in it is garbled") from None
+            if code is not None and code & 0xFF in _MALFORMED:
+                raise self.damaged("it is cut short, or is not a whole SQLite file") from None
+            if code is not None and code & 0xFF in _CANNOT_WRITE:
+                self.full = DiskFull(
+                    f"party {self._party} cannot write to {self.path.name}: {problem}.",
+                    hint="its operator frees space on that disk, or mends it. Never delete a store's -wal file.",
+                    party=self._party,
+                )
+                raise self.full from None
+            raise
+
+    def _prepare(self, migrations: Sequence[str], bulky: tuple[str, ...]) -> None:
+        connection = self._connection
+        # The log would otherwise stay as large as the largest transaction.
+        pragmas = ("journal_mode = WAL", "synchronous = FULL", f"journal_size_limit = {8 << 20}", "secure_delete = ON")
+        for pragma in (*pragmas, "foreign_keys = ON", "temp_store = MEMORY", "cell_size_check = ON"):
+            connection.execute(f"PRAGMA {pragma}")
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
         if version > len(migrations):
             raise InvalidInput(
                 f"{self.path} has format {version}, and this triplemint knows formats up to {len(migrations)}.",
                 hint="upgrade triplemint.",
             )
-        self.execute("CREATE TABLE IF NOT EXISTS owner (proof BLOB NOT NULL)")
-        if row := self.execute("SELECT proof FROM owner").fetchone():
-            self.unseal(row["proof"], "owner")
-        else:
-            self.execute("INSERT INTO owner VALUES (?)", self.seal(b"", "owner"))
-        for number, script in enumerate(migrations[version:], version + 1):
-            self._connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
+        connection.execute("CREATE TABLE IF NOT EXISTS owner (proof BLOB NOT NULL)")
+        if owner := connection.execute("SELECT proof FROM owner").fetchone():
+            self.unseal(owner["proof"], "owner")
+        self._tallies = Tallies(connection)
+        if flaw := self._tallies.flaw(bulky):
+            raise self.damaged(flaw)
+        if version < len(migrations) or not connection.execute("SELECT 1 FROM tallies").fetchone():
+            with connection:
+                connection.executescript(
+                    f"BEGIN; {';'.join(migrations[version:])}; PRAGMA user_version = {len(migrations)}"
+                )
+                if not owner:
+                    connection.execute("INSERT INTO owner VALUES (?)", [self.seal(b"", "owner")])
+                self._tallies.renew()
+        self._tallies.keep()
 
-    def _damaged(self, reason: str) -> StoreDamaged:
-        return StoreDamaged(
-            f"{self.path} cannot be used: {reason}.",
-            hint="restore keys/store.key and peers/ if they changed; otherwise move the file away to start empty.",
-        )
+    def _committed(self) -> None:
+        """The mark is written after the commit and never synced, so it may be behind the store, but never ahead."""
+        self.full, self.behind = None, False
+        with contextlib.suppress(OSError):
+            os.pwrite(self._mark, b"%0*d" % (_MARK_DIGITS, self._tallies.changes), 0)

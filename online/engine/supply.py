@@ -7,7 +7,7 @@ from typing import Any
 import httpx
 
 from triplemint.common.calls import checked, reaching
-from triplemint.common.errors import Conflict, NotFound, Unavailable, from_info
+from triplemint.common.errors import Busy, Conflict, NotFound, StoreDamaged, Unavailable, from_info
 from triplemint.common.protocols import item_bytes
 from triplemint.common.stock import KINDS, Kind, ProtocolName, Reservation, ReservationRequest
 
@@ -54,11 +54,11 @@ class Supply:
         while time.monotonic() < deadline:
             try:
                 await self._call("DELETE")
-            except NotFound:
-                pass
-            except Unavailable:
+            except (Unavailable, Busy):
                 await asyncio.sleep(1)
                 continue
+            except (NotFound, StoreDamaged):
+                pass
             return
 
     async def _call(self, method: str, suffix: str = "", **options: Any) -> bytes:

@@ -170,14 +170,18 @@ def test_party_1_can_neither_assign_twice_for_one_request_nor_for_none(nodes):
     assert nodes.counts()[2] == (4, 2, 0)
 
 
-def test_different_items_for_different_parties_give_different_assignment_digests(nodes):
+def test_parties_that_were_assigned_different_items_refuse_them(nodes):
     batch, _ = nodes.stock("random", 4)
     other = {"random": [Range(batch=batch, start=2, stop=4)]}
     lie_about_decisions(nodes, lambda decision: decision.model_copy(update={"ranges": other}), to=(3,))
 
     found = nodes.reserve("q3", needs={"random": 2})
 
-    assert found[1].assignment == found[2].assignment != found[3].assignment
+    for party, other in ((2, 3), (3, 2)):
+        assert (found[party].state, found[party].error.code, found[party].error.party) == ("failed", "refused", 1)
+        assert f"party {other} says that it did not get the same items" in found[party].error.detail
+        with pytest.raises(Conflict):
+            nodes[party].reservations.take("q3", "random", 0)
 
 
 @pytest.mark.parametrize("party", [1, 3])
@@ -209,7 +213,13 @@ def test_nothing_is_assigned_until_every_peer_has_been_heard(nodes):
     nodes[3].context.forget(2)
 
     nodes.tell(1, 3)
-    assert nodes[3].reservations.get("q3").state == "waiting"
+    assert nodes.counts()[3] == (2, 0, 0)
+    nodes.tell(2, 3)
+    assert (nodes.counts()[3], nodes[3].reservations.get("q3").waiting_for) == ((0, 2, 0), [2])
+    with pytest.raises(Conflict, match="is waiting"):
+        nodes[3].reservations.take("q3", "random", 0)
+    nodes.tell(1, 2)
+    nodes.tell(3, 2)
     nodes.tell(2, 3)
     assert nodes[3].reservations.get("q3").state == "reserved"
 

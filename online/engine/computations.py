@@ -182,7 +182,7 @@ class Engine:
             )
         record.change(state="cancelled" if isinstance(error, Cancelled) else "failed", error=error.info())
         self._end(record)
-        self._results.update(record)
+        self._results.note_failure(record)
 
     def _end(self, record: Record) -> None:
         computation = record.computation

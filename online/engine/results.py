@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from triplemint.common.database import Database
+from triplemint.common.database import Database, DiskFull
 from triplemint.common.errors import ErrorInfo
 from triplemint.common.folder import PartyFolder
 from triplemint.common.stock import Grade, Kind
@@ -96,7 +96,10 @@ class Record(BaseModel):
 
 class Results:
     def __init__(self, folder: PartyFolder) -> None:
-        self.db = Database(folder, "engine", MIGRATIONS)
+        self.db = Database(folder, "engine", MIGRATIONS, bulky=("transcripts",))
+        self.db.refuse_if_behind()
+        # Failures for which the disk had no room. After a restart they read "interrupted".
+        self._unsaved: dict[str, Record] = {}
 
     def close(self) -> None:
         self.db.close()
@@ -107,6 +110,7 @@ class Results:
         self.db.execute(
             "INSERT OR REPLACE INTO computations (name, active, record) VALUES (?, TRUE, ?)", name, self._seal(record)
         )
+        self._unsaved.pop(name, None)
 
     def update(self, record: Record, outputs: dict[str, Any] | None = None) -> None:
         name = record.computation.name
@@ -124,8 +128,16 @@ class Results:
         row = self.db.execute("SELECT file FROM transcripts WHERE name = ?", name).fetchone()
         return None if row is None else self.db.unseal(row["file"], "transcript", name)
 
+    def note_failure(self, record: Record) -> None:
+        """A computation must be seen to have ended even if that cannot be written."""
+        try:
+            self.update(record)
+        except DiskFull:
+            self._unsaved[record.computation.name] = record
+
     def forget(self, name: str) -> None:
         self.db.execute("DELETE FROM computations WHERE name = ?", name)
+        self._unsaved.pop(name, None)
 
     def find(self, name: str) -> Record | None:
         return next(iter(self._select("name = ?", name)), None)
@@ -149,4 +161,7 @@ class Results:
 
     def _select(self, condition: str, *parameters: Any) -> list[Record]:
         rows = self.db.execute(f"SELECT name, record FROM computations WHERE {condition}", *parameters)
-        return [Record.model_validate_json(self.db.unseal(sealed, "computation", name)) for name, sealed in rows]
+        return [
+            self._unsaved.get(name) or Record.model_validate_json(self.db.unseal(sealed, "computation", name))
+            for name, sealed in rows
+        ]

@@ -140,3 +140,8 @@ def test_a_transcript(tmp_path):
     (tmp_path / "run").write_bytes(data.replace(b"transcript 1\n", b"transcript 2\n", 1))
     with refused_as_newer(tmp_path):
         tm.audit(tmp_path / "run")
+
+
+@pytest.mark.parametrize("store", STORES)
+def test_the_page_on_formats_gives_that_of_each_store(store):
+    assert f"| `{store}.db` | {len(STORES[store])} |" in (FIXTURES.parents[2] / "docs/formats.md").read_text()

@@ -111,6 +111,36 @@ async def test_a_peer_whose_port_is_closed_is_reported_long_before_the_timeout(m
                 await ends[2].receive(victim, "open", 1)
 
 
+@pytest.mark.parametrize(("sender", "receiver"), [(1, 2), (2, 1)])
+@on_uvloop
+async def test_a_party_that_has_finished_outlasts_refusals_for_a_peer_that_waits_without_a_deadline(
+    meshes, sender, receiver, monkeypatch
+):
+    async def refused(*arguments):
+        raise ConnectionRefusedError
+
+    monkeypatch.setattr(tether, "DOUBT_SECONDS", 0.05)
+    async with listening(*meshes.values()):
+        with (
+            Gathering(meshes[1], "t") as first,
+            Gathering(meshes[2], "t") as second,
+            Gathering(meshes[3], "t") as third,
+        ):
+            gatherings = {1: first, 2: second, 3: third}
+            await asyncio.gather(*(gathering.complete(60) for gathering in gatherings.values()))
+            ends = gatherings[sender].links[receiver], gatherings[receiver].links[sender]
+            async with gatherings[receiver].channel(timeout=3600, backlog=1000) as waiting:
+                async with gatherings[sender].channel(timeout=3600, backlog=1000) as finishing:
+                    waiting.timeout = finishing.timeout = math.inf
+                    meshes[1].dial = meshes[2].dial = refused
+                    ends[0]._link.transport.abort()
+                    finishing.send(receiver, "open", b"x")
+                await until(lambda: all(end.doubted for end in ends))
+
+                del meshes[1].dial, meshes[2].dial
+                assert await waiting.receive(sender, "open", 1) == b"x"
+
+
 @on_uvloop
 async def test_a_ticket_is_good_for_one_peer_and_topic_and_an_old_one_breaks_nothing(meshes):
     async with listening(*meshes.values()), channels(meshes) as (_, tethers):

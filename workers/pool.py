@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import redis
-import uvloop
 from celery import Celery, signals
 from celery.worker import state
 from celery.worker.consumer import Consumer
 
+from triplemint.common import loop
 from triplemint.offline.modexp import select_kernel
 from triplemint.workers.attempt import work
 from triplemint.workers.broker import TASK, Broker, create_celery
@@ -88,7 +88,7 @@ def _take_tasks(
 ) -> int:
     @app.task(name=TASK, shared=False)
     def batch() -> None:
-        uvloop.run(work(home, stopping, lambda: presence.silences))
+        loop.run(work(home, stopping, lambda: presence.silences))
 
     signals.worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
     # A receiver of this signal keeps Celery from setting up logging its own way.
@@ -118,7 +118,7 @@ def _answer_calls(home: Home, presence: Presence, concurrency: int, stopping: th
         while not stopping.is_set():
             if presence.wanted.wait(1):
                 try:
-                    uvloop.run(work(home, stopping, lambda: presence.silences))
+                    loop.run(work(home, stopping, lambda: presence.silences))
                 except Exception:
                     log.exception("a batch broke down")
                 stopping.wait(_PAUSE_SECONDS)

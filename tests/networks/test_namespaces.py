@@ -265,9 +265,11 @@ def test_work_fails_in_time_while_a_party_accepts_and_never_answers_and_resumes_
 @pytest.mark.exhaustive
 def test_a_node_that_never_answers_keeps_neither_its_worker_nor_its_engine_nor_a_client_waiting(cluster):
     node = cluster.processes[2, "serve"]
+    name = start_chain(cluster, "orlandi", [1, 2, 3])
     node.send_signal(signal.SIGSTOP)
     try:
-        name = start_chain(cluster, "orlandi")
+        with cluster.client(4) as client:
+            client.submit(chain, name=name)
         with cluster.client(2) as client, pytest.raises(Unavailable, match=r"node at .* does not answer"):
             client.inventory()
         assert [computation["state"] for computation in ends_of(cluster, name)] == ["failed"] * 4

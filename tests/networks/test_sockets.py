@@ -10,7 +10,6 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
-import uvloop
 from websockets.asyncio.server import serve
 from websockets.exceptions import InvalidStatus
 
@@ -20,7 +19,7 @@ from tests.networks.mutes import STAGES, mute
 from triplemint import session
 from triplemint.api import gossip
 from triplemint.api.view import View
-from triplemint.common import calls, tether
+from triplemint.common import calls, loop, tether
 from triplemint.common.changes import Changes
 from triplemint.common.errors import PeerUnreachable, Timeout, Unavailable
 from triplemint.common.gathering import Gathering
@@ -37,7 +36,7 @@ from triplemint.workers.home import Home
 def on_uvloop(test):
     @functools.wraps(test)
     def run(*arguments, **options):
-        uvloop.run(asyncio.wait_for(test(*arguments, **options), 120))
+        loop.run(asyncio.wait_for(test(*arguments, **options), 120))
 
     return run
 
@@ -173,6 +172,22 @@ async def test_a_peer_that_accepts_and_never_answers_is_named_and_is_dialled_aga
             await until(lambda earlier=earlier: len(held) >= earlier + 3)
             seeking.cancel()
             kill(meshes[2])
+
+
+@on_uvloop
+async def test_the_loop_logs_every_error_but_its_own_write_to_a_socket_that_it_has_closed(caplog):
+    running = asyncio.get_running_loop()
+    near, far = socket.socketpair()
+    with far:
+        transport, _ = await running.connect_accepted_socket(asyncio.Protocol, near)
+        transport.abort()
+        await until(lambda: near.fileno() < 0)
+    with pytest.raises(RuntimeError) as closed:
+        transport.write(b"late")
+
+    for problem in (closed.value, RuntimeError("another")):
+        running.call_exception_handler({"message": "Fatal error on SSL protocol", "exception": problem})
+    assert [str(record.exc_info[1]) for record in caplog.records] == ["another"]
 
 
 @on_uvloop

@@ -24,13 +24,12 @@ def _elsewhere(text: str) -> Any:
 
 def serve(folder: OwnDir) -> None:
     """Run this party's node: jobs, inventory and reservations."""
-    import uvloop
-
     from triplemint.api.routes import serve_node
+    from triplemint.common import loop
     from triplemint.workers.broker import Broker, create_celery, top_up_tasks
 
     party = _start_service(folder, "node")
-    uvloop.run(serve_node(party, functools.partial(top_up_tasks, create_celery(Broker.of(party)))))
+    loop.run(serve_node(party, functools.partial(top_up_tasks, create_celery(Broker.of(party)))))
 
 
 def worker(
@@ -71,11 +70,10 @@ def worker(
 
 def engine(folder: OwnDir) -> None:
     """Run this party's engine, which computes with the stock."""
-    import uvloop
-
+    from triplemint.common import loop
     from triplemint.online.engine.routes import serve_engine
 
-    uvloop.run(serve_engine(_start_service(folder, "engine")))
+    loop.run(serve_engine(_start_service(folder, "engine")))
 
 
 def require_redis(broker: str | None) -> None:

@@ -65,6 +65,7 @@ def test_one_party_asks_and_a_regulator_checks_the_file(cluster, tmp_path):
     assert "not a transcript" in Command("audit", DOT_FILE).finish(2).err
 
 
+@pytest.mark.soak
 def test_from_python_with_stored_secrets_a_comparison_and_a_private_output(cluster, tmp_path):
     @tm.program
     def put(p):
@@ -87,6 +88,7 @@ def test_from_python_with_stored_secrets_a_comparison_and_a_private_output(clust
     assert second["loaded"] == {"limit": {"digest": first["stored"]["limit"]["digest"], "shift": 1}}
 
 
+@pytest.mark.soak
 def test_what_cannot_give_a_transcript_is_refused_before_any_stock_is_spent(cluster, tmp_path):
     before = agreed_inventory(cluster)
     (tmp_path / "old").write_text("kept")
@@ -113,6 +115,7 @@ def test_what_cannot_give_a_transcript_is_refused_before_any_stock_is_spent(clus
     assert sorted(path.name for path in tmp_path.iterdir()) == ["link", "old"]
 
 
+@pytest.mark.soak
 def test_a_finished_name_gives_its_transcript_again_until_it_is_deleted(cluster, tmp_path):
     submit(cluster, 2, "again", transcript=True)
     with cluster.client(2) as client, pytest.raises(Conflict, match="has not ended"):
@@ -135,6 +138,7 @@ def test_a_finished_name_gives_its_transcript_again_until_it_is_deleted(cluster,
         assert ("again",) not in store.execute("SELECT name FROM transcripts").fetchall()
 
 
+@pytest.mark.soak
 def test_a_computation_that_nobody_asked_a_transcript_of_has_none_and_takes_no_round_for_one(cluster):
     plain = run_dot(cluster, "plain", 2)[0]
     signed = run_dot(cluster, "signed", 2, transcript=True)[0]

@@ -76,7 +76,7 @@ class Meetings:
             if self.is_stored(name):
                 return
             session = await Session.start(channel, self._folder.cluster.id, {"collection": charter.id})
-            store.stop(name)
+            store.change(name, state="stopped")
             # No honest party has confirmed an earlier closing, or it would not be here. A cheater could later say that
             # it has, and so drop a row that this closing takes and gives a receipt for.
             with secrets.db.transaction():

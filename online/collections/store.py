@@ -1,7 +1,5 @@
 """What one party keeps of its collections, sealed: each row's masks, whom it has promised them to, and the rows."""
 
-import contextlib
-from collections.abc import Iterator
 from datetime import datetime
 from typing import Literal
 
@@ -9,7 +7,7 @@ from pydantic import BaseModel
 
 from triplemint.common.database import Database
 from triplemint.common.errors import ErrorInfo, StoreDamaged
-from triplemint.common.folder import PartyFolder, write_private
+from triplemint.common.folder import PartyFolder
 from triplemint.online.collections.messages import Row
 from triplemint.online.collections.terms import ATTEMPTS, Charter, Signed, Terms
 
@@ -34,7 +32,6 @@ MIGRATIONS = [
         PRIMARY KEY (name, row)
     )
     """,
-    "CREATE TABLE promises (count INTEGER NOT NULL); INSERT INTO promises VALUES (0)",
 ]
 
 
@@ -66,11 +63,7 @@ class Slot(Signed):
 
 
 class Store:
-    """Every change is on disk when its method returns. Records are kept in memory too.
-
-    Changes that must never be forgotten are counted, in the store and in a file beside it. A store that is behind that
-    file was restored from a copy, and could grant a mask for a second time.
-    """
+    """Every change is on disk when its method returns. Records are kept in memory too."""
 
     def __init__(self, folder: PartyFolder) -> None:
         self._db = Database(folder, "collections", MIGRATIONS)
@@ -78,8 +71,8 @@ class Store:
         self.records = {
             name: Record.model_validate_json(self._db.unseal(sealed, "collection", name)) for name, sealed in found
         }
-        self._witness = self._db.path.with_suffix(".count")
-        self._stop_all_if_restored()
+        if self._db.behind:
+            self._stop_all()
 
     def close(self) -> None:
         self._db.close()
@@ -94,10 +87,6 @@ class Store:
     def change(self, name: str, **changes: object) -> Record:
         self.save(self.records[name].model_copy(update=changes))
         return self.records[name]
-
-    def stop(self, name: str) -> None:
-        with self._promising():
-            self.change(name, state="stopped")
 
     def forget(self, name: str) -> None:
         self._db.execute("DELETE FROM collections WHERE name = ?", name)
@@ -133,8 +122,9 @@ class Store:
         return self._slot(charter, row, found["slot"]) if found else Slot()
 
     def set_slot(self, charter: Charter, row: int, slot: Slot) -> None:
-        with self._promising():
-            self._write_slot(charter, row, slot)
+        sealed = self._db.seal(slot.model_dump_json().encode(), "slot", charter.id, row)
+        filled = slot.row is not None
+        self._db.execute("INSERT OR REPLACE INTO slots VALUES (?, ?, ?, ?)", charter.name, row, filled, sealed)
 
     def rows(self, charter: Charter) -> dict[int, Row]:
         found = self._db.execute("SELECT row, slot FROM slots WHERE name = ? AND filled ORDER BY row", charter.name)
@@ -147,39 +137,16 @@ class Store:
         """Keep rows that only other parties held."""
         with self._db.transaction():
             for row in rows:
-                self._write_slot(charter, row.row, self.slot(charter, row.row).model_copy(update={"row": row}))
+                self.set_slot(charter, row.row, self.slot(charter, row.row).model_copy(update={"row": row}))
 
-    def _write_slot(self, charter: Charter, row: int, slot: Slot) -> None:
-        sealed = self._db.seal(slot.model_dump_json().encode(), "slot", charter.id, row)
-        filled = slot.row is not None
-        self._db.execute("INSERT OR REPLACE INTO slots VALUES (?, ?, ?, ?)", charter.name, row, filled, sealed)
-
-    @contextlib.contextmanager
-    def _promising(self) -> Iterator[None]:
-        """The file follows the store, so a crash between the two is not taken for a restore."""
-        with self._db.transaction():
-            yield
-            self._db.execute("UPDATE promises SET count = count + 1")
-        write_private(self._witness, str(self._promises()))
-
-    def _promises(self) -> int:
-        return int(self._db.execute("SELECT count FROM promises").fetchone()["count"])
-
-    def _stop_all_if_restored(self) -> None:
-        try:
-            witnessed = int(self._witness.read_bytes())
-        except FileNotFoundError:
-            return
-        except ValueError:
-            witnessed = self._promises() + 1
-        if witnessed <= self._promises():
-            return
+    def _stop_all(self) -> None:
+        """A store that has gone back in time could grant a mask for a second time."""
         error = StoreDamaged(
-            f"{self._db.path} is older than {self._witness.name} says, so this party may have forgotten whom it gave a "
-            "mask or a receipt. The collection takes no more values.",
+            f"{self._db.path} lacks its latest changes, so this party may have forgotten whom it gave a mask or a "
+            "receipt. The collection takes no more values.",
             hint="close it with the rows that it has, or delete it and open another.",
         )
-        with self._promising():
+        with self._db.transaction():
             for name in [name for name, record in self.records.items() if record.state == "open"]:
                 self.change(name, state="stopped", error=error.info())
 

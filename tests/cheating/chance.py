@@ -55,7 +55,7 @@ def acting(who):
 
 @contextlib.contextmanager
 def seeded(seed):
-    """It also fixes the clock, spares the disk, and remembers the results of costly pure functions."""
+    """It also fixes the clock, and remembers the results of costly pure functions."""
     streams, generate = {}, PrivateKey.generate
 
     def urandom(count):
@@ -73,7 +73,6 @@ def seeded(seed):
     with (
         mock.patch("os.urandom", urandom),
         mock.patch("random._urandom", urandom),
-        mock.patch("os.fsync", lambda descriptor: None),
         mock.patch("time.time", lambda: _NOW),
         mock.patch.multiple(PrivateKey, generate=paillier_key, **_PRIVATE),
         mock.patch.object(identity, "_is_signature", _is_signature),

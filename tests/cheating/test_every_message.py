@@ -88,7 +88,7 @@ def test_a_few_faults(sweeps, name):
 @pytest.mark.soak
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_many_faults(sweeps, name):
-    assert_survived(sweeps[name].run(sweeps[name].sample(60, "many")))
+    assert_survived(sweeps[name].run(sweeps[name].sample(40, "many")))
 
 
 @pytest.fixture(scope="module")

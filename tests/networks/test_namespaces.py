@@ -139,7 +139,7 @@ def collection(cluster):
     with cluster.client(1) as client:
         invitations = client.collections.invite(name, 2)
     for entry, value in zip(invitations, (5, -2), strict=True):
-        tm.submit(entry["invitation"], value, timeout=200)
+        tm.submit(entry["invitation"], value, fingerprint=cluster.folders[1].cluster.id.hex(), timeout=200)
     at_every_party(cluster, lambda client: client.collections.close(name))
     assert at_every_party(cluster, lambda c: c.run(bids, name=name, params={"name": name})) == [{"sum": 3}] * 4
 

@@ -7,15 +7,15 @@ from functools import partial
 from triplemint.bench import paper_dgkn, published
 from triplemint.bench.child import child
 from triplemint.bench.frame import Part, Run
-from triplemint.bench.tables import Figure, Row, Table, line_through
+from triplemint.bench.tables import Figure, Row, Table, line_through, rounded
 
 # Gives a command of `party.py` to all parties. Its first argument is the number of things that the command makes.
 Ask = Callable[..., dict[str, float]]
 
 _PRODUCTS = 100
 _CANDIDATES = 64
-# Table 3 has these. For the other numbers of parties, which only the paper's appendix has, the smallest M must do.
-_FULL_GRID = (2, 3, 9)
+# The work of all parties together grows as n². Beyond these, only `--parties` brings every M and not just the least.
+_EVERY_M = (2, 3)
 _OURS = {"paper_ms": "Paper, ms", "wall_ms": "Here, ms", "cpu_ms": "A party's CPU, ms"}
 
 
@@ -72,7 +72,7 @@ def randomtriple(run: Run) -> Table:
     for n in _sizes(run):
         with _parties(run, n) as ask:
             for setting, seconds in published.RANDOM_TRIPLE_SECONDS.items():
-                if setting.m == telling.m or (n in _FULL_GRID and not run.quick):
+                if setting.m == telling.m or ((n in _EVERY_M or run.parties) and not run.quick):
                     label = f"RandomTriple among {n}, s = {setting.s}, M = {setting.m}"
                     ours = run.repeat(label, partial(ask, setting.m, "random_triple", *setting))
                     theirs = 1000 * seconds[n] if n in seconds else None
@@ -89,8 +89,9 @@ def _findings(measured: Mapping[int, Mapping[str, Figure]], subject: str = "Each
         return []
     slope, error = line_through({n: ours["cpu_ms"].median for n, ours in measured.items()})
     cpu, wall = (measured[2][key].median / measured[3][key].median for key in ("cpu_ms", "wall_ms"))
+    line = f", on a line to within {error:.0%} of the largest figure" if len(measured) > 2 else ""
     return [
-        f"{subject} further party adds {slope:.2g} ms of CPU, on a line to within {error:.0%} of the largest figure.",
+        f"{subject} further party adds {rounded(slope, 2)} ms of CPU{line}.",
         f"Two parties take {cpu:.2f} times the CPU of three, and {wall:.2f} times the time: "
         + ("the paper's anomaly shows here too." if min(cpu, wall) > 1 else "the paper's anomaly does not show."),
     ]

@@ -23,6 +23,7 @@ from triplemint.offline.batch import Batch, make_batch
 from triplemint.offline.draws import Draws
 from triplemint.offline.paillier import Scheme
 from triplemint.offline.plan import INSECURE_KEY_BITS, BatchPlan, JobSpec
+from triplemint.offline.publishing import committing_on
 from triplemint.offline.rand import verified_rand
 from triplemint.offline.triplegen import triple_gen
 
@@ -75,4 +76,6 @@ async def serve(folder: PartyFolder) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(serve(PartyFolder(Path(sys.argv[1]))))
+    own = PartyFolder(Path(sys.argv[1]))
+    with committing_on(own.settings.kernel):
+        asyncio.run(serve(own))

@@ -27,6 +27,7 @@ _PHASES = {
     "test": "TripleTest",
     "distil": "Distilling",
     "finish": "Fresh commitments, and the last checks",
+    "plan": "The node: planning the job",
     "node": "The node: relaying and storing",
     "other": "All else",
 }
@@ -138,9 +139,8 @@ def parties(run: Run) -> Table:
         rows.append({"parties": n, **costs, "peer_ms": costs["cpu_ms"].scaled(1 / (n - 1))})
         cpu[n] = costs["cpu_ms"].median
     slope, error = line_through(cpu)
-    note = (
-        f"Each further party adds {slope:.2f} ms. No figure is off that line by more than {error:.0%} of the largest."
-    )
+    line = f", on a line to within {error:.0%} of the largest figure" if len(cpu) > 2 else ""
+    note = f"Each further party adds {slope:.2f} ms{line}."
     columns = {"parties": "Parties", **_COSTS, "peer_ms": "CPU a peer, ms"}
     return Table(f"As parties are added, in jobs of {count:,}", columns, rows, [note])
 

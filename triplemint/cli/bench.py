@@ -62,7 +62,9 @@ def bench(
         int | None, _setting("Triples, and products. Default: 12,000 for orlandi.", min=30, max=10_000_000)
     ] = None,
     workers: Annotated[int | None, _setting("Worker processes for each party. Default: 1.", min=1, max=64)] = None,
-    kernel: Annotated[str, typer.Option(envvar="TRIPLEMINT_KERNEL", help="auto, ifma, avx2 or gmpy2.")] = "auto",
+    kernel: Annotated[
+        str, typer.Option(envvar="TRIPLEMINT_KERNEL", help="auto, ifma, avx2, portable or gmpy2.")
+    ] = "auto",
     as_json: opt.AsJson = False,
     only: Annotated[list[str] | None, typer.Option(metavar="TABLE", help="Measure only this table.")] = None,
     repeats: Annotated[

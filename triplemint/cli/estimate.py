@@ -14,6 +14,7 @@ from triplemint.common.stock import Grade, Kind, ProtocolName
 from triplemint.offline.modexp import Numbers
 from triplemint.offline.paillier import PrivateKey, Scheme
 from triplemint.offline.plan import JobSpec
+from triplemint.offline.publishing import committer
 from triplemint.offline.recipes import plan_job
 
 # What the node, the broker and new connections add to any batch.
@@ -65,7 +66,7 @@ def estimate(needs: Mapping[Kind, int], grade: Grade, parties: int) -> Estimate:
 
 
 def _paillier(spec: JobSpec, parties: int) -> _Speeds:
-    """A key, then for each candidate an encryption, a γ for each peer, and a decryption."""
+    """A key, then for each candidate an encryption, a γ for each peer, and a decryption. A test repeats the α's."""
     scheme = Scheme(spec.paillier, spec.key_bits, "auto")
     began = time.process_time()
     key = PrivateKey.generate(scheme)
@@ -75,15 +76,18 @@ def _paillier(spec: JobSpec, parties: int) -> _Speeds:
     alpha = key.encrypt(shares, nonces)
     own = _each(lambda: key.decrypt(key.encrypt(shares, nonces)))
     answers = (parties - 1) * _each(lambda: key.public.affine(alpha, shares, shares, blindings))
-    return _Speeds(_BATCH_SECONDS + generation, own + answers, 1.5 * answers, _element())
+    test = (parties - 1) * _each(lambda: key.public.encrypt(shares, nonces))
+    test += _each(lambda: key.sum_of_affines(shares, nonces, [(shares, shares, blindings)] * (parties - 1)))
+    return _Speeds(_BATCH_SECONDS + generation, own + answers, test, _element())
 
 
 def _orlandi(spec: JobSpec, parties: int) -> _Speeds:
     """Paillier, and six published sharings a candidate: its own five, and its part of the outputs."""
     shares = Shares.blind(random_vector(_ROWS))
-    encoded = shares.commit().to_bytes()
-    commit = _each(lambda: shares.commit().to_bytes())
-    sharing = commit + (parties + 2) * _each(lambda: Points.from_bytes(encoded))
+    encoded = committer().commit(shares)
+    commit = _each(lambda: committer().commit(shares))
+    adding = _each(lambda: committer().total(dict.fromkeys(range(1, parties + 1), encoded)))
+    sharing = commit + adding + _each(lambda: Points.from_bytes(encoded))
     passive = _paillier(spec, parties)
     return _Speeds(passive.batch, passive.candidate + 6 * sharing, passive.test + 5 * (parties - 1) * commit, sharing)
 

@@ -112,7 +112,7 @@ class LocalCluster:
 
     def wait_until_ready(self, *, engines: bool = True) -> None:
         """Until every node and engine answers, and the nodes have all met."""
-        deadline = time.monotonic() + 60 + 5 * len(self.processes)
+        began, patience = time.monotonic(), 60 + 5 * len(self.processes)
         for party in self.folders:
             with self.client(party) as client:
                 while not _is_ready(client, engines):
@@ -120,7 +120,7 @@ class LocalCluster:
                         last_words = self.log(*name).read_text(errors="replace").strip().splitlines()[-2:]
                         detail = f"party {name[0]}'s `{name[1]}` stopped: {' '.join(last_words)}"
                         raise TriplemintError(detail, hint=f"see {self.log(*name)}.")
-                    if time.monotonic() > deadline:
+                    if time.monotonic() - began > patience * _slowdown():
                         hint = f"see {self.log(party, 'serve').parent}."
                         raise TriplemintError(f"party {party} did not come up.", hint=hint)
                     time.sleep(0.1)
@@ -158,6 +158,11 @@ def spawn(*arguments: str, module: str = "triplemint", **streams: Any) -> subpro
     return subprocess.Popen(
         [sys.executable, "-P", "-m", module, *arguments], **{"stdin": subprocess.DEVNULL, **streams}
     )
+
+
+def _slowdown() -> float:
+    """How much longer than usual a process may take to start, on a machine with far more work than cores."""
+    return max(1.0, os.getloadavg()[0] / (os.cpu_count() or 1) / 4)
 
 
 def _is_ready(client: Party, engine: bool) -> bool:

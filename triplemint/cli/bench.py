@@ -115,7 +115,7 @@ def bench(
     seconds = time.monotonic() - began
     others = round(max(0, others_cpu_seconds() - others) / seconds, 2)
     if others > QUIET_CORES:
-        messages.print(f"warning: other programs kept {others} cores busy, so trust only CPU, bytes and memory.")
+        messages.print(f"warning: other programs kept {others} cores busy, so times say little, and CPU is too high.")
     machine = {"processor": processor(), "cores": os.cpu_count(), "busy": others > QUIET_CORES, "kernel": run.kernel}
     setting = {
         "suite": suite.value,

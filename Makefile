@@ -6,7 +6,7 @@ PACKAGES := api common offline online workers
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test soak lint lock clean
-.PHONY: test-cheaters test-checks test-networks test-input test-packaging test-compose
+.PHONY: test-cheaters test-checks test-networks test-input test-audit test-packaging test-compose
 .PHONY: bench-protocols bench-sessions bench-record bench-page
 
 install: .venv/.installed
@@ -34,6 +34,10 @@ test-networks: install
 # The full runs that docs/limits.md describes.
 test-input: install
 	$(BIN)/pytest -m exhaustive --capture=no tests/fuzz
+
+# The full run that docs/audit.md describes.
+test-audit: install
+	$(BIN)/pytest -m exhaustive --capture=no tests/audit
 
 test-packaging: install
 	$(BIN)/pytest -m packaging

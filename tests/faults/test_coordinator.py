@@ -1,0 +1,176 @@
+"""What a dishonest party 1, or another party, can propose. tests/api has the simpler false assignments and attempts."""
+
+import time
+
+import pytest
+
+from tests.faults.stage import put_back, store_files
+from triplemint.api.context import new_id
+from triplemint.api.view import Range
+from triplemint.common.errors import Conflict
+from triplemint.common.stock import ReservationRequest
+
+
+def lie(nodes, liar, alter, to=(1, 2, 3)):
+    """`alter(view)` gives the fields to replace."""
+    nodes.lies[liar] = lambda receiver, view: view.model_copy(update=alter(view)) if receiver in to else view
+
+
+def assign(nodes, batch, start, stop):
+    ranges = {"random": [Range(batch=batch, start=start, stop=stop)]}
+    lie(nodes, 1, lambda view: {"decisions": [each.model_copy(update={"ranges": ranges}) for each in view.decisions]})
+
+
+def assert_refused(nodes, name, reason):
+    for party in (2, 3):
+        error = nodes[party].reservations.get(name).error
+        assert error and (error.code, error.party) == ("refused", 1) and reason in error.detail
+        with pytest.raises(Conflict):
+            nodes[party].reservations.take(name, "random", 0)
+
+
+def test_items_that_were_handed_over_are_refused_even_after_a_restart(nodes):
+    batch, _ = nodes.stock("random", 4)
+    nodes.reserve("first", needs={"random": 2})
+    for party in (2, 3):
+        nodes[party].reservations.take("first", "random", 0)
+        nodes.restart(party)
+    assign(nodes, batch, 0, 2)
+
+    nodes.reserve("again", needs={"random": 2})
+
+    assert_refused(nodes, "again", "assigned before")
+
+
+def test_of_two_overlapping_reservations_in_one_view_the_second_is_refused(nodes):
+    batch, _ = nodes.stock("random", 4)
+    for node in nodes:
+        for name in ("first", "second"):
+            node.reservations.request(name, ReservationRequest(needs={"random": 2}))
+    nodes.tell(2, 1)
+    nodes.tell(3, 1)
+    first, second = nodes[1].describe(2).decisions
+    overlap = second.model_copy(update={"ranges": {"random": [Range(batch=batch, start=1, stop=3)]}})
+    lie(nodes, 1, lambda view: {"decisions": [first, overlap]})
+
+    nodes.settle()
+
+    assert nodes[2].reservations.get("first").state == "reserved"
+    assert_refused(nodes, "second", "assigned before")
+
+
+def test_stock_of_another_protocol_is_refused(nodes):
+    nodes.stock("random", 2)
+    job = nodes.order(count=2, kind="random", protocol="paillier")
+    attempt, _ = nodes.store(job, items=dict.fromkeys((1, 2, 3), bytes(64)))
+    nodes.settle()
+    assign(nodes, attempt.id, 0, 2)
+
+    nodes.reserve("q3", needs={"random": 2})
+
+    assert_refused(nodes, "q3", "another kind or a lower grade")
+
+
+def test_a_batch_that_nobody_made_is_refused(nodes):
+    nodes.stock("random", 2)
+    assign(nodes, new_id(), 0, 2)
+
+    nodes.reserve("q3", needs={"random": 2})
+
+    assert_refused(nodes, "q3", "does not hold")
+
+
+def test_party_1s_word_makes_no_batch_available_that_a_party_has_not_signed(nodes):
+    attempt, _ = nodes.store(nodes.order(count=2, kind="random"), at=(1, 2))
+    own = nodes[1].stock.get(attempt.id).signatures[1]
+    lie(nodes, 1, lambda view: {"signatures": {attempt.id: dict.fromkeys((1, 2, 3), own)}})
+
+    nodes.tell(1, 2)
+
+    assert nodes.counts()[2] == (0, 0, 0)
+
+
+@pytest.mark.parametrize("weaker", [{"tested": 1}, {"tolerated": 0}])
+def test_a_weaker_plan_is_refused(nodes, weaker):
+    def weaken(offer):
+        batches = [batch.model_copy(update=weaker) for batch in offer.plan.batches]
+        return offer.model_copy(update={"plan": offer.plan.model_copy(update={"batches": batches})})
+
+    lie(nodes, 1, lambda view: {"offers": list(map(weaken, view.offers))})
+
+    job = nodes.order(count=10)
+
+    assert [(node.jobs.get(job.id).state, node.jobs.get(job.id).error.code) for node in nodes] == [
+        ("failed", "refused")
+    ] * 3
+
+
+@pytest.mark.parametrize("disguised", [False, True])
+def test_a_party_1_whose_ledger_went_back_and_that_goes_on_regardless_is_not_followed(nodes, disguised, caplog):
+    nodes.stock("random", 4)
+    snapshot = store_files(nodes.folders[1])
+    nodes.reserve("first", needs={"random": 2})
+    latest = nodes[1].describe(2)
+    nodes.crash(1)
+    put_back(nodes.folders[1], snapshot)
+    nodes.restart(1)
+    nodes[1]._rollback.admits = lambda peer, view: True
+    if disguised:
+        nodes[1].context.set_fact("applied", latest.applied)
+        nodes[1].context.set_fact("clock", latest.clock)
+    nodes.tell(1, 2)
+    assert nodes[2].context.absent == ([] if disguised else [1])
+
+    found = nodes.reserve("again", needs={"random": 2})
+
+    assert nodes.counts()[2] == nodes.counts()[3] == (2, 2, 0)
+    if disguised:
+        assert_refused(nodes, "again", "assigned before")
+    else:
+        assert found[2].state == found[3].state == "waiting"
+        assert "party 1 shows an older ledger" in caplog.text
+
+
+@pytest.mark.parametrize(("deceived", "available"), [(1, 0), (2, 2)])
+def test_a_party_that_signs_to_one_node_and_denies_the_batch_to_another_parts_no_inventories(
+    nodes, deceived, available
+):
+    attempt, _ = nodes.store(nodes.order(count=2, kind="random"))
+    nodes.tell(deceived, 3 - deceived)
+    lie(nodes, 3, lambda view: {"signatures": {}, "missing": [attempt.id]}, to=[deceived])
+
+    for receiver in (deceived, 3 - deceived):
+        nodes.tell(3, receiver)
+    nodes.settle()
+
+    assert nodes.counts()[1] == nodes.counts()[2] == (available, 0, 0)
+    assert not nodes[1].stock.pending() and not nodes[2].stock.pending()
+
+
+@pytest.mark.parametrize("deceived", [1, 2])
+def test_a_false_signature_to_one_node_alone_parts_no_inventories(nodes, deceived):
+    job = nodes.order(count=2, kind="random")
+    attempt, _ = nodes.store(job)
+    nodes.tell(deceived, 3 - deceived)
+    lie(nodes, 3, lambda view: {"signatures": {attempt.id: {3: "0" * 128}}}, to=[deceived])
+
+    for receiver in (deceived, 3 - deceived):
+        nodes.tell(3, receiver)
+    nodes.settle()
+
+    assert nodes.counts()[1] == nodes.counts()[2]
+    assert "party 3 sent a signature on another batch" in nodes[deceived].jobs.halt
+
+
+def test_a_job_that_a_party_silently_leaves_ends_and_its_unsigned_batch_is_dropped(nodes, monkeypatch):
+    job = nodes.order(count=2, kind="random")
+    nodes.store(job)
+    lie(nodes, 3, lambda view: {"signatures": {}, "jobs": []})
+    nodes.settle()
+    assert nodes[1].jobs.active
+
+    for hours in (1.1, 2.2):
+        monkeypatch.setattr(time, "time", lambda later=job.created_at + hours * 3600: later)
+        nodes.settle()
+
+    assert [(nodes[p].jobs.get(job.id).error.party, nodes[p].stock.pending()) for p in (1, 2)] == [(3, [])] * 2

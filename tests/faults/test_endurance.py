@@ -1,0 +1,97 @@
+"""No peer and no long life makes a node stall, grow without end, or work for nothing."""
+
+import asyncio
+import os
+import time
+
+import pytest
+
+from tests.api.test_store_size import rows
+from tests.faults.stage import PLAN
+from triplemint.api import erasure, retention
+from triplemint.api.relay import Attempt
+from triplemint.common.errors import CheckFailed, NotFound
+
+
+@pytest.mark.parametrize("how", ["withdrawn", "restart", "voided"])
+def test_a_large_reservation_that_is_abandoned_is_erased_a_little_at_a_time(nodes, monkeypatch, how):
+    monkeypatch.setattr(erasure, "CHUNKS_AT_A_TIME", 2)
+    job = nodes.order(count=7 * 1024, kind="random", protocol="paillier")
+    nodes.store(job, items={party: os.urandom(32 * job.spec.count) for party in nodes.folders})
+    nodes.settle()
+    nodes.reserve("large", protocol="paillier", needs={"random": job.spec.count})
+
+    if how == "voided":
+        nodes[2].hear(3, nodes[3].describe(2).model_copy(update={"epoch": 1}))
+        nodes[2].step()
+    else:
+        nodes.restart(2) if how == "restart" else nodes[2].reservations.close("large")
+
+    left = [rows(nodes, "chunks")]
+    for _ in range(3):
+        nodes[2].step()
+        left.append(rows(nodes, "chunks"))
+    assert (left, nodes.counts()[2]) == ([5, 3, 1, 0], (0, 0, job.spec.count))
+
+
+def test_old_jobs_and_incidents_are_forgotten_but_no_job_that_is_active_or_has_stock(nodes, monkeypatch):
+    nodes.stock("random", 1)
+    old, active = nodes.order(count=1, kind="random"), nodes.order(count=1, kind="random")
+    nodes[2].jobs.cancel(old.id)
+    for number in range(3):
+        nodes[2].incidents.note(old.id, 3, f"incident {number}")
+
+    for days, kept in ((89, (3, 3)), (91, (2, 1))):
+        monkeypatch.setattr(time, "time", lambda later=old.created_at + days * 86_400: later)
+        nodes[2].tidy()
+        assert (rows(nodes, "jobs"), rows(nodes, "incidents")) == kept
+
+    assert nodes[2].jobs.get(active.id).active
+    with pytest.raises(NotFound):
+        nodes[2].jobs.get(old.id)
+
+
+def test_a_flood_of_orders_that_come_to_nothing_and_of_incidents_is_cut_back(nodes, monkeypatch):
+    monkeypatch.setattr(retention, "IDLE_JOBS", 2)
+    monkeypatch.setattr(retention, "INCIDENTS", 2)
+    for _ in range(4):
+        nodes[2].jobs.cancel(nodes.order(3, count=1, kind="random").id)
+    for number in range(25):
+        nodes[2].incidents.note(None, 3, f"incident {number}")
+
+    nodes[2].tidy()
+
+    assert (rows(nodes, "jobs"), rows(nodes, "incidents")) == (2, nodes.folders[2].settings.incident_limit + 1)
+
+
+async def test_a_job_that_is_cancelled_after_its_work_began_uses_up_its_partys_quota(stage, monkeypatch):
+    stage.folders[2] = stage.folders[2].reconfigure(peer_quota=PLAN.outputs)
+    stage.restart(2)
+    monkeypatch.setattr(Attempt, "run", lambda *_: asyncio.Event().wait())
+    first = stage.place_order(3)
+    await stage.rest()
+    stage[3].jobs.cancel(first)
+    await stage.rest()
+
+    second = stage.place_order(3)
+    await stage.rest()
+
+    assert (stage[2].jobs.get(first).produced, stage[3].jobs.get(second).error.rule) == (0, "peer_quota")
+
+
+async def test_a_check_that_fails_while_the_disk_is_full_still_halts_the_node(stage, monkeypatch):
+    async def run(attempt, *_):
+        if attempt.assignment.party != 2:
+            await asyncio.Event().wait()
+        stage.full.add(2)
+        raise CheckFailed("party 3 cheated.", party=3, check="seed")
+
+    monkeypatch.setattr(Attempt, "run", run)
+    stage.place_order(1)
+    await stage.rest(8)
+    assert (stage.full, stage[2].jobs.halt) == ({2}, None)
+
+    stage.full.clear()
+    await stage.rest()
+
+    assert "party 3 cheated" in stage[2].jobs.halt

@@ -73,16 +73,18 @@ class _DocumentRoute(APIRoute):
         return checked if self.body_field else handle
 
 
+def problem_responses() -> dict[int | str, dict[str, Any]]:
+    """For the description of a router."""
+    content = {"application/problem+json": {"schema": Problem.model_json_schema()}}
+    return {status: {"description": "A problem", "content": content} for status in ("4XX", "5XX")}
+
+
 def v1_router() -> APIRouter:
     """For routes under /v1. It only describes the token and the errors: the `Gate` enforces the token."""
-    schema = {
-        "description": "A problem",
-        "content": {"application/problem+json": {"schema": Problem.model_json_schema()}},
-    }
     return APIRouter(
         prefix="/v1",
         dependencies=[Security(HTTPBearer(auto_error=False))],
-        responses={"4XX": schema, "5XX": schema},
+        responses=problem_responses(),
         route_class=_DocumentRoute,
     )
 

@@ -10,8 +10,9 @@ from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 
 from triplemint.common.errors import Busy, InvalidInput, TooLarge, TriplemintError, explain
+from triplemint.common.json_text import read_json
 from triplemint.common.rates import Allowances, subscriber
-from triplemint.common.rest import problem
+from triplemint.common.rest import problem, problem_responses
 from triplemint.online.collections.desk import Desk
 from triplemint.online.collections.messages import MAX_REQUEST_BYTES, PATH, Request, Step
 
@@ -41,7 +42,7 @@ class Turnstile:
 
 
 def contributor_routes(desk: Desk, turnstile: Turnstile) -> APIRouter:
-    router = APIRouter(prefix=PATH)
+    router = APIRouter(prefix=PATH, responses=problem_responses())
 
     @router.post("/{step}")
     async def contribute(step: Step, request: HttpRequest) -> Response:
@@ -79,6 +80,7 @@ async def _read(request: HttpRequest) -> Request:
             async for part in request.stream():
                 if len(body := body + part) > MAX_REQUEST_BYTES:
                     raise too_large
+        read_json(body, "the body", hint)
         return Request.model_validate_json(body)
     except (TimeoutError, ClientDisconnect):
         raise InvalidInput(f"the body did not arrive within {BODY_SECONDS:g} s.", hint="try again.") from None

@@ -1,6 +1,6 @@
 """What a triple's arithmetic costs, against the multiplier's limit: `python benchmarks/kernel_limit.py [KERNEL]`.
 
-It times each step of one of three parties on a few hundred rows, and weighs it by how often the plan for 12,000 triples
+It times each step of one of three parties on a small batch, and weighs it by how often the plan for 12,000 triples
 calls for it. The limit is the time in which the processor could make the step's multiplications and do nothing else.
 """
 
@@ -23,25 +23,26 @@ from triplemint.offline.plan import JobSpec
 from triplemint.offline.planner import plan_job
 
 PEERS = 2
-ROWS = 128
-REPEATS = 15
+# A step's rows, by kernel: enough that the cost of a call hardly counts.
+ROWS = {"ifma": 256, "avx2": 128, "portable": 16, "gmpy2": 16}
+REPEATS = 10
 SATURATION = 20_000_000
 
 Work = Callable[[], object]
 
 
-def numbers(bits: int) -> Numbers:
-    return np.frombuffer(os.urandom(ROWS * math.ceil(bits / 8)), np.uint8).reshape(ROWS, -1)
-
-
-def steps(key: PrivateKey) -> dict[str, tuple[float, Work]]:
+def steps(key: PrivateKey, size: int) -> dict[str, tuple[float, Work]]:
     """Each step, and the rows of it that one triple takes."""
+
+    def numbers(bits: int) -> Numbers:
+        return np.frombuffer(os.urandom(size * math.ceil(bits / 8)), np.uint8).reshape(size, -1)
+
     spec, public = JobSpec(count=12_000), key.public
     plan = plan_job(spec, PEERS + 1).batch(0)
     made, tested = plan.candidates / plan.outputs, plan.tested / plan.outputs
     own = numbers(1536), numbers(public.scheme.nonce_bits)
     affine = numbers(253), numbers(1536), numbers(public.scheme.blinding_bits(spec.security))
-    c, shares = key.encrypt(*own), Shares.blind(random_vector(ROWS))
+    c, shares = key.encrypt(*own), Shares.blind(random_vector(size))
     committer = publishing.committer()
     by_party = dict.fromkeys(range(PEERS + 1), committer.commit(shares))
     return {
@@ -76,8 +77,9 @@ def multiplications(work: Work) -> int:
 
 def main(kernel: str) -> None:
     key = PrivateKey.generate(Scheme(kernel=kernel))
-    table, n = steps(key), key.public.n
-    references = [partial(gmpy2.powmod, n // 3, n, n * n), partial(_modexp.saturate, kernel, SATURATION)]
+    size, lanes = ROWS[kernel], "portable" if kernel == "gmpy2" else kernel
+    table, n = steps(key, size), key.public.n
+    references = [partial(gmpy2.powmod, n // 3, n, n * n), partial(_modexp.saturate, lanes, SATURATION)]
     yardstick, saturation, *seconds = least_seconds([*references, *(work for _, work in table.values())])
     each = saturation / SATURATION
 
@@ -86,15 +88,16 @@ def main(kernel: str) -> None:
     print("|---|---:|---:|---:|---:|---:|")
     total = limit = 0.0
     for (name, (rows, work)), spent in zip(table.items(), seconds, strict=True):
-        count, cost = multiplications(work) / ROWS, spent / ROWS
+        # GMP's multiplications cannot be counted.
+        count, cost = multiplications(work) / size if lanes == kernel else 0, spent / size
         counted = f"{count:,.0f} | {count * each / cost:.0%}" if count else "|"
         print(f"| {name} | {rows:.2f} | {cost * 1e6:.1f} | {counted} | {rows * cost / yardstick:.3f} |")
         total, limit = total + rows * cost, limit + rows * count * each
-    print(f"| All | | | | {limit / total:.0%} | {total / yardstick:.3f} |")
+    print(f"| All | | | | {f'{limit / total:.0%}' if limit else ''} | {total / yardstick:.3f} |")
 
 
 if __name__ == "__main__":
-    choices = [kernel for kernel in available_kernels() if kernel not in ("gmpy2", "emulated")]
+    choices = [kernel for kernel in available_kernels() if kernel in ROWS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kernel", nargs="?", choices=choices, default=choices[0])
     chosen = parser.parse_args().kernel

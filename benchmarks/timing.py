@@ -16,8 +16,8 @@ from typing import Literal
 
 import numpy as np
 
-from benchmarks.timing_statistics import FEWEST, THRESHOLD, Comparison, compare
-from triplemint.common.field import Points, Vector, expand
+from benchmarks.timing_statistics import FEWEST, THRESHOLD, Comparison, compare, levelled
+from triplemint.common.field import Accumulator, Points, Vector, expand, extrapolate
 from triplemint.offline import _modexp, modexp_gmpy2
 from triplemint.offline.modexp import available_kernels
 from triplemint.offline.publishing import VECTOR_KERNELS, LaneCommitter
@@ -50,7 +50,7 @@ def odd(data: bytes) -> bytes:
 
 def kernel_cases(kernel: str) -> Iterator[Case]:
     """The shapes are those modulo P² at 2048 bits. Exponents are short, as a leak shows best in a short call."""
-    rows = {"ifma": 8, "emulated": 8, "avx2": 4}.get(kernel, 1)
+    rows = {"ifma": 8, "avx2": 4}.get(kernel, 1)
     new = modexp_gmpy2.Ring if kernel == "gmpy2" else partial(_modexp.Ring, kernel)
     root, base = 2**1024 - 105, rng.getrandbits(2040)
     ring = new(root.to_bytes(128, "little"), True, 256)
@@ -107,6 +107,10 @@ def algebra_cases() -> Iterator[Case]:
     yield field("product", lambda x: partial(x.__mul__, public))
     yield field("dot product", lambda x: partial(x.dot, public))
     yield field("matrix product", lambda x: partial(x.row_products, public, 16))
+    yield field("sum of products", lambda x: partial(Vector.sum_of_products, [(x, public)] * 3))
+    yield field("sum by rows", lambda x: partial(x.row_dots, public[:16]))
+    yield field("accumulation", lambda x: partial(Accumulator(ELEMENTS).add, x))
+    yield field("extrapolation", lambda x: partial(extrapolate, [x, public], 2))
     yield field("inverse", lambda x: x.inverse)
     yield field("to bytes", lambda x: x.to_bytes)
     yield field("from bytes", lambda x: partial(Vector.from_bytes, x.to_bytes()))
@@ -121,6 +125,11 @@ def algebra_cases() -> Iterator[Case]:
     yield Case("control: vartime_scale", 31, scale, "control")
     # This one differs by about three additions among 300 operations on points.
     yield Case("control: vartime_scale, 16 secret bits", 2, lambda s: scale(s + b"\x55" * 29), "control")
+
+
+def all_cases() -> list[Case]:
+    kernels = [kernel for kernel in available_kernels() if kernel != "emulated"]
+    return [*(case for kernel in kernels for case in kernel_cases(kernel)), *algebra_cases()]
 
 
 def measure(case: Case, seconds: float) -> tuple[Comparison, int, float]:
@@ -138,7 +147,7 @@ def measure(case: Case, seconds: float) -> tuple[Comparison, int, float]:
             call()
             timings.append(clock() - start)
         classes += fixed
-    times, is_fixed = np.array(timings, np.float64), np.array(classes)
+    times, is_fixed = levelled(np.array(timings, np.float64), ROUND), np.array(classes)
     return compare(times[is_fixed], times[~is_fixed]), len(times), float(np.median(times))
 
 
@@ -148,11 +157,10 @@ def main() -> int:
     parser.add_argument("--only", default="", help="run the controls, and the routines with this in their name")
     options = parser.parse_args()
 
-    kernels = [kernel for kernel in available_kernels() if kernel != "emulated"]
-    cases = [*(case for kernel in kernels for case in kernel_cases(kernel)), *algebra_cases()]
+    cases = all_cases()
     if not any(options.only in case.name for case in cases):
         parser.error(f'no routine has "{options.only}" in its name')
-    print(f"Kernels: {', '.join(kernels)}. A routine is flagged if |t| > {THRESHOLD}.\n")
+    print(f"A routine is flagged if |t| > {THRESHOLD}.\n")
     print("| Routine | Calls | Median, µs | Resolution, ns | t | Verdict |\n|---|---:|---:|---:|---:|---|")
 
     gc.disable()

@@ -30,6 +30,12 @@ class Comparison:
         return abs(self.t) > THRESHOLD
 
 
+def levelled(timings: Timings, size: int) -> Timings:
+    """Scale each run of `size` timings to one median. That takes out a machine's slow changes, and knows no class."""
+    rounds = timings.reshape(-1, size)
+    return (rounds * np.median(timings) / np.median(rounds, axis=1, keepdims=True)).ravel()
+
+
 def welch(first: Timings, second: Timings) -> float:
     shift = float(first.mean() - second.mean())
     error = math.sqrt(first.var(ddof=1) / len(first) + second.var(ddof=1) / len(second))

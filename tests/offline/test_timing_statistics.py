@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from benchmarks.timing_statistics import compare, welch
+from benchmarks.timing_statistics import compare, levelled, welch
 
 
 def timings(seed, count=5000):
@@ -26,6 +26,15 @@ def test_cropping_finds_a_shift_that_interrupts_hide(shift):
     first, second = timings(1) + shift, timings(2)
     assert abs(welch(first, second)) < 2
     assert compare(first, second).t * np.sign(shift) > 4.5
+
+
+@pytest.mark.parametrize("shift", [0, 10])
+def test_levelling_finds_a_shift_that_a_changing_machine_hides_and_makes_up_none(shift):
+    speeds = np.random.default_rng(0).uniform(1, 2, 100).repeat(64)
+    times = (timings(1, 6400) + np.tile([shift, 0], 3200)) * speeds
+    assert not compare(times[::2], times[1::2]).differs
+    times = levelled(times, 64)
+    assert compare(times[::2], times[1::2]).differs == bool(shift)
 
 
 def test_the_resolution_is_a_shift_that_is_flagged_and_a_tenth_of_it_is_not():

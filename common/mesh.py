@@ -30,7 +30,7 @@ from triplemint.common.settings import address
 from triplemint.common.sockets import keep_alive, listen
 from triplemint.common.spool import Spool
 
-WIRE_VERSION = "1"
+WIRE_VERSION = "2"
 MAX_PARKED_PER_PEER = 512
 MAX_DELIVERIES_PER_PEER = 256
 MAX_UNDELIVERED_BYTES_PER_PEER = 256 << 20

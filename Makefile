@@ -5,9 +5,10 @@ PACKAGES := api common offline online workers
 # Tests start hundreds of processes, and without cached bytecode each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test soak lint lock clean
-.PHONY: test-cheaters test-checks test-networks test-input test-audit test-packaging test-compose
-.PHONY: bench-protocols bench-sessions bench-record bench-page
+.PHONY: install demo test test-slow soak lint lock clean
+.PHONY: test-cheaters test-checks test-faults test-networks test-input test-audit test-arithmetic
+.PHONY: test-packaging test-compose
+.PHONY: bench-protocols bench-sessions bench-timing bench-record bench-page
 
 install: .venv/.installed
 
@@ -17,8 +18,11 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-soak: install
-	$(BIN)/pytest -m soak
+test-slow: install
+	$(BIN)/pytest -m "soak and not exhaustive"
+
+soak: test-slow
+	$(BIN)/pytest -m exhaustive --capture=no tests/faults/test_soak.py
 
 # The full runs that docs/checks.md describes.
 test-cheaters: install
@@ -26,6 +30,10 @@ test-cheaters: install
 
 test-checks: install
 	$(BIN)/pytest -m exhaustive tests/cheating/test_checks.py
+
+# The sweeps that docs/faults.md describes.
+test-faults: install
+	$(BIN)/pytest -m exhaustive --capture=no tests/faults --ignore tests/faults/test_soak.py
 
 # The full runs that docs/networks.md describes. Those in namespaces need root.
 test-networks: install
@@ -38,6 +46,10 @@ test-input: install
 # The full run that docs/audit.md describes.
 test-audit: install
 	$(BIN)/pytest -m exhaustive --capture=no tests/audit
+
+# The field and the group against other implementations, on millions of values.
+test-arithmetic: install
+	$(BIN)/pytest -m exhaustive tests/common
 
 test-packaging: install
 	$(BIN)/pytest -m packaging
@@ -69,6 +81,11 @@ bench-protocols: install
 
 bench-sessions: install
 	$(BIN)/python benchmarks/sessions.py
+
+# See docs/timing.md. The second needs Valgrind.
+bench-timing: install
+	$(BIN)/python -m benchmarks.timing
+	$(BIN)/python -m benchmarks.timing_branches
 
 lint: install build/tree
 	$(BIN)/ruff check .

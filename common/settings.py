@@ -67,7 +67,7 @@ class Settings(BaseSettings):
         30, ge=0.001, le=MAX_RELAY_DELAY, description="dgkn: seconds that cover a message's delay and clock skew."
     )
     linger_timeout: float = Field(
-        86_400, gt=0, description="dgkn: seconds that a finished computation's shares are kept for a slow party."
+        86_400, gt=0, description="dgkn: seconds that a lost link is dialled, and shares are kept for a slow party."
     )
 
     @field_validator("*")

@@ -1,4 +1,4 @@
-"""Look for branches and addresses that depend on a secret, in the compiled code: `python -m benchmarks.timing_branches`.
+"""Look for compiled branches and addresses that depend on a secret: `python -m benchmarks.timing_branches`.
 
 It runs each routine of `benchmarks.timing` once under Valgrind, with a secret that Memcheck takes for uninitialised
 memory, as Langley's ctgrind does. The exit code is 1 if a constant-time routine is reported, or the control is not.

@@ -49,6 +49,9 @@ class Channel(Protocol):
     async def receive(self, sender: int, kind: str, size: int) -> bytes:
         """The sender's next message, which must be of this kind and exactly this size."""
 
+    def require_all(self) -> None:
+        """Raise if the connection to some peer was given up, even though nobody waits for it."""
+
 
 def malformed(sender: int, what: str, **facts: str) -> CheckFailed:
     return CheckFailed(f"party {sender} sent a malformed message: {what}.", party=sender, check="decoding", **facts)
@@ -94,7 +97,7 @@ class _Inbox:
         self.frames: deque[bytes] = deque()
         self.weight = 0
         self.end: TriplemintError | None = None
-        self.doubted = False
+        self.doubted = self.disconnected = False
         # For each receiver that waits: since when, and for how long at most.
         self.waiters: dict[asyncio.Future[None], tuple[float, float]] = {}
 
@@ -192,10 +195,16 @@ class FrameChannel:
         """False once the sender has ended, or was cut off. The carrier need not read any further."""
         return self._inboxes[sender].end is None
 
+    def require_all(self) -> None:
+        for sender, inbox in self._inboxes.items():
+            if inbox.disconnected:
+                raise _lost(sender)
+
     def disconnect(self, sender: int) -> None:
         """What has arrived from the sender can still be received; nothing more will come."""
         inbox = self._inboxes[sender]
         if inbox.end is None:
+            inbox.disconnected = True
             self._fail(inbox, _lost(sender))
 
     def doubt(self, sender: int, doubted: bool) -> None:

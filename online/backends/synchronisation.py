@@ -69,6 +69,8 @@ class Synchronisation:
         if time.time() >= self._timing.deadline:
             hint = "submit again with a longer timeout, and check every party's clock."
             raise Timeout("the deadline for agreeing on the inputs has passed.", hint=hint)
+        # A link that was given up stays lost, and after this signature an honest peer must not be one of the t faults.
+        session.channel.require_all()
         self._signatures[session.party] = self._notary.sign(self._message("consent", session.party))
         for peer in session.peers:
             session.channel.send(peer, "signature", self._signatures[session.party])

@@ -40,6 +40,28 @@ async def test_an_honest_run_never_waits():
 
 
 @virtual_time
+async def test_a_party_that_has_given_up_an_honest_peer_does_not_sign():
+    """Or party 4 could be late until the link between 1 and 2 is lost, and then be one fault too many."""
+
+    def losing(peer):
+        def arrange(session):
+            async def exchange_then_lose(kind, *arguments, exchange=session.exchange):
+                said = await exchange(kind, *arguments)
+                if kind == "input":
+                    session.channel.doubt(peer, True)
+                return said
+
+            session.exchange = exchange_then_lose
+
+        return arrange
+
+    outcomes = await run_parties(4, honest_side(4), {1: losing(2), 2: losing(1)})
+
+    assert all(isinstance(outcome, TriplemintError) for outcome in outcomes.values())
+    assert [outcomes[party].code for party in (1, 2)] == ["peer_unreachable"] * 2
+
+
+@virtual_time
 async def test_different_masked_inputs_for_different_parties_fail_all():
     outcomes = await run_parties(4, honest_side(4), {1: tampering("input", plus_one, to=2)})
 

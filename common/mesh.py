@@ -75,6 +75,12 @@ class Tethered(Protocol):
     def end(self) -> None: ...
 
 
+class _Dial(connect):
+    def process_redirect(self, exc: Exception) -> Exception:
+        """Follow none: a peer must not choose what this party connects to."""
+        return exc
+
+
 class Mesh:
     def __init__(self, folder: PartyFolder, service: Service) -> None:
         self.folder = folder
@@ -175,7 +181,7 @@ class Mesh:
 
     async def knock(self, peer: int, identity: bytes, topic: str = _PROBE, ticket: Ticket | None = None) -> Dialled:
         """One try, with one of this party's certificates. Raises whatever goes wrong."""
-        link = await connect(
+        link = await _Dial(
             f"wss://{address(*self.pins.card(peer).endpoint(self._service))}/{topic}",
             additional_headers=self._headers | ({TICKET_HEADER: str(ticket)} if ticket else {}),
             proxy=None,

@@ -220,8 +220,8 @@ class Tether:
             self._refused_since = None
 
     def _dial_failed(self, problem: Exception) -> None:
-        # Silence says nothing of the peer's process.
-        if not self._met or isinstance(problem, TimeoutError):
+        """Silence, or a network that has no route, says nothing of the peer's process."""
+        if not self._met:
             return
         # Only the peer's certificate can stand behind these answers.
         if isinstance(problem, InvalidStatus) and problem.response.status_code in (
@@ -229,12 +229,12 @@ class Tether:
             HTTPStatus.CONFLICT,
         ):
             self.end()
-        elif self._refused_since is None:
-            if isinstance(problem, (ConnectionRefusedError, *HUNG_UP)):
+        elif isinstance(problem, (ConnectionRefusedError, *HUNG_UP)):
+            if self._refused_since is None:
                 self._refused_since = self._loop.time()
-        elif not self.doubted and self._loop.time() - self._refused_since >= DOUBT_SECONDS:
-            self.doubted = True
-            self.on_change()
+            elif not self.doubted and self._loop.time() - self._refused_since >= DOUBT_SECONDS:
+                self.doubted = True
+                self.on_change()
 
     def _accept(self, link: Link, ticket: Ticket) -> None:
         self._detach()

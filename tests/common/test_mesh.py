@@ -83,6 +83,23 @@ async def test_a_party_that_listens_at_anothers_address_is_not_taken_for_it(mesh
         assert await meshes[3].probe(1)
 
 
+@pytest.mark.parametrize("location", ["wss://127.0.0.1:{port}/elsewhere", "wss://[malformed"])
+async def test_a_peers_redirect_is_not_followed(meshes, location):
+    visits = []
+
+    def redirect(connection, request):
+        response = connection.respond(302, "")
+        response.headers["Location"] = location.format(port=elsewhere.sockets[0].getsockname()[1])
+        return response
+
+    meshes[1]._admit = redirect
+    elsewhere = await asyncio.start_server(lambda _, writer: visits.append(writer.close()), "127.0.0.1", 0)
+    async with elsewhere, listening(meshes[1]):
+        with pytest.raises(InvalidStatus, match="302"):
+            await meshes[2].dial(1, "topic")
+    assert not visits
+
+
 @pytest.mark.parametrize("pinger", [0, 1])
 async def test_a_peer_that_pings_is_cut_off_since_its_pongs_could_pile_up(meshes, pinger):
     async with listening(*meshes.values()):

@@ -1,6 +1,7 @@
 """What a tether does about silence, slowness and lies, at its real deadlines on a clock that jumps."""
 
 import asyncio
+import errno
 import math
 
 import pytest
@@ -105,6 +106,15 @@ async def test_only_refusals_raise_doubt_and_a_link_that_comes_back_clears_it(pr
     mend()
     await carry_until(lambda: frames, wires, pause=0.1, seconds=41)
     assert not listener.doubted and not dialler.doubted
+
+
+@virtual_time
+async def test_a_reset_and_then_no_route_raise_no_doubt():
+    listener, dialler, _ = await connected()
+    fail_dials(OSError(errno.EHOSTUNREACH, "No route to host"), listener, dialler)
+    dialler._replace(refused=True)
+    await asyncio.sleep(60)
+    assert not dialler.doubted
 
 
 @virtual_time

@@ -25,7 +25,7 @@ from triplemint.online.audit.transcript import (
     refusal,
 )
 from triplemint.online.collections.terms import holds
-from triplemint.online.compiler.stored import Layout
+from triplemint.online.compiler.stored import Layout, fraction_bits
 from triplemint.online.document import quoted
 from triplemint.online.dtypes import Field, Fixed
 from triplemint.online.limits import MAX_BITS
@@ -135,6 +135,8 @@ def _compiles_to_its_steps(body: Body, header: Header, opened: Vector) -> bool:
         traced = trace(program, header.security, shifts, opened)
     except (InvalidInput, CheckFailed):
         return False
+    if any(shifts.get(name, 0) > fraction_bits(layout.dtype) for name, layout in program.loads.items()):
+        raise refusal("steps", "a load adds more fraction bits than its type has")
     return program_text(program) == body.program and traced == Trace(header.ports, body.steps)
 
 

@@ -49,7 +49,7 @@ def widening(name: str, stored: Layout, wanted: Layout) -> int:
             hint="load it with that shape, and reshape it afterwards.",
         )
     old, new = stored.dtype, wanted.dtype
-    shift = _fraction(new) - _fraction(old)
+    shift = fraction_bits(new) - fraction_bits(old)
     if shift >= 0 and (
         isinstance(new, FieldType)
         or (not isinstance(old, FieldType) and new.low <= old.low << shift and old.high << shift <= new.high)
@@ -61,5 +61,5 @@ def widening(name: str, stored: Layout, wanted: Layout) -> int:
     )
 
 
-def _fraction(dtype: DType) -> int:
+def fraction_bits(dtype: DType) -> int:
     return dtype.fraction_bits if isinstance(dtype, Fixed) else 0

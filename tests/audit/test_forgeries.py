@@ -26,6 +26,7 @@ from triplemint.online.audit.equation import Equation
 from triplemint.online.audit.steps import Op, read_steps
 from triplemint.online.audit.tracing import program_text
 from triplemint.online.audit.transcript import COMPILER, NotATranscript
+from triplemint.online.backends.interface import Packed
 
 
 def fingerprint_of(transcript):
@@ -199,3 +200,12 @@ def test_naming_a_later_compiler_does_not_skip_the_comparison_with_the_program(s
     with pytest.raises(NotATranscript, match="newer triplemint"):
         tm.audit(proved_again(small, header=header_with(small, compiler=COMPILER + 1)).to_bytes())
     assert refused(proved_again(small, header=header_with(small, compiler=0))) == "format"
+
+
+async def test_a_load_cannot_scale_a_secret_beyond_its_fraction_bits():
+    keep = tm.program(lambda p: p.store("s", p.input("x", 1, dtype=tm.Int(8))))
+    show = tm.program(lambda p: p.output("s", p.load("s", dtype=tm.Int(8))))
+    kept = await recorded(keep, {"x": 5})
+    scaled = {party: {"s": Packed(outcome.kept["s"], 20)} for party, outcome in kept.items()}
+
+    assert refused((await recorded(show, {}, given=scaled))[1].transcript) == "steps"

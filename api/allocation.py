@@ -124,7 +124,9 @@ class Allocation:
                 ), None
 
     def _assign(self, record: ReservationRecord, decision: Decision, holding: Holding) -> str:
-        fields: list[bytes | str | int] = [self._context.folder.cluster.id, decision.model_dump_json()]
+        # With the request, or party 1 could have one decision answer different requests at different nodes.
+        fields: list[bytes | str | int] = [self._context.folder.cluster.id, record.name, record.wish.terms]
+        fields.append(decision.model_dump_json())
         for kind, count in record.needs.items():
             ranges = decision.ranges.get(kind, [])
             holding[kind] = deque()

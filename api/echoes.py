@@ -7,7 +7,7 @@ from typing import Any
 
 from triplemint.api.context import Context
 from triplemint.api.reservations import REMEMBERED, Reservations
-from triplemint.api.view import LEADER, MAX_ECHOES, View
+from triplemint.api.view import ECHO_PAGE, LEADER, View
 from triplemint.common.errors import Refused
 
 
@@ -49,6 +49,6 @@ class Echoes:
         query = "SELECT number, assignment FROM echoes WHERE number > ? ORDER BY number LIMIT ?"
         awaited = (grant.number - 1 for grant in self._reservations.unconfirmed().values() if peer in grant.awaited)
         return {
-            "echoes": dict(map(tuple, self._context.db.execute(query, theirs.compared, MAX_ECHOES))),
+            "echoes": dict(map(tuple, self._context.db.execute(query, theirs.compared, ECHO_PAGE))),
             "compared": min(awaited, default=self._context.fact("applied", 0)),
         }

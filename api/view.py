@@ -20,7 +20,7 @@ MAX_OPEN_RESERVATIONS = 1000
 MAX_RANGES = 20_000
 # A view carries at most this many of what can as well wait for the next.
 PAGE = 16
-MAX_ECHOES = 64
+ECHO_PAGE = 64
 MAX_VIEW_BYTES = 32 << 20
 
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
@@ -126,7 +126,7 @@ class View(Document):
     wishes: list[Wish] = Field([], max_length=MAX_OPEN_RESERVATIONS)
     applied: Counter = Field(0, description="The last of party 1's decisions that the sender has dealt with.")
     decisions: list[Decision] = Field([], max_length=PAGE)
-    echoes: dict[Counter, Digest | None] = Field({}, max_length=MAX_ECHOES, description="What decisions gave it.")
+    echoes: dict[Counter, Digest | None] = Field({}, max_length=ECHO_PAGE, description="What decisions gave it.")
     compared: Counter = Field(0, description="The sender needs the receiver's echoes of later decisions only.")
 
     wants_turn: Id | None = None

@@ -1,5 +1,6 @@
 """What a dishonest party 1, or another party, can propose. tests/api has the simpler false assignments and attempts."""
 
+import itertools
 import time
 
 import pytest
@@ -57,6 +58,25 @@ def test_of_two_overlapping_reservations_in_one_view_the_second_is_refused(nodes
 
     assert nodes[2].reservations.get("first").state == "reserved"
     assert_refused(nodes, "second", "assigned before")
+
+
+def test_one_decision_cannot_answer_different_requests_at_different_nodes(nodes):
+    nodes.stock("random", 4)
+    for node in nodes:
+        for name in "xy":
+            node.reservations.request(name, ReservationRequest(needs={"random": 2}))
+    nodes.tell(2, 1)
+    nodes.tell(3, 1)
+    x, y = nodes[1].describe(2).decisions
+    swapped = [a.model_copy(update={"tickets": a.tickets | {3: b.tickets[3]}}) for a, b in ((x, y), (y, x))]
+    lie(nodes, 1, lambda view: {"decisions": swapped})
+
+    nodes.settle()
+
+    for party, name in itertools.product((2, 3), "xy"):
+        assert nodes[party].reservations.get(name).error.code == "refused"
+        with pytest.raises(Conflict):
+            nodes[party].reservations.take(name, "random", 0)
 
 
 def test_stock_of_another_protocol_is_refused(nodes):

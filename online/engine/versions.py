@@ -36,6 +36,7 @@ class SecretReport(BaseModel):
     stored: dict[str, int] = {}
     discarded: dict[str, int] = Field({}, description="Left by a computation that succeeded at no party.")
     recovered: list[str] = Field([], description="dgkn: secrets of which this party's share was missing or wrong.")
+    weaker: list[str] = Field([], description="Loaded secrets that were stored at a lower level than this run's.")
 
 
 class SecretUse:
@@ -157,7 +158,8 @@ class SecretUse:
                 hint="go on to the next computation; or, to apply it again, use another name.",
             )
         shift = _fit(name, version, self._loads[name], self._grade.protocol)
-        _require_level(name, version, self._grade)
+        if version.security < self._grade.security or (version.insecure and not self._grade.insecure):
+            self.report.weaker.append(name)
         shares = b"" if session.party in lacking else self._secrets.shares(name, version)
         self.given[name] = Packed(shares, shift, frozenset(lacking))
         self._old[name] = version
@@ -199,16 +201,6 @@ def _fit(name: str, version: Version, wanted: Layout, protocol: ProtocolName) ->
             hint=f"run the program with --protocol {version.protocol}.",
         )
     return widening(name, version.layout, wanted)
-
-
-def _require_level(name: str, version: Version, grade: Grade) -> None:
-    """A value is no more trustworthy than the stock that it was computed with, so a result must not claim more."""
-    if version.security < grade.security or (version.insecure and not grade.insecure):
-        keys, flag = (" with insecure keys", " --insecure") if version.insecure else ("", "")
-        raise SecretUnfit(
-            f'the secret "{name}" was stored at security {version.security}{keys}, which is weaker than this run asks.',
-            hint=f"run the program with --security {min(version.security, grade.security)}{flag}, or store it anew.",
-        )
 
 
 def _read_holding(sender: int, data: bytes, position: int) -> Holding:

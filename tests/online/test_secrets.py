@@ -85,12 +85,11 @@ async def test_a_load_of_another_name_shape_type_or_protocol_is_refused(keepers)
 
 
 @under("orlandi")
-async def test_a_secret_is_not_loaded_at_a_higher_level_than_it_was_stored_at(keepers):
+async def test_a_secret_from_a_lower_level_loads_and_the_result_says_so(keepers):
     await keepers.run(put, level={"security": 20, "insecure": True})
-    for level in ({"security": 21, "insecure": True}, {"security": 20}):
-        results = await keepers.attempt(show, level=level)
-        assert codes(results) == {"secret_unfit"} and "--security 20 --insecure" in results[1].hint
-    assert await keepers.run(show, level={"security": 10, "insecure": True}) == {"total": 5}
+    for security, insecure, weaker in ((21, True, ["total"]), (20, False, ["total"]), (20, True, [])):
+        done = (await keepers.attempt(show, level={"security": security, "insecure": insecure}))[1]
+        assert (done.outcome.outputs, done.report.weaker) == ({"total": 5}, weaker)
 
 
 @under(*PROTOCOLS)

@@ -54,6 +54,8 @@ def print_report(report: Document) -> None:
     for name, version in report["loaded"].items():
         recovered = " This party's share was missing or wrong, and was recovered." * (name in report["recovered"])
         results.print(f'Loaded version {version} of "{name}".{recovered}')
+    for name in report.get("weaker", []):
+        results.print(f'Warning: "{name}" was stored at a lower security level, so the result has only that level.')
     for name, version in report["stored"].items():
         results.print(f'Stored version {version} of "{name}".')
 

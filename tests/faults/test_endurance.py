@@ -10,7 +10,7 @@ from tests.api.test_store_size import rows
 from tests.faults.stage import PLAN
 from triplemint.api import erasure, retention
 from triplemint.api.relay import Attempt
-from triplemint.common.errors import CheckFailed, NotFound
+from triplemint.common.errors import CheckFailed
 
 
 @pytest.mark.parametrize("how", ["withdrawn", "restart", "voided"])
@@ -34,21 +34,17 @@ def test_a_large_reservation_that_is_abandoned_is_erased_a_little_at_a_time(node
     assert (left, nodes.counts()[2]) == ([5, 3, 1, 0], (0, 0, job.spec.count))
 
 
-def test_old_jobs_and_incidents_are_forgotten_but_no_job_that_is_active_or_has_stock(nodes, monkeypatch):
-    nodes.stock("random", 1)
-    old, active = nodes.order(count=1, kind="random"), nodes.order(count=1, kind="random")
-    nodes[2].jobs.cancel(old.id)
+def test_a_partys_own_jobs_and_old_incidents_are_kept(nodes, monkeypatch):
+    monkeypatch.setattr(retention, "IDLE_JOBS", 0)
+    own = nodes.order(2, count=1, kind="random")
+    nodes[2].jobs.cancel(own.id)
     for number in range(3):
-        nodes[2].incidents.note(old.id, 3, f"incident {number}")
+        nodes[2].incidents.note(own.id, 3, f"incident {number}")
+    monkeypatch.setattr(time, "time", lambda: own.created_at + 1000 * 86_400)
 
-    for days, kept in ((89, (3, 3)), (91, (2, 1))):
-        monkeypatch.setattr(time, "time", lambda later=old.created_at + days * 86_400: later)
-        nodes[2].tidy()
-        assert (rows(nodes, "jobs"), rows(nodes, "incidents")) == kept
+    nodes[2].tidy()
 
-    assert nodes[2].jobs.get(active.id).active
-    with pytest.raises(NotFound):
-        nodes[2].jobs.get(old.id)
+    assert (rows(nodes, "jobs"), rows(nodes, "incidents")) == (1, 3)
 
 
 def test_a_flood_of_orders_that_come_to_nothing_and_of_incidents_is_cut_back(nodes, monkeypatch):

@@ -90,7 +90,9 @@ class Database:
                     self.behind = mark.isdigit() and int(mark) > self._tallies.changes
                     if not self.behind:
                         self._committed()
-            except (sqlite3.DatabaseError, UnicodeError):
+            except (sqlite3.DatabaseError, UnicodeError) as problem:
+                if getattr(problem, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY:
+                    raise Conflict(f"another program has locked {self.path}.", hint="close it first.") from None
                 raise self.damaged("its tables cannot be read") from None
             self._resources = stack.pop_all()
 

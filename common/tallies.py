@@ -42,7 +42,8 @@ class Tallies:
             for name in (*found, *kept):
                 if found.get(name) != kept.get(name):
                     return f"what it holds in {name if name in found else 'a table'} is not what was written there"
-        for table in ("tallies", *self._tables()):
+        # An older SQLite cannot check one table alone.
+        for table in ("tallies", *self._tables()) if sqlite3.sqlite_version_info >= (3, 33) else ():
             if (
                 table not in unread
                 and self._connection.execute(f'PRAGMA integrity_check("{table}")').fetchone()[0] != "ok"
@@ -90,5 +91,6 @@ class Tallies:
             f'{row}."{name}"' for (name,) in self._connection.execute("SELECT name FROM pragma_table_info(?)", [table])
         ]
         return ", ".join(
-            f"iif(typeof({c}) = 'blob' AND length({c}) > {_SHORT_BLOB}, length({c}), {c})" for c in columns
+            f"CASE WHEN typeof({c}) = 'blob' AND length({c}) > {_SHORT_BLOB} THEN length({c}) ELSE {c} END"
+            for c in columns
         )

@@ -78,11 +78,14 @@ class Store:
         self._db.close()
 
     def save(self, record: Record) -> None:
+        self._write(record)
+        self.records[record.name] = record
+
+    def _write(self, record: Record) -> None:
         self._db.execute(
             "INSERT INTO collections (name, record) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET record = ?2",
             *(record.name, self._db.seal(record.model_dump_json().encode(), "collection", record.name)),
         )
-        self.records[record.name] = record
 
     def change(self, name: str, **changes: object) -> Record:
         self.save(self.records[name].model_copy(update=changes))
@@ -105,9 +108,11 @@ class Store:
 
     def conclude(self, name: str, **changes: object) -> None:
         """Record that a collection has closed or failed, and erase its masks."""
+        record = self.records[name].model_copy(update=changes)
         with self._db.transaction():
             self._db.execute("DELETE FROM masks WHERE name = ?", name)
-            self.change(name, **changes)
+            self._write(record)
+        self.records[name] = record
         self._empty_log()
 
     def mask(self, charter: Charter, row: int, attempt: int) -> bytes:

@@ -1,3 +1,4 @@
+import contextlib
 import shutil
 import sqlite3
 import time
@@ -236,6 +237,17 @@ def test_shares_are_encrypted_on_disk_and_an_altered_chunk_is_never_handed_over(
 
     with pytest.raises(StoreDamaged):
         nodes[2].reservations.take("q3", "random", 0)
+
+
+def test_a_store_that_another_program_has_locked_is_not_called_damaged(nodes):
+    path = nodes[1].context.db.path
+    nodes.crash(1)
+    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as other:
+        other.execute("PRAGMA locking_mode = EXCLUSIVE")
+        other.execute("BEGIN EXCLUSIVE")
+        with pytest.raises(Conflict, match="another program has locked"):
+            nodes.restart(1)
+    nodes.restart(1)
 
 
 def test_a_store_opens_only_for_its_own_party_in_one_process_and_in_a_known_format(nodes):

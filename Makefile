@@ -76,8 +76,8 @@ bench-page: install build/plots/.installed
 	$(BIN)/python -m benchmarks.page
 	build/plots/bin/python -m benchmarks.plots
 
-bench-protocols: install
-	$(BIN)/python benchmarks/protocols.py
+bench-protocols: install build/mpyc/.installed
+	$(BIN)/python benchmarks/protocols.py build/mpyc/bin/python
 
 bench-sessions: install
 	$(BIN)/python benchmarks/sessions.py

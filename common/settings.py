@@ -9,7 +9,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field, FiniteFloat, ValidationError, field_validator
+from pydantic import Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from triplemint.common.errors import InvalidInput, explain
@@ -59,7 +59,7 @@ class Settings(BaseSettings):
     stock_cap: Items = Field(10**9, description="Policy: the most items in stock and on order, over all pools.")
     kernel: str = Field("auto", description="The arithmetic for Paillier: auto, ifma, avx2, portable or gmpy2.")
     log_format: LogFormat = Field("text", description="text, or json for one JSON object a line.")
-    round_timeout: FiniteFloat = Field(600, gt=0, description="Seconds that a batch waits for one message of a peer.")
+    round_timeout: float = Field(600, gt=0, description="Seconds that a batch waits for one message of a peer.")
     accept_timeout: float = Field(30, gt=0, description="Seconds that a new job waits for a party that is down.")
     outage_timeout: float = Field(3600, gt=0, description="Seconds that an accepted job waits for one.")
     incident_limit: int = Field(20, ge=0, description="More incidents than this within 30 days halt the node's jobs.")
@@ -76,6 +76,12 @@ class Settings(BaseSettings):
         if isinstance(value, str) and "\0" in value:
             raise ValueError("it has a NUL character")
         return value
+
+    @field_validator("round_timeout")
+    @classmethod
+    def _finite(cls, seconds: float) -> float:
+        """`inf` stands for a year, since it travels to the workers as JSON and no wait may be endless."""
+        return min(seconds, 365 * 86_400.0)
 
     @field_validator("allowed_protocols", mode="before")
     @classmethod

@@ -8,7 +8,7 @@ from triplemint.common.field import ELEMENT_BYTES, Bases, Indices, Points, Vecto
 
 # Commitments are decoded and summed about this many at a time, which bounds a check's memory.
 _BLOCK = 65_536
-# At most 63 MB, and never more than the stock that they come from.
+# 63 MB between checks (84 MB without AVX2), and up to twice that during one.
 _KEPT_POINTS = 1 << 19
 # `Bases` have a fixed cost of about so many points.
 _WORTH_LANES = 24

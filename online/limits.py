@@ -12,7 +12,7 @@ MAX_LIVE_ELEMENTS = 2**26
 MAX_WORK = 2**31
 MAX_STOCK = 20_000_000
 # The numbers of all outputs, and the lists that hold them.
-MAX_OUTPUT_VALUES = 10_000_000
+MAX_EMPTY_LISTS = 10_000_000
 MAX_DIGITS = 700
 MAX_NAME = 128
 MAX_BITS = 248

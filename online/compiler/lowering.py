@@ -30,8 +30,8 @@ from triplemint.online.limits import (
     MAX_BITS,
     MAX_COLUMNS,
     MAX_ELEMENTS,
+    MAX_EMPTY_LISTS,
     MAX_OPERATIONS,
-    MAX_OUTPUT_VALUES,
     MAX_SECRET_ELEMENTS,
     MAX_SECRETS_USED,
     within,
@@ -71,7 +71,7 @@ class Lowering:
         self.highest_party = 0
         self._entries: list[Entry] = []
         self._exits: list[Exit] = []
-        self._output_values = 0
+        self._empty_lists = 0
         self._loaded: dict[str, Array] = {}
         self._stored: list[Port] = []
         self._columns: dict[Array, dict[str, Array]] = {}
@@ -176,9 +176,10 @@ class Lowering:
         to = tuple(sorted(set(map(self._party, fields.items("to"))))) if "to" in fields else None
         if to == ():
             raise InvalidInput(f"output {quoted(name)} is for nobody.", hint='name a party, or leave "to" out.')
-        # An array of the shape (n, 0) has no elements, and is n lists.
-        self._output_values += sum(accumulate(array.shape, operator.mul, initial=1))
-        within(self._output_values, MAX_OUTPUT_VALUES, "numbers and lists in its outputs")
+        if 0 in array.shape:
+            # An array of the shape (n, 0) has no elements for another limit to count, and is n lists.
+            self._empty_lists += sum(accumulate(array.shape, operator.mul, initial=1))
+            within(self._empty_lists, MAX_EMPTY_LISTS, "lists in its outputs that have no elements")
         array = shown(array)
         self.outputs[name] = Output(name, to, array.shape, dtype_of(array))
         self._exits.append(Exit(name, to, array.wire.as_secret(), self.circuit.origin))

@@ -4,6 +4,7 @@ import zipfile
 from decimal import Decimal
 
 import numpy as np
+import openpyxl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -39,6 +40,14 @@ def test_a_workbook_gives_what_was_typed_wherever_the_table_stands(files):
     assert files.read(taking_table(), workbook(Notes=[["Read me"]], Staff=moved), ".xlsx") == TABLE
     misstated = with_sheet_changed(lambda xml: xml.replace(b'ref="A1:C3"', b'ref="A1:A1"'))
     assert files.read(taking_table(), misstated, ".xlsx") == TABLE
+
+
+def test_other_sheets_may_have_a_formatted_cell_in_their_last_row(files):
+    book, stream = openpyxl.load_workbook(io.BytesIO(workbook(Staff=ROWS, A=[], B=[]))), io.BytesIO()
+    for name in "AB":
+        book[name].cell(1_048_576, 1).number_format = "0.00"
+    book.save(stream)
+    assert files.read(taking_table(), stream.getvalue(), ".xlsx") == TABLE
 
 
 def test_two_sheets_that_fit_are_refused_until_one_is_named(files):

@@ -83,7 +83,7 @@ PROGRAMS = {
         lambda: program(given(), *[spread(2**24)] * 5, *(on("add", 5 + k, 1 + k) for k in range(4))),
         limits.MAX_LIVE_ELEMENTS,
     ),
-    "empty lists": (lambda: program(given(), spread(2**24, 0), on("output", 1, name="y")), limits.MAX_OUTPUT_VALUES),
+    "empty lists": (lambda: program(given(), spread(2**24, 0), on("output", 1, name="y")), limits.MAX_EMPTY_LISTS),
     "digits": (lambda: program(ONE | {"values": ["9" * (limits.MAX_DIGITS + 1)]}), limits.MAX_DIGITS),
     "a name": (lambda: program(given() | {"name": "x" * (limits.MAX_NAME + 1)}), limits.MAX_NAME),
     "bits": (lambda: program(given(dtype=INT | {"bits": 10**9})), limits.MAX_BITS),

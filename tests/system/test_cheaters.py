@@ -111,7 +111,6 @@ def test_a_cheating_worker_fails_the_job_stores_nothing_and_halts_the_honest_nod
     cheat(monkeypatch)
     # A cheater would not report itself, or see the fault in its own work.
     monkeypatch.setattr(attempt, "Failed", lambda error: attempt.Progress(fraction=0))
-    monkeypatch.setattr(attempt, "_UPLOAD_SECONDS", 5)
 
     with cheating_worker(cluster):
         jobs = ended_everywhere(cluster, cluster.client(1).order(1, **QUICK).jobs[0], (1, 2))

@@ -68,12 +68,13 @@ def bench(
     as_json: opt.AsJson = False,
     only: Annotated[list[str] | None, typer.Option(metavar="TABLE", help="Measure only this table.")] = None,
     repeats: Annotated[
-        int | None, typer.Option(min=1, max=100, help="Default: 3; 1 with --quick, `all` or one setting.")
+        int | None, typer.Option(min=1, max=100, help="Default: 3; 1 with --quick, a headline or one setting.")
     ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Small sizes, for a first look.")] = False,
     mpyc_python: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="For online: a Python that has MPyC.")
     ] = None,
+    full: Annotated[bool, typer.Option("--full", help="For triples and online: every table.")] = False,
 ) -> None:
     """Measure triples, computations or Paillier itself, on clusters started for the purpose."""
     from triplemint.bench.frame import Run
@@ -89,7 +90,8 @@ def bench(
     given = [option for option, value in chosen.items() if value]
     if foreign := [option for option in given if option not in _OPTIONS.get(suite, given)]:
         raise InvalidInput(f"{suite.value} takes no --{foreign[0]}.", hint="leave it out.")
-    brief = suite == Suite.all or (suite in (Suite.triples, Suite.online) and bool(given))
+    tabled = full or (not given and (only or quick or mpyc_python))
+    brief = suite == Suite.all or (suite in (Suite.triples, Suite.online) and not tabled)
     parts = _chosen(suite, only or ([_HEADLINE] if brief else []))
     run = Run(
         kernel=select_kernel(kernel),

@@ -15,6 +15,8 @@ from triplemint.files.selection import Wanted
 from triplemint.online.document import SAFE_INTEGER, quoted, suggestion
 
 MAX_PARTS = 10_000
+# Over all sheets. One formatted cell in a sheet's last row stands for a million empty rows.
+_EMPTY_ROWS_A_CELL = 10
 _CELL_TAG = re.compile(rb"<(?:\w+:)?c[\s/>]")
 _SHEET_DATA = re.compile(rb"<(\w+:|)sheetData>")
 _UNCALCULATED = re.compile(rb"</(?:\w+:)?f>\s*(?:<(?:\w+:)?v\s*/>|<v></v>|</)")
@@ -78,13 +80,14 @@ def _sheets(source: str, archive: bytes, named: str | None, uncalculated: bool, 
             chosen = [named] if named in names else [name for name in names if folded(name) == folded(named)]
         if not chosen:
             raise InvalidInput(f"{source} has no sheet {quoted(named or '')}.", hint=suggestion(named, names))
-        grids, cells = {}, 0
+        grids, cells, empty_rows = {}, 0, 0
 
         def counted(records: Iterator[list[Cell]]) -> Iterator[list[Cell]]:
             """Over all sheets, with the empty cells and rows that a far-off one stands for."""
-            nonlocal cells
+            nonlocal cells, empty_rows
             for record in records:
-                check_size(source, cells := cells + (len(record) or 1))
+                cells, empty_rows = cells + len(record), empty_rows + (not record)
+                check_size(source, cells + empty_rows // _EMPTY_ROWS_A_CELL)
                 yield record
 
         for name in chosen:

@@ -16,6 +16,9 @@ def run(main: Coroutine[Any, Any, T]) -> T:
 
 
 def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    # If a dial is given up just as its TLS handshake ends, uvloop still writes to the socket that it has closed.
-    if context["message"] != "Fatal error on SSL protocol" or "handler is closed" not in str(context.get("exception")):
+    """If a dial is given up as its TLS handshake ends, uvloop writes to the closed socket, or reports it to nobody."""
+    message, problem = context["message"], context.get("exception")
+    closed = message == "Fatal error on SSL protocol" and "handler is closed" in str(problem)
+    unheard = message == "Future exception was never retrieved" and isinstance(problem, ConnectionError)
+    if not (closed or unheard):
         loop.default_exception_handler(context)

@@ -26,6 +26,9 @@ class Context:
         # Only peers that are connected, and in this node's epoch.
         self.views: dict[int, View] = {}
         self.absent_since = dict.fromkeys(self.peers, time.time())
+        # Every view reads several, and one reservation takes dozens of views.
+        self._facts: dict[str, str | None] = {}
+        db.on_rollback.append(self._facts.clear)
 
     @property
     def absent(self) -> list[int]:
@@ -37,10 +40,13 @@ class Context:
             self.changes.notify()
 
     def fact(self, name: str, default: Any) -> Any:
-        row = self.db.execute("SELECT value FROM facts WHERE name = ?", name).fetchone()
-        return json.loads(row["value"]) if row else default
+        if name not in self._facts:
+            row = self.db.execute("SELECT value FROM facts WHERE name = ?", name).fetchone()
+            self._facts[name] = row["value"] if row else None
+        return default if (text := self._facts[name]) is None else json.loads(text)
 
     def set_fact(self, name: str, value: Any) -> None:
+        self._facts.pop(name, None)
         self.db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, json.dumps(value))
 
     def advance_clock(self) -> None:

@@ -110,23 +110,35 @@ class View(Document):
     witnessed: Counter = Field(0, description="The highest clock that the sender has seen from the receiver.")
 
     halted: bool = False
-    jobs: list[Id] = Field([], max_length=MAX_ACTIVE_JOBS, description="Jobs that are active at the sender.")
-    offers: list[Offer] = Field([], max_length=PAGE)
-    endings: list[Ending] = Field([], max_length=PAGE)
+    jobs: list[Id] = Field(
+        default_factory=list, max_length=MAX_ACTIVE_JOBS, description="Jobs that are active at the sender."
+    )
+    offers: list[Offer] = Field(default_factory=list, max_length=PAGE)
+    endings: list[Ending] = Field(default_factory=list, max_length=PAGE)
 
     crew: int = Field(0, ge=0, le=MAX_WORKERS, description="Batches that its workers can run at a time.")
     workers: int = Field(0, ge=0, le=MAX_WORKERS, description="Workers that wait on the line.")
-    attempts: list[Proposal] = Field([], max_length=MAX_WORKERS, description="Under way; from party 1, proposals.")
-    closed: list[Id] = Field([], max_length=MAX_WORKERS, description="Proposals that the sender refused or has ended.")
+    attempts: list[Proposal] = Field(
+        default_factory=list, max_length=MAX_WORKERS, description="Under way; from party 1, proposals."
+    )
+    closed: list[Id] = Field(
+        default_factory=list, max_length=MAX_WORKERS, description="Proposals that the sender refused or has ended."
+    )
 
-    pending: list[Id] = Field([], max_length=2 * MAX_WORKERS, description="Batches that lack signatures.")
-    signatures: dict[Id, Signatures] = Field({}, max_length=4 * MAX_WORKERS)
-    missing: list[Id] = Field([], max_length=2 * MAX_WORKERS, description="Batches that the sender will never hold.")
+    pending: list[Id] = Field(
+        default_factory=list, max_length=2 * MAX_WORKERS, description="Batches that lack signatures."
+    )
+    signatures: dict[Id, Signatures] = Field(default_factory=dict, max_length=4 * MAX_WORKERS)
+    missing: list[Id] = Field(
+        default_factory=list, max_length=2 * MAX_WORKERS, description="Batches that the sender will never hold."
+    )
 
-    wishes: list[Wish] = Field([], max_length=MAX_OPEN_RESERVATIONS)
+    wishes: list[Wish] = Field(default_factory=list, max_length=MAX_OPEN_RESERVATIONS)
     applied: Counter = Field(0, description="The last of party 1's decisions that the sender has dealt with.")
-    decisions: list[Decision] = Field([], max_length=PAGE)
-    echoes: dict[Counter, Digest | None] = Field({}, max_length=ECHO_PAGE, description="What decisions gave it.")
+    decisions: list[Decision] = Field(default_factory=list, max_length=PAGE)
+    echoes: dict[Counter, Digest | None] = Field(
+        default_factory=dict, max_length=ECHO_PAGE, description="What decisions gave it."
+    )
     compared: Counter = Field(0, description="The sender needs the receiver's echoes of later decisions only.")
 
     wants_turn: Id | None = None

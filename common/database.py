@@ -40,8 +40,11 @@ class _Rows(sqlite3.Cursor):
     explained: Callable[[], contextlib.AbstractContextManager[None]]
 
     def __next__(self) -> Any:
-        with self.explained():
+        try:
             return super().__next__()
+        except sqlite3.DatabaseError:
+            with self.explained():
+                raise
 
     def fetchone(self) -> Any:
         return next(self, None)

@@ -4,6 +4,7 @@ It spends no stock, checks nothing, and does not prove inputs to be in range.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Literal
 
 from triplemint.common.field import P, Vector, random_vector, scalar, total
@@ -17,6 +18,8 @@ from triplemint.online.compiler.schedule import Schedule, total_size
 
 # Random bits are made in blocks, of this many signs from all dealers together.
 _SIGNS = 1 << 20
+# Products go in messages of this many, so that the vectors in hand fit the processor's cache.
+_PIECE = 32_768
 
 
 class Bgw(PlainBackend):
@@ -68,13 +71,24 @@ class Bgw(PlainBackend):
         if party not in dealers:
             return []
         weight = scalar(lagrange_weights(dealers, 0)[party - 1])
-        shares = await compute(len(x) * len(dealers), lambda: self._share(x * y * weight))
-        await scatter(self._session, "product", shares)
-        return [shares[party]]
+
+        def shared(piece: slice) -> dict[int, Vector]:
+            return self._share(x[piece] * y[piece] * weight)
+
+        own = []
+        for piece in _pieces(len(x)):
+            shares = await compute((piece.stop - piece.start) * len(dealers), partial(shared, piece))
+            await scatter(self._session, "product", shares)
+            own.append(shares[party])
+        return own
 
     async def _recombine(self, own: list[Vector], count: int) -> Vector:
-        received = await gather(self._session, "product", same(self._session.parties[: 2 * self._t + 1], count))
-        return await compute(count, lambda: total([*own, *received.values()]))
+        dealers, sums = self._session.parties[: 2 * self._t + 1], []
+        for k, piece in enumerate(_pieces(count)):
+            size = piece.stop - piece.start
+            received = await gather(self._session, "product", same(dealers, size))
+            sums.append(await compute(size, partial(total, [*own[k : k + 1], *received.values()])))
+        return sums[0] if len(sums) == 1 else await compute(count, partial(Vector.concatenate, sums))
 
     async def _offer(self, kind: str, shares: Mapping[int, Vector]) -> None:
         """A party needs t shares beside its own, and gets them from the t that follow it."""
@@ -113,6 +127,10 @@ def _draws(schedule: Schedule) -> tuple[int, int]:
     return sum(total_size(layer.randoms) for layer in layers), sum(total_size(layer.bits) for layer in layers)
 
 
+def _pieces(count: int) -> list[slice]:
+    return [slice(start, min(start + _PIECE, count)) for start in range(0, count, _PIECE)]
+
+
 def _blocks(bits: int, t: int) -> list[int]:
     block = _SIGNS // (t + 1)
     return [min(block, bits - start) for start in range(0, bits, block)]
@@ -126,4 +144,4 @@ def price(schedule: Schedule, parties: int) -> Price:
     rounds -= not schedule.exits
     elements = entered + randoms + bits * (t + 1) + total_size([exit_.wire for exit_ in schedule.exits])
     elements += sum(total_size(layer.products) + total_size(layer.openings) for layer in schedule.layers)
-    return Price([], rounds, int(bool(schedule.stores)), traffic(elements, 2 * rounds))
+    return Price([], rounds, int(bool(schedule.stores)), traffic(elements, 2 * rounds + elements // _PIECE))

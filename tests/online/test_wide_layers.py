@@ -1,4 +1,4 @@
-"""Layers that dgkn cuts into blocks."""
+"""Layers that dgkn and bgw cut into blocks."""
 
 import pytest
 
@@ -6,7 +6,7 @@ import triplemint as tm
 from tests.online.running import protocol_for, run
 from tests.parties import plus_one, run_parties, tampering
 from triplemint.common.stock import Grade
-from triplemint.online.backends import dgkn
+from triplemint.online.backends import bgw, dgkn
 from triplemint.online.cost import cost
 
 DGKN = Grade(protocol="dgkn")
@@ -35,6 +35,14 @@ async def test_blocks_change_no_output_and_their_rounds_are_in_the_cost(monkeypa
 
     assert await run(program, inputs, 4, DGKN) == outputs
     assert cost(program.compile(4), DGKN).rounds > whole
+
+
+@pytest.mark.parametrize("length", [7, 8, 21])
+async def test_under_bgw_pieces_change_no_output_and_fit_the_bound_on_traffic(monkeypatch, length):
+    program, inputs, outputs = case(length)
+    monkeypatch.setattr(bgw, "_PIECE", 8)
+
+    assert await run(program, inputs, 4, Grade(protocol="bgw")) == outputs
 
 
 async def test_a_liar_in_every_block_is_named_and_changes_nothing(monkeypatch):

@@ -15,8 +15,8 @@ from triplemint.bench.tables import Figure, Row, Table
 from triplemint.common.stock import ProtocolName
 
 # Stock for the protocols with Paillier keys takes a thousand times longer to make than to spend.
-_PRODUCTS: dict[ProtocolName, int] = {"bgw": 250_000, "dgkn": 250_000, "orlandi": 6400, "paillier": 6400}
-_COMPARISONS: dict[ProtocolName, int] = {"bgw": 2500, "dgkn": 2500, "orlandi": 100, "paillier": 25}
+_PRODUCTS: dict[ProtocolName, int] = {"bgw": 250_000, "dgkn": 250_000, "orlandi": 25_000, "paillier": 6400}
+_COMPARISONS: dict[ProtocolName, int] = {"bgw": 2500, "dgkn": 2500, "orlandi": 256, "paillier": 25}
 _STEPS: dict[ProtocolName, int] = dict.fromkeys(_PRODUCTS, 2000)
 _TENFOLD: dict[ProtocolName, int] = {"bgw": 1_000_000, "dgkn": 1_000_000, "orlandi": 2500}
 _QUICK_SHARE = 100

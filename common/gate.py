@@ -18,7 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from triplemint.common.access import GUARDED_PATHS, Caller, needed_scopes
 from triplemint.common.bodies import Bodies, TooSlow
 from triplemint.common.connections import Connection
-from triplemint.common.errors import Busy, TriplemintError, Unauthorized
+from triplemint.common.errors import Busy, TriplemintError, Unauthorized, Unavailable
 from triplemint.common.identity import Service
 from triplemint.common.rates import Allowances, subscriber
 from triplemint.common.tokens import Tokens
@@ -77,9 +77,26 @@ class Gate:
                 socket = _WatchedSocket(caller, receive, send)
                 return await self._app(scope, socket.receive, socket.send)
             send = self._watched(caller, scope, receive, send) if method == "GET" else send
-            answering = self._app(scope, _replaying(body, receive), send)
-            is_held = method in ("GET", "PUT") and bool(scope["query_string"])
-            return await (_while_wanted(answering, receive) if is_held else answering)
+            if method in ("GET", "PUT") and scope["query_string"]:
+                return await self._hold(scope, body, receive, send)
+            return await self._app(scope, _replaying(body, receive), send)
+
+    async def _hold(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
+        """For a request that may wait. A server that stops cancels it, and would answer with a bare 500."""
+        begun = False
+
+        async def noted(message: Message) -> None:
+            nonlocal begun
+            begun = True
+            await send(message)
+
+        try:
+            await _while_wanted(self._app(scope, _replaying(body, receive), noted), receive)
+        except asyncio.CancelledError:
+            if begun:
+                raise
+            stopping = Unavailable(f"this party's {self._service} is stopping.", hint="ask again once it is back.")
+            await self._refusal(stopping)(scope, receive, send)
 
     def _admit(self, caller: Caller, scope: Scope) -> None:
         try:

@@ -106,6 +106,22 @@ async def test_an_answer_is_no_longer_held_once_its_client_has_left(folder):
     await asyncio.wait_for(asyncio.gather(app(request, receive, None), ended.wait()), 60)
 
 
+async def test_an_answer_that_is_held_when_the_service_stops_says_so(folder):
+    app, waiting = create_app(folder, "node", max_body=1), asyncio.Event()
+
+    @app.get("/v1/x")
+    async def hold():
+        waiting.set()
+        await asyncio.Event().wait()
+
+    asking = asyncio.create_task(client(app, folder.token).get("/v1/x?wait=9"))
+    await waiting.wait()
+    asking.cancel()
+
+    answer = await asking
+    assert (answer.status_code, answer.json()["code"]) == (503, "unavailable")
+
+
 @pytest.fixture
 async def call():
     """Makes a connection to a port that says nothing. Gives the port's side of it, and the caller's reader."""

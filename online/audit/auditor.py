@@ -78,7 +78,7 @@ def verify(transcript: Transcript, fingerprint: bytes | None = None, agreed: Pro
         "computation": header.computation,
         "program": header.program,
         "program_digest": program_digest.hex(),
-        "program_verified": agreed is not None,
+        "program_verified": agreed is not None and recompiled,
         "recompiled": recompiled,
         "protocol": PROTOCOL,
         "security": header.security,

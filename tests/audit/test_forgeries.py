@@ -193,6 +193,8 @@ def test_after_the_compiler_has_changed_the_steps_are_still_checked_and_the_repo
     assert tm.audit(small.to_bytes())["recompiled"]
     report = tm.audit(earlier.to_bytes())
     assert report["outputs"] == {"z": -37} and not report["recompiled"]
+    relabelled = proved_again(small, program=program_text(product.compile(2, {"bonus": 6})))
+    assert not tm.audit(relabelled.to_bytes(), program=product, params={"bonus": 6})["program_verified"]
     assert refused(proved_again(earlier, opened=opened_with(earlier, 4))) == "openings"
 
 

@@ -78,7 +78,7 @@ def _lines(report: dict[str, Any]) -> list[str]:
         else "The program was not compared with the agreed one. Give --program, or compare its digest.",
     ]
     if not report["recompiled"]:
-        remarks.append("An earlier compiler made its steps. That they are this program's rests on the signatures.")
+        remarks[1] = "An earlier compiler made its steps. That they are this program's rests on the signatures."
     if report["insecure"]:
         remarks.append("Its stock was made with short keys, which are for tests only.")
     verdict = f"{quoted(report['computation'])}: the outputs follow from the committed inputs by this program."

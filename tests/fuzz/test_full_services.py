@@ -41,7 +41,11 @@ def test_one_too_many(tmp_path, adding, limit):
             ask(services, *adding(k)).raise_for_status()
         with quickly(services):
             answer = ask(services, *adding(limit))
-    assert answer.status_code == 429 and answer.headers["Retry-After"] and names(answer.text, limit)
+    assert names(answer.text, limit)
+    if adding is KINDS["jobs"][0]:
+        assert (answer.status_code, answer.json()["code"]) == (409, "refused")
+    else:
+        assert answer.status_code == 429 and answer.headers["Retry-After"]
 
 
 def test_a_short_program_of_too_many_gates_is_refused_while_the_engine_serves_others(services):

@@ -8,6 +8,7 @@ from pathlib import Path
 from websockets.asyncio.connection import Connection
 
 from triplemint.common.database import Database
+from triplemint.common.link import Link
 from triplemint.online.engine.supply import Supply
 
 
@@ -59,4 +60,5 @@ def die_at(number, trigger):
 
     watch_commits(setattr, around)
     Connection.send = stepping(Connection.send)
+    Link.write = around()(Link.write)
     Supply._call = stepping(Supply._call)

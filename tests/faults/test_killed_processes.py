@@ -1,6 +1,8 @@
 """`kill -9` of a real node, worker or engine at each of its steps, and then the checker's verdict."""
 
 import itertools
+import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -42,8 +44,12 @@ def kill_at_each_step(rig, workload, victim, stride):
                 with suppress(TimeoutError):
                     working.result(0.05)
                 if done := working.done():
+                    # A worker's last steps come after its job has ended, and its death takes a moment to show.
+                    time.sleep(0.2)
                     trigger.unlink()
+                    time.sleep(0.2)
                 if rig.processes[victim].exit_code is not None:
+                    assert rig.processes[victim].exit_code == -signal.SIGKILL
                     died = True
                     rig.kill(*victim)
                     rig.start(*victim)
@@ -51,7 +57,7 @@ def kill_at_each_step(rig, workload, victim, stride):
                     break
         if not died:
             break
-    return number // stride
+    return (number - 1) // stride
 
 
 @pytest.mark.parametrize("stride", [16, pytest.param(1, marks=pytest.mark.exhaustive)])

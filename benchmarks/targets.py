@@ -8,7 +8,7 @@ from triplemint.bench.tables import line_through, show
 # What is measured, the target, the figure, and whether it meets the target.
 Line = tuple[str, str, str, str]
 
-_YARDSTICKS = {"ifma": 0.25, "avx2": 0.8, "gmpy2": 1.6}
+_YARDSTICKS = {"ifma": 0.25, "avx2": 0.8, "portable": 1.6, "gmpy2": 1.6}
 _TIMES_PHE = {"ifma": (50, 5, 15), "avx2": (30, 1.8, 7)}
 _OPERATIONS = ("encrypt", "ciphertext × 253 bits", "decrypt")
 # Of the largest figure: so far may a figure lie from a straight line.
@@ -45,8 +45,10 @@ def targets() -> Iterator[Line]:
     for protocol in ("orlandi", "dgkn"):
         what, table = f"Ten times the `{protocol}` triples", "triples/tenfold"
         yield _line(f"{what}: time", "most", 11, "×", _on_the_clock(table, "time", protocol=protocol))
-        growth = [round(row["large_mb"] / row["small_mb"], 2) for row in rows(table, protocol=protocol)]
-        yield _line(f"{what}: a worker's memory", "most", 1, "×", growth)
+        for row in rows(table, protocol=protocol):
+            small, large = row["small_mb"], row["large_mb"]
+            met = "yes" if large <= small else "to within 1 MB" if large <= small + 1 else "no"
+            yield f"{what}: a worker's memory", "no more", f"{show(small)} MB, then {show(large)}", met
     if points := {row["parties"]: row["cpu_ms"] for row in rows("triples/parties")}:
         off = [round(100 * line_through(points)[1], 1)]
         yield _line("CPU for a triple as parties are added", "most", _LINEAR_WITHIN_PERCENT, "% off a line", off)

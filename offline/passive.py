@@ -23,9 +23,10 @@ from triplemint.offline.batch import Batch
 from triplemint.offline.draws import MASK_BITS, SLOT_BYTES, as_numbers
 from triplemint.offline.modexp import Numbers
 from triplemint.offline.paillier import Ciphertexts, PrivateKey, PublicKey
-from triplemint.offline.plain import announce, in_slices
+from triplemint.offline.plain import STRANDS, announce, in_slices
 from triplemint.offline.plan import MAX_PLAIN_BATCH_ITEMS, JobSpec
 from triplemint.offline.signs import HALF, half_signs
+from triplemint.offline.turns import pass_turn
 
 SLICE_ITEMS = 1024
 # The γ's that one party computes in a batch: enough that making its key pair hardly counts.
@@ -37,8 +38,8 @@ def largest_batch(spec: JobSpec, parties: int) -> int:
 
 
 def backlog(batch: Batch, parties: int) -> int:
-    """More than an honest peer can send ahead of this party, which is at most two rounds."""
-    return 2**16 + 2 * SLICE_ITEMS * batch.scheme.ciphertext_bytes
+    """More than an honest peer can send ahead of this party, which is at most two rounds of each slice under way."""
+    return 2**16 + STRANDS * 2 * SLICE_ITEMS * batch.scheme.ciphertext_bytes
 
 
 async def make_batch(session: Session, batch: Batch) -> bytes:
@@ -70,6 +71,7 @@ class Multiplier:
         alpha = await asyncio.to_thread(self.private.encrypt, as_numbers(a), _draw(count, own.scheme.nonce_bits))
         for peer in session.peers:
             session.channel.send(peer, "alpha", alpha.to_bytes())
+        await pass_turn()
 
         # Step 2: answer every other party's α with a γ.
         for peer, key in self.keys.items():
@@ -78,6 +80,7 @@ class Multiplier:
             gamma = await asyncio.to_thread(key.affine, theirs, as_numbers(b), d, blinding)
             session.channel.send(peer, "gamma", gamma.to_bytes())
             c -= _as_elements(d)
+        await pass_turn()
 
         # Step 3: multiply the γ's, and decrypt once.
         gammas = [await self._receive(peer, "gamma", own, count) for peer in session.peers]

@@ -7,6 +7,10 @@ import numpy as np
 from triplemint.common.field import ELEMENT_BYTES, Vector
 from triplemint.common.session import Session, decode
 from triplemint.offline.batch import Batch
+from triplemint.offline.turns import pass_turn, take_turns
+
+# Slices under way at once.
+STRANDS = 3
 
 
 async def in_slices(
@@ -14,12 +18,18 @@ async def in_slices(
 ) -> bytes:
     """A batch's packed items, made `size` at a time so that only they grow with the batch.
 
-    Returns only once every party has reported that all its checks passed.
+    Slices take turns, so `make` must call `pass_turn` between sending and receiving. Returns only once every party has
+    reported that all its checks passed.
     """
     outputs, slices = batch.plan.outputs, []
-    for start in range(0, outputs, size):
-        slices.append(pack_shares(await make(min(size, outputs - start))))
-        batch.on_progress(min(start + size, outputs) / outputs)
+    starts = iter(range(0, outputs, size))
+
+    async def strand() -> None:
+        for start in starts:
+            slices.append(pack_shares(await make(min(size, outputs - start))))
+            batch.on_progress(min(len(slices) * size, outputs) / outputs)
+
+    await take_turns(strand, STRANDS)
     await session.exchange("success", b"")
     return b"".join(slices)
 
@@ -60,4 +70,5 @@ async def announce(session: Session, kind: str, own: Vector) -> list[Vector]:
     payload = own.to_bytes()
     for peer in session.peers:
         session.channel.send(peer, kind, payload)
+    await pass_turn()
     return await collect(session, kind, own)

@@ -12,7 +12,7 @@ from triplemint.offline.dgkn.hyper import Hyper
 from triplemint.offline.dgkn.opening import open_products
 from triplemint.offline.dgkn.polynomials import threshold
 from triplemint.offline.dgkn.prss import Prss, streams_per_triple
-from triplemint.offline.plain import in_slices
+from triplemint.offline.plain import STRANDS, in_slices
 from triplemint.offline.plan import MAX_PLAIN_BATCH_ITEMS, Generator, JobSpec
 from triplemint.offline.signs import HALF, half_signs
 
@@ -20,7 +20,7 @@ from triplemint.offline.signs import HALF, half_signs
 MAX_PRSS_PARTIES = 16
 PRSS_IS_FASTER_UP_TO = 6
 
-SLICE_ITEMS = 32_768
+SLICE_ITEMS = 16_384
 # Pseudorandom elements in one `prss` batch: some ten seconds' work, so that a batch can be stopped and repeated.
 _MAX_STREAM_ELEMENTS = 2**27
 
@@ -54,9 +54,9 @@ def largest_batch(spec: JobSpec, parties: int) -> int:
 
 
 def backlog(batch: Batch, parties: int) -> int:
-    """More than an honest peer can send ahead: the set keys, and a slice's ten elements for each n − 2t triples."""
+    """More than an honest peer can send ahead: the set keys, and ten elements for each n − 2t triples under way."""
     runs = min(SLICE_ITEMS, batch.plan.outputs) // (parties - 2 * threshold(parties)) + 1
-    return 2**18 + 10 * runs * ELEMENT_BYTES
+    return 2**18 + STRANDS * 10 * runs * ELEMENT_BYTES
 
 
 async def make_batch(session: Session, batch: Batch) -> bytes:

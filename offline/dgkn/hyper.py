@@ -14,6 +14,7 @@ from triplemint.common.session import Session, compute
 from triplemint.common.shamir import share
 from triplemint.offline.dgkn.polynomials import reconstruct, threshold
 from triplemint.offline.plain import collect, cut, send_each
+from triplemint.offline.turns import pass_turn
 
 
 def apply_matrix(inputs: Sequence[Vector]) -> list[Vector]:
@@ -49,6 +50,7 @@ class Hyper:
         dealt = await compute(runs * n, lambda: [share(s, degree, n).values() for degree in degrees])
         shares = dict(enumerate(map(Vector.concatenate, zip(*dealt, strict=True)), 1))
         send_each(session, f"{name}-deal", shares)
+        await pass_turn()
         inputs = await collect(session, f"{name}-deal", shares[session.party])
 
         # Step 2: ([r_1], …, [r_n]) = M([s_1], …, [s_n]).
@@ -56,6 +58,7 @@ class Hyper:
 
         # Step 3: party i > n − 2t checks [r_i].
         send_each(session, f"{name}-check", {i: r[i - 1] for i in session.parties[kept:]})
+        await pass_turn()
         if session.party > kept:
             opened = await collect(session, f"{name}-check", r[session.party - 1])
             await compute(runs * n, lambda: _verify(opened, degrees))

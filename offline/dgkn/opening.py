@@ -4,6 +4,7 @@ from triplemint.common.field import Vector, extrapolate
 from triplemint.common.session import Session, compute
 from triplemint.offline.dgkn.polynomials import reconstruct, require_degree, threshold
 from triplemint.offline.plain import announce, collect, cut, send_each
+from triplemint.offline.turns import pass_turn
 
 
 async def open_products(session: Session, shares: Vector) -> Vector:
@@ -17,6 +18,7 @@ async def open_products(session: Session, shares: Vector) -> Vector:
 
     # Open point i to party i. The n − t ≥ 2t + 1 honest shares fix it.
     send_each(session, "point-shares", dict(enumerate(points, 1)))
+    await pass_turn()
     received = await collect(session, "point-shares", points[session.party - 1])
     mine = await compute(len(shares), lambda: reconstruct(received, 2 * t, "the shares of an opening", "opening"))
 

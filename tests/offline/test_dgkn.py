@@ -16,6 +16,7 @@ from triplemint.common.stock import KINDS
 from triplemint.offline.dgkn import batch as dgkn
 from triplemint.offline.dgkn import hyper
 from triplemint.offline.dgkn.prss import Prss
+from triplemint.offline.plain import STRANDS
 
 CLUSTERS = [*(("hyper", n) for n in (4, 5, 6, 7, 10, 25)), *(("prss", n) for n in (4, 5, 7, 10))]
 
@@ -56,7 +57,7 @@ async def test_no_slice_or_batch_repeats_another(generator, monkeypatch):
 
 @pytest.mark.parametrize("generator", dgkn.GENERATORS)
 async def test_an_honest_batch_of_full_slices_stays_within_the_backlog(generator):
-    batch = one_batch("dgkn", "triple", dgkn.SLICE_ITEMS + 1, generator=generator)
+    batch = one_batch("dgkn", "triple", STRANDS * dgkn.SLICE_ITEMS + 1, generator=generator)
 
     async def run(channel):
         channel.backlog = dgkn.backlog(batch, 4)

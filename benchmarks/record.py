@@ -21,7 +21,7 @@ def recordings() -> dict[str, str]:
         "paillier-batched": "paillier --only batched",
         "wan": "wan --repeats 1",
         "online": "online --only products --only comparisons --only chains --only scaling --only memory",
-        **{f"triples-{other}": f"triples --only kernels --kernel {other} --count 4000 --repeats 1" for other in others},
+        **{f"triples-{other}": f"triples --only kernels --kernel {other} --repeats 1" for other in others},
         "triples-parties": "triples --only parties --repeats 1",
         "triples-tenfold": "triples --only tenfold --repeats 1",
         "triples-rest": "triples --only sizes --only workers --only protocols --repeats 1",

@@ -39,9 +39,11 @@ def targets() -> Iterator[Line]:
         for operation, bound in zip(_OPERATIONS, bounds, strict=True):
             figures = _column("paillier/batched", "times_phe", kernel=kernel, operation=operation)
             yield _line(f"Against `phe`, `{kernel}`: {operation}", "least", bound, "×", figures)
-    for protocol, parties in (("orlandi", 3), ("orlandi", 2), ("dgkn", 4)):
-        figures = _on_the_clock("wan/jobs", "percent", protocol=protocol, parties=parties)
-        yield _line(f"`{protocol}` triples on the slow link, {parties} parties", "least", 80, "% of loopback", figures)
+    for row in rows("wan/jobs"):
+        figures = _on_the_clock("wan/jobs", "percent", **{key: row[key] for key in ("protocol", "parties", "workers")})
+        crew = "one worker" if row["workers"] == 1 else f"{row['workers']} workers"
+        what = f"`{row['protocol']}` triples on the slow link, {row['parties']} parties with {crew} each"
+        yield _line(what, "least", 80, "% of loopback", figures)
     for protocol in ("orlandi", "dgkn"):
         what, table = f"Ten times the `{protocol}` triples", "triples/tenfold"
         yield _line(f"{what}: time", "most", 11, "×", _on_the_clock(table, "time", protocol=protocol))

@@ -6,7 +6,7 @@ from functools import partial
 
 import triplemint as tm
 from triplemint.bench.frame import Part, Run
-from triplemint.bench.jobs import job_costs, warm_up
+from triplemint.bench.jobs import job_costs, wait_for_workers, warm_up
 from triplemint.bench.layers import Workload, wide_layer
 from triplemint.bench.link import Links, shaped
 from triplemint.bench.tables import Row, Table
@@ -18,7 +18,8 @@ from triplemint.local import LocalCluster
 
 MBIT = 50
 ROUND_TRIP_MS = 50
-_COUNTS: dict[ProtocolName, int] = {"orlandi": 3000, "dgkn": 200_000, "bgw": 200_000, "paillier": 5000}
+_COUNTS: dict[ProtocolName, int] = {"orlandi": 12_000, "dgkn": 1_000_000, "bgw": 200_000, "paillier": 5000}
+_LAYERS: dict[ProtocolName, int] = {"orlandi": 2700, "dgkn": 180_000, "bgw": 180_000, "paillier": 4500}
 _LINK = f"Each pair of parties has a link of {MBIT} Mbit/s each way, with a round trip of {ROUND_TRIP_MS} ms."
 
 
@@ -36,29 +37,36 @@ class _Comparison:
     computations: list[Row]
 
 
-def _settings(run: Run) -> list[tuple[ProtocolName, int]]:
-    """With two parties, each has a core even on a small machine, so that waiting for the link shows the most."""
+def _settings(run: Run) -> list[tuple[ProtocolName, int, int]]:
+    """Protocol, parties and workers. Two parties each have a core even on a small machine, so waiting shows most."""
+    workers = run.workers or 1
     if run.protocol or run.parties:
         protocol = run.protocol or "orlandi"
-        return [(protocol, run.parties or max(3, least_parties(protocol)))]
-    return run.size([("orlandi", 3), ("orlandi", 2), ("dgkn", 4)], [("orlandi", 2)])
+        return [(protocol, run.parties or max(3, least_parties(protocol)), workers)]
+    more = run.workers or 2
+    full: list[tuple[ProtocolName, int, int]] = [("orlandi", 3, workers), ("orlandi", 2, workers), ("orlandi", 2, more)]
+    full += [("dgkn", 4, workers), ("dgkn", 4, more), ("paillier", 3, workers)]
+    return run.size(list(dict.fromkeys(full)), [("orlandi", 2, workers)])
 
 
-def _compare(run: Run, protocol: ProtocolName, parties: int) -> _Comparison:
+def _compare(run: Run, protocol: ProtocolName, parties: int, workers: int) -> _Comparison:
     count, steps = run.count or run.size(_COUNTS[protocol], 30), run.size(20, 3)
-    layer = wide_layer(parties, count * 9 // 10)
+    layer = wide_layer(parties, min(count * 9 // 10, _LAYERS[protocol]))
     chain = Workload(_chain.compile(parties, {"steps": steps}), {1: {"x": 1}, 2: {"y": 2}}, 2 ** (steps + 1) - 1, steps)
     comparison, setting = _Comparison([], []), {"protocol": protocol, "parties": parties}
-    with run.cluster(parties) as near, shaped(MBIT, ROUND_TRIP_MS) as links, run.folders(parties) as far:
+    with run.cluster(parties, workers) as near, shaped(MBIT, ROUND_TRIP_MS) as links, run.folders(parties) as far:
         links.lay(far)
-        far.start_all(workers=1)
+        far.start_all(workers)
         both = partial(_on_both, near, far, links)
         if protocol != "bgw":
             for cluster in (near, far):
+                wait_for_workers(cluster, workers)
                 warm_up(cluster, protocol)
             job = partial(job_costs, count=count, protocol=protocol)
             figures = run.repeat(f"{count:,} {protocol} triples, twice", partial(both, job))
-            comparison.jobs.append(Row(setting) | {"count": count, **figures})
+            comparison.jobs.append(Row(setting) | {"count": count, "workers": workers, **figures})
+        if workers != (run.workers or 1):
+            return comparison
         for name, work in ((f"a layer of {layer.products:,} products", layer), (f"a chain of {steps}", chain)):
             for cluster in (near, far):
                 work.stock(cluster, run.repeats, protocol=protocol)
@@ -106,13 +114,14 @@ def jobs(run: Run) -> Table:
         "protocol": "Protocol",
         "parties": "Parties",
         "count": "Job",
+        "workers": "Workers a party",
         "loopback": "Loopback",
         "link": "Link",
         "percent": "% of loopback",
         "ceiling": "What the link could carry",
         "carried_bytes": "Bytes a triple, with TLS",
     }
-    return Table("Triples a second, with one worker for each party", columns, rows, [_LINK])
+    return Table("Triples a second", columns, rows, [_LINK])
 
 
 def computations(run: Run) -> Table:

@@ -47,7 +47,7 @@ class Suite(StrEnum):
 
 
 # The suites that take only some options of the setting.
-_OPTIONS = {Suite.paper: ["parties", "count"], Suite.paillier: [], Suite.wan: ["protocol", "parties", "count"]}
+_OPTIONS = {Suite.paper: ["parties", "count"], Suite.paillier: []}
 
 
 def _setting(text: str, **bounds: Any) -> Any:

@@ -86,6 +86,9 @@ def store() -> Document:
             "reservation": compare(reserve, small, large),
         }
         reserve(large, LARGE // 2)
+        for node in large:
+            while node.reservations.erasure.batches:
+                node.step()
         fill(large, LARGE // 2)
         return figures | {"disk_ratio_after_replacing_half": disk_ratio(large)}
 

@@ -18,7 +18,7 @@ from triplemint.offline.signs import HALF, half_signs
 
 # A party holds C(n − 1, t) set keys: 3 of four parties, 15 of seven, 3,003 of sixteen.
 MAX_PRSS_PARTIES = 16
-PRSS_IS_FASTER_UP_TO = 6
+PRSS_IS_FASTER_UP_TO = 7
 
 SLICE_ITEMS = 16_384
 # Pseudorandom elements in one `prss` batch: some ten seconds' work, so that a batch can be stopped and repeated.

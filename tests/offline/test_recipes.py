@@ -32,7 +32,7 @@ def test_a_plan_makes_exactly_what_was_ordered_and_peers_accept_it(options, clus
             verify_plan(settle(spec, n), plan, n)
 
 
-@pytest.mark.parametrize(("n", "generator"), [(4, "prss"), (6, "prss"), (7, "hyper"), (25, "hyper")])
+@pytest.mark.parametrize(("n", "generator"), [(4, "prss"), (7, "prss"), (8, "hyper"), (25, "hyper")])
 def test_the_default_generator_is_the_faster_one(n, generator):
     assert settle(JobSpec(count=1, protocol="dgkn"), n).generator == generator
 

@@ -13,6 +13,7 @@ from triplemint.common.channel import FRAME_BYTES, FrameChannel
 from triplemint.common.errors import TriplemintError
 from triplemint.common.link import close_in_time
 from triplemint.common.logs import log_about
+from triplemint.common.mesh import WIRE_VERSION
 from triplemint.common.outbox import Outbox
 from triplemint.common.session import Session
 from triplemint.offline.batch import Batch
@@ -93,14 +94,17 @@ async def _run(channel: FrameChannel, assignment: Assignment, batch: Batch, read
     """Make the batch, but stop computing as soon as a peer or the node has given up."""
 
     async def protocol() -> bytes:
+        # The version has no term of its own: to an older worker, a further term would look like cheating.
         terms = {
-            "attempt": f"{assignment.job}/{assignment.position}/{assignment.attempt}",
+            "attempt or worker version": f"{assignment.job}/{assignment.position}/{assignment.attempt}/{WIRE_VERSION}",
             "job": batch.spec.model_dump_json(),
             "plan": batch.plan.model_dump_json(),
         }
         return await make_batch(await Session.start(channel, bytes.fromhex(assignment.cluster), terms), batch)
 
     making, failure = asyncio.create_task(protocol()), asyncio.create_task(channel.failure())
+    # It can still fail as it is cancelled, which is no news then.
+    making.add_done_callback(lambda task: task.cancelled() or task.exception())
     try:
         await asyncio.wait([making, failure, reader], return_when=asyncio.FIRST_COMPLETED)
         if making.done():

@@ -7,6 +7,7 @@ import pytest
 from tests.offline.batches import tiny
 from tests.parties import CLUSTER_ID, network
 from triplemint.common.errors import ProgramMismatch
+from triplemint.common.session import Session
 from triplemint.offline.batch import Batch
 from triplemint.offline.lease import Assignment
 from triplemint.workers import attempt
@@ -18,9 +19,9 @@ SAME = {"cluster": CLUSTER_ID.hex(), "parties": 2, "job": "j", "position": 0, "a
 @pytest.mark.parametrize(
     ("other", "term"),
     [
-        ({"job": "k"}, "attempt"),
-        ({"position": 1}, "attempt"),
-        ({"attempt": "b"}, "attempt"),
+        ({"job": "k"}, "attempt or worker version"),
+        ({"position": 1}, "attempt or worker version"),
+        ({"attempt": "b"}, "attempt or worker version"),
         ({"spec": BATCH.spec.model_copy(update={"security": 1})}, "job"),
         ({"plan": BATCH.plan.model_copy(update={"repeat": 2})}, "plan"),
     ],
@@ -35,3 +36,19 @@ async def test_workers_that_were_told_different_things_make_nothing(other, term)
     first, _ = await asyncio.gather(work(channels[1], {}), work(channels[2], other), return_exceptions=True)
     assert isinstance(first, ProgramMismatch)
     assert f"party 2 submitted another {term} than" in str(first)
+
+
+async def test_a_worker_of_wire_version_1_makes_nothing_with_a_newer_one():
+    """Nodes compare versions, but a worker on another host can be left behind by its node's upgrade."""
+    told = Assignment(party=1, **SAME, spec=BATCH.spec, plan=BATCH.plan)
+    older = {"attempt": "j/0/a", "job": BATCH.spec.model_dump_json(), "plan": BATCH.plan.model_dump_json()}
+    channels, node_stays = network(2, timeout=5), asyncio.get_running_loop().create_future()
+
+    ours, theirs = await asyncio.gather(
+        attempt._run(channels[1], told, Batch(told.spec, told.plan), node_stays),
+        Session.start(channels[2], CLUSTER_ID, older),
+        return_exceptions=True,
+    )
+
+    assert isinstance(theirs, ProgramMismatch)
+    assert "party 2 submitted another attempt or worker version than" in str(ours)

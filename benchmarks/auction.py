@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ def timed(action: Callable[[], Any]) -> tuple[float, Any]:
     return round(time.perf_counter() - began, 4), result
 
 
-def run(clients: list[tm.Party], bidders: int, bits: int, protocol: str) -> dict[str, Any]:
+def run(clients: list[tm.Party], fingerprint: str, bidders: int, bits: int, protocol: str) -> dict[str, Any]:
     def everywhere(action: Callable[[tm.Party], Any]) -> tuple[float, list[Any]]:
         with ThreadPoolExecutor(len(clients)) as pool:
             return timed(lambda: list(pool.map(action, clients)))
@@ -50,7 +51,8 @@ def run(clients: list[tm.Party], bidders: int, bits: int, protocol: str) -> dict
         for start in range(0, bidders, 1000)
         for entry in first.collections.invite(NAME, min(1000, bidders - start))
     ]
-    times = [timed(lambda k=k: tm.submit(invitations[k], bids[k]))[0] for k in range(bidders)]  # type: ignore[misc]
+    submit = partial(tm.submit, fingerprint=fingerprint)
+    times = [timed(partial(submit, *row))[0] for row in zip(invitations, bids, strict=True)]
     seconds["close"], _ = everywhere(lambda client: client.collections.close(NAME))
     before_run = consumed()
     seconds["run"], outputs = everywhere(lambda client: client.run(program, name="auction", protocol=protocol))
@@ -78,7 +80,8 @@ def main() -> None:
     samples = measures.yardstick_samples()
     with tempfile.TemporaryDirectory() as path, LocalCluster.prepare(Path(path), options.parties) as cluster:
         cluster.start_all(workers=1)
-        figures = run(list(map(cluster.client, cluster.folders)), options.bidders, options.bits, options.protocol)
+        clients, fingerprint = list(map(cluster.client, cluster.folders)), cluster.folders[1].cluster.id.hex()
+        figures = run(clients, fingerprint, options.bidders, options.bits, options.protocol)
     yardstick = statistics.median(samples + measures.yardstick_samples())
     machine = {"processor": measures.processor(), "yardstick_ms": round(1000 * yardstick, 2)}
     print(json.dumps(vars(options) | machine | figures, indent=2))

@@ -1,11 +1,12 @@
 """Slices that take turns on one channel: they overlap, keep their order, and all stop when one fails."""
 
 import asyncio
+import itertools
 import random
 
 import pytest
 
-from tests.parties import assert_caught, plus_one, run_honestly, run_parties
+from tests.parties import assert_caught, plus_one, run_honestly, run_parties, tampering
 from tests.plain_stock import assert_stock, making
 from triplemint.common.stock import KINDS
 from triplemint.offline import passive
@@ -88,18 +89,8 @@ async def test_several_slices_are_sent_before_any_is_waited_for(protocol, n, opt
 
 @pytest.mark.parametrize("spoilt", [0, 1, 4])
 async def test_a_false_share_in_one_slice_silences_the_others(spoilt):
-    log = []
-
-    def cheat(session):
-        send, seen = session.channel.send, []
-
-        def altered(to, kind, payload):
-            if (to, kind) == (1, "point-shares"):
-                payload = plus_one(payload) if len(seen) == spoilt else payload
-                seen.append(kind)
-            send(to, kind, payload)
-
-        session.channel.send = altered
+    log, slices = [], itertools.count()
+    cheat = tampering("point-shares", lambda payload: plus_one(payload) if next(slices) == spoilt else payload, to=1)
 
     cheats = {1: lambda session: watch(session, log), 2: cheat}
     results = await run_parties(4, making("dgkn", "triple", 61, generator="prss"), cheats)

@@ -37,16 +37,18 @@ class _Comparison:
     computations: list[Row]
 
 
-def _settings(run: Run) -> list[tuple[ProtocolName, int, int]]:
-    """Protocol, parties and workers. Two parties each have a core even on a small machine, so waiting shows most."""
-    workers = run.workers or 1
+def _settings(run: Run) -> list[tuple[ProtocolName, int]]:
+    """With two parties, each has a core even on a small machine, so that waiting for the link shows the most."""
     if run.protocol or run.parties:
         protocol = run.protocol or "orlandi"
-        return [(protocol, run.parties or max(3, least_parties(protocol)), workers)]
-    more = run.workers or 2
-    full: list[tuple[ProtocolName, int, int]] = [("orlandi", 3, workers), ("orlandi", 2, workers), ("orlandi", 2, more)]
-    full += [("dgkn", 4, workers), ("dgkn", 4, more), ("paillier", 3, workers)]
-    return run.size(list(dict.fromkeys(full)), [("orlandi", 2, workers)])
+        return [(protocol, run.parties or max(3, least_parties(protocol)))]
+    return run.size([("orlandi", 3), ("orlandi", 2), ("dgkn", 4), ("paillier", 3)], [("orlandi", 2)])
+
+
+def _crews(run: Run, setting: tuple[ProtocolName, int]) -> list[int]:
+    """Workers for each party. The whole suite also tries two where one waits the most."""
+    whole = not (run.quick or run.protocol or run.parties or run.workers)
+    return [1, 2] if whole and setting in (("orlandi", 2), ("dgkn", 4)) else [run.workers or 1]
 
 
 def _compare(run: Run, protocol: ProtocolName, parties: int, workers: int) -> _Comparison:
@@ -109,7 +111,8 @@ def link(run: Run) -> Table:
 
 
 def jobs(run: Run) -> Table:
-    rows = [row for setting in _settings(run) for row in run.once(_compare, *setting).jobs]
+    cases = [(*setting, workers) for setting in _settings(run) for workers in _crews(run, setting)]
+    rows = [row for case in cases for row in run.once(_compare, *case).jobs]
     columns = {
         "protocol": "Protocol",
         "parties": "Parties",
@@ -125,7 +128,7 @@ def jobs(run: Run) -> Table:
 
 
 def computations(run: Run) -> Table:
-    rows = [row for setting in _settings(run) for row in run.once(_compare, *setting).computations]
+    rows = [row for setting in _settings(run) for row in run.once(_compare, *setting, run.workers or 1).computations]
     columns = {"protocol": "Protocol", "parties": "Parties", "work": "Computation", "rounds": "Rounds"}
     columns |= {"loopback_ms": "Loopback, ms", "link_ms": "Link, ms"}
     return Table("Computations, from the parties' agreement to the result", columns, rows, [_LINK])

@@ -51,6 +51,7 @@ class Program:
     outputs: Mapping[str, Output] = field(repr=False)
     loads: Mapping[str, Layout] = field(repr=False)
     stores: Mapping[str, Layout] = field(repr=False)
+    replaces: frozenset[str] = field(repr=False)
     sources: Sequence[Source] = field(repr=False)
     _graph: str = field(repr=False)
     _schedules: dict[int, Schedule] = field(repr=False)
@@ -93,7 +94,7 @@ class Program:
         graph = {"version": VERSION, "operations": operations} | ({"parties": parties} if reads_parties else {})
         text = json.dumps(graph, sort_keys=True, separators=(",", ":"))
         inputs, outputs = MappingProxyType(lowering.inputs), MappingProxyType(lowering.outputs)
-        secrets = MappingProxyType(lowering.loads), MappingProxyType(lowering.stores)
+        secrets = MappingProxyType(lowering.loads), MappingProxyType(lowering.stores), frozenset(lowering.replaces)
         return cls(name, parties, digest("program", text), inputs, outputs, *secrets, tuple(sources), text, schedules)
 
     @property

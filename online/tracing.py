@@ -82,9 +82,13 @@ class Tracer:
         fields = {"name": name, "shape": wholes(shape, "a length"), "dtype": dtype_to_json(dtype)}
         return Secret(self.trace, self.trace.record("load", **fields))
 
-    def store(self, name: str, secret: Any) -> None:
-        """Keep `secret` for later computations under the same protocol, in place of any other of that name."""
-        self.trace.record("store", name=name, args=[reference(self.trace, secret)])
+    def store(self, name: str, secret: Any, replace: bool = False) -> None:
+        """Keep `secret` for later computations under the same protocol.
+
+        An existing secret of that name is overwritten only if this program loads it, or if `replace` is true.
+        """
+        flag = {"replace": replace} if replace else {}
+        self.trace.record("store", name=name, args=[reference(self.trace, secret)], **flag)
 
 
 def _entry(name: str, party: int, trusted_range: bool) -> dict[str, Any]:

@@ -68,6 +68,7 @@ class Lowering:
         self.outputs: dict[str, Output] = {}
         self.loads: dict[str, Layout] = {}
         self.stores: dict[str, Layout] = {}
+        self.replaces: set[str] = set()
         self.highest_party = 0
         self._entries: list[Entry] = []
         self._exits: list[Exit] = []
@@ -199,6 +200,8 @@ class Lowering:
         name, (array,) = _secret_name(fields), self._operands(fields, 1)
         if name in self.stores:
             raise InvalidInput(f"the secret {quoted(name)} is stored twice.", hint="store only its last value.")
+        if fields.flag("replace"):
+            self.replaces.add(name)
         array = shown(array)
         self.stores[name] = Layout(array.shape, dtype_of(array))
         _within_secret_limits(self.stores, "stored")

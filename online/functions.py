@@ -7,7 +7,7 @@ import numpy as np
 
 from triplemint.common.errors import InvalidInput
 from triplemint.online.indexing import axis_of, whole
-from triplemint.online.operands import reference, trace_of
+from triplemint.online.operands import trace_of, traced
 from triplemint.online.secret import Secret
 
 
@@ -19,7 +19,7 @@ class Top(NamedTuple):
 def secrets(*values: Any) -> list[Secret]:
     """The values as arrays of one program; none, if all are public."""
     trace = trace_of(*values)
-    return [] if trace is None else [Secret(trace, reference(trace, value)) for value in values]
+    return [] if trace is None else [Secret.of(traced(trace, value)) for value in values]
 
 
 def _elementwise(op: str, public: Any, *values: Any) -> Any:
@@ -41,7 +41,7 @@ def minimum(a: Any, b: Any) -> Any:
 
 
 def sqrt(x: Any) -> Any:
-    """Rounded down to the last place. The root of a negative secret is 0."""
+    """The square root. That of a negative secret is undefined."""
     return _elementwise("sqrt", np.sqrt, x)
 
 

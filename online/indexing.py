@@ -77,6 +77,16 @@ def selection(shape: Shape, key: Any) -> tuple[str, dict[str, Any]]:
     return "take", {"shape": list(chosen.shape), "indices": chosen.ravel().tolist()}
 
 
+def axes_from_end(shape: Shape, key: Any) -> list[int]:
+    """The axes on which an index of integers and slices starts from the end."""
+    items = [item for item in (key if isinstance(key, tuple) else (key,)) if item is not None]
+    if ... in items:
+        at = items.index(...)
+        items[at : at + 1] = [slice(None)] * (len(shape) - len(items) + 1)
+    starts = [min(item.start or 0, item.step or 0) if isinstance(item, slice) else item for item in items]
+    return [axis for axis, start in enumerate(starts) if start < 0]
+
+
 def _basic(shape: Shape, items: tuple[Any, ...]) -> dict[str, Any]:
     spare = len(shape) - sum(item is not None and item is not ... for item in items)
     if spare < 0 or items.count(...) > 1:

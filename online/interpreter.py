@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from triplemint.common.field import Vector, scalar
+from triplemint.common.field import Vector, integers, scalar
 from triplemint.common.session import Session, compute
 from triplemint.common.stock import KINDS, Grade, Kind
 from triplemint.online.backends import PROTOCOLS
 from triplemint.online.backends.interface import Backend, Keeper, Notary, Packed, Seat, Stock, split
 from triplemint.online.compiler.circuit import Wire
 from triplemint.online.compiler.schedule import Layer, Port, Schedule, total_size
+from triplemint.online.compiler.stored import UNDEFINED_STORE, UndefinedStore
 from triplemint.online.program import Program
 from triplemint.online.values import Inputs, outputs_to_json
 
@@ -105,6 +106,11 @@ async def evaluate(
     wires, keeper = Wires(schedule, backend, worker), keeper or Memory()
     await wires.load(schedule.loads, keeper)
     outputs = await wires.run(own)
+    if (undefined := outputs.pop(UNDEFINED_STORE, None)) is not None and any(integers(undefined)):
+        raise UndefinedStore(
+            "a value that the program stores is undefined, as a quotient by 0 is. Nothing was stored.",
+            hint="say what to store in that case, as in tm.where(count > 0, total / count, 0).",
+        )
     if schedule.stores:
         keeper.keep({store.name: await backend.pack(wires.read(store.wire)) for store in schedule.stores})
     return outputs

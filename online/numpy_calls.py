@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
-from triplemint.online import functions
+from triplemint.online import functions, padding
 from triplemint.online.compiler.arrays import common_shape, size_of, strides_of
-from triplemint.online.dtypes import Bit
+from triplemint.online.dtypes import Bit, Fixed
 from triplemint.online.functions import concatenate, secrets, stack
 from triplemint.online.indexing import axis_of, whole, wholes
+from triplemint.online.operands import exact_constants
 from triplemint.online.secret import Secret
 
 _HINT = "build it from arithmetic, comparisons and tm.where; docs/programs.md lists what secrets can do."
@@ -112,20 +113,46 @@ def _diff(x: Secret, n: int = 1, axis: Any = -1) -> Secret:
     return rows.swapaxes(0, axis)
 
 
-def _median(x: Secret, axis: Any = None) -> Secret:
+def _median(x: Secret, axis: Any = None) -> Any:
     x, at = (x.ravel(), 0) if axis is None else (x, axis_of(axis, x.ndim))
-    rows: Secret = functions.sort(_moveaxis(x, at, 0), 0)
-    return rows[(len(rows) - 1) // 2 : len(rows) // 2 + 1].mean(0)
+    x = _moveaxis(x, at, 0)
+    rows: Secret = functions.sort(x, 0)
+    if (real := padding.count(x, [0])) is None:
+        return Secret.of(padding.reduced(x, [0], rows[(len(rows) - 1) // 2 : len(rows) // 2 + 1].mean(0)))
+    # With c real rows, row i is the lower of the middle two if c is 2i + 1 or 2i + 2, and the upper if it is 2i or 2i + 1.
+    half = len(rows) // 2 + 1
+    is_count = x.of(real) == np.arange(2 * half + 1).reshape(-1, *[1] * (x.ndim - 1))
+    lower, upper = is_count[1::2] ^ is_count[2::2], is_count[:-1:2] ^ is_count[1::2]
+    middle = Secret(x.trace, rows.number)[:half]
+    mean = ((middle * lower).sum(0) + (middle * upper).sum(0)) / 2
+    return Secret.of(padding.reduced(x, [0], x.apply("defined_if", mean, ~is_count[0])))
 
 
 def _average(x: Secret, axis: Any = None, weights: Any = None) -> Any:
     if weights is None:
         return x.mean(axis)
-    # Public weights are summed by NumPy, as dividing by a constant is far cheaper.
-    given: Any = x.lift(weights) if secrets(weights) else np.asarray(weights)
+    # Public weights are added up here, as dividing by a constant is far cheaper.
+    given: Any = x.lift(weights) if secrets(weights) or x.rows else exact_constants(weights)
     if given.shape != x.shape and axis is not None:
-        return _moveaxis(x, axis, -1) @ given / given.sum()
-    return (x * given).sum(axis) / np.broadcast_to(given, x.shape).sum(axis)
+        given = given.reshape([-1 if k == axis_of(axis, x.ndim) else 1 for k in range(x.ndim)])
+    weighted, counted = x * given, np.broadcast_to(given, x.shape)
+    return weighted.sum(axis) / (Secret.of(padding.like(weighted, counted)) if weighted.rows else counted).sum(axis)
+
+
+def _filled_like(value: int) -> Callable[[Secret], Any]:
+    """A public array that can be given any value of the secret's kind in place."""
+    return lambda x: np.full(x.shape, value, np.float64 if isinstance(x.dtype, Fixed) else np.int64)
+
+
+def _forwards_only(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that would bring a table's padding to the front."""
+
+    def move(x: Secret, *args: Any, **options: Any) -> Any:
+        for axis in range(x.ndim):
+            padding.require_forwards(x, axis, f"np.{function.__name__}")
+        return _moving(function)(x, *args, **options)
+
+    return move
 
 
 def _logical(combine: Callable[..., Secret]) -> Callable[..., Secret]:
@@ -178,11 +205,12 @@ _TAKE_LISTS: dict[Any, Callable[..., Any]] = {
     np.column_stack: _column_stack,
 }
 _METHODS = "sum mean var std prod all any max min argmax argmin cumsum dot ravel squeeze swapaxes copy"
-_PICKING = (np.flip, np.flipud, np.fliplr, np.roll, np.take, np.delete, np.diagonal, np.split, np.array_split)
+_PICKING = (np.fliplr, np.take, np.delete, np.diagonal, np.split, np.array_split)
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **_TAKE_LISTS,
     **{getattr(np, name): getattr(Secret, name) for name in _METHODS.split()},
     **{function: _moving(function) for function in _PICKING},
+    **{function: _forwards_only(function) for function in (np.flip, np.flipud, np.roll)},
     **{function: _moving(function, fills=True) for function in (np.diag, np.tril, np.triu)},
     np.amax: Secret.max,
     np.amin: Secret.min,
@@ -199,8 +227,8 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.tile: _tile,
     np.repeat: _repeat,
     np.append: lambda x, values, axis=None: concatenate([x, values], axis),
-    np.zeros_like: lambda x: np.zeros(x.shape, np.int64),
-    np.ones_like: lambda x: np.ones(x.shape, np.int64),
+    np.zeros_like: _filled_like(0),
+    np.ones_like: _filled_like(1),
     np.where: functions.where,
     np.clip: lambda x, a_min=None, a_max=None: x.clip(a_min, a_max),
     np.sort: functions.sort,

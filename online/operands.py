@@ -1,20 +1,23 @@
 """What may stand beside a secret: other secrets, public numbers and arrays, and lists of any of these."""
 
 import math
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
+from triplemint.online import padding
 from triplemint.online.compiler.arrays import Shape, size_of, strides_of
-from triplemint.online.compiler.rounding import nearest
-from triplemint.online.document import integer_to_json
+from triplemint.online.document import SAFE_INTEGER, integer_to_json
+from triplemint.online.elements import InvalidElement
 from triplemint.online.limits import MAX_DIGITS
 from triplemint.online.numerals import exact
 from triplemint.online.trace import Trace, Traced
 
-# Constants with no common denominator of this many bits are rounded to that many, far below any type's last place.
-_DENOMINATOR_BITS = 512
+# An array of constants whose common denominator has more bits than this is recorded as a quotient of two arrays.
+_DENOMINATOR_BITS = 160
+_SMALL_DENOMINATOR = 1000
 _LARGEST = 10**MAX_DIGITS
 
 
@@ -30,56 +33,94 @@ def trace_of(*values: Any) -> Trace | None:
     return None
 
 
-def reference(trace: Trace, value: Any) -> int:
-    """The number of the operation that gives a value."""
+def traced(trace: Trace, value: Any) -> Traced:
+    """A value as an array of the trace."""
     if isinstance(value, Traced):
         if value.trace is not trace:
             raise InvalidInput(
                 "this secret belongs to another program.", hint="keep no secret in a global, a cache or a default."
             )
-        return value.number
+        return value
+    if np.ma.is_masked(value):
+        index = [int(k) for k in np.argwhere(np.ma.getmaskarray(value))[0]]
+        raise InvalidElement(
+            f"a constant is masked at index {index}.",
+            hint="say what the masked elements stand for, with .filled(0), or leave them out.",
+            **{"input": "", "index": index, "problem": "is masked"},
+        )
     if trace_of(value) is None:
-        return _constant(trace, value)
+        return Traced(trace, _constant(trace, value))
     if isinstance(value, np.ndarray) and not value.ndim:
-        return reference(trace, value[()])
-    return stacked(trace, [reference(trace, item) for item in value])
+        return traced(trace, value[()])
+    return _stacked([traced(trace, item) for item in value])
 
 
-def stacked(trace: Trace, numbers: list[int]) -> int:
+def _stacked(arrays: list[Traced]) -> Traced:
     """Arrays of one shape, along a new first axis."""
-    shapes = list(dict.fromkeys(trace.array(number).shape for number in numbers))
+    shapes = list(dict.fromkeys(array.dimensions for array in arrays))
     if len(shapes) > 1:
         raise InvalidInput(
             f"arrays of the shapes {shapes[0]} and {shapes[1]} cannot be stacked.",
             hint="give them one shape, or join them end to end with tm.concatenate.",
         )
-    return trace.record("concatenate", args=[with_shape(trace, number, (1, *shapes[0])) for number in numbers])
+    return padding.apply("concatenate", [with_shape(array, (1, *shapes[0])) for array in arrays], {})
 
 
-def with_shape(trace: Trace, number: int, shape: Shape) -> int:
-    return trace.record("view", args=[number], offset=0, shape=list(shape), strides=list(strides_of(shape)))
+def with_shape(array: Traced, shape: Shape) -> Traced:
+    return padding.apply("view", [array], {"offset": 0, "shape": list(shape), "strides": list(strides_of(shape))})
+
+
+def constant_value(item: object) -> int | Fraction | None:
+    """The number that a constant stands for; None for what is no number.
+
+    A float is its shortest decimal, unless a fraction with a small denominator gives the same float, as 2 / 3 does.
+    """
+    if isinstance(item, str | np.timedelta64) or (number := exact(item)) is None:
+        return None
+    if isinstance(item, float | np.floating):
+        if number.denominator > _SMALL_DENOMINATOR:
+            simple = Fraction(float(item)).limit_denominator(_SMALL_DENOMINATOR)
+            return simple if float(simple) == float(item) else number
+        # 1e23 is meant as written, although the float is another whole number. 2.0**80 is meant as it is.
+        if abs(number) > SAFE_INTEGER and float(written := f"{item:.14e}") == item:
+            return exact(written)
+    return number
+
+
+def exact_constants(value: Any) -> Any:
+    """A public number or array as an array of exact numbers."""
+    if isinstance(value, np.ndarray | range):
+        size_of(value.shape if isinstance(value, np.ndarray) else (len(value),))
+    if (kind := getattr(getattr(value, "dtype", None), "kind", None)) in ("m", "M"):
+        what = "durations" if kind == "m" else "dates"
+        hint = 'turn them into numbers first, as in (dates - np.datetime64("2020-01-01")) / np.timedelta64(1, "D").'
+        raise InvalidInput(f"a program cannot compute with {what}, as they have no one unit.", hint=hint)
+    array = np.array(value, dtype=object)
+    for index, item in enumerate(array.flat):
+        if (number := constant_value(item)) is None:
+            raise _not_a_number(item)
+        array.flat[index] = number
+    return array
 
 
 def _constant(trace: Trace, value: Any) -> int:
     if type(value) is int and abs(value) < _LARGEST:
         return trace.record("constant", shape=[], values=[integer_to_json(value)])
-    if isinstance(value, np.ndarray | range):
-        size_of(value.shape if isinstance(value, np.ndarray) else (len(value),))
-    array = np.array(value, dtype=object)
-    numbers = []
-    for item in array.flat:
-        if isinstance(item, str) or (number := exact(item)) is None:
-            raise _not_a_number(item)
-        numbers.append(number)
+    array = exact_constants(value)
+    numbers = array.ravel().tolist()
+
+    def record(values: list[int], denominator: int = 1) -> int:
+        if denominator >= _LARGEST or any(abs(number) >= _LARGEST for number in values):
+            raise InvalidInput(f"a constant has more than {MAX_DIGITS} digits.", hint="use a shorter one.")
+        fields = {"denominator": integer_to_json(denominator)} if denominator > 1 else {}
+        return trace.record("constant", shape=list(array.shape), values=list(map(integer_to_json, values)), **fields)
 
     denominator = 1
     for other in {number.denominator for number in numbers}:
-        denominator = min(math.lcm(denominator, other), 1 << _DENOMINATOR_BITS)
-    values = [nearest(number.numerator * denominator, number.denominator) for number in numbers]
-    if any(abs(number) >= _LARGEST for number in values):
-        raise InvalidInput(f"a constant has more than {MAX_DIGITS} digits.", hint="use a smaller one.")
-    fields = {"denominator": integer_to_json(denominator)} if denominator > 1 else {}
-    return trace.record("constant", shape=list(array.shape), values=list(map(integer_to_json, values)), **fields)
+        if (denominator := math.lcm(denominator, other)) >> _DENOMINATOR_BITS and len(numbers) > 1:
+            tops, bottoms = zip(*(number.as_integer_ratio() for number in numbers), strict=True)
+            return trace.record("div", args=[record(list(tops)), record(list(bottoms))])
+    return record([number.numerator * (denominator // number.denominator) for number in numbers], denominator)
 
 
 def _not_a_number(item: object) -> InvalidInput:

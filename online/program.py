@@ -13,13 +13,18 @@ from triplemint.common.stock import DEFAULT_SECURITY, MAX_PARTIES
 from triplemint.online.compiler.collected import collections_among
 from triplemint.online.compiler.inputs import Input, TableInput
 from triplemint.online.compiler.lowering import Lowering, Output
+from triplemint.online.compiler.passes import Passes
 from triplemint.online.compiler.schedule import Schedule
-from triplemint.online.compiler.stored import Layout
-from triplemint.online.document import Fields
+from triplemint.online.compiler.stored import Layout, SecretUnfit, widening
+from triplemint.online.document import Fields, quoted
 from triplemint.online.limits import MAX_OPERATIONS, within
 
 VERSION = 1
 _COMPILE_HINT = "make the document with `triplemint compile`."
+_ROUNDED_CLIP = (
+    "The iteration is rounded at this clip, to at most {bits} fraction bits, and goes on from the rounded value."
+)
+_CHECKED = "The precision is checked here at run time. An element whose error may be too large is null."
 
 
 class Source(NamedTuple):
@@ -35,6 +40,16 @@ class Source(NamedTuple):
 def located(error: InvalidInput, place: object, hint: str | None = None) -> InvalidInput:
     """The same error, opening with where it arose."""
     return type(error)(f"{place}: {error.detail}", hint=error.hint or hint, party=error.party, **error.facts)
+
+
+class _Compiled(NamedTuple):
+    schedule: Schedule
+    rounded_clips: Mapping[int, int]
+    checked: frozenset[int]
+
+    @classmethod
+    def of(cls, lowering: Lowering) -> "_Compiled":
+        return cls(lowering.finish(), lowering.rounded_clips, frozenset(lowering.circuit.precision.shortfalls))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +69,7 @@ class Program:
     replaces: frozenset[str] = field(repr=False)
     sources: Sequence[Source] = field(repr=False)
     _graph: str = field(repr=False)
-    _schedules: dict[int, Schedule] = field(repr=False)
+    _compiled: dict[int, _Compiled] = field(repr=False)
 
     @classmethod
     def from_json(cls, document: object, parties: int) -> "Program":
@@ -76,26 +91,18 @@ class Program:
                 f"the program was compiled for {fixed} parties, and this cluster has {parties}.",
                 hint=f"compile it with --parties {parties}.",
             )
-        lowering = _lower(operations, parties, DEFAULT_SECURITY, ())
-        return cls.of(name, parties, fixed is not None, operations, lowering, ())
+        return cls.of(name, parties, fixed is not None, _read(operations, parties, DEFAULT_SECURITY, ()), ())
 
     @classmethod
-    def of(
-        cls,
-        name: str,
-        parties: int,
-        reads_parties: bool,
-        operations: Sequence[object],
-        lowering: Lowering,
-        sources: Sequence[Source],
-    ) -> "Program":
-        """From operations that `lowering` has accepted."""
-        schedules = {lowering.circuit.security: lowering.finish()}
+    def of(cls, name: str, parties: int, reads_parties: bool, passes: Passes, sources: Sequence[Source]) -> "Program":
+        """From the operations that `passes` has accepted."""
+        lowering, operations = _finished(passes, sources), passes.operations
+        compiled = {lowering.circuit.security: _Compiled.of(lowering)}
         graph = {"version": VERSION, "operations": operations} | ({"parties": parties} if reads_parties else {})
         text = json.dumps(graph, sort_keys=True, separators=(",", ":"))
         inputs, outputs = MappingProxyType(lowering.inputs), MappingProxyType(lowering.outputs)
         secrets = MappingProxyType(lowering.loads), MappingProxyType(lowering.stores), frozenset(lowering.replaces)
-        return cls(name, parties, digest("program", text), inputs, outputs, *secrets, tuple(sources), text, schedules)
+        return cls(name, parties, digest("program", text), inputs, outputs, *secrets, tuple(sources), text, compiled)
 
     @property
     def loads_as_inputs(self) -> dict[str, Input]:
@@ -111,19 +118,58 @@ class Program:
 
     def schedule(self, security: int) -> Schedule:
         """The circuit at one security level. Longer masks leave less room, so this may raise `InvalidInput`."""
-        if security not in self._schedules:
-            operations = json.loads(self._graph)["operations"]
-            self._schedules[security] = _lower(operations, self.parties, security, self.sources).finish()
-        return self._schedules[security]
+        return self._at(security).schedule
+
+    def precision_notes(self, security: int) -> list[tuple[Source, str]]:
+        """The lines at which the field cannot hold the worst case, and what the compiler does there instead."""
+        compiled, clips = self._at(security), dict[Source, int]()
+        for number, bits in compiled.rounded_clips.items():
+            clips[self.source(number)] = max(bits, clips.get(self.source(number), 0))
+        notes = {source: _ROUNDED_CLIP.format(bits=bits) for source, bits in clips.items()}
+        return sorted((dict.fromkeys(map(self.source, compiled.checked), _CHECKED) | notes).items())
+
+    def source(self, number: int) -> Source:
+        """A program read from JSON has no lines. Its name and the number of the operation stand in for them."""
+        return self.sources[number] if self.sources else Source(self.name, number)
+
+    def _at(self, security: int) -> _Compiled:
+        if security not in self._compiled:
+            passes = _read(json.loads(self._graph)["operations"], self.parties, security, self.sources)
+            lowering = _finished(passes, self.sources)
+            for name, layout in lowering.stores.items():
+                _require_stored_as(name, layout, self.stores[name], security)
+            self._compiled[security] = _Compiled.of(lowering)
+        return self._compiled[security]
 
 
-def _lower(operations: Sequence[object], parties: int, security: int, sources: Sequence[Source]) -> Lowering:
+def _require_stored_as(name: str, found: Layout, recorded: Layout, security: int) -> None:
+    """A secret is recorded with the type that it has at the default level, and later programs rely on that type."""
+    try:
+        widening(name, found, recorded)
+    except SecretUnfit:
+        raise InvalidInput(
+            f"at security {security}, the value to store as {quoted(name)} needs {found.dtype}, not {recorded.dtype}.",
+            hint="give it a range with .clip(low, high) before you store it.",
+        ) from None
+
+
+def _read(operations: Sequence[object], parties: int, security: int, sources: Sequence[Source]) -> Passes:
     within(len(operations), MAX_OPERATIONS, "operations")
-    lowering = Lowering(parties, security)
+    passes = Passes(parties, security)
     for number, operation in enumerate(operations):
         try:
-            lowering.add(operation)
+            passes.add(operation)
         except InvalidInput as error:
-            place = sources[number] if sources else f"operation {number} of the program"
-            raise located(error, place, _COMPILE_HINT) from None
-    return lowering
+            raise _at_operation(error, number, sources) from None
+    return passes
+
+
+def _finished(passes: Passes, sources: Sequence[Source]) -> Lowering:
+    try:
+        return passes.finish()
+    except InvalidInput as error:
+        raise _at_operation(error, passes.current, sources) from None
+
+
+def _at_operation(error: InvalidInput, number: int, sources: Sequence[Source]) -> InvalidInput:
+    return located(error, sources[number] if sources else f"operation {number} of the program", _COMPILE_HINT)

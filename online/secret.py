@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
-from triplemint.online.compiler.lowering import dtype_of
+from triplemint.online import padding
+from triplemint.online.compiler.real.value import dtype_of
 from triplemint.online.dtypes import Bit, DType, dtype_to_json
 from triplemint.online.indexing import axes_of, axis_of, whole
 from triplemint.online.limits import MAX_BITS
@@ -31,7 +32,7 @@ class Secret(Shaped):
     @property
     def dtype(self) -> DType:
         """The narrowest type that holds every value that this can have."""
-        return dtype_of(self.trace.array(self.number))
+        return dtype_of(self.trace.value(self.number))
 
     def __repr__(self) -> str:
         return f"<secret {self.dtype} of shape {self.shape}>"
@@ -86,7 +87,7 @@ class Secret(Shaped):
 
     def __rshift__(self, count: Any) -> "Secret":
         divisor = _power_of_two(count)
-        return self // divisor if self.trace.array(self.number).whole else self / divisor
+        return self // divisor if self.trace.value(self.number).whole else self / divisor
 
     def __pow__(self, exponent: Any) -> "Secret":
         if not isinstance(exponent, Shaped) and np.ndim(exponent):
@@ -101,7 +102,7 @@ class Secret(Shaped):
         if not isinstance(power, int):
             raise InvalidInput("an exponent must be a public whole number, or 0.5.", hint="write x**2 or tm.sqrt(x).")
         if power <= 0:
-            return self.apply("div", 1, self**-power) if power else self * 0 + 1
+            return (1 / self) ** -power if power else self * 0 + 1
         result = self
         for digit in f"{power:b}"[1:]:
             result = result * result * self if digit == "1" else result * result
@@ -144,18 +145,26 @@ class Secret(Shaped):
         return self._kept(self.apply("sum", self, axes=axes), axes, keepdims)
 
     def mean(self, axis: Any = None, *, keepdims: bool = False) -> "Secret":
-        return self.sum(axis, keepdims=keepdims) / self._count(axis, "mean")
+        return self.sum(axis, keepdims=keepdims) / self._count(axis, "mean", keepdims)
 
     def var(self, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> "Secret":
-        n = self._count(axis, "variance")
+        n, lost = self._count(axis, "variance", keepdims), whole(ddof, "ddof")
+        if isinstance(n, int) and n <= lost:
+            raise InvalidInput(f"{n} values have no variance with ddof={lost}.", hint="lower ddof, or use more values.")
         total, squares = self.sum(axis, keepdims=keepdims), (self * self).sum(axis, keepdims=keepdims)
-        return (squares * n - total * total) / (n * (n - whole(ddof, "ddof")))
+        freedom = n - lost if isinstance(n, int) or lost < 2 else (n - lost).clip(0)
+        return (squares * n - total * total) / (n * freedom)
 
     def std(self, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> "Secret":
-        return self.apply("sqrt", self.var(axis, ddof=ddof, keepdims=keepdims))
+        # The compiler cannot see that a variance is never negative, and would allow for an undefined root.
+        return self.apply("sqrt", abs(self.var(axis, ddof=ddof, keepdims=keepdims)))
 
     def prod(self, axis: Any = None, *, keepdims: bool = False) -> "Secret":
-        return self._reduce(axis, keepdims, lambda rows: rows._tree("mul", 1))
+        def product(rows: Secret) -> Secret:
+            factors = Secret(self.trace, padding.filled(rows, 1, [0]).number)
+            return self.of(padding.reduced(rows, [0], factors._tree("mul", 1)))
+
+        return self._reduce(axis, keepdims, product)
 
     def all(self, axis: Any = None, *, keepdims: bool = False) -> "Secret":
         return (~self.astype(Bit)).sum(axis, keepdims=keepdims) == 0
@@ -164,13 +173,13 @@ class Secret(Shaped):
         return self.astype(Bit).sum(axis, keepdims=keepdims) != 0
 
     def max(self, axis: Any = None, *, keepdims: bool = False) -> "Secret":
-        self._count(axis, "largest or smallest value")
-        return self._reduce(axis, keepdims, lambda rows: rows.apply("top_k", rows, k=1)[0])
+        self._length(axis, "largest or smallest value")
+        return self._reduce(axis, keepdims, lambda rows: self.of(padding.largest(rows)))
 
     def argmax(self, axis: Any = None, *, keepdims: bool = False) -> "Secret":
         """Of equal values, the first."""
-        self._count(axis, "largest or smallest value")
-        return self._reduce(axis, keepdims, lambda rows: rows.apply("top_k", rows, k=1, indices=True)[0])
+        self._length(axis, "largest or smallest value")
+        return self._reduce(axis, keepdims, lambda rows: self.of(padding.largest(rows, indices=True)))
 
     def min(self, axis: Any = None, *, keepdims: bool = False) -> "Secret":
         return -(-self).max(axis, keepdims=keepdims)
@@ -182,10 +191,10 @@ class Secret(Shaped):
         if axis is None:
             return self.ravel().cumsum(0)
         at = axis_of(axis, self.ndim)
-        sums, span = self.swapaxes(0, at), 1
+        sums, span = Secret(self.trace, padding.filled(self, 0, [at]).number).swapaxes(0, at), 1
         while span < len(sums):
             sums, span = self.apply("concatenate", sums[:span], sums[span:] + sums[:-span]), 2 * span
-        return sums.swapaxes(0, at)
+        return self.of(padding.like(self, sums.swapaxes(0, at)))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         from triplemint.online.numpy_calls import call_ufunc
@@ -197,11 +206,18 @@ class Secret(Shaped):
 
         return call_function(self, function, args, options)
 
-    def _count(self, axis: Any, what: str) -> int:
-        count = math.prod(self.shape[k] for k in axes_of(axis, self.ndim))
-        if not count:
+    def _length(self, axis: Any, what: str) -> int:
+        length = math.prod(self.shape[k] for k in axes_of(axis, self.ndim))
+        if not length:
             raise InvalidInput(f"an empty array has no {what}.", hint="give the axis at least one element.")
-        return count
+        return length
+
+    def _count(self, axis: Any, what: str, keepdims: bool) -> "int | Secret":
+        """How many elements lie along an axis. It is secret if some may be padding."""
+        length, axes = self._length(axis, what), axes_of(axis, self.ndim)
+        if (real := padding.count(self, axes)) is None:
+            return length
+        return self.of(real) if keepdims else self.of(real).squeeze(axes)
 
     def _reduce(self, axis: Any, keepdims: bool, along_first: Callable[["Secret"], "Secret"]) -> "Secret":
         axes = axes_of(axis, self.ndim)

@@ -1,14 +1,16 @@
 """The part of a secret that concerns only its shape, and the uses of a secret that Python must be refused."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, Self
 
 from triplemint.common.errors import InvalidInput
-from triplemint.online.compiler.arrays import strides_of
-from triplemint.online.indexing import INDEX_HINT, axes_of, axis_of, reshaped, selection, wholes
-from triplemint.online.operands import reference, with_shape
-from triplemint.online.trace import Traced
+from triplemint.online import padding
+from triplemint.online.compiler.arrays import Shape, strides_of
+from triplemint.online.indexing import INDEX_HINT, axes_from_end, axes_of, axis_of, reshaped, selection, wholes
+from triplemint.online.operands import traced, with_shape
+from triplemint.online.trace import Traced, is_users
 
 
 def _refusing(detail: str, hint: str) -> Callable[..., NoReturn]:
@@ -21,43 +23,64 @@ def _refusing(detail: str, hint: str) -> Callable[..., NoReturn]:
 class Shaped(Traced):
     __slots__ = ()
 
+    # So that pandas leaves `series * secret` to the secret.
+    __pandas_priority__ = 5000
+
     def lift(self, value: Any) -> Self:
         """A public value, or a list with secrets in it, as an array of this program."""
-        return type(self)(self.trace, reference(self.trace, value))
+        return self.of(traced(self.trace, value))
 
     def apply(self, op: str, *operands: Any, **fields: Any) -> Self:
         """Record one operation of the program format."""
-        args = [reference(self.trace, operand) for operand in operands]
-        return type(self)(self.trace, self.trace.record(op, args=args, **fields))
+        return self.of(padding.apply(op, [traced(self.trace, operand) for operand in operands], fields))
+
+    @property
+    def shape(self) -> Shape:
+        return self._measured()
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self.dimensions)
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return math.prod(self._measured())
+
+    def _measured(self) -> Shape:
+        """The shape. If the user's code asks, note the lengths that count padding."""
+        if self.rows and is_users(sys._getframe(2)):
+            self.trace.capacities.update(rows.numbers.size for rows in self.rows if rows.kind != "top")
+        return self.dimensions
 
     @property
     def T(self) -> Self:
         return self.transpose()
 
     def __len__(self) -> int:
-        if not self.shape:
+        if not self.dimensions:
             # NumPy takes a TypeError to mean that this is a scalar.
             raise TypeError("a secret scalar has no length; give the input a shape, or join several with tm.stack")
-        return self.shape[0]
+        return self._measured()[0]
 
     def __iter__(self) -> Iterator[Self]:
-        return (self[k] for k in range(len(self)))
+        length = len(self)
+        padding.require_forwards(self, 0, "a loop over the rows")
+        return (self[k] for k in range(length))
 
     def __getitem__(self, key: Any) -> Self:
         op, fields = selection(self.shape, key)
+        if self.rows and op == "view":
+            for axis in axes_from_end(self.shape, key):
+                padding.require_forwards(self, axis, "counting from the end")
+            lengths = [rows.numbers.size for rows in self.rows if rows.kind == "sorted"]
+            # `tm.sort(x)[len(x) // 2]` looks like a median.
+            if fields["offset"] and not fields["shape"] and (seen := self.trace.capacities.intersection(lengths)):
+                raise padding.capacity_refusal(min(seen))
         return self.apply(op, self, **fields)
 
     def reshape(self, *shape: Any) -> Self:
         lengths = reshaped(self.shape, wholes(shape[0] if len(shape) == 1 else shape, "a length"))
-        return self if lengths == self.shape else type(self)(self.trace, with_shape(self.trace, self.number, lengths))
+        return self if lengths == self.shape else self.of(with_shape(self, lengths))
 
     def ravel(self) -> Self:
         return self.reshape(self.size)
@@ -94,7 +117,7 @@ class Shaped(Traced):
     )
     __int__ = __float__ = __complex__ = __trunc__ = __floor__ = __ceil__ = __round__ = item = tolist = _refusing(
         "a secret cannot become a Python number, nor be stored in a NumPy array of numbers.",
-        "convert with .astype(tm.Int(32)) or // 1, take roots with tm.sqrt, collect with tm.stack, show with p.output.",
+        "convert with // 1 or .astype(tm.Int(32)), take roots with tm.sqrt, collect with tm.stack, show with p.output.",
     )
     __index__ = _refusing("a secret cannot be an index, a length or a loop's count: those must be public.", INDEX_HINT)
     __setitem__ = sort = _refusing(

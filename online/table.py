@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from triplemint.common.errors import InvalidInput
+from triplemint.online import padding
 from triplemint.online.document import quoted, suggestion
 from triplemint.online.dtypes import Category, ColumnType
 from triplemint.online.secret import Secret
@@ -12,7 +13,7 @@ from triplemint.online.secret import Secret
 class Table:
     """`valid` has a bit for each of `max_rows` rows. A column is `table["name"]` or `table.name`.
 
-    The rows that pad the table are zero in every column, so a sum over a column needs no mask.
+    A column knows which of its rows are padding, and every sum, mean or ordering of it leaves them out.
     """
 
     def __init__(self, valid: Secret, columns: Mapping[str, ColumnType]) -> None:
@@ -25,7 +26,7 @@ class Table:
     def __getitem__(self, name: str) -> Secret:
         if not isinstance(name, str) or name not in self._columns:
             raise InvalidInput(f"the table has no column {quoted(name)}.", hint=suggestion(name, self._columns))
-        return self.valid.apply("column", self.valid, name=name)
+        return Secret.of(padding.column(self.valid, self.valid.trace.record("column", args=[self.valid.number], name=name)))
 
     def __getattr__(self, name: str) -> Secret:
         if name.startswith("_") or name not in self._columns:

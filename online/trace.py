@@ -1,15 +1,20 @@
 """The record of one run of a user's function: its operations, and the line that each came from."""
 
 import sys
+from collections.abc import Hashable
+from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
+from triplemint.common.field import Indices
 from triplemint.common.stock import DEFAULT_SECURITY
-from triplemint.online.compiler.arrays import Array
+from triplemint.online.compiler.arrays import Shape
 from triplemint.online.compiler.lowering import Lowering
+from triplemint.online.compiler.passes import Passes
+from triplemint.online.compiler.real.value import Value
 from triplemint.online.program import Source
 
 _LIBRARIES = tuple(f"{Path(file).parent}/" for file in (__file__, np.__file__))
@@ -24,10 +29,15 @@ def is_users(frame: FrameType) -> bool:
 
 class Trace:
     def __init__(self, parties: int) -> None:
-        self.lowering = Lowering(parties, DEFAULT_SECURITY)
-        self.operations: list[dict[str, Any]] = []
+        self.passes = Passes(parties, DEFAULT_SECURITY)
         self.sources: list[Source] = []
+        # The lengths of padded columns that the user's code has looked at, and might take for numbers of rows.
+        self.capacities: set[int] = set()
         self._known: dict[str, int] = {}
+
+    @property
+    def lowering(self) -> Lowering:
+        return self.passes.draft
 
     def record(self, op: str, **fields: Any) -> int:
         """The number of the operation. One that was recorded before is not paid for again."""
@@ -35,28 +45,70 @@ class Trace:
         key = "" if op in _UNIQUE else repr(operation)
         if key in self._known:
             return self._known[key]
-        self.lowering.add(operation)
-        self.operations.append(operation)
+        self.passes.add(operation)
         self.sources.append(_caller())
         if key:
-            self._known[key] = len(self.operations) - 1
-        return len(self.operations) - 1
+            self._known[key] = len(self.sources) - 1
+        return len(self.sources) - 1
 
-    def array(self, number: int) -> Array:
+    def value(self, number: int) -> Value:
         result = self.lowering.results[number]
         assert result is not None
         return result
 
+    def shape(self, number: int) -> Shape:
+        return self.value(number).shape
+
+    def identity(self, number: int) -> Hashable:
+        """What is equal for two numbers only if they are one operation's."""
+        return number
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Which elements of an array are a table's real rows, and not its padding.
+
+    Operation `bits` has a bit for each of `numbers`, which broadcasts to the array and says which row lies there. With
+    `zeroed`, the padding is known to be 0. The rows may be those of a "table", or places in a "sorted" or "top" list.
+    """
+
+    bits: int
+    identity: Hashable
+    numbers: Indices
+    zeroed: bool = False
+    kind: Literal["table", "sorted", "top"] = "table"
+
+    @property
+    def shape(self) -> Shape:
+        return self.numbers.shape
+
+    @property
+    def key(self) -> Hashable:
+        return self.identity, self.shape
+
+
+class Mask(NamedTuple):
+    """An array that is the `valid` bits with this identity, or if not `real` their opposite."""
+
+    bits: Hashable
+    real: bool
+
 
 class Traced:
-    """The result of one operation of a trace."""
+    """The result of one operation of a trace. An element is padding unless it is real in each of `rows`."""
 
-    __slots__ = ("number", "shape", "trace")
+    __slots__ = ("dimensions", "mask", "number", "rows", "trace")
 
-    def __init__(self, trace: Trace, number: int) -> None:
+    def __init__(self, trace: Trace, number: int, rows: tuple[Rows, ...] = (), mask: Mask | None = None) -> None:
         self.trace = trace
         self.number = number
-        self.shape = trace.array(number).shape
+        self.dimensions = trace.shape(number)
+        self.rows = rows
+        self.mask = mask
+
+    @classmethod
+    def of(cls, other: "Traced") -> Self:
+        return cls(other.trace, other.number, other.rows, other.mask)
 
 
 def _caller() -> Source:

@@ -8,11 +8,12 @@ from typing import Any
 
 from triplemint.common.errors import InvalidInput, TriplemintError
 from triplemint.common.stock import MAX_PARTIES
+from triplemint.online import padding
 from triplemint.online.document import quoted, suggestion
 from triplemint.online.dtypes import ColumnType, DType, Field, dtype_to_json
 from triplemint.online.indexing import INDEX_HINT, whole, wholes
 from triplemint.online.limits import MAX_NAME
-from triplemint.online.operands import reference
+from triplemint.online.operands import traced
 from triplemint.online.program import Program, Source, located
 from triplemint.online.secret import Secret
 from triplemint.online.table import Table
@@ -57,12 +58,12 @@ class Tracer:
             raise InvalidInput("columns must give each name a type.", hint='write columns={"salary": tm.Int(24)}.')
         fields = _entry(name, party, trusted_range) | {"max_rows": whole(max_rows, "max_rows")}
         listed = [{"name": label, "dtype": dtype_to_json(dtype)} for label, dtype in columns.items()]
-        return Table(Secret(self.trace, self.trace.record("table", **fields, columns=listed)), columns)
+        return self._table(self.trace.record("table", **fields, columns=listed), columns)
 
     def collection(self, name: str, max_rows: int, dtype: DType) -> Table:
         """The rows that outsiders sent to a closed collection: `.values` and `.valid`, both zero for an empty row."""
         fields = {"name": name, "max_rows": whole(max_rows, "max_rows"), "dtype": dtype_to_json(dtype)}
-        return Table(Secret(self.trace, self.trace.record("collection", **fields)), {"values": dtype})
+        return self._table(self.trace.record("collection", **fields), {"values": dtype})
 
     def random(self, shape: Any = ()) -> Secret:
         """Uniform elements of `tm.Field` that nobody knows."""
@@ -73,9 +74,9 @@ class Tracer:
         return Secret(self.trace, self.trace.record("random_bits", shape=wholes(shape, "a length")))
 
     def output(self, name: str, value: Any, to: Any = None) -> None:
-        """Reveal `value` to all parties, or only to the party or parties in `to`."""
+        """Reveal `value` to all parties, or only to the party or parties in `to`. What is undefined shows as null."""
         recipients = {} if to is None else {"to": sorted(set(wholes(to, "a party")))}
-        self.trace.record("output", name=name, args=[reference(self.trace, value)], **recipients)
+        self.trace.record("output", name=name, args=[self.without_padding(value).number], **recipients)
 
     def load(self, name: str, shape: Any = (), dtype: DType = Field) -> Secret:
         """The secret that an earlier computation stored as `name`. `dtype` is the stored type, or one that holds it."""
@@ -88,7 +89,14 @@ class Tracer:
         An existing secret of that name is overwritten only if this program loads it, or if `replace` is true.
         """
         flag = {"replace": replace} if replace else {}
-        self.trace.record("store", name=name, args=[reference(self.trace, secret)], **flag)
+        self.trace.record("store", name=name, args=[self.without_padding(secret).number], **flag)
+
+    def without_padding(self, value: Any) -> Secret:
+        """A value as it leaves the program, with 0 in any padding."""
+        return Secret.of(padding.filled(traced(self.trace, value)))
+
+    def _table(self, number: int, columns: Mapping[str, ColumnType]) -> Table:
+        return Table(Secret.of(padding.valid_bits(self.trace, number)), columns)
 
 
 def _entry(name: str, party: int, trusted_range: bool) -> dict[str, Any]:
@@ -129,9 +137,6 @@ class ProgramFunction:
         try:
             self._check_params(params or {})
             self.function(p, **(params or {}))
-            trace = p.trace
-            count = parties or max(2, trace.lowering.highest_party)
-            return Program.of(self.name, count, p.reads_parties, trace.operations, trace.lowering, trace.sources)
         except InvalidInput as error:
             raise located(error, self._place(error), "see docs/programs.md.") from None
         except TriplemintError:
@@ -144,6 +149,12 @@ class ProgramFunction:
             # NumPy drops the refusal of a secret as an index into one of its own arrays.
             hint = INDEX_HINT if "are valid indices" in detail else "correct that line of the program."
             raise InvalidInput(detail, hint=hint) from error
+        trace = p.trace
+        count = parties or max(2, trace.lowering.highest_party)
+        try:
+            return Program.of(self.name, count, p.reads_parties, trace.passes, trace.sources)
+        except InvalidInput as error:
+            raise (error if isinstance(error.__context__, InvalidInput) else located(error, self._source)) from None
 
     def _check_params(self, params: Mapping[str, object]) -> None:
         parameters = list(inspect.signature(self.function).parameters.values())

@@ -12,6 +12,7 @@ from triplemint.common.field import Vector, signed
 from triplemint.online.compiler.arrays import Shape
 from triplemint.online.compiler.inputs import Input, TableInput, encode_input, encode_table
 from triplemint.online.compiler.lowering import Output
+from triplemint.online.compiler.real.undefined import NULL
 from triplemint.online.compiler.stored import Layout
 from triplemint.online.document import integer_to_json, quoted, suggestion
 from triplemint.online.dtypes import Category, ColumnType, Fixed
@@ -74,18 +75,21 @@ def arrays_to_json(specs: Mapping[str, Output | Layout], values: Mapping[str, Ve
     for name, value in values.items():
         spec = specs[name]
         fraction = spec.dtype.fraction_bits if isinstance(spec.dtype, Fixed) else None
-        documents[name] = _nested([number_to_json(number, fraction) for number in signed(value)], spec.shape)
+        numbers = [None if number == NULL else number_to_json(number, fraction) for number in signed(value)]
+        documents[name] = _nested(numbers, spec.shape)
     return documents
 
 
 def arrays_from_json(specs: Mapping[str, Output | Layout], documents: Mapping[str, Any]) -> dict[str, Any]:
-    """Integers as `int`. Fixed point as `float`, or as `Fraction` where a float would lose bits."""
+    """Integers as `int`. Fixed point as `float`, or as `Fraction` where a float would lose bits. Null as None."""
 
     def fixed(number: float | str) -> float | Fraction:
         return Fraction(number) if isinstance(number, str) else float(number)
 
     def converted(value: Any, convert: Callable[[Any], Any]) -> Any:
-        return [converted(item, convert) for item in value] if isinstance(value, list) else convert(value)
+        if isinstance(value, list):
+            return [converted(item, convert) for item in value]
+        return None if value is None else convert(value)
 
     return {
         name: converted(value, fixed if isinstance(specs[name].dtype, Fixed) else int)

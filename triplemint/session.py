@@ -30,7 +30,6 @@ from triplemint.online.dtypes import ColumnType, DType, Field
 from triplemint.online.limits import MAX_NAME
 from triplemint.online.live.limits import MAX_STEP_BYTES
 from triplemint.online.live.recorder import Recorder
-from triplemint.online.operands import reference
 from triplemint.online.secret import Secret
 from triplemint.online.table import Table
 from triplemint.online.tracing import Tracer
@@ -119,7 +118,7 @@ class Session:
         With `to`, a party or a list of them, the others get None in the place of each value.
         """
         recorder = self._recorder
-        secrets = [Secret(recorder, reference(recorder, item)) for item in (secret, *more)]
+        secrets = [self._tracer.without_padding(item) for item in (secret, *more)]
         piece, program, before = recorder.piece, recorder.fragment.as_program, len(recorder.piece.operations)
         try:
             for position, item in enumerate(secrets):

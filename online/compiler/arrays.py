@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
 from triplemint.common.field import Indices
-from triplemint.online.compiler.circuit import Wire
+from triplemint.online.compiler.circuit import PYTHON_WORK, Circuit, Wire
 from triplemint.online.limits import MAX_AXES, MAX_ELEMENTS, within
 
 Shape = tuple[int, ...]
@@ -17,12 +17,25 @@ T = TypeVar("T")
 
 
 @dataclass(slots=True, eq=False)
-class Array:
-    """A wire with a shape and a type. Elements lie in row-major order.
+class Cached:
+    _derived: dict[Hashable, Any] | None = field(default=None, init=False, repr=False)
 
-    A number is its wire's integer divided by `denominator`, and that integer is between `low` and `high`. A fixed-point
-    number is shown with `fraction` bits; until it has to be, its denominator may be any other. A `modular` array is a
-    `tm.Field`, and has no bounds. `values` are the integers of a constant.
+    def derived(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Something costly that several operations may need of this object, made once."""
+        if self._derived is None:
+            self._derived = {}
+        if key not in self._derived:
+            self._derived[key] = make()
+        return cast(T, self._derived[key])
+
+
+@dataclass(slots=True, eq=False)
+class Array(Cached):
+    """A wire with a shape and bounds. Elements lie in row-major order.
+
+    A number is its wire's integer divided by `denominator`, and that integer is between `low` and `high`. Masks are
+    only as long as these bounds require, so they must hold for every element, whether or not it is ever used.
+    A `modular` array is a `tm.Field`, and has no bounds. `values` are the integers of a constant.
     """
 
     wire: Wire
@@ -30,45 +43,43 @@ class Array:
     low: int = 0
     high: int = 0
     denominator: int = 1
-    fraction: int | None = None
     modular: bool = False
     values: Sequence[int] | None = None
-    _derived: dict[Hashable, Any] | None = None
 
     @property
     def size(self) -> int:
         return self.wire.size
 
     @property
+    def circuit(self) -> Circuit:
+        return self.wire.circuit
+
+    @property
     def magnitude(self) -> int:
         return max(-self.low, self.high)
 
     @property
-    def whole(self) -> bool:
-        return self.fraction is None and self.denominator == 1
-
-    @property
     def is_bit(self) -> bool:
-        return self.whole and not self.modular and self.low >= 0 and self.high <= 1
+        return self.denominator == 1 and not self.modular and self.low >= 0 and self.high <= 1
 
     def moved(self, wire: Wire, shape: Shape) -> "Array":
         """Other elements of the same type and range."""
-        return Array(wire, shape, self.low, self.high, self.denominator, self.fraction, self.modular)
+        return Array(wire, shape, self.low, self.high, self.denominator, self.modular)
 
     def ranged(self, wire: Wire, low: int, high: int, shape: Shape | None = None) -> "Array":
         """Elements of the same type, in another range."""
         shape = self.shape if shape is None else shape
-        return (
-            self.moved(wire, shape) if self.modular else Array(wire, shape, low, high, self.denominator, self.fraction)
-        )
+        return self.moved(wire, shape) if self.modular else Array(wire, shape, low, high, self.denominator)
 
-    def derived(self, key: Hashable, make: Callable[[], T]) -> T:
-        """Something costly that several operations may need of this array, made once."""
-        if self._derived is None:
-            self._derived = {}
-        if key not in self._derived:
-            self._derived[key] = make()
-        return cast(T, self._derived[key])
+    def over(self, denominator: int) -> "Array":
+        """The same integers, over another denominator."""
+        return Array(self.wire, self.shape, self.low, self.high, denominator, self.modular, self.values)
+
+
+def constant(circuit: Circuit, values: Sequence[int], shape: Shape = (), denominator: int = 1) -> Array:
+    circuit.charge(PYTHON_WORK * len(values))
+    low, high = min(values, default=0), max(values, default=0)
+    return Array(circuit.constant(values), shape, low, high, denominator, values=values)
 
 
 def size_of(shape: Shape) -> int:
@@ -107,11 +118,44 @@ def view(array: Array, offset: int, shape: Shape, strides: Shape) -> Array:
 
 
 def take(array: Array, indices: Indices, shape: Shape) -> Array:
-    return array.moved(array.wire.take(len(indices), lambda: indices), shape)
+    """The elements at some positions. A constant stays a constant."""
+    if array.values is None:
+        return array.moved(array.wire.take(len(indices), lambda: indices), shape)
+    return constant(array.circuit, [array.values[k] for k in indices.tolist()], shape, array.denominator)
+
+
+def companion_positions(companion: Shape, source: Shape, chosen: Indices, shape: Shape) -> Indices:
+    """Where to look in an array that broadcasts to `source`, for the `chosen` elements of `source` laid out as `shape`.
+
+    An axis along which the answer does not change gets the length 1, so that what was shared stays shared.
+    """
+    found = np.zeros(len(chosen), np.int64)
+    for length, step, source_step in zip(
+        companion[::-1], strides_of(companion)[::-1], strides_of(source)[::-1], strict=False
+    ):
+        if length > 1:
+            found += chosen // source_step % length * step
+    found = found.reshape(shape)
+    for axis in range(len(shape)):
+        if (found == (first := found.take([0], axis))).all():
+            found = first
+    return found
+
+
+def varies_along(companion: Shape, shape: Shape, axes: Sequence[int]) -> bool:
+    """Whether an array that broadcasts to `shape` has more than one element along any of these axes."""
+    return any(padded_shape(companion, len(shape))[axis] != 1 for axis in axes)
+
+
+def padded_shape(shape: Shape, rank: int) -> Shape:
+    """A shape with the leading axes that broadcasting would add."""
+    return (1,) * (rank - len(shape)) + shape
 
 
 def reshape(array: Array, shape: Shape) -> Array:
-    return array.moved(array.wire, shape)
+    if shape == array.shape:
+        return array
+    return Array(array.wire, shape, array.low, array.high, array.denominator, array.modular, array.values)
 
 
 def transpose(array: Array, axes: Sequence[int]) -> Array:

@@ -110,6 +110,9 @@ def shift_right(x: Wire, low: int, high: int, shift: int, exact: int | None = No
     base = low >> shift
     if base == high >> shift:
         return x.circuit.zeros(x.size) + base
+    if not x.secret:
+        x.circuit.require(max(-low, high).bit_length())
+        return x.each(lambda value: value >> shift)
     n = x.size
     masked = Masked(x - (base << shift), (high - (base << shift)).bit_length())
     c_high = over_power(masked.c - compose(masked.bits(0, shift)[0], n), shift)
@@ -132,6 +135,9 @@ def is_zero(x: Wire, low: int, high: int) -> Wire:
     if low >= -1 and high <= 1:
         return 1 - (x if low == 0 else x * x)
     n, width = x.size, max(-low, high).bit_length()
+    if not x.secret:
+        x.circuit.require(width)
+        return x.each(lambda value: int(value == 0))
     masked = Masked(x + (1 << width), width + 1) if low else Masked(x, width)
     _, same = _compare_bits(*masked.bits(0, width))
     # Past this width, a second opening, of the number of bits that differ, is cheaper than their product.

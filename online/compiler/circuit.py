@@ -6,13 +6,14 @@ element: constants and index arrays are functions, called when the gate runs.
 
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
-from triplemint.common.field import Indices, P, Vector, fold, scalar, vector
+from triplemint.common.field import Indices, P, Vector, fold, scalar, signed, vector
 from triplemint.online.limits import MAX_ELEMENTS, MAX_GATES, MAX_WORK, within
 
 # "join" concatenates secret and public parts into a secret. "open" opens a statistically masked value.
@@ -20,6 +21,8 @@ Gate = Literal["local", "join", "input", "random", "bit", "mul", "open"]
 
 # What handling one part of a join counts as, in field operations.
 _PART_WORK = 256
+# What Python's work on one public number counts as.
+PYTHON_WORK = 128
 
 
 class Overflow(InvalidInput):
@@ -28,11 +31,32 @@ class Overflow(InvalidInput):
     code = "overflow"
 
 
+@dataclass
+class Precision:
+    """How a circuit treats values that had to be rounded, and what came of that.
+
+    A `draft` leaves out the run-time checks of rounding errors, so it may be run only if it has no `checks`. With
+    `coarse_divisors`, a computed divisor below its own last place counts as too small to trust, which narrows the
+    range of its quotient.
+    """
+
+    draft: bool = False
+    coarse_divisors: bool = False
+    # The fraction bits to which the current operation's result is wanted, if a plan says so.
+    wanted: int | None = None
+    has_computed_divisors: bool = False
+    roundings: int = 0
+    checks: int = 0
+    # The operations at which the worst-case error is too large, so that only a run-time check keeps the promise.
+    shortfalls: set[int] = field(default_factory=set)
+
+
 class Circuit:
     """Wires, each after its operands. New wires are charged to the operation numbered `origin`."""
 
-    def __init__(self, security: int) -> None:
+    def __init__(self, security: int, precision: Precision | None = None) -> None:
         self.security = security
+        self.precision = precision or Precision()
         # A number of this many bits, plus a mask that is `security` bits longer, stays below p.
         self.capacity = P.bit_length() - 2 - security
         self.wires: list[Wire] = []
@@ -48,7 +72,7 @@ class Circuit:
             raise Overflow(
                 f"this needs numbers of {bits} bits, and at security {self.security} the field holds {self.capacity}.",
                 hint="declare narrower inputs; or, where you know a value to be smaller, narrow it with "
-                ".astype(tm.Int(64)) or .astype(tm.Fixed(48, 16)); or compute mod p with .astype(tm.Field).",
+                ".clip(low, high); or compute mod p with .astype(tm.Field).",
             )
 
     def source(self, gate: Literal["input", "random", "bit"], size: int) -> "Wire":
@@ -131,6 +155,11 @@ class Wire:
     def open(self) -> "Wire":
         """Make public a value that is hidden by a statistical mask."""
         return Wire(self.circuit, "open", (self,), self.size, False) if self.size else self.circuit.zeros(0)
+
+    def each(self, function: Callable[[int], int]) -> "Wire":
+        """A function of each element of a public wire, which is read as a signed integer."""
+        self.circuit.charge(PYTHON_WORK * self.size)
+        return self.circuit.public(self.size, lambda values: vector(list(map(function, signed(values)))), self)
 
     def part(self, start: int, stop: int) -> "Wire":
         return self if stop - start == self.size else self._map(stop - start, operator.itemgetter(slice(start, stop)))

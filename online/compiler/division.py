@@ -7,6 +7,7 @@ output never depends on a mask, tells nothing beyond its value, and equals the s
 import math
 from collections.abc import Callable
 from fractions import Fraction
+from typing import NamedTuple
 
 from triplemint.common.field import Vector, integers, vector
 from triplemint.online.compiler.bits import (
@@ -19,16 +20,21 @@ from triplemint.online.compiler.bits import (
     shift_right,
     sum_rows,
 )
-from triplemint.online.compiler.circuit import Wire
+from triplemint.online.compiler.circuit import Circuit, Wire
 
 # The quadratic nearest to 1/c on [1/2, 1], with its relative error once the coefficients are rounded.
 _RECIPROCAL = (420 / 99, -576 / 99, 256 / 99), Fraction(102, 10_000)
 _COEFFICIENT_BITS = 14
 LEAST_PRECISION = 6
+# The bits of the circuit's capacity that a divisor must leave for the digits of its quotient.
+DIVISOR_ROOM = 20
+
+# Broadcasts a wire that has an element for each divisor to one that has an element for each dividend.
+Spread = Callable[[Wire], Wire]
 
 
 def divide_by_constant(x: Wire, low: int, high: int, divisor: int) -> Wire:
-    """⌊x / divisor⌋, for a positive divisor."""
+    """⌊x / divisor⌋, for a positive divisor whose odd part, taken twice, leaves 26 bits of the circuit's capacity."""
     circuit, twos = x.circuit, (divisor & -divisor).bit_length() - 1
     if divisor > 1 and -divisor <= low and high < divisor:
         return -is_negative(x, low, high)
@@ -37,9 +43,12 @@ def divide_by_constant(x: Wire, low: int, high: int, divisor: int) -> Wire:
     if low // divisor == high // divisor or not x.size:
         return circuit.zeros(x.size) + low // divisor
 
+    def in_one_step(x: Wire, low: int, high: int) -> Wire:
+        return divide_by_public(x, low, high, circuit.scalar(divisor), divisor, divisor, lambda wire: wire)
+
     width, length = max(-low, high).bit_length(), divisor.bit_length()
     if width <= 2 * length + 16 + circuit.security and width + max(width, length) + 5 <= circuit.capacity:
-        return divide_by_constants(x, low, high, [divisor], lambda wire: wire)
+        return in_one_step(x, low, high)
     if twos and 2 * length + 24 > circuit.capacity:
         return divide_by_constant(shift_right(x, low, high, twos), low >> twos, high >> twos, divisor >> twos)
 
@@ -53,57 +62,120 @@ def divide_by_constant(x: Wire, low: int, high: int, divisor: int) -> Wire:
     weights = [(1 << i) // divisor for i in range(masked.length)]
     estimate = circuit.public(n, divide, masked.c) + base - sum_rows(scaled(masked.r, n, weights), n)
     rest = x - estimate * divisor
-    return estimate + divide_by_constants(rest, -masked.length * divisor, divisor, [divisor], lambda wire: wire)
+    return estimate + in_one_step(rest, -masked.length * divisor, divisor)
 
 
-def divide_by_constants(x: Wire, low: int, high: int, divisors: list[int], spread: Callable[[Wire], Wire]) -> Wire:
-    """⌊x / d⌋ for public d of either sign, none of them 0. `spread` broadcasts them to x.
+def divide_by_public(x: Wire, low: int, high: int, divisors: Wire, least: int, most: int, spread: Spread) -> Wire:
+    """⌊x / d⌋ for public d with `least` ≤ |d| ≤ `most`. `spread` broadcasts them to x. See `fits_one_step`.
 
     A quotient is a multiple of 1/d, so an error in [0, 1/|d|) does not change its floor. Half of that is allowed to the
     rounded reciprocal, and half to the shift.
     """
-    magnitude, length = max(-low, high), max(map(abs, divisors)).bit_length()
+    magnitude, length = max(-low, high), most.bit_length()
     shift = magnitude.bit_length() + length + 2
-    reciprocals = [(2 ** (shift + 1) + d) // (2 * d) for d in divisors]
-    bias = 1 << (shift - length - 2)
-    bound = magnitude * max(map(abs, reciprocals))
-    product = x * spread(x.circuit.constant(reciprocals)) + bias
+
+    def reciprocal(d: int) -> int:
+        return (2 ** (shift + 1) + d) // (2 * d)
+
+    bias, bound = 1 << (shift - length - 2), magnitude * reciprocal(least)
+    product = x * spread(divisors.each(reciprocal)) + bias
     return shift_right(product, bias - bound, bias + bound, shift, exact=length + 1)
 
 
-def divide(
-    x: Wire, magnitude: int, b: Wire, low: int, high: int, spread: Callable[[Wire], Wire], *, nearest: bool
-) -> tuple[Wire, Wire]:
-    """⌊x / b⌋, or with `nearest` ⌊x / b + 1/2⌋, and 0 where b is 0; and the bits that say where b is 0.
+def fits_one_step(circuit: Circuit, magnitude: int, least: int, most: int) -> bool:
+    """Whether the field has room for `divide_by_public` on an x of this magnitude."""
+    width, length = magnitude.bit_length(), most.bit_length()
+    return width + length + max(width - least.bit_length(), 0) + 6 <= circuit.capacity
 
-    |x| ≤ `magnitude`, and b is in [low, high]. `spread` broadcasts b to x, so a shared divisor is inverted once.
-    The bit lengths of x and b must together leave 12 bits of the circuit's capacity.
-    """
-    circuit = x.circuit
+
+class Divisor(NamedTuple):
+    """A divisor b, normalised: v = ±2^j, and c = b·v is in [2^(k − 1), 2^k]. Where b is 0, v is 0 and c is 2^k."""
+
+    v: Wire
+    c: Wire
+    k: int
+
+    def shifted(self, places: int) -> "Divisor":
+        """The divisor b·2^places."""
+        return Divisor(self.v, self.c * (1 << places), self.k + places)
+
+
+def normalised(b: Wire, low: int, high: int) -> Divisor:
+    if not b.secret:
+        k = max(-low, high, 1).bit_length()
+        v = b.each(lambda d: ((d > 0) - (d < 0)) << (k - d.bit_length()))
+        return Divisor(v, (b * v).each(lambda c: c or 1 << k), k)
     v, zero, k = _normalise(b, low, high)
-    c = b * v + zero * (1 << k)
+    return Divisor(v, b * v + zero * (1 << k), k)
 
-    bound = Fraction(magnitude // max(low, 1) + 2)
-    wanted = int(bound).bit_length() + 2
-    circuit.require(wanted + k + 4 + LEAST_PRECISION)
-    # Two digits of 25 bits are cheaper than the Newton step that would give 50, unless many quotients share that step.
-    most = 25 if wanted <= 50 and x.size == b.size else 51
-    most = min(most, circuit.capacity - wanted - k - 4, circuit.capacity // 2 - 16)
-    w, scale, error = _reciprocal(c, k, even_share(wanted, most))
 
-    rest, c, w, scale = x * spread(v), spread(c), spread(w), scale + k
+def divide(x: Wire, magnitude: int, shift: int, b: Divisor, bound: int, spread: Spread, *, nearest: bool) -> Wire:
+    """⌊x·2^shift / b⌋, or with `nearest` ⌊x·2^shift / b + 1/2⌋; and 0 where b is 0.
+
+    The caller must ensure that |x| ≤ `magnitude`, that the quotient is at most `bound` in size, and that b leaves
+    `DIVISOR_ROOM` bits of the circuit's capacity. x·2^shift need not fit the field. `spread` broadcasts b to x, so a
+    shared divisor is inverted once.
+    """
+    circuit, k = x.circuit, b.k
+    circuit.require(k + DIVISOR_ROOM - 1)
+    reach = Fraction(bound + 2)
+    wanted = int(reach).bit_length() + 2
+    longest, room = min(51, circuit.capacity // 2 - 16), circuit.capacity - wanted - k - 4
+    wide = room < min(wanted, 20)
+    if wide:
+        precision = min(longest, circuit.capacity - k - 4, wanted + 4)
+    else:
+        # Two digits of 25 bits are cheaper than the Newton step that would give 50, unless many quotients share it.
+        precision = even_share(wanted, min(25 if wanted <= 50 and x.size == b.c.size else longest, longest, room))
+    w, scale, error = _reciprocal(b.c, k, precision)
+    v, c, w = spread(b.v), spread(b.c), spread(w)
+
+    def scaled_estimate(rest: Wire, reach: Fraction) -> tuple[Wire, int, int]:
+        """rest / c as a fixed-point number, its bound and its fraction bits, given that |rest / c| ≤ `reach`.
+
+        The estimate is within reach·error of it. Of a wide rest only the leading bits are used, which adds 1/8.
+        """
+        dropped = max(k - 5, 0) if wide else 0
+        leading = shift_right(rest, -math.ceil(reach * 2**k), math.ceil(reach * 2**k), dropped, exact=0)
+        places = scale + k - dropped
+        return leading * w, math.ceil((reach * (1 + error) + 1) * 2**places), places
+
+    # Long division with wide digits. Throughout, the quotient so far is `quotient` + rest / c, and |rest / c| ≤ reach.
+    quotient, slack = circuit.zeros(x.size), Fraction(wide, 8)
+    if not wide:
+        rest = x * v * (1 << shift)
+    else:
+        # The dividend is brought down a limb at a time, so that the rest stays about as wide as the divisor.
+        step = precision - 5
+        first, *others = _limbs(x, magnitude, shift, range((wanted - 1) // step * step, -1, -step))
+        rest, reach = first * v, Fraction(2**step)
+        for limb in others:
+            estimate, most, places = scaled_estimate(rest, reach)
+            digit = shift_right(estimate, -most, most, places, exact=0)
+            quotient, rest = (quotient + digit) * (1 << step), (rest - digit * c) * (1 << step) + limb * v
+            reach = (reach * error + slack + 2) * 2**step
     if nearest:
-        rest, c, scale, k = rest * 2 + c, c * 2, scale + 1, k + 1
-
-    # Long division with wide digits. Throughout, x / b = quotient + rest / c, and |rest / c| ≤ bound.
-    quotient = circuit.zeros(x.size)
+        rest, c, k, reach = rest * 2 + c, c * 2, k + 1, reach + Fraction(wide, 2)
     while True:
-        reach = math.ceil((bound * (1 + error) + 1) * 2**scale)
-        last = bound * error <= Fraction(3, 8)
-        digit = floor_or_next(rest * w, reach, scale) if last else shift_right(rest * w, -reach, reach, scale, exact=0)
-        quotient, rest, bound = quotient + digit, rest - digit * c, bound * error + 1
+        estimate, most, places = scaled_estimate(rest, reach)
+        last = reach * error + slack <= Fraction(3, 8)
+        digit = floor_or_next(estimate, most, places) if last else shift_right(estimate, -most, most, places, exact=0)
+        quotient, rest, reach = quotient + digit, rest - digit * c, reach * error + slack + 1
         if last:
-            return quotient - is_negative(rest, -(1 << k), (1 << k) - 1), zero
+            return quotient - is_negative(rest, -(1 << k), (1 << k) - 1)
+
+
+def _limbs(x: Wire, magnitude: int, shift: int, places: range) -> list[Wire]:
+    """Signed digits whose sum, each times 2^place, is x·2^shift. All but the first are at most the next place's unit."""
+    limbs = []
+    for place in places:
+        if place > shift:
+            limbs.append(shift_right(x, -magnitude, magnitude, place - shift, exact=0))
+            x, magnitude = x - limbs[-1] * (1 << place - shift), 1 << place - shift
+        else:
+            limbs.append(x * (1 << shift - place))
+            x = x.circuit.zeros(x.size)
+    return limbs
 
 
 def even_share(wanted: int, most: int) -> int:
@@ -150,6 +222,8 @@ def _normalise(b: Wire, low: int, high: int) -> tuple[Wire, Wire, int]:
 def _reciprocal(c: Wire, k: int, precision: int) -> tuple[Wire, int, Fraction]:
     """For c / 2^k in [1/2, 1], a w whose w / 2^scale is its reciprocal; the scale; its error, ≤ 2^−precision."""
     slack = Fraction(0)
+    if not c.secret:
+        return c.each(lambda value: (1 << k + precision) // value), precision, Fraction(1, 1 << precision)
     if k > precision + 32 or (k > precision + 5 and 2 * k + 24 > c.circuit.capacity):
         c, k = shift_right(c, 0, 1 << k, k - precision - 5, exact=0), precision + 5
         slack = Fraction(3, 1 << k)

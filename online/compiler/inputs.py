@@ -17,9 +17,8 @@ from triplemint.common.field import Vector, scalar, vector
 from triplemint.online.compiler.arrays import Array, Shape, transpose
 from triplemint.online.compiler.bits import rows, scaled, sum_rows
 from triplemint.online.compiler.circuit import Circuit, Wire
-from triplemint.online.compiler.rounding import checked
 from triplemint.online.compiler.schedule import Conditions, Entry
-from triplemint.online.dtypes import Bit, Category, ColumnType, DType, FieldType, Fixed
+from triplemint.online.dtypes import Bit, Category, ColumnType, DType, FieldType
 
 
 @dataclass(frozen=True)
@@ -100,6 +99,7 @@ def _table_factors(
 
 
 def _number(entered: Wire, shape: Shape, dtype: DType) -> Array:
+    """The integers behind an input's elements."""
     if isinstance(dtype, FieldType):
         return Array(entered, shape, modular=True)
     n, wire = math.prod(shape), entered
@@ -107,8 +107,7 @@ def _number(entered: Wire, shape: Shape, dtype: DType) -> Array:
         wire = sum_rows(scaled(entered, n, [*(1 << i for i in range(dtype.bits - 1)), dtype.low]), n)
     elif dtype.bits == 1 and dtype != Bit:
         wire = -entered
-    fraction = dtype.fraction_bits if isinstance(dtype, Fixed) else None
-    return checked(Array(wire, shape, dtype.low, dtype.high, 1 << (fraction or 0), fraction))
+    return Array(wire, shape, dtype.low, dtype.high)
 
 
 def encode_input(spec: Input, values: Sequence[int]) -> Vector:

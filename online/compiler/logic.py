@@ -1,65 +1,64 @@
-"""Comparisons, operations on bits, and choosing and joining arrays."""
+"""Comparisons of arrays, operations on bits, and choosing and joining arrays."""
 
 from collections.abc import Callable
 
 from triplemint.common.errors import InvalidInput
-from triplemint.online.compiler.arithmetic import subtract
-from triplemint.online.compiler.arrays import Array, broadcast, common_shape, paired, size_of
+from triplemint.online.compiler.arithmetic import aligned, subtract
+from triplemint.online.compiler.arrays import Array, Shape, broadcast, common_shape, constant, paired, size_of
 from triplemint.online.compiler.bits import is_negative, is_zero
-from triplemint.online.compiler.rounding import aligned, constant, numbers, snapped
+
+
+def negative(a: Array) -> Array:
+    """The bits a < 0."""
+    return a.derived("negative", lambda: Array(is_negative(a.wire, a.low, a.high), a.shape, 0, 1))
+
+
+def zero(a: Array) -> Array:
+    """The bits a = 0."""
+    if a.values is not None:
+        return constant(a.circuit, [int(value == 0) for value in a.values], a.shape)
+    return a.derived("zero", lambda: Array(is_zero(a.wire, a.low, a.high), a.shape, 0, 1))
+
+
+def absolute(a: Array) -> Array:
+    if a.low >= 0:
+        return a
+    wire = a.wire * (1 - negative(a).wire * 2) if a.high > 0 else -a.wire
+    return a.ranged(wire, max(-a.high, 0), a.magnitude)
 
 
 def less(a: Array, b: Array) -> Array:
-    numbers(a, b)
     if a.is_bit and b.is_bit:
         return both(invert(a), b)
     if b.values is not None:
         a, b = _on_grid(a, b, lambda value, unit: -(-value // unit))
     elif a.values is not None:
         b, a = _on_grid(b, a, lambda value, unit: value // unit)
-    d = subtract(a, b)
-    return Array(is_negative(d.wire, d.low, d.high), d.shape, 0, 1)
+    return negative(subtract(a, b))
 
 
 def equal(a: Array, b: Array) -> Array:
-    numbers(a, b)
     if a.values is not None:
         a, b = b, a
     if b.values is not None:
         never = a.high + 1
         a, b = _on_grid(a, b, lambda value, unit: never if value % unit else value // unit)
-    d = subtract(a, b)
-    return Array(is_zero(d.wire, d.low, d.high), d.shape, 0, 1)
+    return zero(subtract(a, b))
 
 
 def _on_grid(x: Array, bound: Array, to_whole: Callable[[int, int], int]) -> tuple[Array, Array]:
-    """The integers behind x, and integers that compare with them as the constant `bound` does with x.
-
-    Beside a fixed-point value a constant is rounded as an input is, so that an input of 10.2 equals 10.2.
-    """
-    if x.fraction is not None and x.denominator == 1 << x.fraction:
-        bound = snapped(bound, x.fraction)
+    """The integers behind x, and integers that compare with them exactly as the constant `bound` does with x."""
     assert bound.values is not None
     values = [to_whole(value * x.denominator, bound.denominator) for value in bound.values]
     clamped = [min(max(value, x.low - 1), x.high + 1) for value in values]
-    return Array(x.wire, x.shape, x.low, x.high), constant(x.wire.circuit, clamped, bound.shape)
-
-
-def _bits(*arrays: Array) -> None:
-    if not all(array.is_bit for array in arrays):
-        raise InvalidInput(
-            "&, |, ^, ~ and the condition of tm.where take bits, and this may be another number.",
-            hint="compare first, with brackets: (x > 0) & (y != 0); or give the input dtype=tm.Bit.",
-        )
+    return x.over(1), constant(x.circuit, clamped, bound.shape)
 
 
 def invert(a: Array) -> Array:
-    _bits(a)
     return Array(1 - a.wire, a.shape, 0, 1)
 
 
 def both(a: Array, b: Array) -> Array:
-    _bits(a, b)
     left, right, shape = paired(a, b)
     return a.derived(("and", b), lambda: Array(left * right, shape, 0, 1))
 
@@ -75,7 +74,6 @@ def differing(a: Array, b: Array) -> Array:
 
 
 def where(condition: Array, a: Array, b: Array) -> Array:
-    _bits(condition)
     shape = common_shape(condition.shape, a.shape, b.shape)
     a, b = aligned(a, b)
     chosen, x, y = (broadcast(array, shape).wire for array in (condition, a, b))
@@ -83,28 +81,24 @@ def where(condition: Array, a: Array, b: Array) -> Array:
 
 
 def maximum(a: Array, b: Array) -> Array:
-    return _extreme(a, b, max)
-
-
-def minimum(a: Array, b: Array) -> Array:
-    return _extreme(a, b, min)
-
-
-def _extreme(a: Array, b: Array, pick: Callable[[int, int], int]) -> Array:
-    """Unlike `where`, this knows that the result lies between the picks of the bounds. So clipping narrows a type."""
-    b_larger = a.derived(("less", b), lambda: less(*aligned(a, b)))
+    if a.low * b.denominator >= b.high * a.denominator and a.shape == common_shape(a.shape, b.shape):
+        return a
     a, b = aligned(a, b)
-    chosen = where(b_larger, b, a) if pick is max else where(b_larger, a, b)
-    return chosen.ranged(chosen.wire, pick(a.low, b.low), pick(a.high, b.high))
+    chosen = where(less(a, b), b, a)
+    return chosen.ranged(chosen.wire, max(a.low, b.low), max(a.high, b.high))
+
+
+def joined_shape(shapes: list[Shape]) -> Shape:
+    first = shapes[0]
+    if not all(shape and shape[1:] == first[1:] for shape in shapes):
+        raise InvalidInput("the operands must have a first axis, and the same shape after it.")
+    joined = (sum(shape[0] for shape in shapes), *first[1:])
+    size_of(joined)
+    return joined
 
 
 def concatenate(*arrays: Array) -> Array:
     """Along the first axis."""
-    first = arrays[0].shape
-    if not all(array.shape and array.shape[1:] == first[1:] for array in arrays):
-        raise InvalidInput("the operands must have a first axis, and the same shape after it.")
-    shape = (sum(array.shape[0] for array in arrays), *first[1:])
-    size_of(shape)
-    parts = aligned(*arrays)
-    wire = parts[0].wire.circuit.join([part.wire for part in parts])
+    shape, parts = joined_shape([array.shape for array in arrays]), aligned(*arrays)
+    wire = parts[0].circuit.join([part.wire for part in parts])
     return parts[0].ranged(wire, min(part.low for part in parts), max(part.high for part in parts), shape)

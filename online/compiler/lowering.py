@@ -6,8 +6,8 @@ document has no way to state one.
 
 import operator
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
 from types import MappingProxyType
@@ -16,18 +16,19 @@ import numpy as np
 
 from triplemint.common.errors import InvalidInput
 from triplemint.common.stock import NAME_PATTERN
-from triplemint.online.compiler import arithmetic, arrays, logic, ordering
-from triplemint.online.compiler.arrays import Array, Shape, size_of
-from triplemint.online.compiler.circuit import Circuit
+from triplemint.online.compiler import arrays, logic
+from triplemint.online.compiler.arrays import Array, Shape, constant, size_of
+from triplemint.online.compiler.circuit import Circuit, Precision
 from triplemint.online.compiler.collected import COLUMN, secret_names
 from triplemint.online.compiler.inputs import Input, TableInput, enter_input, enter_table
-from triplemint.online.compiler.rounding import charge_constant, constant, fraction_of, rounding_if_needed, shown
+from triplemint.online.compiler.real import arithmetic, choices, structure, undefined
+from triplemint.online.compiler.real.approximation import is_short, revealed, settled, shown
+from triplemint.online.compiler.real.value import Value, bounds_at, dtype_of, integers, of_type
 from triplemint.online.compiler.schedule import Entry, Exit, Port, Schedule, schedule
-from triplemint.online.compiler.stored import Layout, loaded_array
+from triplemint.online.compiler.stored import UNDEFINED_STORE, Layout
 from triplemint.online.document import Fields, quoted, suggestion
-from triplemint.online.dtypes import Bit, DType, Field, Fixed, Int, column_type_from_json, dtype_from_json
+from triplemint.online.dtypes import Bit, Category, DType, column_type_from_json, dtype_from_json
 from triplemint.online.limits import (
-    MAX_BITS,
     MAX_COLUMNS,
     MAX_ELEMENTS,
     MAX_EMPTY_LISTS,
@@ -46,50 +47,57 @@ class Output:
     dtype: DType
 
 
-def dtype_of(array: Array) -> DType:
-    """The narrowest type that holds every value that an array can have."""
-    if array.modular or array.is_bit:
-        return Field if array.modular else Bit
-    fraction = fraction_of(array)
-    low, high = (
-        (array.low << (fraction or 0)) // array.denominator,
-        -((-array.high << (fraction or 0)) // array.denominator),
-    )
-    bits = min(max(~low, high).bit_length() + 1, MAX_BITS)
-    return Int(bits) if fraction is None else Fixed(max(bits, fraction), fraction)
+@dataclass(frozen=True)
+class Plan:
+    """By operation: the fraction bits to keep if its result has to be rounded, and the clips that always round."""
+
+    wanted: Mapping[int, int] = field(default_factory=dict)
+    rounded_clips: Mapping[int, int] = field(default_factory=dict)
 
 
 class Lowering:
-    def __init__(self, parties: int, security: int) -> None:
+    def __init__(self, parties: int, security: int, precision: Precision | None = None, plan: Plan | None = None):
         self.parties = parties
-        self.circuit = Circuit(security)
-        self.results: list[Array | None] = []
+        self.circuit = Circuit(security, precision)
+        self.plan = plan or Plan()
+        self.results: list[Value | None] = []
         self.inputs: dict[str, Input | TableInput] = {}
         self.outputs: dict[str, Output] = {}
         self.loads: dict[str, Layout] = {}
         self.stores: dict[str, Layout] = {}
         self.replaces: set[str] = set()
+        # The clips at which a value was rounded and then taken as exact, with the fraction bits that it kept.
+        self.rounded_clips: dict[int, int] = {}
         self.highest_party = 0
         self._entries: list[Entry] = []
         self._exits: list[Exit] = []
         self._empty_lists = 0
-        self._loaded: dict[str, Array] = {}
+        self._loaded: dict[str, Value] = {}
         self._stored: list[Port] = []
-        self._columns: dict[Array, dict[str, Array]] = {}
+        self._undefined_stores: undefined.Marks = None
+        self._columns: dict[Value, dict[str, Value]] = {}
+        # For a table's column, and what is computed from it row by row: the table's `valid` bits.
+        self._rows: dict[Value, Value] = {}
 
-    def add(self, operation: object) -> Array | None:
+    def add(self, operation: object) -> Value | None:
         within(len(self.results) + 1, MAX_OPERATIONS, "operations")
-        self.circuit.origin = len(self.results)
+        number = self.circuit.origin = len(self.results)
+        wanted = self.circuit.precision.wanted = self.plan.wanted.get(number)
         fields = Fields(operation, "an operation")
         name = fields.name("op")
         if name in _ON_ARRAYS:
             arity, function = _ON_ARRAYS[name]
-            result: Array | None = rounding_if_needed(function, self._operands(fields, arity))
+            operands = self._operands(fields, arity)
+            result: Value | None = self._computed(name, function(*operands), operands)
         elif name in _OTHERS:
             result = _OTHERS[name](self, fields)
         else:
             raise InvalidInput(f"{quoted(name)} is not an operation.", hint=suggestion(name, [*_ON_ARRAYS, *_OTHERS]))
         fields.finish()
+        if result is not None and result.fraction is not None:
+            bounds_at(result, result.fraction)
+        if result is not None and wanted is not None:
+            result.wanted = max(wanted, result.wanted or 0)
         self.results.append(result)
         return result
 
@@ -97,10 +105,13 @@ class Lowering:
         if not self._exits and not self._stored:
             hint = 'end it with p.output("name", value) or p.store("name", value).'
             raise InvalidInput("the program has no output.", hint=hint)
-        loads = [Port(name, array.wire) for name, array in self._loaded.items()]
-        return schedule(self.circuit, self._entries, self._exits, loads, self._stored)
+        loads, exits = [Port(name, value.exact.top.wire) for name, value in self._loaded.items()], self._exits
+        if self._undefined_stores is not None:
+            wire = 1 - undefined.defined(self._undefined_stores).wire
+            exits = [*exits, Exit(UNDEFINED_STORE, None, wire.as_secret(), self.circuit.origin)]
+        return schedule(self.circuit, self._entries, exits, loads, self._stored)
 
-    def load(self, name: str, layout: Layout) -> Array:
+    def load(self, name: str, layout: Layout) -> Value:
         """A stored secret. The name may be one of the engine's own, which no "load" or "store" can spell."""
         if name in self.stores:
             detail = f"the secret {quoted(name)} is loaded after it was stored."
@@ -109,13 +120,47 @@ class Lowering:
             raise InvalidInput(f"the secret {quoted(name)} is loaded in two ways.", hint="load it once.")
         if name not in self._loaded:
             _within_secret_limits(self.loads, "loaded")
-            self._loaded[name] = loaded_array(self.circuit.source("input", size_of(layout.shape)), layout)
+            wire = self.circuit.source("input", size_of(layout.shape))
+            self._loaded[name] = of_type(Array(wire, layout.shape), layout.dtype)
         return self._loaded[name]
 
-    def _operands(self, fields: Fields, count: int | None) -> list[Array]:
+    def clip_bits(self, clip: Value) -> int | None:
+        """The fraction bits to round the current operation's result to, which is a clip; None to leave it."""
+        return self.plan.rounded_clips.get(self.circuit.origin)
+
+    def _computed(self, name: str, result: Value, operands: Sequence[Value]) -> Value:
+        if self._rows and name in _ROW_BY_ROW:
+            result = self._row_by_row(name, result, operands)
+        if name in ("maximum", "minimum") and result.fraction is not None:
+            return self._bounded(name, result, operands)
+        return _after(result, operands)
+
+    def _row_by_row(self, name: str, result: Value, operands: Sequence[Value]) -> Value:
+        """A table's padding is 0, and is never undefined: a quotient or root of it is 0 too."""
+        for rows in dict.fromkeys(self._rows[value] for value in operands if value in self._rows):
+            if rows.shape == result.shape:
+                if name in ("div", "floordiv", "mod", "sqrt") and result.undefined is not None:
+                    result = arithmetic.multiply(result, rows)
+                self._rows[result] = rows
+        return result
+
+    def _bounded(self, name: str, result: Value, operands: Sequence[Value]) -> Value:
+        """A clip is a maximum and a minimum in a row, or one of them that at least halves the range."""
+        second = any(value.bounded_by not in ("", name) for value in operands)
+        is_clip = second or 2 * result.magnitude <= max(value.magnitude for value in operands)
+        result.clips = max(value.clips + (is_clip and not value.is_clip) for value in operands)
+        bits = self.clip_bits(result) if is_clip else None
+        if bits is not None and (result.error is not None or not is_short(result, bits)):
+            assert result.fraction is not None
+            self.rounded_clips[self.circuit.origin] = bits
+            result = settled(result, bits, result.fraction).but(clips=result.clips)
+        result.is_clip, result.bounded_by = is_clip, name
+        return result
+
+    def _operands(self, fields: Fields, *counts: int) -> list[Value]:
         references = fields.items("args")
-        if not references or count not in (None, len(references)):
-            raise InvalidInput(f'"args" must have a length of {count or "at least 1"}.')
+        if not references or (counts and len(references) not in counts):
+            raise InvalidInput(f'"args" must have a length of {" or ".join(map(str, counts)) or "at least 1"}.')
         operands = []
         for reference in references:
             known = type(reference) is int and 0 <= reference < len(self.results)
@@ -137,15 +182,16 @@ class Lowering:
             raise InvalidInput(f"there are two inputs named {quoted(name)}.", hint="give each its own name.")
         return name, self._party(fields.get("party"))
 
-    def _input(self, fields: Fields) -> Array:
+    def _input(self, fields: Fields) -> Value:
         name, party = self._new_input(fields)
         spec = Input(name, party, fields.shape(), dtype_from_json(fields.get("dtype")), fields.flag("trusted_range"))
         entry, array = enter_input(self.circuit, spec)
+        value = of_type(array, spec.dtype)
         self.inputs[name] = spec
         self._entries.append(entry)
-        return array
+        return value
 
-    def _table(self, fields: Fields) -> Array:
+    def _table(self, fields: Fields) -> Value:
         """Gives the `valid` bits, through which "column" finds the table."""
         name, party = self._new_input(fields)
         columns, documents = {}, fields.items("columns")
@@ -159,36 +205,39 @@ class Lowering:
             raise InvalidInput("a table needs at least one column, each with its own name.")
         max_rows = fields.integer("max_rows", 1, MAX_ELEMENTS)
         spec = TableInput(name, party, MappingProxyType(columns), max_rows, fields.flag("trusted_range"))
-        entry, valid, self._columns[valid] = enter_table(self.circuit, spec)
+        entry, bits, entered = enter_table(self.circuit, spec)
+        types = {label: Bit if isinstance(dtype, Category) else dtype for label, dtype in columns.items()}
+        self._columns[valid := integers(bits)] = {label: of_type(entered[label], types[label]) for label in columns}
         self.inputs[name] = spec
         self._entries.append(entry)
         return valid
 
-    def _column(self, fields: Fields) -> Array:
-        columns, name = self._columns.get(self._operands(fields, 1)[0], {}), fields.name()
-        if name not in columns:
+    def _column(self, fields: Fields) -> Value:
+        (valid,), name = self._operands(fields, 1), fields.name()
+        if name not in (columns := self._columns.get(valid, {})):
             raise InvalidInput(f"the table has no column {quoted(name)}.", hint=suggestion(name, columns))
+        self._rows[columns[name]] = valid
         return columns[name]
 
     def _output(self, fields: Fields) -> None:
-        name, (array,) = fields.name(), self._operands(fields, 1)
-        if name in self.outputs:
+        name, (value,) = fields.name(), self._operands(fields, 1)
+        if name in self.outputs or name == UNDEFINED_STORE:
             raise InvalidInput(f"there are two outputs named {quoted(name)}.", hint="give each its own name.")
         to = tuple(sorted(set(map(self._party, fields.items("to"))))) if "to" in fields else None
         if to == ():
             raise InvalidInput(f"output {quoted(name)} is for nobody.", hint='name a party, or leave "to" out.')
-        if 0 in array.shape:
+        if 0 in value.shape:
             # An array of the shape (n, 0) has no elements for another limit to count, and is n lists.
-            self._empty_lists += sum(accumulate(array.shape, operator.mul, initial=1))
+            self._empty_lists += sum(accumulate(value.shape, operator.mul, initial=1))
             within(self._empty_lists, MAX_EMPTY_LISTS, "lists in its outputs that have no elements")
-        array = shown(array)
-        self.outputs[name] = Output(name, to, array.shape, dtype_of(array))
-        self._exits.append(Exit(name, to, array.wire.as_secret(), self.circuit.origin))
+        wire = value.derived("revealed", lambda: revealed(value))
+        self.outputs[name] = Output(name, to, value.shape, dtype_of(value))
+        self._exits.append(Exit(name, to, wire.as_secret(), self.circuit.origin))
 
-    def _load(self, fields: Fields) -> Array:
+    def _load(self, fields: Fields) -> Value:
         return self.load(_secret_name(fields), Layout(fields.shape(), dtype_from_json(fields.get("dtype"))))
 
-    def _collection(self, fields: Fields) -> Array:
+    def _collection(self, fields: Fields) -> Value:
         """Gives the `valid` bits, as a table does."""
         values, valid = secret_names(_secret_name(fields))
         shape = (fields.integer("max_rows", 1, MAX_ELEMENTS),)
@@ -197,75 +246,83 @@ class Lowering:
         return bits
 
     def _store(self, fields: Fields) -> None:
-        name, (array,) = _secret_name(fields), self._operands(fields, 1)
+        name, (value,) = _secret_name(fields), self._operands(fields, 1)
         if name in self.stores:
             raise InvalidInput(f"the secret {quoted(name)} is stored twice.", hint="store only its last value.")
         if fields.flag("replace"):
             self.replaces.add(name)
-        array = shown(array)
-        self.stores[name] = Layout(array.shape, dtype_of(array))
+        value = shown(value)
+        self.stores[name] = Layout(value.shape, dtype_of(value))
         _within_secret_limits(self.stores, "stored")
-        self._stored.append(Port(name, array.wire.as_secret()))
+        self._stored.append(Port(name, value.exact.top.wire.as_secret()))
+        if (marks := value.undefined) is not None:
+            self._undefined_stores = undefined.either(
+                self._undefined_stores, arrays.sum_over(marks, range(len(marks.shape)))
+            )
 
-    def _constant(self, fields: Fields) -> Array:
+    def _constant(self, fields: Fields) -> Value:
         shape, values = fields.shape(), fields.wide_integers("values")
         if len(values) != size_of(shape):
             raise InvalidInput(f'"values" must have {size_of(shape):,} items.')
         denominator = fields.wide_integer("denominator") if "denominator" in fields else 1
         if denominator < 1:
             raise InvalidInput('"denominator" must be positive.')
-        return constant(self.circuit, values, shape, denominator)
+        return integers(constant(self.circuit, values, shape, denominator))
 
-    def _random(self, fields: Fields) -> Array:
+    def _random(self, fields: Fields) -> Value:
         shape = fields.shape()
-        return Array(self.circuit.source("random", size_of(shape)), shape, modular=True)
+        return integers(Array(self.circuit.source("random", size_of(shape)), shape, modular=True))
 
-    def _random_bits(self, fields: Fields) -> Array:
+    def _random_bits(self, fields: Fields) -> Value:
         shape = fields.shape()
-        return Array(self.circuit.source("bit", size_of(shape)), shape, 0, 1)
+        return integers(Array(self.circuit.source("bit", size_of(shape)), shape, 0, 1))
 
-    def _view(self, fields: Fields) -> Array:
-        (array,), shape = self._operands(fields, 1), fields.shape()
+    def _view(self, fields: Fields) -> Value:
+        operands, shape = self._operands(fields, 1), fields.shape()
         strides = fields.integers("strides", -MAX_ELEMENTS, MAX_ELEMENTS)
         if len(strides) != len(shape):
             raise InvalidInput('"strides" must be as long as "shape".')
         offset = fields.integer("offset", 0, MAX_ELEMENTS)
-        result = arrays.view(array, offset, shape, tuple(strides))
-        if array.values is None or not result.size:
-            return result
-        # It stays a constant, which can be cut short in a product and inverted for free in a quotient.
-        charge_constant(self.circuit, result.size)
-        values = [array.values[k] for k in arrays.positions(offset, shape, tuple(strides)).tolist()]
-        return constant(self.circuit, values, shape, array.denominator)
+        return _after(structure.view(operands[0], offset, shape, tuple(strides)), operands)
 
-    def _take(self, fields: Fields) -> Array:
-        (array,), shape = self._operands(fields, 1), fields.shape()
-        indices = fields.integers("indices", 0, array.size - 1)
+    def _take(self, fields: Fields) -> Value:
+        operands, shape = self._operands(fields, 1), fields.shape()
+        indices = fields.integers("indices", 0, operands[0].size - 1)
         if len(indices) != size_of(shape):
             raise InvalidInput(f'"indices" must have {size_of(shape):,} items.')
-        return arrays.take(array, np.array(indices, dtype=np.int64), shape)
+        return _after(structure.take(operands[0], np.array(indices, dtype=np.int64), shape), operands)
 
-    def _sum(self, fields: Fields) -> Array:
-        (array,) = self._operands(fields, 1)
-        axes = fields.integers("axes", 0, len(array.shape) - 1)
+    def _sum(self, fields: Fields) -> Value:
+        operands = self._operands(fields, 1)
+        axes = fields.integers("axes", 0, len(operands[0].shape) - 1)
         if len(set(axes)) != len(axes):
             raise InvalidInput("an axis is named twice.", hint="name each axis once.")
-        return rounding_if_needed(lambda operand: arrays.sum_over(operand, axes), [array])
+        return _after(arithmetic.sum_over(axes, *operands), operands)
 
-    def _concatenate(self, fields: Fields) -> Array:
-        return rounding_if_needed(logic.concatenate, self._operands(fields, None))
+    def _concatenate(self, fields: Fields) -> Value:
+        operands = self._operands(fields)
+        return _after(structure.concatenate(*operands), operands)
 
-    def _astype(self, fields: Fields) -> Array:
-        dtype = dtype_from_json(fields.get("dtype"))
-        return rounding_if_needed(partial(arithmetic.convert, dtype), self._operands(fields, 1))
+    def _astype(self, fields: Fields) -> Value:
+        dtype, operands = dtype_from_json(fields.get("dtype")), self._operands(fields, 1)
+        result = choices.convert(dtype, *operands)
+        return self._row_by_row("astype", result, operands)
 
-    def _top_k(self, fields: Fields) -> Array:
-        k, part = fields.integer("k", 0, MAX_ELEMENTS), int(fields.flag("indices"))
+    def _sort(self, fields: Fields) -> Value:
+        operands = self._operands(fields, 1, 2)
+        return _after(structure.sort(*operands), operands)
 
-        def find(array: Array) -> Array:
-            return array.derived(("top", k), lambda: ordering.top_k(k, array))[part]
+    def _top_k(self, fields: Fields) -> Value:
+        k, find = fields.integer("k", 0, MAX_ELEMENTS), structure.top_k_indices if fields.flag("indices") else structure.top_k
+        operands = self._operands(fields, 1, 2)
+        return _after(find(k, *operands), operands)
 
-        return rounding_if_needed(find, self._operands(fields, 1))
+
+def _after(result: Value, operands: Sequence[Value]) -> Value:
+    """Pass on the count of clips. A whole number is exact, so no error runs through it."""
+    if result.fraction is not None:
+        result.clips = max(value.clips for value in operands)
+    return result
 
 
 def _secret_name(fields: Fields) -> str:
@@ -280,7 +337,7 @@ def _within_secret_limits(secrets: dict[str, Layout], verb: str) -> None:
     within(sum(size_of(layout.shape) for layout in secrets.values()), MAX_SECRET_ELEMENTS, f"{verb} elements")
 
 
-_ON_ARRAYS: dict[str, tuple[int, Callable[..., Array]]] = {
+_ON_ARRAYS: dict[str, tuple[int, Callable[..., Value]]] = {
     "neg": (1, arithmetic.negate),
     "add": (2, arithmetic.add),
     "sub": (2, arithmetic.subtract),
@@ -291,18 +348,19 @@ _ON_ARRAYS: dict[str, tuple[int, Callable[..., Array]]] = {
     "mod": (2, arithmetic.remainder),
     "abs": (1, arithmetic.absolute),
     "sqrt": (1, arithmetic.sqrt),
-    "lt": (2, logic.less),
-    "eq": (2, logic.equal),
-    "not": (1, logic.invert),
-    "and": (2, logic.both),
-    "or": (2, logic.either),
-    "xor": (2, logic.differing),
-    "maximum": (2, logic.maximum),
-    "minimum": (2, logic.minimum),
-    "where": (3, logic.where),
-    "sort": (1, ordering.sort),
+    "lt": (2, choices.less),
+    "eq": (2, choices.equal),
+    "not": (1, choices.invert),
+    "and": (2, choices.both),
+    "or": (2, partial(choices.on_bits, logic.either)),
+    "xor": (2, partial(choices.on_bits, logic.differing)),
+    "maximum": (2, partial(choices.extreme, max)),
+    "minimum": (2, partial(choices.extreme, min)),
+    "where": (3, choices.where),
+    "defined_if": (2, choices.defined_if),
 }
-_OTHERS: dict[str, Callable[[Lowering, Fields], Array | None]] = {
+_ROW_BY_ROW = frozenset(_ON_ARRAYS.keys() - {"matmul", "where"})
+_OTHERS: dict[str, Callable[[Lowering, Fields], Value | None]] = {
     "input": Lowering._input,
     "table": Lowering._table,
     "column": Lowering._column,
@@ -318,5 +376,6 @@ _OTHERS: dict[str, Callable[[Lowering, Fields], Array | None]] = {
     "sum": Lowering._sum,
     "concatenate": Lowering._concatenate,
     "astype": Lowering._astype,
+    "sort": Lowering._sort,
     "top_k": Lowering._top_k,
 }

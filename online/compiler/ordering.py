@@ -7,37 +7,100 @@ import numpy as np
 
 from triplemint.common.errors import InvalidInput
 from triplemint.common.field import Indices, Vector
-from triplemint.online.compiler.arrays import Array
+from triplemint.online.compiler import arrays, quotients
+from triplemint.online.compiler.arrays import Array, Shape
 from triplemint.online.compiler.bits import is_negative, rows, sum_rows
 from triplemint.online.compiler.circuit import Wire
-from triplemint.online.compiler.rounding import numbers
+from triplemint.online.compiler.quotients import Quotient
 
 
-def _less(a: Wire, b: Wire, low: int, high: int) -> Wire:
-    return (1 - a) * b if (low, high) == (0, 1) else is_negative(a - b, low - high, high - low)
+class _Keys:
+    """What is ordered: `wire`, in rows of `n` elements. Numbers with one denominator are ordered by their numerators."""
+
+    width = 1
+
+    def __init__(self, q: Quotient) -> None:
+        self.q = q
+        self.wire = q.top.wire
+        self.n = q.top.size // q.shape[0]
+
+    def less(self, a: Wire, b: Wire, *, with_lowest: bool = False) -> Wire:
+        low, high = self.q.top.low - with_lowest, self.q.top.high
+        return (1 - a) * b if (low, high) == (0, 1) else is_negative(a - b, low - high, high - low)
+
+    def lowest(self) -> Wire:
+        """A row that is below all others."""
+        return self.wire.circuit.zeros(self.n) + (self.q.top.low - 1)
+
+    def numbers(self, wire: Wire, shape: Shape) -> Quotient:
+        return quotients.made(self.q.top.moved(wire, shape), self.q.bottom, lambda: self.q.bounds)
 
 
-def _length(array: Array) -> int:
-    numbers(array)
-    if not array.shape:
+class _Pairs(_Keys):
+    """Numerators beside their positive denominators. They are compared by multiplying crosswise, which is exact."""
+
+    width = 2
+
+    def __init__(self, q: Quotient) -> None:
+        assert q.bottom is not None
+        super().__init__(q)
+        self.bottom, self.n, size = q.bottom, 2 * self.n, q.top.size
+        joined = q.circuit.join([q.top.wire, arrays.broadcast(q.bottom, q.shape).wire])
+        self.wire = joined.take(2 * size, partial(_interleaved, size, 1))
+
+    def less(self, a: Wire, b: Wire, *, with_lowest: bool = False) -> Wire:
+        reach, size = _cross_reach(self.q), a.size
+        bits = is_negative(_every(a, 2, 0) * _every(b, 2, 1) - _every(b, 2, 0) * _every(a, 2, 1), -reach, reach)
+        return bits.take(size, lambda: np.arange(size) // 2)
+
+    def lowest(self) -> Wire:
+        return self.wire.circuit.constant([-self.q.top.magnitude - 1, 1]).tile(self.n // 2)
+
+    def numbers(self, wire: Wire, shape: Shape) -> Quotient:
+        top, bottom = self.q.top.moved(_every(wire, 2, 0), shape), self.bottom.moved(_every(wire, 2, 1), shape)
+        return quotients.made(top, bottom, lambda: self.q.bounds)
+
+
+def _every(wire: Wire, step: int, start: int) -> Wire:
+    size = wire.size
+    return wire if step == 1 else wire.take(size // step, lambda: np.arange(start, size, step))
+
+
+def _cross_reach(q: Quotient) -> int:
+    return 2 * (q.top.magnitude + 1) * (q.bottom.magnitude if q.bottom else 1)
+
+
+def _has_pairs(q: Quotient) -> bool:
+    return q.bottom is not None and arrays.varies_along(q.bottom.shape, q.shape, [0])
+
+
+def orderable(q: Quotient) -> Quotient:
+    """The numbers, ready for `sort` and `top_k`. Raises `Overflow` if the field has no room to compare them."""
+    if not q.shape:
         raise InvalidInput("a scalar has no axis to order.", hint="make an array with tm.stack([a, b, …]).")
-    return array.shape[0]
+    if _has_pairs(q):
+        q.circuit.require(_cross_reach(q).bit_length() + 2)
+    return quotients.positive(q)
 
 
-def sort(array: Array) -> Array:
+def _keys(q: Quotient) -> _Keys:
+    return _Pairs(q) if _has_pairs(q) else _Keys(q)
+
+
+def sort(q: Quotient) -> Quotient:
     """Ascending, by Batcher's merge exchange."""
-    count, wire = _length(array), array.wire
-    if not array.size:
-        return array.moved(wire, array.shape)
-    n = array.size // count
+    if not q.top.size:
+        return q
+    keys, count = _keys(q), q.shape[0]
+    wire, n = keys.wire, keys.n
     for p, r, d in _passes(count):
         blocks, rest = divmod(count - d, 2 * p)
         size = (blocks * p + min(max(rest - r, 0), p)) * n
         lower, upper = partial(_places, count - d, p, r, 0, n), partial(_places, count - d, p, r, d, n)
         a, b = wire.take(size, lower), wire.take(size, upper)
-        swap = _less(b, a, array.low, array.high) * (b - a)
-        wire = wire + swap.fold(array.size, lower) - swap.fold(array.size, upper)
-    return array.moved(wire, array.shape)
+        swap = keys.less(b, a) * (b - a)
+        wire = wire + swap.fold(wire.size, lower) - swap.fold(wire.size, upper)
+    return keys.numbers(wire, q.shape)
 
 
 def _passes(count: int) -> Iterator[tuple[int, int, int]]:
@@ -57,25 +120,24 @@ def _places(stop: int, p: int, r: int, distance: int, n: int) -> Indices:
     return (chosen[:, None] * n + np.arange(n)).ravel()
 
 
-def top_k(k: int, array: Array) -> tuple[Array, Array]:
+def top_k(k: int, q: Quotient) -> tuple[Quotient, Array]:
     """The k largest values, largest first, and their indices. Of equal values the first wins."""
-    count = _length(array)
+    count = q.shape[0]
     if k > count:
         raise InvalidInput(f"an axis of length {count} does not have {k} to choose.", hint="use a longer array.")
-    shape = (k, *array.shape[1:])
-    if not k * array.size:
-        nothing = array.wire.part(0, 0)
-        return array.moved(nothing, shape), Array(nothing, shape)
+    shape = (k, *q.shape[1:])
+    if not k * q.top.size:
+        nothing = q.top.wire.part(0, 0)
+        return Quotient(q.top.moved(nothing, shape)), Array(nothing, shape)
 
-    tournament = _Tournament(array.wire, array.size // count, array.low, array.high)
-    values, indices = [], []
+    keys = _keys(q)
+    tournament, values, indices = _Tournament(keys), [], []
     for place in range(k):
         values.append(tournament.winner)
-        indices.append(tournament.trace_winner())
+        indices.append(_every(tournament.trace_winner(), keys.width, 0))
         if place + 1 < k:
             tournament.replay()
-    join = array.wire.circuit.join
-    return array.moved(join(values), shape), Array(join(indices), shape, 0, count - 1)
+    return keys.numbers(q.circuit.join(values), shape), Array(q.circuit.join(indices), shape, 0, count - 1)
 
 
 class _Tournament:
@@ -85,8 +147,9 @@ class _Tournament:
     through one-hot vectors: a few products a row, and one comparison a level.
     """
 
-    def __init__(self, players: Wire, n: int, low: int, high: int) -> None:
-        self.n, self.high, self.beaten = n, high, low - 1
+    def __init__(self, keys: _Keys) -> None:
+        players, n = keys.wire, keys.n
+        self.n, self.less, self.beaten = n, keys.less, keys.lowest()
         self.circuit = circuit = players.circuit
         # For each level: who plays, whether each match went to its second player, and where the winner stands.
         self.players: list[Wire] = []
@@ -94,8 +157,8 @@ class _Tournament:
         self.path: list[Wire] = []
         while (count := players.size // n) > 1:
             first, second = rows(players, n, range(0, count - 1, 2)), rows(players, n, range(1, count, 2))
-            went_second, bye = _less(first, second, low, high), circuit.zeros(count % 2 * n)
-            self.players.append(circuit.join([players, bye + self.beaten]))
+            went_second, bye = keys.less(first, second), circuit.zeros(count % 2 * n)
+            self.players.append(circuit.join([players, self.beaten.part(0, bye.size)]))
             self.seconds.append(circuit.join([went_second, bye]))
             winners = first + went_second * (second - first)
             players = circuit.join([winners, rows(players, n, range(count & ~1, count))])
@@ -116,14 +179,14 @@ class _Tournament:
 
     def replay(self) -> None:
         n = self.n
-        climber = self.circuit.zeros(n) + self.beaten
+        climber = self.beaten
         for level, (players, seconds, here) in enumerate(zip(self.players, self.seconds, self.path, strict=True)):
             count = players.size // n
             firsts, others = range(0, count, 2), range(1, count, 2)
             players = players + here * (climber.tile(count) - players)
             match = rows(here, n, firsts) + rows(here, n, others)
             first, second = (sum_rows(match * rows(players, n, side), n) for side in (firsts, others))
-            went_second = _less(first, second, self.beaten, self.high)
+            went_second = self.less(first, second, with_lowest=True)
             self.players[level] = players
             self.seconds[level] = seconds + match * (went_second.tile(count // 2) - seconds)
             climber = first + went_second * (second - first)

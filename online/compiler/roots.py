@@ -3,7 +3,7 @@
 import math
 from fractions import Fraction
 
-from triplemint.online.compiler.bits import decompose, first_from_top, is_negative, rows, scaled, shift_right
+from triplemint.online.compiler.bits import decompose, first_from_top, is_negative, scaled, shift_right
 from triplemint.online.compiler.circuit import Wire
 from triplemint.online.compiler.division import LEAST_PRECISION, even_share, floor_or_next, quadratic, shortened
 
@@ -11,23 +11,20 @@ from triplemint.online.compiler.division import LEAST_PRECISION, even_share, flo
 _INVERSE_ROOT = (2.670835, -3.285357, 1.638568), Fraction(245, 10_000)
 # The root is refined with this many fraction bits. Then it is 0 or at least 16, and rounding errors do not grow.
 _GUARD = 4
+ROOT_ROOM = 2 * _GUARD + 8 + LEAST_PRECISION
 
 
-def square_root(x: Wire, low: int, high: int) -> Wire:
-    """⌊√x⌋, and 0 for a negative x. x must have elements, and leave 24 bits of the circuit's capacity."""
+def square_root(x: Wire, high: int) -> Wire:
+    """⌊√x⌋ for an x in [0, `high`]. x must have elements, and leave `ROOT_ROOM` bits of the circuit's capacity."""
     circuit, n = x.circuit, x.size
-    k = max(~low, high, 1).bit_length()
+    k = max(high, 1).bit_length()
     half = (k + 1) // 2
     h = half + _GUARD
     circuit.require(2 * h + 7 + LEAST_PRECISION)
 
-    # v is the power of two that brings c = x·v² into [4^(half − 1), 4^half), or 0 where x is not positive.
-    bits = decompose(x + (1 << k), k + 1) if low < 0 else decompose(x, k)
-    marks = rows(bits, n, range(k))
+    # v is the power of two that brings c = x·v² into [4^(half − 1), 4^half), or 0 where x is 0.
+    marks = decompose(x, k)
     v, zero = first_from_top(scaled(marks, n, [1 << (half - 1 - i // 2) for i in range(k)]), 1 - marks, n, with_p=True)
-    if low < 0:
-        natural = rows(bits, n, range(k, k + 1))
-        x, v, zero = x * natural, v * natural, 1 - (1 - zero) * natural
     c = x * v * v + zero * (1 << (2 * half - 1))
 
     most = min(36, circuit.capacity - 2 * h - 7, (circuit.capacity - 32) // 3)

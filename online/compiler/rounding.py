@@ -1,18 +1,14 @@
-"""The bounds of numbers, and the changes of denominator that keep them within the field."""
+"""Rounding exact fractions. Every result is the one true floor or nearest value, whatever the masks were."""
 
 import math
-from collections.abc import Callable, Sequence
 from fractions import Fraction
 
-from triplemint.common.errors import InvalidInput
-from triplemint.online.compiler.arrays import Array, Shape
-from triplemint.online.compiler.circuit import Circuit, Overflow
-from triplemint.online.compiler.division import divide_by_constant
-
-# The fraction bits of a quotient of integers.
-DEFAULT_FRACTION = 20
-# What Python's work on one element of a constant counts as, in field operations.
-_CONSTANT_WORK = 128
+from triplemint.online.compiler import arithmetic, division, logic, quotients
+from triplemint.online.compiler.arrays import Array, broadcast, constant
+from triplemint.online.compiler.bits import shift_right
+from triplemint.online.compiler.circuit import Overflow, Wire
+from triplemint.online.compiler.quotients import HEADROOM, Quotient
+from triplemint.online.compiler.roots import ROOT_ROOM, square_root
 
 
 def nearest(numerator: int, denominator: int) -> int:
@@ -20,112 +16,125 @@ def nearest(numerator: int, denominator: int) -> int:
     return (2 * numerator + denominator) // (2 * denominator)
 
 
-def charge_constant(circuit: Circuit, size: int) -> None:
-    circuit.charge(_CONSTANT_WORK * size)
+def rounded_bounds(q: Quotient, bits: int, *, down: bool = False) -> tuple[int, int]:
+    """The bounds of the integers behind `rounded`."""
+    low, high = (math.floor(bound * 2**bits + Fraction(not down, 2)) for bound in q.bounds)
+    return (low, high) if q.dividing is None else (min(low, 0), max(high, 0))
 
 
-def constant(circuit: Circuit, values: Sequence[int], shape: Shape, denominator: int = 1) -> Array:
-    charge_constant(circuit, len(values))
-    low, high = min(values, default=0), max(values, default=0)
-    return Array(circuit.constant(values), shape, low, high, denominator, values=values)
-
-
-def snapped(array: Array, fraction: int) -> Array:
-    """A constant, rounded to `fraction` bits."""
-    assert array.values is not None
-    values = [nearest(value << fraction, array.denominator) for value in array.values]
-    return constant(array.wire.circuit, values, array.shape, 1 << fraction)
-
-
-def fraction_of(*arrays: Array) -> int | None:
-    """The fraction bits of a result: the most that an operand has."""
-    fractions = [array.fraction for array in arrays if array.fraction is not None]
-    return max(fractions) if fractions else None if all(array.whole for array in arrays) else DEFAULT_FRACTION
-
-
-def checked(array: Array) -> Array:
-    """Raise `Overflow` unless a number fits the field, with room to compare it and to round it."""
-    if array.modular:
-        return array
-    circuit, denominator = array.wire.circuit, array.denominator
-    growth = Fraction(1 << array.fraction, denominator).numerator if array.fraction else 1
-    odd = denominator // (denominator & -denominator)
-    circuit.require(max(array.magnitude * growth, denominator).bit_length() + 4)
-    circuit.require(2 * odd.bit_length() + 26)
-    return array
-
-
-def numbers(*arrays: Array) -> None:
-    if any(array.modular for array in arrays):
-        raise InvalidInput(
-            "a tm.Field has only +, -, * and @: it wraps around, and has no order or size.",
-            hint="give the inputs a number type, such as dtype=tm.Int(32) or dtype=tm.Fixed(31, 16).",
-        )
-
-
-def is_modular(*arrays: Array) -> bool:
-    """Whether a result is a `tm.Field`, which whole numbers turn into when they meet one."""
-    if not any(array.modular for array in arrays):
-        return False
-    if not all(array.whole for array in arrays):
-        raise InvalidInput(
-            "a tm.Field cannot be combined with fractions.",
-            hint="use whole numbers, or give the inputs dtype=tm.Fixed(31, 16).",
-        )
-    return True
-
-
-def aligned(*arrays: Array) -> list[Array]:
-    """Arrays brought to one type and one denominator. A constant that is not on their grid is rounded as inputs are."""
-    if is_modular(*arrays):
-        return [Array(array.wire, array.shape, modular=True) for array in arrays]
-    fraction = fraction_of(*arrays)
-    if fraction is None:
-        return list(arrays)
-    grid = _common_denominator([array for array in arrays if array.values is None])
-    arrays = tuple(a if a.values is None or grid % a.denominator == 0 else snapped(a, fraction) for a in arrays)
-    denominator = _common_denominator(arrays)
-    result = []
-    for array in arrays:
-        factor = denominator // array.denominator
-        wire = array.wire * factor
-        result.append(Array(wire, array.shape, array.low * factor, array.high * factor, denominator, fraction))
-    return result
-
-
-def _common_denominator(arrays: Sequence[Array]) -> int:
-    denominator = 1
-    for array in arrays:
-        denominator = math.lcm(denominator, array.denominator)
-        array.wire.circuit.require(denominator.bit_length())
-    return denominator
-
-
-def rounded(array: Array, fraction: int) -> Array:
-    """The nearest multiples of 2^−fraction. However often it is asked for, it is paid for once."""
+def rounded(q: Quotient, bits: int, *, down: bool = False) -> Array:
+    """The nearest multiples of 2^−bits, or with `down` the floors. However often it is asked for, it is made once."""
 
     def make() -> Array:
-        source = array if array.values is None else snapped(array, fraction)
-        up, down = Fraction(1 << fraction, source.denominator).as_integer_ratio()
-        low, high = source.low * up + down // 2, source.high * up + down // 2
-        wire = divide_by_constant(source.wire * up + down // 2, low, high, down)
-        return checked(Array(wire, array.shape, low // down, high // down, 1 << fraction, fraction))
+        top, circuit = q.top, q.circuit
+        if q.bottom is None and top.denominator == 1 << bits:
+            return quotients.plain(top).top
+        if q.is_constant:
+            assert top.values is not None
+            to_whole = int.__floordiv__ if down else nearest
+            values = [to_whole(value << bits, top.denominator) for value in top.values]
+            return quotients.plain(constant(circuit, values, top.shape, 1 << bits)).top
+        low, high = rounded_bounds(q, bits, down=down)
+        circuit.require(max(-low, high).bit_length() + HEADROOM)
+        settled = low == high or not top.size
+        wire = circuit.zeros(top.size) + low if settled else _divided(q, bits, max(-low, high) + 1, down)
+        return Array(wire, top.shape, low, high, 1 << bits)
 
-    return array.derived(("rounded", fraction), make)
+    return q.derived(("rounded", bits, down), make)
 
 
-def shown(array: Array) -> Array:
-    """A value with exactly the fraction bits of its type. More would tell more than the type says."""
-    fraction = fraction_of(array)
-    return checked(array) if fraction is None else rounded(array, fraction)
+def _divided(q: Quotient, bits: int, bound: int, down: bool) -> Wire:
+    top, bottom, circuit = q.top, q.bottom, q.circuit
+    up, unit = Fraction(1 << bits, top.denominator).as_integer_ratio()
+    odd = quotients.odd_part(unit)
+    twos = (unit // odd).bit_length() - 1
+    if bottom is None:
+        x = arithmetic.plus(arithmetic.times(top, up), 0 if down else unit // 2)
+        if unit == 1 or max(x.magnitude.bit_length() + 2, 2 * odd.bit_length() + 26) <= circuit.capacity:
+            return division.divide_by_constant(x.wire, x.low, x.high, unit)
+        bottom = constant(circuit, [1])
+
+    def spread(wire: Wire) -> Wire:
+        return broadcast(bottom.moved(wire, bottom.shape), top.shape).wire
+
+    if not bottom.wire.secret:
+        # The nearest value to x / d is the floor of (2x + d) / 2d.
+        x, d = arithmetic.times(top, up).over(1), arithmetic.times(bottom, unit)
+        x, d = (x, d) if down else (arithmetic.add(arithmetic.times(x, 2), d), arithmetic.times(d, 2))
+        least = max(d.low, -d.high, 1)
+        if division.fits_one_step(circuit, x.magnitude, least, d.magnitude):
+            return division.divide_by_public(x.wire, x.low, x.high, d.wire, least, d.magnitude, spread)
+
+    # Dividing by the divisor as it was, zeros and all, gives 0 for a zero and need not wait for them to be replaced.
+    source = q.dividing or bottom
+    if twos > 1 and (source.magnitude * unit).bit_length() + 3 * division.DIVISOR_ROOM > circuit.capacity:
+        # For a positive d, dropping all but the highest of the dividend's fraction bits first changes neither result.
+        positive = quotients.positive(q)
+        top, source = positive.top, positive.bottom or bottom
+        dropped, twos = min(twos - 1, top.magnitude.bit_length()), 1
+        wire = shift_right(top.wire, top.low, top.high, dropped)
+        top = Array(wire, top.shape, top.low >> dropped, top.high >> dropped)
+    scaled = arithmetic.times(source, odd)
+    divisor = source.derived(("divisor", odd), lambda: division.normalised(scaled.wire, scaled.low, scaled.high))
+    shift = up.bit_length() - 1
+    return division.divide(top.wire, top.magnitude, shift, divisor.shifted(twos), bound + 1, spread, nearest=not down)
 
 
-def rounding_if_needed(operation: Callable[..., Array], operands: Sequence[Array]) -> Array:
-    """Apply an operation exactly. Only if the field is too small for that are its operands rounded first."""
+def rest(q: Quotient, result: Array) -> Quotient:
+    """q − `result`, where that is q rounded. Raises `Overflow` if q's denominator is wider than the field."""
+    up, unit = Fraction(result.denominator, q.top.denominator).as_integer_ratio()
+    divisor = arithmetic.times(q.bottom or constant(q.circuit, [1]), unit)
+    top = arithmetic.subtract(arithmetic.times(q.top, up).over(1), arithmetic.multiply(result.over(1), divisor))
+    if q.dividing is not None:
+        top = arithmetic.multiply(top, logic.invert(logic.zero(q.dividing)))
+    step, reach = Fraction(1, result.denominator), divisor.magnitude
+    return quotients.made(Array(top.wire, top.shape, -reach, reach, q.top.denominator * up), q.bottom, lambda: (-step, step))
+
+
+def is_on_grid(q: Quotient, result: Array) -> Array:
+    """The bits that say where `result`, which is q rounded, is known to equal q."""
     try:
-        return checked(operation(*operands))
+        return logic.zero(rest(q, result).top)
     except Overflow:
-        shorter = [a if a.fraction is None or (1 << a.fraction) % a.denominator == 0 else shown(a) for a in operands]
-        if shorter == list(operands):
-            raise
-        return checked(operation(*shorter))
+        return logic.zero(q.top)
+
+
+def root_bounds(square: Quotient, bits: int) -> tuple[int, int]:
+    """The bounds of the integers behind `root`. Raises `Overflow` if the field has no room to compute it."""
+    low, high = square.bounds
+    square.circuit.require(math.floor(square.magnitude * 4**bits).bit_length() + ROOT_ROOM)
+
+    def signed_root(bound: Fraction) -> int:
+        return math.isqrt(math.floor(abs(bound) * 4**bits)) * (-1 if bound < 0 else 1)
+
+    # A root of 0 takes the place of that of a quotient by 0.
+    bounds = signed_root(low), signed_root(high), *([0] if square.dividing else [])
+    return min(bounds), max(bounds)
+
+
+def root(square: Quotient, bits: int) -> Array:
+    """The square roots of the sizes of `square`, rounded down to multiples of 2^−bits, and then given its signs."""
+
+    def make() -> Array:
+        (low, high), radicand = root_bounds(square, bits), _radicand(square, bits)
+        wire = square_root(radicand.wire, radicand.high) if radicand.size else radicand.wire
+        if low < 0:
+            wire = wire * (1 - quotients.negative(square).wire * 2) if high > 0 else -wire
+        return Array(wire, square.shape, low, high, 1 << bits)
+
+    return square.derived(("root", bits), make)
+
+
+def is_exact_root(square: Quotient, bits: int) -> Array:
+    """The bits that say where `root` lost nothing."""
+    radicand, result = _radicand(square, bits), root(square, bits)
+    left = Array(radicand.wire - result.wire * result.wire, square.shape, 0, 2 * math.isqrt(radicand.high))
+    return logic.both(logic.zero(left), is_on_grid(_size(square), radicand))
+
+
+def _size(square: Quotient) -> Quotient:
+    return square.derived("size", lambda: quotients.absolute(square))
+
+
+def _radicand(square: Quotient, bits: int) -> Array:
+    return rounded(_size(square), 2 * bits, down=True)

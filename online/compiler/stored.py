@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 
 from triplemint.common.errors import InvalidInput
-from triplemint.online.compiler.arrays import Array, Shape
-from triplemint.online.compiler.circuit import Wire
-from triplemint.online.compiler.rounding import checked
+from triplemint.online.compiler.arrays import Shape
 from triplemint.online.document import quoted
 from triplemint.online.dtypes import DType, FieldType, Fixed
 
@@ -24,18 +22,18 @@ class AlreadyStored(InvalidInput):
     code = "already_stored"
 
 
+class UndefinedStore(InvalidInput):
+    code = "undefined_store"
+
+
+# The name of the bit that all parties open before they store values that may be undefined.
+UNDEFINED_STORE = "(a value to store is undefined)"
+
+
 @dataclass(frozen=True)
 class Layout:
     shape: Shape
     dtype: DType
-
-
-def loaded_array(wire: Wire, layout: Layout) -> Array:
-    dtype = layout.dtype
-    if isinstance(dtype, FieldType):
-        return Array(wire, layout.shape, modular=True)
-    fraction = dtype.fraction_bits if isinstance(dtype, Fixed) else None
-    return checked(Array(wire, layout.shape, dtype.low, dtype.high, 1 << (fraction or 0), fraction))
 
 
 def widening(name: str, stored: Layout, wanted: Layout) -> int:

@@ -7,13 +7,16 @@ sharing, so a client has no more a way to state a bound than a program's documen
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from triplemint.common.errors import InvalidInput
-from triplemint.online.compiler.arrays import Array, Shape
+from triplemint.online.compiler.arrays import Array, Shape, constant
 from triplemint.online.compiler.circuit import Circuit, Wire
 from triplemint.online.compiler.lowering import Lowering
-from triplemint.online.compiler.rounding import constant
+from triplemint.online.compiler.passes import CLIP_BITS, ITERATION_CLIPS
+from triplemint.online.compiler.quotients import Bounds, Quotient
+from triplemint.online.compiler.real import errors
+from triplemint.online.compiler.real.value import Value
 from triplemint.online.compiler.schedule import Entry, Exit
 from triplemint.online.document import Fields, quoted, suggestion
 from triplemint.online.program import Program
@@ -21,37 +24,83 @@ from triplemint.online.program import Program
 # The operations of the program format that make one array of others.
 ON_ARRAYS = (
     *("add", "sub", "mul", "neg", "matmul", "div", "floordiv", "mod", "abs", "sqrt", "lt", "eq", "not", "and", "or"),
-    *("xor", "maximum", "minimum", "where", "sort", "view", "take", "sum", "concatenate", "astype", "top_k"),
+    *("xor", "maximum", "minimum", "where", "defined_if", "sort", "view", "take", "sum", "concatenate", "astype"),
+    "top_k",
 )
 _OPERATIONS = frozenset({*ON_ARRAYS, "input", "table", "column", "output", "constant", "random", "random_bits"})
+# The fields of a `Value` that hold no wire.
+_FACTS = ("fraction", "root", "natural", "clips", "is_clip", "bounded_by")
 
 
-@dataclass(slots=True, weakref_slot=True, eq=False)
-class Held:
-    """An `Array` without its wire. A constant has `values`; any other gets its `share` once its step has run."""
+class _Part(NamedTuple):
+    """An `Array` without its wire."""
 
     shape: Shape
     low: int
     high: int
     denominator: int
-    fraction: int | None
     modular: bool
     values: Sequence[int] | None
+
+
+@dataclass(slots=True, weakref_slot=True, eq=False)
+class Held:
+    """A `Value` without its wires.
+
+    Its `parts` are the numerators, the denominators, the marks of what is undefined and the exponents of the error.
+    Those that are not constants lie end to end in `share`, which it gets once its step has run.
+    """
+
+    parts: Sequence[_Part | None]
+    known: Bounds | None
+    error: tuple[float, float] | None
+    facts: dict[str, Any]
     share: Any = field(default=None, repr=False)
 
     @classmethod
-    def of(cls, array: Array) -> "Held":
-        return cls(array.shape, array.low, array.high, array.denominator, array.fraction, array.modular, array.values)
+    def of(cls, value: Value) -> "Held":
+        parts = [a and _Part(a.shape, a.low, a.high, a.denominator, a.modular, a.values) for a in _arrays(value)]
+        error = value.error and (value.error.worst, value.error.factor)
+        return cls(parts, value.exact.known, error, {name: getattr(value, name) for name in _FACTS})
+
+    @property
+    def shape(self) -> Shape:
+        return cast(_Part, self.parts[0]).shape
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return sum(math.prod(part.shape) for part in self.parts if part)
 
-    def array(self, circuit: Circuit) -> Array:
-        if self.values is not None:
-            return constant(circuit, self.values, self.shape, self.denominator)
-        wire = circuit.source("input", self.size)
-        return Array(wire, self.shape, self.low, self.high, self.denominator, self.fraction, self.modular)
+    @property
+    def constants(self) -> int:
+        """How many of its elements are public constants."""
+        return sum(len(part.values) for part in self.parts if part and part.values)
+
+    def value(self, circuit: Circuit) -> tuple[Value, Wire | None]:
+        """The value in another circuit, and the wire that must be given `share`."""
+        shared = any(part and part.values is None for part in self.parts)
+        wire, start = circuit.source("input", self.size - self.constants) if shared else None, 0
+        arrays: list[Any] = []
+        for part in self.parts:
+            if part is None or part.values is not None:
+                arrays.append(part and constant(circuit, part.values or (), part.shape, part.denominator))
+            else:
+                stop = start + math.prod(part.shape)
+                arrays.append(Array(cast(Wire, wire).part(start, stop), *part))
+                start = stop
+        top, bottom, marks, exponents = arrays
+        error = self.error and errors.Error(*self.error, errors.Deferred(lambda: exponents))
+        return Value(Quotient(top, bottom, self.known), error=error, undefined=marks, **self.facts), wire
+
+
+def shared_wire(value: Value) -> Wire | None:
+    """The wire whose sharing a session keeps for a value; None for a constant."""
+    wires = [array.wire for array in _arrays(value) if array and array.values is None]
+    return (wires[0] if len(wires) == 1 else value.circuit.join(wires)).as_secret() if wires else None
+
+
+def _arrays(value: Value) -> tuple[Array | None, ...]:
+    return value.exact.top, value.exact.bottom, value.undefined, value.error and value.error.exponent.get()
 
 
 class Fragment(Lowering):
@@ -76,16 +125,22 @@ class Fragment(Lowering):
         """For reading and writing values, which takes only `inputs` and `outputs`."""
         return cast(Program, self)
 
-    def add(self, operation: object) -> Array | None:
+    def clip_bits(self, clip: Value) -> int | None:
+        """Later steps are not known. So an iteration is rounded as soon as its worst case nears the last place."""
+        bits = clip.fraction or 0
+        short = clip.clips >= ITERATION_CLIPS and clip.error is not None and clip.error.worst > 2.0 ** -(bits + 2)
+        return bits + CLIP_BITS if short else None
+
+    def add(self, operation: object) -> Value | None:
         fields = Fields(operation, "an operation")
         op = fields.name("op")
         if op == "value":
             held = self._find(fields.name())
             fields.finish()
-            array = held.array(self.circuit)
-            if held.values is None:
-                self.imports.append((array.wire, held))
-            self.results.append(array)
+            value, wire = held.value(self.circuit)
+            if wire is not None:
+                self.imports.append((wire, held))
+            self.results.append(value)
         elif op in _OPERATIONS:
             super().add(operation)
         else:

@@ -7,11 +7,13 @@ differ, as each has its own variables and garbage collector: that goes into "kee
 import json
 import weakref
 from collections import deque
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from triplemint.online.compiler.arrays import Array
+from triplemint.online.compiler.arrays import Shape
 from triplemint.online.compiler.circuit import Circuit
+from triplemint.online.compiler.real.value import Value
 from triplemint.online.live.fragment import Fragment, Held
 from triplemint.online.live.limits import MAX_STEP_BYTES
 from triplemint.online.trace import Trace
@@ -56,6 +58,7 @@ class Recorder(Trace):
         self.pending: deque[Piece] = deque()
         # Names that the engine holds and nobody needs. Finalisers append to it, from any thread.
         self.unneeded: deque[str] = deque()
+        self.capacities = set()
         self._parties = parties
         self._security = security
         self._pieces = 0
@@ -73,15 +76,21 @@ class Recorder(Trace):
             fields["args"] = list(map(self._operand, args))
         position = self.fragment.record(op, **fields)
         number = _Number(position)
-        if (array := self.fragment.results[position]) is not None:
-            number.result = self.piece.results[position] = _Result(f"{self.piece.out}.{position}", Held.of(array))
+        if (value := self.fragment.results[position]) is not None:
+            number.result = self.piece.results[position] = _Result(f"{self.piece.out}.{position}", Held.of(value))
         if key:
             self._numbers[key] = number
         return number
 
-    def array(self, number: int) -> Array:
+    def value(self, number: int) -> Value:
         """Only looking at a secret records nothing: one party may do so, and another not."""
-        return cast(_Number, number).result.held.array(Circuit(self._security))
+        return cast(_Number, number).result.held.value(Circuit(self._security))[0]
+
+    def shape(self, number: int) -> Shape:
+        return cast(_Number, number).result.held.shape
+
+    def identity(self, number: int) -> Hashable:
+        return cast(_Number, number).result.name
 
     def make_room(self, size: int) -> None:
         if self._size + size > _FRAGMENT_BYTES:

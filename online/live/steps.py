@@ -22,7 +22,7 @@ from triplemint.online.compiler.schedule import Schedule
 from triplemint.online.document import Fields, integer_to_json, is_name, quoted, suggestion
 from triplemint.online.limits import MAX_ELEMENTS
 from triplemint.online.live.batches import Work, plan
-from triplemint.online.live.fragment import ON_ARRAYS, Fragment, Held
+from triplemint.online.live.fragment import ON_ARRAYS, Fragment, Held, shared_wire
 from triplemint.online.live.messages import HINT, Reserve, read_message, validated
 from triplemint.online.live.names import Names
 from triplemint.online.numerals import exact
@@ -129,12 +129,12 @@ class Reader:
         made: dict[str, Held] = {}
         kept: list[tuple[Wire, Held]] = []
         # Every result is computed, whether this party keeps it or not: the others may.
-        wires = [r.wire.as_secret() if r is not None and r.values is None else None for r in fragment.results]
+        wires = [result and shared_wire(result) for result in fragment.results]
         for name, number in draft.made.items():
-            array, wire = fragment.results[number], wires[number]
-            assert array is not None
-            made[name] = Held.of(array)
-            self._largest_constant = max(self._largest_constant, len(array.values or ()))
+            value, wire = fragment.results[number], wires[number]
+            assert value is not None
+            made[name] = Held.of(value)
+            self._largest_constant = max(self._largest_constant, made[name].constants)
             if wire is not None:
                 kept.append((wire, made[name]))
         work = plan(fragment, own, [wire for wire in wires if wire is not None], kept)

@@ -8,6 +8,7 @@ chooses: each forward pass bounds the errors for itself, and adds a run-time che
 import contextlib
 import math
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
@@ -20,11 +21,15 @@ from triplemint.online.compiler.real.value import DEFAULT_FRACTION, Value, fract
 _OUTPUT_BITS = 2
 # The operands of a comparison or floor that cannot be kept exact get this many bits beyond their last place.
 _DECISION_BITS = 32
+# A bound that is worked out at run time is coarser than the worst case, by up to this many bits.
+_CHECK_BITS = 18
 # From this many clips on one path, a program is an iteration, and may be rounded at its clips.
 ITERATION_CLIPS = 4
 # The most bits beyond its last place that such a clip keeps.
 CLIP_BITS = 32
 _MOST_WEIGHT = 2.0**200
+# No plan can bring a worst-case error of this size down to the last place.
+_HOPELESS = 2.0**400
 
 
 class Passes:
@@ -41,8 +46,7 @@ class Passes:
             self.draft.add(operation)
         except Overflow:
             # A quotient's range allows for the smallest divisor that there can be. Trusting fewer of them narrows it.
-            precision = self.draft.circuit.precision
-            if precision.coarse_divisors or not precision.has_computed_divisors:
+            if not self._has_fine_divisors():
                 raise
             coarse = self._lower(Plan(), draft=True, coarse=True)
             coarse.add(operation)
@@ -53,20 +57,28 @@ class Passes:
         draft = self.draft
         if not draft.circuit.precision.roundings and not draft.circuit.precision.checks:
             return draft
+        if self._has_fine_divisors() and any(v and v.error and v.error.worst > _HOPELESS for v in draft.results):
+            # Quotients are fed back into divisors. The room is better spent on their digits than on their ranges.
+            with contextlib.suppress(Overflow):
+                self.draft = self._lower(Plan(), draft=True, coarse=True)
         # Other fraction bits give slightly other ranges, which on rare occasions no longer fit.
         with contextlib.suppress(Overflow):
             return self._planned()
         return self._lower(Plan(), draft=False)
 
+    def _has_fine_divisors(self) -> bool:
+        precision = self.draft.circuit.precision
+        return precision.has_computed_divisors and not precision.coarse_divisors
+
     def _planned(self) -> Lowering:
-        plan = _Weights(self.operations, self.draft).plan()
-        if any(value and value.clips >= ITERATION_CLIPS for value in self.draft.results):
-            trial = self._lower(plan, draft=True)
-            if not trial.circuit.precision.checks:
-                return trial
-            if clips := self._clips_before(trial.circuit.precision.shortfalls):
-                plan = _Weights(self.operations, self.draft).plan_rounding_at(clips)
-        return self._lower(plan, draft=False)
+        weights = _Weights(self.operations, self.draft)
+        trial = self._lower(weights.plan(), draft=True)
+        if clips := self._clips_before(trial.circuit.precision.shortfalls):
+            trial = self._lower(weights.plan_rounding_at(clips), draft=True)
+        plan, precision = trial.plan, trial.circuit.precision
+        if precision.shortfalls:
+            plan = replace(plan, wanted={number: bits + _CHECK_BITS for number, bits in plan.wanted.items()})
+        return self._lower(plan, draft=False) if precision.checks else trial
 
     def _clips_before(self, shortfalls: Collection[int]) -> set[int]:
         """The clips of the iterations that lead to these operations."""

@@ -194,7 +194,8 @@ def _divide_by_secret(a: Value, b: Value, fraction: int) -> Value:
         smallest = constant(a.circuit, [math.ceil(least * top.denominator)], (), top.denominator)
         small = logic.less(logic.absolute(top), smallest)
         b = b.but(exact=Quotient(logic.where(small, smallest if high > 0 else arithmetic.negate(smallest), top)))
-    return result(quotients.divide(a.exact, b.exact, least), least, small, errors.undecided(b.exact, b.error, least, 2))
+    doubtful = errors.undecided(b.exact, b.error, least, errors.DIVISOR_MARGIN)
+    return result(quotients.divide(a.exact, b.exact, least), least, small, doubtful)
 
 
 def floor_divide(a: Value, b: Value) -> Value:

@@ -27,6 +27,8 @@ _NEGLIGIBLE = -(2**20)
 _UPWARDS = 1 + 2**-40
 _SMALLEST = 2.0**-1000
 _LARGEST_FACTOR = 2.0**16
+# A divisor is trusted only if it is this many times its error.
+DIVISOR_MARGIN = 64
 
 
 class Deferred:
@@ -82,10 +84,10 @@ def as_float(size: Fraction) -> float:
 
 
 def _error(worst: float, factor: float, exponent: Deferred) -> Error:
-    if factor > _LARGEST_FACTOR:
+    if not 1 / 2 <= factor <= _LARGEST_FACTOR:
         places = ceil_log2(factor)
         factor, exponent = math.ldexp(factor, -places), _shifted(exponent, places)
-    return Error(max(worst * _UPWARDS, _SMALLEST), factor * _UPWARDS if factor % 1 else factor, exponent)
+    return Error(max(worst * _UPWARDS, _SMALLEST), factor * _UPWARDS, exponent)
 
 
 def at_most(circuit: Circuit, worst: float) -> Error:
@@ -139,21 +141,21 @@ def of_product(
     """|a|·b_error + |b|·a_error + a_error·b_error. The moves bring each side's exponents into the product's shape."""
     a_error, b_error = a_error and a_error.follow(a_move), b_error and b_error.follow(b_move)
     return of_sum(
-        b_error and _times(b_error, as_float(a.magnitude), Deferred(a_move, _exponent(a))),
-        a_error and _times(a_error, as_float(b.magnitude), Deferred(b_move, _exponent(b))),
+        b_error and _times_size(b_error, a, a_move),
+        a_error and _times_size(a_error, b, b_move),
         a_error and b_error and _times(a_error, b_error.worst, b_error.power()),
     )
 
 
 def of_quotient(a: Quotient, a_error: Error | None, b: Quotient, b_error: Error | None, least: Fraction) -> Error | None:
-    """(a_error + |a / b|·b_error) / (|b| − b_error), for a b of at least `least`, and of at least twice its error."""
+    """(a_error + |a / b|·b_error) / (|b| − b_error), for a b of at least `least`, and of `DIVISOR_MARGIN` times its error."""
     if a_error is None and b_error is None:
         return None
     size = as_float(1 / least)
-    inverse = Deferred(lambda lower: arithmetic.negate(lower), _lower_exponent(b))
-    carried = b_error and _times(_times(b_error, as_float(a.magnitude), _exponent(a)), size, inverse)
+    inverse = Deferred(arithmetic.negate, _lower_exponent(b))
+    carried = b_error and _times(_times_size(b_error, a), size, inverse)
     total = of_sum(a_error, carried)
-    return total and _times(total, size, inverse).scaled(2 if b_error else 1)
+    return total and _times(total, size, inverse).scaled(DIVISOR_MARGIN / (DIVISOR_MARGIN - 1) if b_error else 1)
 
 
 def of_root(square: Quotient, error: Error | None) -> Error | None:
@@ -222,6 +224,14 @@ def _distance_from_zero(q: Quotient) -> float:
 def _times(error: Error, most: float, exponent: Deferred) -> Error:
     """The error times a number that is at most `most`, and at most 2^exponent."""
     return _error(error.worst * most, error.factor, Deferred(arithmetic.add, error.exponent, exponent))
+
+
+def _times_size(error: Error, q: Quotient, move: Callable[[Array], Array] = lambda exponents: exponents) -> Error:
+    """The error times |q|. An exponent overstates a size up to twofold, which a public factor does not."""
+    low, high = q.bounds
+    if low == high and 2**-500 < abs(low) < 2**500:
+        return error.scaled(as_float(abs(low)))
+    return _times(error, as_float(q.magnitude), Deferred(move, _exponent(q)))
 
 
 def _shifted(exponent: Deferred, places: int) -> Deferred:

@@ -29,7 +29,7 @@ class _RepeatedKey(Exception):
 def read_json(data: bytes | str, what: str, hint: str, fraction: Callable[[str], Any] = float) -> Any:
     """`what` opens a refusal, which never quotes the text. `fraction` reads the numbers that are not integers."""
     try:
-        text = data if isinstance(data, str) else data.decode(json.detect_encoding(data))
+        text = data if isinstance(data, str) else data.decode("utf-8-sig")
         check_structure(text, what)
         if _HALF_A_PAIR.search(text) and _HALF_A_PAIR.search(_PAIR.sub("", text.replace("\\\\", "__"))):
             raise InvalidInput(f"{what} has half of a surrogate pair, which is no character.", hint=hint)
@@ -37,7 +37,8 @@ def read_json(data: bytes | str, what: str, hint: str, fraction: Callable[[str],
     except _RepeatedKey:
         raise InvalidInput(f"{what} has the same key twice in one object.", hint="keep one.") from None
     except (ValueError, ArithmeticError):
-        raise InvalidInput(f"{what} is not valid JSON, or has a number that is far too long.", hint=hint) from None
+        detail = f"{what} is not valid JSON in UTF-8 (UTF-16 is not read), or has a number that is far too long."
+        raise InvalidInput(detail, hint=hint) from None
 
 
 def check_structure(text: str, what: str) -> None:

@@ -1,22 +1,31 @@
 """One input, from nested lists, arrays or columns to the integers behind its elements. No message quotes a value."""
 
-from collections.abc import Callable, Mapping, Sequence
+import datetime
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import MAX_EMAX, MIN_EMIN, ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
 from triplemint.common.field import P
+from triplemint.online import containers
 from triplemint.online.compiler.arrays import Shape
 from triplemint.online.compiler.inputs import Input, TableInput
 from triplemint.online.compiler.rounding import nearest
 from triplemint.online.document import SAFE_INTEGER, quoted, suggestion
 from triplemint.online.dtypes import Bit, Category, ColumnType, DType, FieldType, Fixed
-from triplemint.online.limits import MAX_AXES
 from triplemint.online.numerals import decimal_text, exact
+from triplemint.online.spellings import BIT_WORDS, CURRENCY, folded, marks_missing, readings
+
+# Rounding down to 200 digits never changes the integer part of a number that fits the field.
+_ROUNDING_DOWN = Context(prec=200, rounding=ROUND_FLOOR, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[])
+_TIMES = (np.datetime64, np.timedelta64, datetime.date, datetime.time, datetime.timedelta)
+_FILL_IN = "fill it in, or remove the row."
 
 
 class InvalidElement(InvalidInput):
@@ -52,10 +61,11 @@ class _Unfit(Exception):
 
 def read_array(spec: Input, value: object) -> list[int]:
     """In row-major order."""
-    cells = _flattened(value, spec.shape)
+    _refuse_total(spec.name, value, ())
+    cells = containers.flattened(value, spec.shape)
     if cells is None:
         wanted = f"have the shape {spec.shape}" if spec.shape else "be one number, of the shape ()"
-        found = _shape_of(value)
+        found = containers.shape_of(value)
         raise InvalidInput(
             f"input {quoted(spec.name)} must {wanted}, and "
             + ("its rows differ in length." if found == spec.shape else f"has the shape {found}."),
@@ -71,68 +81,46 @@ def read_table(spec: TableInput, value: object) -> dict[str, list[int]]:
     def refusal(problem: str, hint: str, **facts: Any) -> InvalidInput:
         return InvalidInput(f"table {quoted(spec.name)} {problem}.", hint=hint, input=spec.name, **facts)
 
-    given = _columns_of(spec, value)
+    given = containers.columns_of(value, list(spec.columns))
     if given is None:
         example = f"{{{quoted(next(iter(spec.columns)))}: […], …}}"
-        raise refusal("must be given as columns or as rows", f"write {example}, or a list of one object a row.")
+        hint = f"give a DataFrame, or {example}, or a list of one object a row."
+        raise refusal("must be given as columns or as rows", hint)
     columns = {}
-    for name in spec.columns:
-        if name not in given:
+    for name, matches in given.items():
+        if not matches:
             needed = ", ".join(map(quoted, list(spec.columns)[:20]))
             raise refusal(f"has no column {quoted(name)}", f"give it the columns {needed}.", column=name)
-        if (cells := _items(given[name])) is None:
+        if len(matches) > 1:
+            raise refusal(f"has two columns called {quoted(name)}", "rename one of them.", column=name)
+        if (cells := containers.items(matches[0])) is None:
             raise refusal(f"has no list in its column {quoted(name)}", "give a list of one cell a row.", column=name)
         if len(cells) > spec.max_rows:
             raise refusal(f"has more than {spec.max_rows:,} rows", "raise max_rows= in the program, at every party.")
         columns[name] = cells
     if len(set(map(len, columns.values()))) > 1:
         raise refusal("has columns of different lengths", "give every column one cell a row.")
+    if containers.indexes_differ([matches[0] for matches in given.values()]):
+        problem = "has Series with different indexes, so its rows could be paired by index or by position"
+        raise refusal(problem, "give pd.DataFrame(columns) to pair by index, or each .to_numpy() to pair by position.")
+    _refuse_total(spec.name, value, list(spec.columns))
     return {
         name: _read_cells(cells, spec.columns[name], spec.name, (len(cells),), name) for name, cells in columns.items()
     }
 
 
-def _columns_of(spec: TableInput, value: Any) -> Mapping[Any, Any] | None:
-    if isinstance(value, np.ndarray) and value.dtype.names:
-        return {name: value[name] for name in value.dtype.names}
-    if hasattr(value, "keys"):
-        return {name: value[name] for name in spec.columns if name in value}
-    if (rows := _items(value)) is None or not all(isinstance(row, Mapping) for row in rows):
-        return None
-    named = [name for name in spec.columns if not rows or any(name in row for row in rows)]
-    return {name: [row.get(name) for row in rows] for name in named}
-
-
-def _items(value: Any) -> Sequence[Any] | None:
-    """The items along the first axis; None for what has no axis."""
-    if isinstance(value, list | tuple | range):
-        return value
-    if hasattr(value, "__array__") and (array := np.asarray(value)).ndim:
-        return array.tolist() if array.ndim == 1 else list(array)
-    return None
-
-
-def _flattened(value: object, shape: Shape) -> list[Any] | None:
-    cells = [value[()] if isinstance(value, np.ndarray) else value]
-    for length in shape:
-        rows, cells = cells, []
-        for row in rows:
-            if (items := _items(row)) is None or len(items) != length:
-                return None
-            cells += items
-    return None if cells and _items(cells[0]) is not None else cells
-
-
-def _shape_of(value: object) -> Shape:
-    """As far as the first items show it."""
-    shape: list[int] = []
-    while len(shape) <= MAX_AXES and (items := _items(value)) is not None:
-        shape.append(len(items))
-        value = items[0] if items else None
-    return tuple(shape)
+def _refuse_total(name: str, value: object, used: Sequence[str]) -> None:
+    if containers.ends_in_total(value, used):
+        raise InvalidInput(
+            f"the last row of input {quoted(name)} looks like a total, which would count as data.",
+            hint="remove that row with .iloc[:-1] or, if it is data, move it up.",
+            input=name,
+        )
 
 
 def _read_cells(cells: Sequence[Any], dtype: ColumnType, name: str, shape: Shape, column: str | None) -> list[int]:
+    if not isinstance(dtype, Category) and (plain := _plain_numbers(cells, dtype)) is not None:
+        return plain
     read = _label_reader(dtype) if isinstance(dtype, Category) else _number_reader(dtype)
     values = []
     try:
@@ -148,25 +136,78 @@ def _read_cells(cells: Sequence[Any], dtype: ColumnType, name: str, shape: Shape
     return values
 
 
+def _plain_numbers(cells: Sequence[Any], dtype: DType) -> list[int] | None:
+    """Read a whole list of valid numbers at once. None means that the cells must be read one by one."""
+    kinds, fraction = set(map(type, cells)), dtype.fraction_bits if isinstance(dtype, Fixed) else 0
+    low, high = _bounds(dtype)
+    if kinds == {int}:
+        values = [cell << fraction for cell in cells] if fraction else list(cells)
+        return values if low <= min(values) and max(values) <= high else None
+    if not isinstance(dtype, Fixed):
+        return None
+    if kinds == {float} and all(map(float(SAFE_INTEGER).__gt__, map(abs, cells))):
+        numbers: Any = map(Decimal, map(repr, cells))
+    elif kinds == {Decimal} and all(map(Decimal.is_finite, cells)) and min(cells) > -P and max(cells) < P:
+        numbers = cells
+    else:
+        return None
+    halves_up = map(_ROUNDING_DOWN.fma, numbers, repeat(Decimal(1 << fraction)), repeat(Decimal("0.5")))
+    values = list(map(math.floor, halves_up))
+    return values if low <= min(values) and max(values) <= high else None
+
+
+def label_finder(dtype: Category) -> Callable[[object], int | None]:
+    """A function that gives the position of a cell's label. Case and spaces count only where two labels differ so."""
+    alike: dict[str, list[int]] = {}
+    for position, label in enumerate(dtype.labels):
+        alike.setdefault(folded(label), []).append(position)
+    positions = {key: group[0] for key, group in alike.items() if len(group) == 1}
+    positions |= {str(label): position for position, label in enumerate(dtype.labels)}
+
+    def find(cell: object) -> int | None:
+        if isinstance(cell, str):
+            if cell in positions:
+                return positions[cell]
+            found = set(readings(cell.strip()).values())
+            keys, number = [cell.strip(), folded(cell)], exact(found.pop()) if len(found) == 1 else None
+        elif isinstance(cell, _TIMES) or (number := exact(cell)) is None or abs(number) > SAFE_INTEGER:
+            return None
+        else:
+            keys = [] if isinstance(cell, Fraction) else [str(cell), folded(cell)]
+        if isinstance(number, int) and abs(number) <= SAFE_INTEGER:
+            keys.append(str(number))
+        return next((positions[key] for key in keys if key in positions), None)
+
+    return find
+
+
 def _label_reader(dtype: Category) -> Callable[[object], int]:
-    positions = {str(label): position for position, label in enumerate(dtype.labels)}
+    find = label_finder(dtype)
 
     def read(cell: object) -> int:
-        label = cell if isinstance(cell, str) else exact(cell)
-        possible = isinstance(label, str) or (isinstance(label, int) and abs(label) <= SAFE_INTEGER)
-        if possible and str(label) in positions:
-            return positions[str(label)]
-        raise _Unfit("is not one of the column's labels", suggestion(None, positions))
+        if (position := find(cell)) is None:
+            _refuse_missing(cell)
+            raise _Unfit("is not one of the column's labels", suggestion(None, list(map(str, dtype.labels))))
+        return position
 
     return read
 
 
+def _bounds(dtype: DType) -> tuple[int, int]:
+    return (1 - P, P - 1) if isinstance(dtype, FieldType) else (dtype.low, dtype.high)
+
+
 def _number_reader(dtype: DType) -> Callable[[object], int]:
-    low, high = (1 - P, P - 1) if isinstance(dtype, FieldType) else (dtype.low, dtype.high)
+    low, high = _bounds(dtype)
     fraction = dtype.fraction_bits if isinstance(dtype, Fixed) else None
+    currencies: set[str] = set()
 
     def read(cell: object) -> int:
         number = cell if type(cell) is int else _number(cell, dtype)
+        if isinstance(cell, str) and (sign := CURRENCY.search(cell)):
+            currencies.add(sign[0])
+            if len(currencies) > 1:
+                raise _Unfit("is in another currency than an earlier value", "convert them all to one currency.")
         if fraction is not None:
             number = nearest(number.numerator << fraction, number.denominator)
         if not isinstance(number, int):
@@ -184,13 +225,41 @@ def _number_reader(dtype: DType) -> Callable[[object], int]:
 def _number(cell: object, dtype: DType) -> int | Fraction:
     if isinstance(cell, bool | np.bool_) and dtype != Bit:
         raise _Unfit("is true or false, not a number", "write 0 or 1, or declare the input with dtype=tm.Bit.")
-    if (number := exact(cell)) is None:
-        problem = "is not a finite number" if isinstance(cell, float | Decimal) else "is not a number"
+    # NumPy counts a timedelta64 among its integers.
+    if isinstance(cell, _TIMES):
+        _refuse_missing(cell)
+        hint = 'convert it to the unit that you mean, as in durations / np.timedelta64(1, "D").'
+        raise _Unfit("is a date or a time, not a number", hint)
+    number = exact(cell)
+    if number is None and isinstance(cell, str):
+        number = _written_number(cell.strip(), dtype)
+    if number is None:
+        _refuse_missing(cell)
         example = "-12.5" if isinstance(dtype, Fixed) else "1" if dtype == Bit else "-125"
-        raise _Unfit("is empty" if cell is None else problem, f"write a plain number, such as {example}.")
+        raise _Unfit("is not a number", f"write a plain number, such as {example}.")
     if isinstance(cell, float | np.floating) and not isinstance(dtype, Fixed) and abs(int(number)) > SAFE_INTEGER:
         raise _Unfit("is a float too large to be an exact integer", "give it as an int or as decimal text.")
     return number
+
+
+def _written_number(text: str, dtype: DType) -> int | Fraction | None:
+    """Text such as "Yes" or "$1,234.50". As in a JSON file, the decimal mark is a point."""
+    if dtype == Bit and folded(text) in BIT_WORDS:
+        return BIT_WORDS[folded(text)]
+    found = readings(text)
+    if "," in text and len(set(found.values())) > 1:
+        hint = "write it with a decimal point, and with no thousands mark."
+        raise _Unfit("is ambiguous: its comma may mark decimals or thousands", hint)
+    return exact(found.get("."))
+
+
+def _refuse_missing(cell: object) -> None:
+    if containers.is_missing(cell) or (isinstance(cell, str) and not cell.strip()):
+        raise _Unfit("is empty or masked, so its value is missing", _FILL_IN)
+    if marks_missing(cell):
+        raise _Unfit("is text that marks a missing value", _FILL_IN)
+    if isinstance(cell, float | np.floating | Decimal) and not (Decimal(str(cell)).is_finite()):
+        raise _Unfit("is not a finite number, so its value is missing", _FILL_IN)
 
 
 def _out_of_range(dtype: DType) -> _Unfit:

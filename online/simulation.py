@@ -20,6 +20,9 @@ from triplemint.online.values import arrays_from_json, arrays_to_json, outputs_f
 
 T = TypeVar("T")
 
+# Entering this many bits takes about 100 MB, and longer than it takes to compile most programs again.
+_LONG_RANGE_PROOFS = 1 << 20
+
 
 class Rehearsal(NamedTuple):
     """Every output as JSON, private ones too, and likewise what the program stores."""
@@ -40,7 +43,9 @@ def rehearse(
     secrets: Mapping[str, object] | None = None,
 ) -> Rehearsal:
     """A loaded secret's value is taken from `inputs`, unless an input has that name; or else from `secrets`."""
-    schedule = program.schedule((grade or Grade()).security)
+    security = (grade or Grade()).security
+    program = _without_long_range_proofs(program, security)
+    schedule = program.schedule(security)
     known = dict(secrets or {})
     if isinstance(inputs, Mapping):
         for collection in program.collections.values():
@@ -53,6 +58,17 @@ def rehearse(
     values = without_loop(evaluate(schedule, Clear(schedule), entered, at_once, memory))
     stored = {name: Vector.from_bytes(data) for name, data in memory.kept.items()}
     return Rehearsal(outputs_to_json(program, values), arrays_to_json(program.stores, stored))
+
+
+def _without_long_range_proofs(program: Program, security: int) -> Program:
+    """An input with a range proof is entered bit by bit. A simulation checks ranges in the clear, and needs no bits."""
+    if sum(entry.wire.size for entry in program.schedule(security).entries if entry.conditions) < _LONG_RANGE_PROOFS:
+        return program
+    document = program.to_json()
+    for operation in document["operations"]:
+        if operation["op"] in ("input", "table"):
+            operation["trusted_range"] = True
+    return Program.from_json(document, program.parties)
 
 
 def _loaded(program: Program, spec: Input, known: Mapping[str, object]) -> Packed:

@@ -22,7 +22,7 @@ SAVED = {
     "accounts": 'grade,salary,bonus\nG1,"$52,000",$1250.50\nGérant,"$1,234,567",($0.125)\n',
     "a BOM": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "UTF-16 without a BOM": CLEAN.encode("utf-16-be"),
+    "UTF-32": CLEAN.encode("utf-32"),
     "Windows-1252": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "separate accents": unicodedata.normalize("NFD", CLEAN),
     "old line ends": CLEAN.replace("\n", "\r"),
@@ -162,6 +162,8 @@ def test_the_rest_of_the_file_or_its_format_may_settle_a_number(files, content, 
         (taking(3), "a\nn/a\n2\n3", 'row 2, column "a": the cell is text'),
         (taking((2, 2), tm.Bit), "0,1\n2,1", "row 2, column 1: the cell is not a bit"),
         (taking(), b"\x7fELF\x02\x01\x01\x00" * 9, "is not text"),
+        (taking_table(), CLEAN.encode("utf-16-be"), "UTF-16 or UTF-32 without a byte-order mark"),
+        (taking(2), "1\n2".encode("utf-16-le"), "UTF-16 or UTF-32 without a byte-order mark"),
     ],
 )
 def test_a_file_that_does_not_fit_is_refused_with_its_cause(files, program, content, complaint):

@@ -62,7 +62,7 @@ async def test_the_narrowest_columns_keep_their_values(trusted):
         (ROWS * 2, "more than 4 rows"),
         (BY_COLUMN | {"salary": [1]}, "different lengths"),
         (BY_COLUMN | {"salary": 5}, 'no list in its column "salary"'),
-        ({"Grade": ["G1"]}, 'no column "grade"'),
+        ({"level": ["G1"]}, 'no column "grade"'),
         ([[1, 2, 3, 4]], "as columns or as rows"),
         ([*ROWS, {"grade": "G1"}], r'column "salary" of table "a" at index \[3\] is empty'),
     ],

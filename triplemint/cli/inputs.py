@@ -22,7 +22,9 @@ _FILES = "Files (write INPUT=VALUE to set an option for one input only)"
 Inputs = Annotated[
     list[str] | None,
     typer.Option(
-        "--input", metavar="NAME=VALUE", help="A number, a JSON array, or @FILE[:COLUMN,…] (CSV, TSV, xlsx, JSON, npy)."
+        "--input",
+        metavar="NAME=VALUE",
+        help="A number, a JSON array, or @FILE[:COLUMN,…] (CSV, TSV, xlsx, JSON, JSON Lines, Parquet, npy).",
     ),
 ]
 OutputFile = Annotated[

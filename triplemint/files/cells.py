@@ -4,143 +4,203 @@ import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import cached_property
+from itertools import filterfalse, takewhile
+from typing import Any
+
+import numpy as np
 
 from triplemint.common.errors import InvalidInput
-from triplemint.files.grid import Cell, Mark, Row, Unusable, folded
-from triplemint.files.numbers import CURRENCY, readings
-from triplemint.files.selection import Selection
-from triplemint.online.document import quoted
-from triplemint.online.dtypes import BitType, Category, ColumnType, Fixed
+from triplemint.files.block import Block
+from triplemint.files.grid import EMPTY, Cell, Unusable
+from triplemint.online.compiler.rounding import nearest
+from triplemint.online.document import SAFE_INTEGER, quoted
+from triplemint.online.dtypes import BitType, Category, ColumnType, DType, Fixed
+from triplemint.online.elements import label_finder
+from triplemint.online.spellings import BIT_WORDS, CURRENCY, MARKS, Mark, folded, marks_missing, readings
 
 Value = int | Decimal | str
 
 _MAX_DIGITS = 100
 _MARK_NAMES = {".": "point", ",": "comma"}
-_TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0}
 # How a spreadsheet saves an integer of twelve digits or more as CSV.
 _SHORTENED = re.compile(r"-?\d[.,]\d{1,5}E\+(1[1-9]|[2-9]\d)")
+# What programs write. A column of only such cells is converted in one go.
+_PLAIN_INTEGER = re.compile(r"-?[0-9]{1,80}")
+_PLAIN_NUMBER = {
+    mark: re.compile(rf"-?[0-9]{{1,80}}+(?:[{mark}][0-9]{{1,80}}+)?(?:[eE][-+]?[0-9]{{1,3}})?") for mark in MARKS
+}
+# These cells do not show which decimal mark a file uses.
+_SHOWS_NO_MARK = re.compile(r"[^.,]*+|-?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 class CellReader:
-    """`decimal` is the decimal mark, if the user has named it."""
+    """`decimal` is the decimal mark, if the user has named it. A cell is known by its position in the block."""
 
-    def __init__(self, selection: Selection, decimal: Mark | None) -> None:
-        self._selection = selection
-        self._decimal = decimal or (None if selection.grid.typed_by_hand else ".")
+    def __init__(self, block: Block, decimal: Mark | None) -> None:
+        self._block = block
+        self._decimal = decimal or (None if block.selection.grid.typed_by_hand else ".")
 
     def column(self, column: int, dtype: ColumnType) -> list[Value]:
-        rows = self._selection.rows
+        return self._values(slice(column, None, self._block.width), dtype)
+
+    def all(self, dtype: DType) -> list[Value]:
+        """Every cell, in row-major order. A single row is read as if it were a column."""
+        block = self._block
+        if len(block.numbers) == 1 or block.width == 1:
+            return self._values(slice(None), dtype)
+        values: list[Value] = [0] * len(block.cells)
+        for column in range(block.width):
+            values[column :: block.width] = self.column(column, dtype)
+        return values
+
+    def _values(self, run: slice, dtype: ColumnType) -> list[Value]:
+        cells, positions = self._block.cells[run], range(len(self._block.cells))[run]
         if isinstance(dtype, Category):
-            labels = _label_index(dtype.labels)
-            return [self._label(row, column, dtype, labels) for row in rows]
-        parsed = [readings(cell) if isinstance(cell := row.cell(column), str) else {} for row in rows]
-        mark = self._decimal or self._column_mark(column, parsed)
-        self._check_currency(column, (row for row, found in zip(rows, parsed, strict=True) if found))
-        return [self._number(row, column, dtype, found, mark) for row, found in zip(rows, parsed, strict=True)]
+            return self._labels(positions, dtype)
+        if (plain := self._plain_numbers(cells, positions, dtype)) is not None:
+            return plain
+        parsed = [readings(cell) if isinstance(cell, str) else {} for cell in cells]
+        mark = self._decimal or self._column_mark(positions, parsed)
+        self._check_currency(position for position, found in zip(positions, parsed, strict=True) if found)
+        return [self._number(position, dtype, found, mark) for position, found in zip(positions, parsed, strict=True)]
 
-    def _refusal(self, row: Row, column: int, problem: str, hint: str) -> InvalidInput:
-        return InvalidInput(f"{self._selection.place(row, column)}: the cell {problem}.", hint=hint)
+    def _plain_numbers(self, cells: list[Any], positions: range, dtype: DType) -> list[Value] | None:
+        """What `_number` would give for each cell, if all are plain numbers; and otherwise None."""
+        kinds = set(map(type, cells))
+        if kinds == {int} or (kinds == {str} and all(map(_PLAIN_INTEGER.fullmatch, cells))):
+            return list(map(int, cells))
+        if kinds != {str} or not isinstance(dtype, Fixed):
+            return None
+        mark = next((mark for mark in MARKS if all(map(_PLAIN_NUMBER[mark].fullmatch, cells))), None)
+        if mark is None or self._decimal not in (None, mark):
+            return None
+        if self._decimal is None and all(map(_SHOWS_NO_MARK.fullmatch, cells)):
+            first = next((k for k, cell in enumerate(cells) if mark in cell), None)
+            if first is not None and self._settle(positions[first], cells[first], whole=False) != mark:
+                return None
+        return list(map(Decimal, cells if mark == "." else (cell.replace(",", ".") for cell in cells)))
 
-    def _usable(self, row: Row, column: int) -> str | Decimal | bool:
-        cell = row.cell(column)
+    def _refusal(self, position: int, problem: str, hint: str) -> InvalidInput:
+        return InvalidInput(f"{self._block.place(position)}: the cell {problem}.", hint=hint)
+
+    def _unfit(self, position: int, problem: str, hint: str) -> InvalidInput:
+        """The refusal of a cell that is no value. A missing value is the likelier cause, if the cell shows one."""
+        cell = self._block.cells[position]
         if isinstance(cell, Unusable):
-            raise self._refusal(row, column, *cell)
-        if cell == "":
-            raise self._refusal(row, column, "is empty", "fill it in, or remove the row.")
-        return cell
+            problem, hint = cell
+        elif cell == "":
+            problem, hint = EMPTY
+        elif marks_missing(cell):
+            problem, hint = "is text that marks a missing value", EMPTY.hint
+        return self._refusal(position, problem, hint)
 
-    def _label(self, row: Row, column: int, dtype: Category, labels: dict[object, str | int]) -> Value:
-        cell = self._usable(row, column)
-        numbers = set(readings(cell).values()) if isinstance(cell, str) else {cell}
-        for key in (str(cell), folded(cell), *(numbers if len(numbers) == 1 else ())):
-            if key in labels:
-                return labels[key]
-        names = ", ".join(quoted(str(label)) for label in dtype.labels[:20]) + (", …" if dtype.labels[20:] else "")
-        raise self._refusal(row, column, "is not one of the column's labels", f"write one of {names}.")
+    def _labels(self, positions: range, dtype: Category) -> list[Value]:
+        find, labels = label_finder(dtype), list[Value]()
+        for position in positions:
+            if (found := find(self._block.cells[position])) is None:
+                names = ", ".join(quoted(str(label)) for label in dtype.labels[:20]) + ", …" * bool(dtype.labels[20:])
+                raise self._unfit(position, "is not one of the column's labels", f"write one of {names}.")
+            labels.append(dtype.labels[found])
+        return labels
 
-    def _number(self, row: Row, column: int, dtype: ColumnType, found: dict[Mark, Decimal], mark: Mark | None) -> Value:
-        cell, whole = self._usable(row, column), not isinstance(dtype, Fixed)
-        if isinstance(cell, Decimal):
-            number = cell
-        elif isinstance(cell, bool) or not found:
-            if isinstance(dtype, BitType) and folded(cell) in _TRUTH:
-                return _TRUTH[folded(cell)]
+    def _number(self, position: int, dtype: DType, found: dict[Mark, Decimal], mark: Mark | None) -> Value:
+        cell, whole = self._block.cells[position], not isinstance(dtype, Fixed)
+        if isinstance(cell, Decimal | int) and not isinstance(cell, bool):
+            number = Decimal(cell)
+        elif isinstance(cell, float | np.floating):
+            if whole and abs(float(cell)) > SAFE_INTEGER:
+                raise self._refusal(position, "is a float too large to be an exact integer", "save it as an integer.")
+            number = _stored_number(cell, dtype)
+        elif not isinstance(cell, str) or not found:
+            if isinstance(dtype, BitType) and folded(cell) in BIT_WORDS:
+                return BIT_WORDS[folded(cell)]
             hint = "write a number alone, with no unit or %. Remove a row of units, notes or totals."
-            raise self._refusal(row, column, "is text, not a number", hint)
+            raise self._unfit(position, "is text, not a number", hint)
         elif whole and _SHORTENED.fullmatch(cell):
             hint = "give the column a number format that shows all digits, and save it again."
-            raise self._refusal(row, column, "was shortened by a spreadsheet, and has lost digits", hint)
+            raise self._refusal(position, "was shortened by a spreadsheet, and has lost digits", hint)
         elif mark is None and len(set(found.values())) == 1:
             number = next(iter(found.values()))
-        elif (mark := mark or self._settle(row, column, cell, whole)) in found:
+        elif (mark := mark or self._settle(position, cell, whole)) in found:
             number = found[mark]
         else:
             other = _MARK_NAMES[next(iter(found))]
             hint = f"correct it, or pass --decimal {other}."
-            raise self._refusal(row, column, f"is not a number with a decimal {_MARK_NAMES[mark]}", hint)
+            raise self._refusal(position, f"is not a number with a decimal {_MARK_NAMES[mark]}", hint)
 
         # What is no integer, or far too long a one, stays as it is, for the check of the input's type to refuse.
         is_integer = whole and number.adjusted() < _MAX_DIGITS and number == number.to_integral_value()
         return int(number) if is_integer else number
 
-    def _column_mark(self, column: int, parsed: Sequence[dict[Mark, Decimal]]) -> Mark | None:
+    def _column_mark(self, positions: range, parsed: Sequence[dict[Mark, Decimal]]) -> Mark | None:
         """The mark shown by the cells that have one reading only. They must agree."""
-        first: dict[Mark, Row] = {}
-        for row, found in zip(self._selection.rows, parsed, strict=True):
+        first: dict[Mark, int] = {}
+        for position, found in zip(positions, parsed, strict=True):
             if len(found) == 1:
-                first.setdefault(next(iter(found)), row)
+                first.setdefault(next(iter(found)), position)
         if len(first) > 1:
-            (mark, earlier), (other, row) = first.items()
-            problem = f"has a decimal {_MARK_NAMES[other]}, and row {earlier.number} a decimal {_MARK_NAMES[mark]}"
-            raise self._refusal(row, column, problem, "write the whole column in one style.")
+            (mark, earlier), (other, position) = first.items()
+            row = self._block.row_number(earlier)
+            problem = f"has a decimal {_MARK_NAMES[other]}, and row {row} a decimal {_MARK_NAMES[mark]}"
+            raise self._refusal(position, problem, "write the whole column in one style.")
         return next(iter(first), None)
 
-    def _check_currency(self, column: int, rows: Iterable[Row]) -> None:
-        first: dict[str, Row] = {}
-        for row in rows:
-            if sign := CURRENCY.search(str(row.cell(column))):
-                first.setdefault(sign[0], row)
+    def _check_currency(self, positions: Iterable[int]) -> None:
+        first: dict[str, int] = {}
+        for position in positions:
+            if sign := CURRENCY.search(str(self._block.cells[position])):
+                first.setdefault(sign[0], position)
             if len(first) > 1:
-                problem = f"is in another currency than row {next(iter(first.values())).number}"
-                raise self._refusal(row, column, problem, "convert the whole column to one currency.")
+                problem = f"is in another currency than row {self._block.row_number(min(first.values()))}"
+                raise self._refusal(position, problem, "convert the whole column to one currency.")
 
-    def _settle(self, row: Row, column: int, text: str, whole: bool) -> Mark:
+    def _settle(self, position: int, text: str, whole: bool) -> Mark:
         """The mark for a cell such as 1.234, in a column that has only such cells.
 
         The input's other columns decide. Failing those, the rest of the file and the custom of its format each have a
         say: one must speak, and neither dissent.
         """
-        separator = self._selection.grid.separator
+        separator = self._block.selection.grid.separator
         customary = (whole and separator == ",") if "," in text else (not whole and separator not in (";", None))
         votes: set[Mark] = self._marks_in_selection or self._marks_in_file | ({"."} if customary else set())
         if len(votes) == 1:
             return next(iter(votes))
         name = "comma" if "," in text else "point"
         raise self._refusal(
-            row,
-            column,
+            position,
             f"is ambiguous: its {name} may mark decimals or thousands",
             "say which mark the file uses for decimals, with --decimal point or --decimal comma.",
         )
 
     @cached_property
     def _marks_in_selection(self) -> set[Mark]:
-        return _marks(row.cell(column) for row in self._selection.rows for column in self._selection.columns)
+        return _marks(self._block.cells)
 
     @cached_property
     def _marks_in_file(self) -> set[Mark]:
-        return _marks(cell for row in self._selection.rows for cell in row.cells)
+        selection, numbers = self._block.selection, self._block.numbers
+        if all(len(row.cells) <= self._block.width for row in (selection.header, *selection.rows) if row):
+            return self._marks_in_selection
+        rows = takewhile(lambda row: row[0] <= numbers[-1], selection.grid.records())
+        return _marks(cell for number, cells in rows if number >= numbers[0] for cell in cells)
 
 
 def _marks(cells: Iterable[Cell]) -> set[Mark]:
-    marked = (cell for cell in cells if isinstance(cell, str) and ("." in cell or "," in cell))
+    marked = filterfalse(_SHOWS_NO_MARK.fullmatch, (cell for cell in cells if isinstance(cell, str)))
     return {next(iter(found)) for found in map(readings, marked) if len(found) == 1}
 
 
-def _label_index(labels: Sequence[str | int]) -> dict[object, str | int]:
-    """Each label under its text, its value if it is a number, and its folded text if no other label shares that."""
-    alike: dict[str, list[str | int]] = {}
-    for label in labels:
-        alike.setdefault(folded(label), []).append(label)
-    index: dict[object, str | int] = {key: group[0] for key, group in alike.items() if len(group) == 1}
-    return index | {label: label for label in labels} | {str(label): label for label in labels}
+def _stored_number(cell: float | np.floating[Any], dtype: DType) -> Decimal:
+    """The number that the same float gives from Python: exactly if it is whole, or else as a double prints."""
+    double = float(cell)
+    number = Decimal(double) if double.is_integer() else Decimal(repr(double))
+    if isinstance(cell, float) or not isinstance(dtype, Fixed):
+        return number
+
+    def rounded(decimal: Decimal) -> int:
+        numerator, denominator = decimal.as_integer_ratio()
+        return nearest(numerator << dtype.fraction_bits, denominator)
+
+    # A float32 prints with fewer digits, such as 0.1. These are kept only where they give the input the same value.
+    short = Decimal(str(cell))
+    return short if rounded(short) == rounded(number) else number

@@ -3,56 +3,79 @@
 import contextlib
 import csv
 import io
-import json
-from collections.abc import Iterator
-from itertools import islice
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
 
-from triplemint.common.errors import InvalidInput, TooLarge
-from triplemint.files.grid import TOP_WEIGHT, Cell, Grid, Mark, Row, check_size, filled_rows
-from triplemint.files.numbers import is_number
-from triplemint.files.selection import HEADER_ROWS, Wanted, select
+from triplemint.common.errors import InvalidInput
+from triplemint.files.grid import (
+    EMPTY,
+    TOP_ROWS,
+    TOP_WEIGHT,
+    Cell,
+    Grid,
+    Record,
+    Row,
+    check_size,
+    filled_rows,
+    is_number,
+)
+from triplemint.files.row_names import Sample, check_single_column, header_above_row_names, named_rows
+from triplemint.files.selection import Selection, Wanted, select
+from triplemint.files.text import decode
+from triplemint.online.spellings import Mark
 
 _SAMPLE_CELLS = 20_000
-
-
-def decode(source: str, data: bytes) -> str:
-    """Unicode if the bytes are that, and otherwise Windows-1252."""
-    from bs4.dammit import UnicodeDammit
-
-    text = UnicodeDammit(data, user_encodings=[json.detect_encoding(data), "windows-1252"]).unicode_markup
-    if text is None or "\0" in text[:8]:
-        raise InvalidInput(f"{source} is not text.", hint='save it as "CSV UTF-8" or as xlsx.')
-    return text
+_PIECE_LENGTH = 1 << 20
+_LINE_END = re.compile(r"\r\n?|\n|\Z")
+_LINE_OF_SPACES = re.compile(r" (?<![^\r\n] ) *+(?![^\r\n])")
 
 
 def read_delimited(source: str, data: bytes, wanted: Wanted, separator: str | None, decimal: Mark | None) -> Grid:
     text = decode(source, data)
     if separator is None:
-        # Ties go to the first. A space stands within names, so it separates only where no name is looked for.
-        candidates = ("\t;|," if decimal == "," else ",\t;|") + ("" if wanted.headers else " ")
-        doubtful = " ," if decimal == "," else " "
-        separator = max(candidates, key=lambda c: _score(_sample(source, text, c), wanted, c in doubtful))
-    rows = filled_rows(source, _records(source, text, separator))
-    return wanted.filling(Grid(source, [], separator=separator), rows)
+        # Ties go to the first.
+        candidates = "\t;|, " if decimal == "," else ",\t;| "
+        samples = {candidate: _sample(source, text, candidate) for candidate in candidates}
+        sample = _best(samples, wanted, decimal)
+    else:
+        sample = _sample(source, text, separator)
+    short_header = header_above_row_names(sample, wanted, chosen_by_user=separator is not None)
+
+    def records() -> Iterable[Record]:
+        rows = filled_rows(
+            source, _records(source, _lines(source, text, sample.separator), sample.separator, sample.padded)
+        )
+        return named_rows(rows, short_header) if short_header else rows
+
+    return Grid.of(source, records, separator=sample.separator)
 
 
-def _records(source: str, text: str, separator: str) -> Iterator[list[Cell]]:
-    count = separators = 0
+def _lines(source: str, text: str, separator: str) -> Iterator[str]:
+    def pieces() -> Iterator[str]:
+        start = 0
+        while start < len(text):
+            end = next(_LINE_END.finditer(text, start + _PIECE_LENGTH)).end()
+            # The CSV reader builds a whole row before anyone can count its cells.
+            last_line = max(start, *(text.rfind(char, start, start + _PIECE_LENGTH) for char in "\r\n"))
+            check_size(source, text.count(separator, last_line, end))
+            # The reader would give the same for a line of spaces, which is an empty row, as for `""`, which is not.
+            yield _LINE_OF_SPACES.sub("", text[start:end])
+            start = end
 
-    def lines() -> Iterator[str]:
-        """The reader builds a whole record before anyone can count its cells."""
-        nonlocal separators
-        for line in io.StringIO(text, newline=""):
-            separators += line.count(separator)
-            check_size(source, separators)
-            yield line
+    return chain.from_iterable(map(partial(io.StringIO, newline=""), pieces()))
 
+
+def _records(source: str, lines: Iterable[str], separator: str, padded: bool) -> Iterator[list[Cell]]:
+    count, strip, missing = 0, str.strip, [""]
     # Strictly, because a quote that is left open would swallow the rows after it.
-    records = csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=True)
+    records = csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=True)
     try:
         for record in records:
-            count, separators = count + 1, 0
-            yield list(map(str.strip, record))
+            count += 1
+            yield [EMPTY] if record == missing else [*map(strip, record)]
     except csv.Error:
         raise InvalidInput(
             f"{source}, row {count + 1}: a quote is not closed at the end of its cell, "
@@ -61,34 +84,80 @@ def _records(source: str, text: str, separator: str) -> Iterator[list[Cell]]:
         ) from None
 
 
-def _sample(source: str, text: str, separator: str) -> Grid:
+def _sample(source: str, text: str, separator: str) -> Sample:
+    """Spaces after a separator are padding, except in R's tables, where two spaces enclose an empty cell."""
+    if separator == " " and (exact := _top(source, text, separator, padded=False)).has_numbered_rows:
+        return exact
+    return _top(source, text, separator, padded=True)
+
+
+def _top(source: str, text: str, separator: str, padded: bool) -> Sample:
     """The top of the file, as far as it can be read. Of a very wide file, fewer rows and only their start."""
-    rows: list[Row] = []
-    cells = 0
-    records = islice(_records(source, text, separator), _SAMPLE_CELLS)
-    try:
-        for row in islice(filled_rows(source, records), 2 * HEADER_ROWS):
-            rows.append(Row(row.number, row.cells[:_SAMPLE_CELLS]))
-            if (cells := cells + row.weight) > TOP_WEIGHT:
-                break
-    except TooLarge:
-        raise
-    except InvalidInput:
-        pass
-    return Grid(source, rows, separator=separator)
+    lines = list(islice(_lines(source, text[:_PIECE_LENGTH], separator), _SAMPLE_CELLS))
+    if len(text) > _PIECE_LENGTH and len(lines) > 2:
+        lines.pop()
+    rows, quoted, cells = list[Row](), set[int](), 0
+    taken: list[str] = []
 
+    def noted() -> Iterator[str]:
+        for line in lines:
+            taken.append(line)
+            yield line
 
-def _score(sample: Grid, wanted: Wanted, doubtful: bool) -> tuple[bool, float, int]:
-    """Whether several columns line up with the header or the input, the share of sound rows, and the header's width."""
     with contextlib.suppress(InvalidInput):
-        selection = select(sample, wanted)
-        numeric = [column for k, column in enumerate(selection.columns) if k not in wanted.labelled]
-        sound = sum(
-            not selection.overflows(row) and all(is_number(row.cell(column)) for column in numeric)
-            for row in selection.rows
-        )
-        named = len(selection.header.filled()) if selection.header else 0
-        lines_up = named > 1 or len(selection.columns) == wanted.width > 1
-        return bool(sound) and lines_up and not doubtful, sound / (len(selection.rows) or 1), 0 if sound else named
-    # The file will be refused. The separator that cuts it most often gives the clearest reason.
-    return False, -1, 0 if doubtful else sum(len(row.cells) > 1 for row in sample.rows)
+        for number, record in enumerate(_records(source, noted(), separator, padded), 1):
+            if taken[0].startswith('"'):
+                quoted.add(number)
+            taken.clear()
+            if record.count("") < len(record):
+                rows.append(Row(number, record[:_SAMPLE_CELLS]))
+                if (cells := cells + rows[-1].weight) > TOP_WEIGHT or len(rows) == TOP_ROWS:
+                    break
+    return Sample(Grid(source, rows, lambda: rows, separator=separator), separator, padded, frozenset(quoted))
+
+
+def _best(samples: dict[str, Sample], wanted: Wanted, decimal: Mark | None) -> Sample:
+    selections = {separator: _selection(sample, wanted) for separator, sample in samples.items()}
+    doubtful = " ," if decimal == "," else " "
+    best = max(samples, key=lambda c: _score(samples[c].grid, selections[c], wanted, c in doubtful))
+    if (selection := selections[best]) and all(len(row.cells) == 1 for row in selection.rows):
+        # Read as one column, the numbers may hold commas or spaces that in truth separate two.
+        start = selection.header or next(iter(selection.rows), None)
+        cut = [row for row in samples[","].grid.rows if start and row.number >= start.number]
+        by_commas = len({len(row.cells) for row in cut}) == 1 and len(cut[0].cells) > 1
+        if by_commas and not selection.by_name and (decimal != "," or (len(cut) > 1 and cut[0].cells[0] == "")):
+            return samples[","]
+        check_single_column(selection, wanted, " " if decimal else " ,")
+    return samples[best]
+
+
+def _selection(sample: Sample, wanted: Wanted) -> Selection | None:
+    grid = sample.grid
+    with contextlib.suppress(InvalidInput):
+        if short_header := header_above_row_names(sample, wanted):
+            grid = replace(grid, rows=[Row(*row) for row in named_rows(grid.rows, short_header)])
+    try:
+        selection = select(grid, wanted)
+    except InvalidInput:
+        return None
+    # A space also stands within names, so it separates named columns only if every row has as many cells.
+    if sample.separator == " " and selection.by_name and selection.header:
+        widths = {len(row.cells) for row in selection.rows}
+        if len(widths) > 1 or not widths <= {len(selection.header.cells), len(selection.header.cells) + 1}:
+            return None
+    return selection
+
+
+def _score(sample: Grid, selection: Selection | None, wanted: Wanted, doubtful: bool) -> tuple[bool, float, int]:
+    """Whether several columns line up with the header or the input, the share of sound rows, and the header's width."""
+    if selection is None:
+        # The file will be refused. The separator that cuts it most often gives the clearest reason.
+        return False, -1, 0 if doubtful else sum(len(row.cells) > 1 for row in sample.rows)
+    numeric = [column for k, column in enumerate(selection.columns) if k not in wanted.labelled]
+    sound = sum(
+        not selection.overflows(row) and all(is_number(row.cell(column)) for column in numeric)
+        for row in selection.rows
+    )
+    named = len(selection.header.filled()) + len(selection.index) if selection.header else 0
+    lines_up = named > 1 or len(selection.columns) == wanted.width > 1
+    return bool(sound) and lines_up and not doubtful, sound / (len(selection.rows) or 1), 0 if sound else named

@@ -3,26 +3,27 @@
 A cell may be a secret, so no message in this package quotes one. Messages give its place instead.
 """
 
-import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
-from itertools import islice
-from typing import Literal, NamedTuple
+from itertools import islice, starmap
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from triplemint.common.errors import TooLarge
+from triplemint.online.spellings import readings
 
 MAX_FILE_BYTES = 32 << 20
 MAX_UNPACKED_BYTES = 32 << 20
+# Cells in the columns that an input uses.
 MAX_CELLS = 2_000_000
 # Cells in a row, unless the input itself has more.
 MAX_WIDTH = 100_000
-# The header is looked for in no more rows than weigh so much.
+# The layout of a file is found from its top: this many rows, or fewer if they weigh more than TOP_WEIGHT.
+TOP_ROWS = 200
 TOP_WEIGHT = 100_000
 _LEAST_TOP = 5
-_LONGEST_NAME = 1000
-
-Mark = Literal[".", ","]
 
 
 class Unusable(NamedTuple):
@@ -32,8 +33,15 @@ class Unusable(NamedTuple):
     hint: str
 
 
-# Text is stripped, and an empty cell is "".
-Cell = str | Decimal | bool | Unusable
+EMPTY = Unusable("is empty, so its value is missing", "fill it in, or remove the row.")
+NOT_FINITE = Unusable("is NaN or infinite, so its value is missing", "put a number there, or remove the row.")
+DATE = Unusable("is a date or a time", "convert it to a number in the unit that you mean.")
+NESTED = Unusable("is a list or an object", "give one number or label there.")
+
+# Text is stripped, and an empty cell is "". The only cell of a row may also be EMPTY, which keeps the row.
+Cell = str | int | float | np.floating[Any] | Decimal | bool | Unusable
+# A row's number and its cells. This is a `Row` that is cheaper to make.
+Record = tuple[int, list[Cell]]
 
 
 class Row(NamedTuple):
@@ -56,25 +64,29 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
-    """`source` opens every message. Only a `typed_by_hand` grid may have titles, or numbers in a local style."""
+    """`rows` are the top rows only. Each call of `records` reads all the rows from the start.
+
+    `source` opens every message. Only a `typed_by_hand` grid may have titles, or numbers in a local style.
+    """
 
     source: str
     rows: list[Row] = field(repr=False)
+    records: Callable[[], Iterable[Record]] = field(repr=False)
     typed_by_hand: bool = True
     separator: str | None = None
     header: Row | None = None
-    # The file has more rows than the input can take, and the rest were not read.
-    cut: bool = False
 
-    def top(self, count: int) -> list[Row]:
-        """The first `count` rows. Of a very wide file fewer, but five at least."""
-        return top_of(iter(self.rows), count)
+    @classmethod
+    def of(cls, source: str, records: Callable[[], Iterable[Record]], **properties: Any) -> "Grid":
+        rows = starmap(Row, records())
+        top = _top_of(rows)
+        return cls(source, top, records if next(rows, None) else lambda: top, **properties)
 
 
-def top_of(rows: Iterator[Row], count: int) -> list[Row]:
+def _top_of(rows: Iterator[Row]) -> list[Row]:
     taken: list[Row] = []
     weight = 0
-    for row in islice(rows, count):
+    for row in islice(rows, TOP_ROWS):
         taken.append(row)
         if (weight := weight + row.weight) > TOP_WEIGHT and len(taken) >= _LEAST_TOP:
             break
@@ -88,22 +100,14 @@ def check_size(source: str, cells: int) -> None:
         )
 
 
-def filled_rows(source: str, records: Iterable[list[Cell]]) -> Iterator[Row]:
-    """Number the records and leave out the empty ones, stopping as soon as there are too many cells."""
-    cells = 0
+def filled_rows(source: str, records: Iterable[list[Cell]]) -> Iterator[Record]:
+    """Number the records and leave out the empty ones. Each of those counts as one cell against the limit."""
+    empty = 0
     for number, record in enumerate(records, 1):
-        cells += len(record) or 1
-        check_size(source, cells)
         if record.count("") < len(record):
-            yield Row(number, record)
-
-
-def folded(name: object) -> str:
-    """A name as people compare them: whatever its case, its spaces and the way its accents are stored."""
-    if len(text := str(name)) > _LONGEST_NAME:
-        return text
-    text = unicodedata.normalize("NFKC", text).casefold()
-    return " ".join(text.replace("\u200b", "").replace("\ufeff", "").replace("_", " ").split())
+            yield number, record
+        else:
+            check_size(source, empty := empty + 1)
 
 
 def number_cell(text: str) -> Cell:
@@ -112,4 +116,8 @@ def number_cell(text: str) -> Cell:
         number = Decimal(text)
     except ArithmeticError:
         return Unusable("is out of range", "correct it.")
-    return number if number.is_finite() else Unusable("is NaN or infinite", "put a number there, or remove the row.")
+    return number if number.is_finite() else NOT_FINITE
+
+
+def is_number(cell: Cell) -> bool:
+    return bool(cell.isdecimal() or readings(cell)) if isinstance(cell, str) else not isinstance(cell, Unusable)

@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
+from triplemint.files.block import Block
 from triplemint.files.cells import CellReader, Value
-from triplemint.files.formats import select_from_file
-from triplemint.files.grid import Mark, Row, folded
-from triplemint.files.selection import Selection, Wanted
+from triplemint.files.formats import read_file
+from triplemint.files.grid import Cell
+from triplemint.files.selection import Wanted
 from triplemint.online.compiler.inputs import Input, TableInput
 from triplemint.online.document import quoted, suggestion
 from triplemint.online.dtypes import Category
 from triplemint.online.elements import InvalidElement, read_array, read_table
 from triplemint.online.program import Program
+from triplemint.online.spellings import Mark, folded
 from triplemint.online.tracing import ProgramFunction
 
 _MARKS: dict[str, Mark] = {"point": ".", ".": ".", "comma": ",", ",": ","}
@@ -54,11 +56,12 @@ def read_input(
     if not all(map(folded, headers)):
         raise InvalidInput(f"a column of {path} was asked for with no name.", hint="write @FILE:COLUMN,COLUMN.")
     wanted = _table_wanted(spec, headers) if isinstance(spec, TableInput) else Wanted(name, headers, spec.shape)
-    selection = select_from_file(Path(path), wanted, separator=separator, decimal=mark, sheet=sheet)
-    selection.check_rows()
+    block = read_file(Path(path), wanted, separator=separator, decimal=mark, sheet=sheet)
+    if block.refusal:
+        raise block.refusal
     if isinstance(spec, TableInput):
-        return _table(spec, selection, CellReader(selection, mark))
-    return _array(spec, wanted, selection, mark)
+        return _table(spec, block, mark)
+    return _array(spec, wanted, block, mark)
 
 
 def _table_wanted(spec: TableInput, headers: tuple[str, ...]) -> Wanted:
@@ -75,63 +78,79 @@ def _table_wanted(spec: TableInput, headers: tuple[str, ...]) -> Wanted:
     return Wanted(spec.name, headers, None, labelled, spec.max_rows)
 
 
-def _table(spec: TableInput, selection: Selection, cells: CellReader) -> dict[str, list[Value]]:
-    if len(selection.rows) > spec.max_rows or selection.grid.cut:
+def _table(spec: TableInput, block: Block, mark: Mark | None) -> dict[str, list[Value]]:
+    if block.selection.may_start_with_header:
+        raise _header_or_data(block)
+    if len(block.numbers) > spec.max_rows or block.cut:
         raise InvalidInput(
-            f"{selection.grid.source} has {selection.height} of data, "
+            f"{block.selection.grid.source} has {block.height} of data, "
             f"and table {quoted(spec.name)} takes at most {spec.max_rows:,}.",
             hint="raise max_rows in the program, at every party.",
         )
-    columns = dict(zip(spec.columns, selection.columns, strict=True))
-    table = {name: cells.column(column, spec.columns[name]) for name, column in columns.items()}
+    cells = CellReader(block, mark)
+    table = {name: cells.column(k, dtype) for k, (name, dtype) in enumerate(spec.columns.items())}
+    # The texts take as much memory as the numbers, and only their places are needed from here on.
+    block.cells.clear()
     try:
         read_table(spec, table)
     except InvalidElement as error:
-        place = selection.place(selection.rows[error.index[0]], columns[error.column or ""])
+        place = block.place(error.index[0] * block.width + list(spec.columns).index(error.column or ""))
         raise InvalidInput(f"{place}: the cell {error.problem}.", hint=error.hint) from None
     return table
 
 
-def _array(spec: Input, wanted: Wanted, selection: Selection, mark: Mark | None) -> Any:
-    height, width = len(selection.rows), len(selection.columns)
-    if not wanted.fits(selection):
-        if width == wanted.width and height * width <= (wanted.size or 0) + _STRAY_CELLS:
+def _array(spec: Input, wanted: Wanted, block: Block, mark: Mark | None) -> Any:
+    if not block.fits(wanted):
+        if block.selection.may_start_with_header and wanted.fits(len(block.numbers) - 1, block.width):
+            raise _header_or_data(block)
+        if block.width == wanted.width and len(block.cells) <= (wanted.size or 0) + _STRAY_CELLS:
             # A stray row of text, or a gap, says more than the count that it spoils.
-            suspect = _with_skipped_rows(wanted, selection)
-            cells = CellReader(suspect, mark)
-            for column in suspect.columns:
-                cells.column(column, spec.dtype)
-        raise _misfit(spec, wanted, selection)
-    matrix, cells = np.empty((height, width), dtype=object), CellReader(selection, mark)
-    for k, column in enumerate(selection.columns):
-        matrix[:, k] = cells.column(column, spec.dtype)
-    value = matrix.reshape(spec.shape).tolist()
+            CellReader(_with_skipped_rows(wanted, block), mark).all(spec.dtype)
+        raise _misfit(spec, wanted, block)
+    value = CellReader(block, mark).all(spec.dtype)
+    block.cells.clear()
+    if len(spec.shape) != 1:
+        value = np.array(value, dtype=object).reshape(spec.shape).tolist()
     try:
         read_array(spec, value)
     except InvalidElement as error:
-        row, k = divmod(int(np.ravel_multi_index(error.index, spec.shape)) if spec.shape else 0, width)
-        place = selection.place(selection.rows[row], selection.columns[k])
+        place = block.place(int(np.ravel_multi_index(error.index, spec.shape)) if spec.shape else 0)
         raise InvalidInput(f"{place}: the cell {error.problem}.", hint=error.hint) from None
     return value
 
 
-def _with_skipped_rows(wanted: Wanted, selection: Selection) -> Selection:
+def _header_or_data(block: Block) -> InvalidInput:
+    names = ",".join(map(str, range(min(block.width, 20)))) + ",…" * (block.width > 20)
+    return InvalidInput(
+        f"{block.selection.grid.source}, row {block.numbers[0]}: the first row could be either data, "
+        "or the header that pandas writes for columns without names.",
+        hint=f"if it is the header, write @FILE:{names}. If it is data, add a header above it.",
+    )
+
+
+def _with_skipped_rows(wanted: Wanted, block: Block) -> Block:
     """If that gives the shape, count as data the empty rows, or a row of text that was taken for the header."""
-    grid, header, rows = selection.grid, selection.header, selection.rows
-    if not grid.typed_by_hand or not rows:
-        return selection
-    filled = {row.number: row for row in rows}
-    numbers = range(header.number + 1 if header else rows[0].number, rows[-1].number + 1)
-    gapped = [filled.get(number, Row(number, [])) for number in numbers[: wanted.most_rows]]
-    candidates = [replace(selection, rows=gapped)]
-    if header and not wanted.headers and (position := grid.rows.index(header)):
-        candidates.append(replace(selection, header=grid.rows[position - 1], rows=[header, *rows]))
-    return next(filter(wanted.fits, candidates), selection)
+    selection, width = block.selection, block.width
+    grid, header = selection.grid, selection.header
+    if not grid.typed_by_hand or not block.numbers:
+        return block
+    numbers = range(header.number + 1 if header else block.numbers[0], block.numbers[-1] + 1)
+    if wanted.fits(len(numbers), width):
+        filled = {number: block.cells[k * width : (k + 1) * width] for k, number in enumerate(block.numbers)}
+        gap: list[Cell] = [""] * width
+        return Block(selection, numbers, [cell for number in numbers for cell in filled.get(number, gap)])
+    if header and not wanted.headers and wanted.fits(len(block.numbers) + 1, width):
+        above = [row for row in grid.rows if row.number < header.number]
+        if above:
+            cells = [*map(header.cell, selection.columns), *block.cells]
+            return Block(replace(selection, header=above[-1]), [header.number, *block.numbers], cells)
+    return block
 
 
-def _misfit(spec: Input, wanted: Wanted, selection: Selection) -> InvalidInput:
-    grid, rows, width = selection.grid, selection.rows, len(selection.columns)
-    found = f"{selection.height} of {_count(width, 'column')}" if rows else "no rows"
+def _misfit(spec: Input, wanted: Wanted, block: Block) -> InvalidInput:
+    selection, width = block.selection, block.width
+    grid = selection.grid
+    found = f"{block.height} of {_count(width, 'column')}" if block.numbers else "no rows"
     if selection.header and grid.typed_by_hand:
         found += f" below the header in row {selection.header.number}"
     needed = f"has the shape {spec.shape}" if spec.shape else "is one number"
@@ -142,8 +161,13 @@ def _misfit(spec: Input, wanted: Wanted, selection: Selection) -> InvalidInput:
     elif width > wanted.width and selection.header:
         titles = ", ".join(map(selection.title, selection.columns[:20]))
         hint = f"pick {_count(wanted.width, 'column')} of {titles} by writing @FILE:COLUMN,…"
+    elif width < wanted.width and selection.index:
+        hint = "its first column has no header, so it was taken for the labels of the rows. If it is data, name it."
     elif width == 2 * wanted.width and grid.separator == ",":
-        hint = "if its commas stand within numbers, pass --decimal comma, or --separator tab --decimal point."
+        hint = (
+            "if its commas stand within numbers, pass --decimal comma, or --separator tab --decimal point. "
+            "If they separate columns, add a header and write @FILE:COLUMN."
+        )
     return InvalidInput(f"{grid.source} has {found}, and input {quoted(spec.name)} {needed}.", hint=hint)
 
 

@@ -1,26 +1,21 @@
-"""Finding, in a grid, the header and the columns that an input needs."""
+"""Finding, in the top rows of a grid, the header and the columns that an input needs."""
 
 import math
-import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
-from itertools import chain
 
 from triplemint.common.errors import InvalidInput, TooLarge
-from triplemint.files.grid import MAX_CELLS, MAX_WIDTH, Cell, Grid, Row, folded, top_of
-from triplemint.files.numbers import is_number
+from triplemint.files.grid import EMPTY, MAX_CELLS, MAX_WIDTH, Cell, Grid, Row, is_number
 from triplemint.online.document import quoted, suggestion
 from triplemint.online.limits import MAX_NAME
+from triplemint.online.spellings import folded, marks_missing
 
 # A header is looked for among this many rows that are not empty.
 HEADER_ROWS = 100
-# So many rows more than an input takes are read, for the titles and so that a refusal can say what is amiss.
+# So many rows more than an input takes are read, so that a refusal can say what is amiss.
 SPARE_ROWS = 2000
-_SPARE_CELLS = 20_000
 _SUGGESTED_FROM = 1000
-_TOTAL = re.compile(r"((grand |sub)?totals?|totale|totaal|sum|summe|somme|gesamt|i alt|average|mean) ?:?")
 
 
 @dataclass(frozen=True)
@@ -55,54 +50,37 @@ class Wanted:
             hint = "save only the columns that are needed, with a line for each row."
             raise TooLarge(f"{source} has a row of more than {MAX_WIDTH:,} cells.", hint=hint)
 
-    def filling(self, grid: Grid, rows: Iterator[Row]) -> Grid:
-        """The grid with as many of the rows as can matter, so that a wrong file takes no longer than a right one."""
-        taken = top_of(rows, 2 * HEADER_ROWS)
-        self.check_width(grid.source, max((len(row.cells) for row in taken), default=0))
-        if (following := next(rows, None)) is None:
-            return replace(grid, rows=taken)
-        try:
-            select(replace(grid, rows=taken), self)
-        except InvalidInput:
-            return replace(grid, rows=taken, cut=True)
-        # With no column named, all is data but an index beside it.
-        room = MAX_CELLS if self.headers else 2 * (self.size or 0) + _SPARE_CELLS
-        most_rows = self.most_rows
-        for row in chain([following], rows):
-            self.check_width(grid.source, len(row.cells))
-            taken.append(row)
-            room -= len(row.cells) - row.cells.count("")
-            if room < 0 or len(taken) > most_rows:
-                return replace(grid, rows=taken, cut=True)
-        return replace(grid, rows=taken)
-
-    def fits(self, selection: "Selection") -> bool:
+    def fits(self, height: int, width: int) -> bool:
         """A vector may run down or across. All axes of an array but the last run down."""
-        height, width = len(selection.rows), len(selection.columns)
         across = height == 1 and self.shape == (width,)
-        shaped = height * width == self.size and (width == self.width or across or not self.size)
-        return shaped and not selection.grid.cut
+        return height * width == self.size and (width == self.width or across or not self.size)
+
+    def among(self, names: Sequence[str]) -> list[int]:
+        """The columns that are worth reading: those that are wanted, and the first other, which may label a total."""
+        asked, present = set(map(folded, self.headers)), list(map(folded, names))
+        if not asked or not asked.issubset(present):
+            return list(range(len(names)))
+        other = next((column for column, name in enumerate(present) if name not in asked), None)
+        return [column for column, name in enumerate(present) if name in asked or column == other]
 
 
 @dataclass(frozen=True)
 class Selection:
+    """`rows` are the rows of data in the grid's top. `index` are the columns without a header that label the rows."""
+
     grid: Grid
     header: Row | None
     rows: list[Row] = field(repr=False)
-    columns: list[int]
-
-    @property
-    def height(self) -> str:
-        """For a message: "3 rows"."""
-        count = len(self.rows) - self.grid.cut
-        return f"{'more than ' * self.grid.cut}{count:,} row{'s' * (count != 1)}"
+    columns: list[int] = field(repr=False)
+    index: tuple[int, ...] = ()
+    by_name: bool = False
 
     def title(self, column: int) -> str:
         name = self.header.cell(column) if self.header else ""
         return quoted(str(name)) if name != "" else str(column + 1)
 
-    def place(self, row: Row, column: int) -> str:
-        return f"{self.grid.source}, row {row.number}, column {self.title(column)}"
+    def place(self, row: int, column: int) -> str:
+        return f"{self.grid.source}, row {row}, column {self.title(column)}"
 
     def overflows(self, row: Row) -> bool:
         """More cells than headers: a separator inside a cell has pushed the rest of the row along."""
@@ -110,46 +88,41 @@ class Selection:
             return False
         return any(cell != "" for cell in row.cells[len(self.header.cells) :])
 
-    def check_rows(self) -> None:
-        for row in self.rows:
-            if self.overflows(row):
-                raise InvalidInput(
-                    f"{self.grid.source}, row {row.number}: the row has more cells than the header.",
-                    hint="put quotes around a cell that holds the separator, or name the separator with --separator.",
-                )
-        for row in self.rows[-1:] if self.grid.typed_by_hand and not self.grid.cut else []:
-            for column in sorted(set(row.filled()) - set(self.columns))[:1]:
-                if _TOTAL.fullmatch(folded(row.cell(column))):
-                    raise InvalidInput(
-                        f"{self.place(row, column)}: the last row looks like a total, which would count as data.",
-                        hint="remove that row or, if it is data, move it up.",
-                    )
+    @property
+    def may_start_with_header(self) -> bool:
+        """Whether the first row of data is 0, 1, 2, …, which is the header that pandas gives to unnamed columns."""
+        if self.header or not self.grid.typed_by_hand or not self.rows:
+            return False
+        return all(str(self.rows[0].cell(column)) == str(k) for k, column in enumerate(self.columns))
 
 
 def select(grid: Grid, wanted: Wanted) -> Selection:
     if not grid.rows and not grid.header and grid.typed_by_hand and wanted.size != 0:
         raise InvalidInput(f"{grid.source} is empty.", hint="save or export it again.")
+    wanted.check_width(grid.source, max((len(row.cells) for row in grid.rows), default=0))
     if not wanted.headers:
         return _everything(grid, wanted)
     if selection := _by_header(grid, wanted):
         return selection
-    if wanted.shape is None and not grid.header and all(map(_is_all_numbers, grid.rows[:1])):
+    if wanted.shape is None and not grid.header and all(map(_is_all_values, grid.rows[:1])):
         # Bare numbers give a table's columns in their order.
         selection = _everything(grid, wanted)
         if not selection.rows:
             return Selection(grid, None, [], list(range(wanted.width)))
-        if not selection.header and len(selection.columns) == wanted.width:
+        header = selection.header
+        unnamed = not header or counts_from(0, [header.cell(column) for column in selection.columns])
+        if unnamed and len(selection.columns) == wanted.width:
             return selection
     raise _missing_column(grid, wanted.headers)
 
 
 def _by_header(grid: Grid, wanted: Wanted) -> Selection | None:
     names, found = set(map(folded, wanted.headers)), None
-    for start, row in [(0, grid.header)] if grid.header else enumerate(grid.top(HEADER_ROWS), 1):
+    for start, row in [(0, grid.header)] if grid.header else enumerate(grid.rows[:HEADER_ROWS], 1):
         # A title may repeat the one name that is wanted. The header is then the wider row below it.
         if names <= set(map(folded, row.cells)) and (not found or len(row.filled()) > len(found[1].filled())):
             found = start, row
-        elif found and (len(found[1].filled()) > 1 or _is_all_numbers(row)):
+        elif found and (len(found[1].filled()) > 1 or _is_all_values(row)):
             break
     if not found:
         return None
@@ -158,7 +131,7 @@ def _by_header(grid: Grid, wanted: Wanted) -> Selection | None:
     for column, cell in enumerate(header.cells):
         alike.setdefault(folded(cell), []).append(column)
     columns = [_column(grid, header, name, alike[folded(name)]) for name in wanted.headers]
-    return Selection(grid, header, grid.rows[start:], columns)
+    return Selection(grid, header, grid.rows[start:], columns, by_name=True)
 
 
 def _column(grid: Grid, header: Row, name: str, alike: list[int]) -> int:
@@ -178,7 +151,7 @@ def _missing_column(grid: Grid, headers: tuple[str, ...]) -> InvalidInput:
     def likeness(row: Row) -> tuple[int, int]:
         return len(names & set(map(folded, row.cells))), len(row.filled())
 
-    words = [row for row in grid.top(HEADER_ROWS) if not any(map(is_number, row.cells))]
+    words = [row for row in grid.rows[:HEADER_ROWS] if not _has_values(row)]
     header = grid.header or max(words, key=likeness, default=None)
     if not header:
         hint = f"add a first row that names the columns: {', '.join(headers)}."
@@ -192,39 +165,70 @@ def _missing_column(grid: Grid, headers: tuple[str, ...]) -> InvalidInput:
 
 
 def _everything(grid: Grid, wanted: Wanted) -> Selection:
-    header, rows = _split_header(grid, wanted) if grid.typed_by_hand else (grid.header, grid.rows)
     if not grid.typed_by_hand:
-        width = max((len(row.cells) for row in (header, *rows) if row), default=0)
-        return Selection(grid, header, rows, list(range(width)))
-    columns = sorted({column for row in (header, *rows) if row for column in row.filled()})
-    if header and len(columns) > 1 and header.cell(0) == "" and _counts_rows([row.cell(0) for row in rows]):
-        columns.remove(0)
-    return Selection(grid, header, rows, columns)
+        header, width = grid.header, max((len(row.cells) for row in (grid.header, *grid.rows) if row), default=0)
+        return _without_index(Selection(grid, header, grid.rows, list(range(width))))
+    header, rows = _split_header(grid, wanted)
+    data = Selection(grid, None, rows, sorted({column for row in rows for column in row.filled()}))
+    if header:
+        named = _without_index(replace(data, header=header, columns=sorted({*data.columns, *header.filled()})))
+        is_wide = wanted.width > 1 or (len(rows) == 1 and len(data.columns) == wanted.size != 1)
+        # One cell above several columns is a title.
+        if named.index or not (is_wide and len(header.filled()) == 1):
+            return named
+    return _with_header_of_numbers(data)
+
+
+def _without_index(selection: Selection) -> Selection:
+    """Set aside the first columns if only they have no header. pandas and R write the labels of the rows so."""
+    header, columns = selection.header, selection.columns
+    unnamed = [column for column in columns if header and header.cell(column) == ""]
+    if unnamed == columns or unnamed != columns[: len(unnamed)]:
+        return selection
+    return replace(selection, columns=columns[len(unnamed) :], index=tuple(unnamed))
+
+
+def _with_header_of_numbers(data: Selection) -> Selection:
+    """A first row of numbers is the header if it has an empty corner above an index, as `Series.to_csv` writes it."""
+    if len(data.rows) < 2 or data.rows[0].cell(data.columns[0]) != "":
+        return data
+    header, *rows = data.rows
+    named = _without_index(replace(data, header=header, rows=rows))
+    labels = [row.cell(data.columns[0]) for row in rows]
+    is_index = counts_from(0, labels) or counts_from(1, labels) or not any(map(is_number, labels))
+    is_header = is_index or counts_from(0, [header.cell(column) for column in named.columns])
+    return named if named.index and is_header and "" not in labels else data
 
 
 def _split_header(grid: Grid, wanted: Wanted) -> tuple[Row | None, list[Row]]:
     """The header is the last row of words above the first full row of numbers. What stands above it is a title."""
-    top = grid.top(2 * HEADER_ROWS)
-    numeric = [index for index, row in enumerate(top) if any(map(is_number, row.cells))]
+    top = grid.rows
+    numeric = [index for index, row in enumerate(top) if _has_values(row)]
     if not numeric:
         if wanted.size != 0:
             raise InvalidInput(f"{grid.source} holds no numbers.", hint="check that it is the right file.")
         return None, []
-    widths = Counter(len(top[index].filled()) for index in reversed(numeric))
-    width = widths.most_common(1)[0][0]
-    full = [index for index in numeric if len(top[index].filled()) >= width]
-    first = next((index for index in full if _is_all_numbers(top[index])), full[0])
+    widths = {index: len(top[index].cells) - top[index].cells.count("") for index in reversed(numeric)}
+    width = Counter(widths.values()).most_common(1)[0][0]
+    full = [index for index in numeric if widths[index] >= width]
+    first = next((index for index in full if len(full) == 1 or _is_all_values(top[index])), full[0])
     start = max((index + 1 for index in range(first) if index not in numeric), default=0)
-    header, rows = top[start - 1] if start else None, grid.rows[start:]
-    is_wide = wanted.width > 1 or (len(rows) == 1 and width == wanted.size and width > 1)
-    return None if header and is_wide and len(header.filled()) == 1 else header, rows
+    # A row such as `""` is a missing value only in a file of one column.
+    return top[start - 1] if start else None, [row for row in top[start:] if width == 1 or row.cells != [EMPTY]]
 
 
-def _is_all_numbers(row: Row) -> bool:
-    return all(is_number(row.cells[column]) for column in row.filled())
+def _is_value(cell: Cell) -> bool:
+    """Whether the cell is a number, or stands in the place of one."""
+    return is_number(cell) or cell == EMPTY or marks_missing(cell)
 
 
-def _counts_rows(cells: list[Cell]) -> bool:
-    """The unnamed index that pandas and R write before the data."""
-    texts = [str(cell) if isinstance(cell, str | Decimal) else "" for cell in cells]
-    return any(texts == [str(first + k) for k in range(len(texts))] for first in (0, 1)) and bool(texts)
+def _is_all_values(row: Row) -> bool:
+    return all(cell == "" or _is_value(cell) for cell in row.cells)
+
+
+def _has_values(row: Row) -> bool:
+    return any(map(is_number, row.cells)) or all(cell in ("", EMPTY) or marks_missing(cell) for cell in row.cells)
+
+
+def counts_from(first: int, cells: Sequence[Cell]) -> bool:
+    return bool(cells) and all(str(cell) == str(first + k) for k, cell in enumerate(cells))

@@ -7,28 +7,46 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 from typing import Any
 
 from triplemint.common.errors import InvalidInput, TooLarge
-from triplemint.files.grid import MAX_UNPACKED_BYTES, Cell, Grid, Unusable, check_size, filled_rows, folded, number_cell
-from triplemint.files.selection import Wanted
+from triplemint.files.grid import MAX_UNPACKED_BYTES, Cell, Grid, Record, Unusable, check_size, filled_rows, number_cell
 from triplemint.online.document import SAFE_INTEGER, quoted, suggestion
+from triplemint.online.spellings import folded
 
 MAX_PARTS = 10_000
 # Over all sheets. One formatted cell in a sheet's last row stands for a million empty rows.
-_EMPTY_ROWS_A_CELL = 10
-_CELL_TAG = re.compile(rb"<(?:\w+:)?c[\s/>]")
-_SHEET_DATA = re.compile(rb"<(\w+:|)sheetData>")
-_UNCALCULATED = re.compile(rb"</(?:\w+:)?f>\s*(?:<(?:\w+:)?v\s*/>|<v></v>|</)")
-_NO_RESULT = Unusable("is a formula with no saved result", "open the workbook in a spreadsheet and save it again.")
+_BLANKS_A_CELL = 10
+_ROWS_AT_ONCE = 64
+_FORMULA_TAG = re.compile(rb"<(?:\w+:)?f[\s/>]")
+_RECALCULATE = "open the workbook in a spreadsheet, recalculate it with automatic calculation on, and save it again."
+_NO_RESULT = Unusable("is a formula with no saved result", _RECALCULATE)
 
 
-def read_workbook(source: str, data: bytes, sheet: str | None, wanted: Wanted) -> dict[str, Grid]:
+def read_workbook(source: str, data: bytes, sheet: str | None) -> dict[str, Grid]:
     """The sheet that is named, or else all the visible ones."""
+    with _refusing_damage(source):
+        book = _Workbook(source, data)
+    names = list(book.visible)
+    if sheet is None:
+        chosen = [name for name in names if book.visible[name]]
+    else:
+        chosen = [sheet] if sheet in names else [name for name in names if folded(name) == folded(sheet)]
+    if not chosen:
+        raise InvalidInput(f"{source} has no sheet {quoted(sheet or '')}.", hint=suggestion(sheet, names))
+    return {
+        name: Grid.of(f"{source}, sheet {quoted(name)}" if len(names) > 1 else source, partial(book.records, name))
+        for name in chosen
+    }
+
+
+@contextlib.contextmanager
+def _refusing_damage(source: str) -> Iterator[None]:
     try:
-        archive, uncalculated = _unpacked(source, data)
         with warnings.catch_warnings(action="ignore"):
-            return _sheets(source, archive, sheet, uncalculated, wanted)
+            yield
     except InvalidInput:
         raise
     except Exception:
@@ -38,9 +56,78 @@ def read_workbook(source: str, data: bytes, sheet: str | None, wanted: Wanted) -
         ) from None
 
 
+class _Workbook:
+    """openpyxl gives either a cell's formula or its saved result, so a workbook with formulas is opened twice."""
+
+    def __init__(self, source: str, data: bytes) -> None:
+        import openpyxl
+
+        archive, has_formulas = _unpacked(source, data)
+        self._source = source
+        self._values = openpyxl.load_workbook(io.BytesIO(archive), read_only=True, data_only=True)
+        self._formulas = openpyxl.load_workbook(io.BytesIO(archive), read_only=True) if has_formulas else None
+        self._calculated = not has_formulas or _is_calculated(archive)
+        self._blanks = 0
+        self.visible = {sheet.title: sheet.sheet_state == "visible" for sheet in self._values.worksheets}
+
+    def records(self, name: str) -> Iterator[Record]:
+        records = filled_rows(self._source, map(self._counted, self._rows(name)))
+        while True:
+            with _refusing_damage(self._source):
+                some = list(islice(records, _ROWS_AT_ONCE))
+            if not some:
+                return
+            yield from some
+
+    def _counted(self, row: list[Cell]) -> list[Cell]:
+        """Count the empty cells and rows that one far-off cell stands for, since they take time to skip."""
+        self._blanks += row.count("") if row else 1
+        check_size(self._source, self._blanks // _BLANKS_A_CELL)
+        return row
+
+    def _rows(self, name: str) -> Iterator[list[Cell]]:
+        from openpyxl.worksheet.cell_range import CellRange
+
+        sheet: Any = self._values[name]
+        # The size that a sheet states is often wrong, and openpyxl would cut or pad every row to it.
+        sheet.reset_dimensions()
+        if self._formulas is None:
+            yield from (list(map(_cell, row)) for row in sheet.iter_rows(values_only=True))
+            return
+        formulas: Any = self._formulas[name]
+        formulas.reset_dimensions()
+        # An array formula is written in its first cell only. This has the last row that one fills, by column.
+        filled_to: dict[int, int] = {}
+        for number, (row, written) in enumerate(zip(sheet.iter_rows(), formulas.iter_rows(), strict=True), 1):
+            cells = []
+            for column, (cell, formula) in enumerate(zip(row, written, strict=True), 1):
+                if formula.data_type == "f" and (span := getattr(formula.value, "ref", None)):
+                    area = CellRange(span)
+                    filled_to.update(dict.fromkeys(range(area.min_col, area.max_col + 1), area.max_row))
+                is_formula = formula.data_type == "f" or number <= filled_to.get(column, 0)
+                # A formula whose result is the empty text keeps the type "str".
+                has_result = cell.value or (self._calculated and (cell.value is not None or cell.data_type == "str"))
+                cells.append(_NO_RESULT if is_formula and not has_result else _cell(cell.value))
+            yield cells
+
+
+def _is_calculated(archive: bytes) -> bool:
+    """Libraries that cannot calculate save 0 or nothing for each formula, and ask for a calculation on opening."""
+    from defusedxml.ElementTree import fromstring
+
+    # openpyxl's own `calculation` reports fullCalcOnLoad even where the file does not have it.
+    with zipfile.ZipFile(io.BytesIO(archive)) as parts:
+        books = [fromstring(parts.read(name)) for name in parts.namelist() if re.search(r"workbook\d*\.xml$", name)]
+    return not any(
+        settings.get("fullCalcOnLoad") in ("1", "true") or settings.get("calcOnSave") in ("0", "false")
+        for book in books
+        for settings in book.iterfind("{*}calcPr")
+    )
+
+
 def _unpacked(source: str, data: bytes) -> tuple[bytes, bool]:
-    """The archive without compression, no part longer than it claims; and whether some formula has no result."""
-    copy, cells, uncalculated = io.BytesIO(), 0, False
+    """The archive without compression, no part longer than it claims; and whether it has formulas."""
+    copy, has_formulas = io.BytesIO(), False
     with zipfile.ZipFile(io.BytesIO(data)) as packed, zipfile.ZipFile(copy, "w") as plain:
         parts = packed.infolist()
         if len(parts) > MAX_PARTS or sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
@@ -53,63 +140,9 @@ def _unpacked(source: str, data: bytes) -> tuple[bytes, bool]:
                 raise zipfile.BadZipFile
             with packed.open(part) as stream:
                 content = stream.read(part.file_size)
-            if "worksheets/" in part.filename:
-                cells += len(_CELL_TAG.findall(content))
-                check_size(source, cells)
-                uncalculated |= bool(_UNCALCULATED.search(content))
-                # openpyxl parses a whole sheet in search of its size, unless that is stated.
-                content = _SHEET_DATA.sub(rb'<\1dimension ref="A1"/>\g<0>', content, count=1)
+            has_formulas = has_formulas or bool(_FORMULA_TAG.search(content))
             plain.writestr(part.filename, content)
-    return copy.getvalue(), uncalculated
-
-
-def _sheets(source: str, archive: bytes, named: str | None, uncalculated: bool, wanted: Wanted) -> dict[str, Grid]:
-    import openpyxl
-
-    with contextlib.ExitStack() as stack:
-        values, *formulas = (
-            stack.enter_context(
-                contextlib.closing(openpyxl.load_workbook(io.BytesIO(archive), read_only=True, data_only=data_only))
-            )
-            for data_only in ([True, False] if uncalculated else [True])
-        )
-        names = [sheet.title for sheet in values.worksheets]
-        if named is None:
-            chosen = [sheet.title for sheet in values.worksheets if sheet.sheet_state == "visible"]
-        else:
-            chosen = [named] if named in names else [name for name in names if folded(name) == folded(named)]
-        if not chosen:
-            raise InvalidInput(f"{source} has no sheet {quoted(named or '')}.", hint=suggestion(named, names))
-        grids, cells, empty_rows = {}, 0, 0
-
-        def counted(records: Iterator[list[Cell]]) -> Iterator[list[Cell]]:
-            """Over all sheets, with the empty cells and rows that a far-off one stands for."""
-            nonlocal cells, empty_rows
-            for record in records:
-                cells, empty_rows = cells + len(record), empty_rows + (not record)
-                check_size(source, cells + empty_rows // _EMPTY_ROWS_A_CELL)
-                yield record
-
-        for name in chosen:
-            place = f"{source}, sheet {quoted(name)}" if len(names) > 1 else source
-            records = counted(_records(values[name], formulas[0][name] if formulas else None))
-            grids[name] = wanted.filling(Grid(place, []), filled_rows(source, records))
-        return grids
-
-
-def _records(sheet: Any, formulas: Any) -> Iterator[list[Cell]]:
-    # The size that a sheet states is often wrong, and openpyxl would cut or pad every row to it.
-    sheet.reset_dimensions()
-    if formulas is None:
-        yield from (list(map(_cell, row)) for row in sheet.iter_rows(values_only=True))
-        return
-    formulas.reset_dimensions()
-    for row, written in zip(sheet.iter_rows(), formulas.iter_rows(values_only=True), strict=True):
-        yield [
-            # A formula whose result is the empty text keeps the type "str".
-            _NO_RESULT if cell.value is None and formula and cell.data_type != "str" else _cell(cell.value)
-            for cell, formula in zip(row, written, strict=True)
-        ]
+    return copy.getvalue(), has_formulas
 
 
 def _cell(value: object) -> Cell:

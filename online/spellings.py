@@ -1,13 +1,20 @@
-"""Numbers as people write them. Text is read once with each decimal mark; `cells` chooses between the readings."""
+"""How people write numbers, names, bits, missing values and totals. Files and values from Python share these rules."""
 
 import re
+import unicodedata
 from decimal import Decimal
+from typing import Literal
 
-from triplemint.files.grid import Cell, Mark, number_cell
+# A decimal mark.
+Mark = Literal[".", ","]
 
 MARKS: tuple[Mark, ...] = (".", ",")
 CURRENCY = re.compile("[$€£¥₹]")
+BIT_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
+_MISSING_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "missing", "\\n", "."})
+_TOTAL = re.compile(r"((grand |sub)?totals?|all|overall|totale|totaal|sum|summe|somme|gesamt|i alt|average|mean) ?:?")
+_LONGEST_NAME = 1000
 _MAX_LENGTH = 400
 # Typographic minus signs, spaces and apostrophes, and full-width punctuation.
 _PLAIN = str.maketrans("\u2212\u2013\uff0d\u00a0\u202f\u2009\u2019\uff0e\uff0c", "---   '.,")
@@ -49,13 +56,26 @@ def readings(text: str) -> dict[Mark, Decimal]:
         if match := pattern.fullmatch(digits):
             whole = re.sub(r"\D", "", match["grouped"]) if match["grouped"] else match["whole"]
             point = f".{match['fraction']}" if match["fraction"] else ""
-            if isinstance(number := number_cell(f"{sign}{whole}{point}{match['exponent'] or ''}"), Decimal):
-                found[mark] = number
+            found[mark] = Decimal(f"{sign}{whole}{point}{match['exponent'] or ''}")
     return found
 
 
-def is_number(cell: Cell) -> bool:
-    return isinstance(cell, Decimal | bool) or (isinstance(cell, str) and bool(readings(cell)))
+def folded(name: object) -> str:
+    """A name as people compare them: whatever its case, its spaces and the way its accents are stored."""
+    if len(text := str(name)) > _LONGEST_NAME:
+        return text
+    text = unicodedata.normalize("NFKC", text).casefold()
+    return " ".join(text.replace("\u200b", "").replace("\ufeff", "").replace("_", " ").split())
+
+
+def marks_missing(cell: object) -> bool:
+    """Whether the cell is a word that programs write in place of a missing value, such as R's NA."""
+    return isinstance(cell, str) and cell.strip().casefold() in _MISSING_WORDS
+
+
+def marks_total(cell: object) -> bool:
+    """Whether the cell is the label of a row of totals, such as the "All" of a pivot table."""
+    return isinstance(cell, str) and bool(_TOTAL.fullmatch(folded(cell)))
 
 
 def _without_currency(text: str) -> str:

@@ -1,0 +1,127 @@
+"""Taking the cells out of lists, NumPy arrays and data frames, without changing any cell's value or kind."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from triplemint.online.compiler.arrays import Shape
+from triplemint.online.limits import MAX_AXES
+from triplemint.online.spellings import folded, marks_total
+
+
+def _is_pandas(value: object, *classes: str) -> bool:
+    """pandas is no dependency. If the caller has not imported it, no value can be one of its objects."""
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, tuple(getattr(pandas, name) for name in classes))
+
+
+def is_missing(cell: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return cell is None or cell is np.ma.masked or (pandas is not None and (cell is pandas.NA or cell is pandas.NaT))
+
+
+def items(value: Any) -> Sequence[Any] | None:
+    """The items along the first axis; None for what has no axis. A masked element becomes None."""
+    if isinstance(value, list | tuple | range):
+        return value
+    if not hasattr(value, "__array__"):
+        return None
+    if _is_pandas(value, "DataFrame", "Series", "Index"):
+        # Otherwise integers turn into floats when they stand beside a float or a missing value.
+        value = value.astype(object)
+    array = np.asarray(value)
+    if not array.ndim:
+        return None
+    masked = isinstance(value, np.ma.MaskedArray) and not array.dtype.names
+    if array.ndim > 1:
+        return list(np.ma.array(array, mask=value.mask) if masked else array)
+    # `tolist` would turn dates and durations into counts of nanoseconds.
+    cells: list[Any] = list(array) if array.dtype.kind in "mM" else array.tolist()
+    for index in np.flatnonzero(value.mask) if masked else ():
+        cells[index] = None
+    return cells
+
+
+def flattened(value: Any, shape: Shape) -> list[Any] | None:
+    """The cells in row-major order, or None if the value has another shape. A frame of one column is a vector too."""
+    if len(shape) == 1 and _is_pandas(value, "DataFrame") and value.shape[1] == 1:
+        value = value.iloc[:, 0]
+    cells = [value[()] if isinstance(value, np.ndarray) else value]
+    for length in shape:
+        rows, cells = cells, []
+        for row in rows:
+            if (inner := items(row)) is None or len(inner) != length:
+                return None
+            cells += inner
+    return None if cells and items(cells[0]) is not None else cells
+
+
+def shape_of(value: object) -> Shape:
+    """The shape, as far as the first items show it."""
+    shape: list[int] = []
+    while len(shape) <= MAX_AXES and (inner := items(value)) is not None:
+        shape.append(len(inner))
+        value = inner[0] if inner else None
+    return tuple(shape)
+
+
+def columns_of(value: Any, names: Sequence[str]) -> dict[str, list[Any]] | None:
+    """For each name, the columns that have it, which should be one. None if the value is no table."""
+    if _is_pandas(value, "Series") and value.name is not None and folded(value.name) in map(folded, names):
+        value = value.to_frame()
+    if _is_pandas(value, "DataFrame"):
+        columns = _matching(names, list(value.columns))
+        levels = _matching(names, value.index.names)
+        return {
+            name: [value.iloc[:, k] for k in columns[name]] or [value.index.get_level_values(k) for k in levels[name]]
+            for name in names
+        }
+    if (keys := _column_names(value)) is not None:
+        return {name: [value[keys[k]] for k in found] for name, found in _matching(names, keys).items()}
+    if (rows := items(value)) is None or not all(isinstance(row, Mapping) for row in rows):
+        return None
+    keys = list({key: None for row in rows for key in row} if rows else names)
+    return {
+        name: [[row.get(keys[k]) for row in rows] for k in found[:2]] for name, found in _matching(names, keys).items()
+    }
+
+
+def _column_names(value: Any) -> list[Any] | None:
+    """The names in a record array, a mapping, an Arrow table or a Polars frame."""
+    if isinstance(value, np.ndarray):
+        return list(value.dtype.names) if value.dtype.names else None
+    if hasattr(value, "keys"):
+        return list(value.keys())
+    names = value.column_names if hasattr(value, "column_names") else getattr(value, "columns", None)
+    return None if names is None else list(names)
+
+
+def _matching(names: Sequence[str], keys: Sequence[Any]) -> dict[str, list[int]]:
+    """The positions of the keys that equal each name or, if none does, that differ from it only in case and spaces."""
+    exact: dict[str, list[int]] = {}
+    alike: dict[str, list[int]] = {}
+    wanted = set(names)
+    for position, key in enumerate(keys):
+        if isinstance(key, str) and key in wanted:
+            exact.setdefault(key, []).append(position)
+        elif key is not None:
+            alike.setdefault(folded(key), []).append(position)
+    return {name: exact.get(name) or alike.get(folded(name), []) for name in names}
+
+
+def indexes_differ(columns: Sequence[Any]) -> bool:
+    indexes = [column.index for column in columns if _is_pandas(column, "Series")]
+    return not all(index.equals(indexes[0]) for index in indexes[1:])
+
+
+def ends_in_total(value: Any, used: Sequence[str]) -> bool:
+    """Whether a pandas object's last row is labelled as a total, in its index or in its first column not in use."""
+    if not _is_pandas(value, "DataFrame", "Series") or not len(value):
+        return False
+    labels = [(name, value.index.get_level_values(k)[-1]) for k, name in enumerate(value.index.names)]
+    in_use = set(map(folded, used))
+    if used and _is_pandas(value, "DataFrame"):
+        labels += [(name, value.iat[-1, k]) for k, name in enumerate(value.columns) if folded(name) not in in_use][:1]
+    return any(marks_total(label) for name, label in labels if folded(name) not in in_use)

@@ -1,0 +1,188 @@
+"""JSON and JSON Lines, in the layouts that people, pandas and R write."""
+
+import json
+import re
+from collections.abc import Collection
+from itertools import islice, zip_longest
+from typing import Any
+
+from triplemint.common.errors import InvalidInput
+from triplemint.common.json_text import check_structure
+from triplemint.files.grid import Grid, check_size
+from triplemint.files.selection import Wanted
+from triplemint.files.structured import Numeral, typed_grid
+from triplemint.files.text import decode
+from triplemint.online.document import quoted
+from triplemint.online.limits import MAX_DIGITS
+from triplemint.online.spellings import folded
+
+_SPACE = re.compile(r"[ \t\r\n]*")
+
+
+def read_json(source: str, data: bytes, wanted: Wanted, *, lines: bool) -> Grid:
+    """A number, nested lists, a list of records, an object of columns, or any `orient` of pandas' `to_json`.
+
+    An object may also hold several inputs, each under its name. With `lines`, each line is one item of a list.
+    """
+    documents = _parse(source, data, wanted)
+    document = documents if lines or len(documents) != 1 else documents[0]
+    if isinstance(document, dict) and _holds_input(document, wanted):
+        document = document[wanted.name]
+    if not isinstance(document, dict):
+        return _from_list(source, document if isinstance(document, list) else [document], wanted)
+    if _is_split(document):
+        return _from_split(source, document, wanted)
+    if _has_schema(document):
+        # An index that had no name is not data.
+        unnamed = ["index"] if document["schema"].get("primaryKey") == ["index"] else []
+        return _from_records(source, document["data"], wanted, index=unnamed)
+    if document and all(isinstance(value, dict) for value in document.values()):
+        return _from_nested_objects(source, document, wanted)
+    wanted.check_width(source, len(document))
+    return _from_columns(source, document, wanted)
+
+
+def _holds_input(document: dict[str, Any], wanted: Wanted) -> bool:
+    """Whether the key with the input's name holds the whole input, and not just one column of it."""
+    if wanted.name not in document or _is_split(document) or _has_schema(document):
+        return False
+    inner = document[wanted.name]
+    first = inner[0] if isinstance(inner, list) and inner else inner
+    is_column = isinstance(inner, dict) and _has_columns(document, wanted) and not _has_columns(inner, wanted)
+    return not wanted.headers or (isinstance(first, dict) and not is_column)
+
+
+def _has_columns(keys: Collection[str], wanted: Wanted) -> bool:
+    return set(map(folded, wanted.headers)) <= set(map(folded, keys))
+
+
+def _is_split(document: dict[str, Any]) -> bool:
+    """pandas' orient="split", of a frame or of a Series."""
+    if not all(isinstance(value, list) for key, value in document.items() if key != "name"):
+        return False
+    if document.keys() - {"index"} == {"name", "data"}:
+        return not isinstance(document["name"], list)
+    return document.keys() - {"index"} == {"columns", "data"} and all(
+        isinstance(row, list) and len(row) == len(document["columns"]) for row in document["data"]
+    )
+
+
+def _has_schema(document: dict[str, Any]) -> bool:
+    """pandas' orient="table"."""
+    if document.keys() != {"schema", "data"} or not isinstance(document["schema"], dict):
+        return False
+    return isinstance(document["data"], list) and all(isinstance(row, dict) for row in document["data"])
+
+
+def _from_split(source: str, document: dict[str, Any], wanted: Wanted) -> Grid:
+    is_series = "name" in document
+    names = [str(name) for name in ([document["name"]] if is_series else document["columns"])]
+    rows = [[value] for value in document["data"]] if is_series else document["data"]
+    labels, kept = document.get("index", []), wanted.among(names)
+    return typed_grid(
+        source,
+        lambda: ([label, *(row[k] for k in kept)] for label, row in zip_longest(labels[: len(rows)], rows)),
+        ["", *(names[k] for k in kept)],
+    )
+
+
+def _from_nested_objects(source: str, outer: dict[str, dict[str, Any]], wanted: Wanted) -> Grid:
+    """{column: {row: value}}, which is pandas' default, or {row: {column: value}}."""
+    inner = list({key: None for values in outer.values() for key in values})
+    if wanted.headers:
+        by_column, by_row = _has_columns(outer, wanted), _has_columns(inner, wanted)
+    else:
+        # Row labels are usually numbers, and column names are not. Failing that, the input's shape may decide.
+        by_column, by_row = (all(map(str.isdecimal, keys)) for keys in (inner, outer))
+        if by_column == by_row:
+            by_column, by_row = wanted.fits(len(inner), len(outer)), wanted.fits(len(outer), len(inner))
+            by_row &= min(len(inner), len(outer)) > 1 or not by_column
+    if by_column and by_row:
+        raise InvalidInput(
+            f"{source} is an object of objects, whose outer keys could be either the columns or the rows.",
+            hint='write it as a list of rows, as to_json(orient="records") does.',
+        )
+    if by_row or (not by_column and all(map(str.isdecimal, outer)) and not all(map(str.isdecimal, inner))):
+        kept = [inner[k] for k in wanted.among(inner)]
+        return typed_grid(source, lambda: ([label, *map(row.get, kept)] for label, row in outer.items()), ["", *kept])
+    names = list(outer)
+    kept = [names[k] for k in wanted.among(names)]
+    return typed_grid(source, lambda: ([key, *(outer[name].get(key) for name in kept)] for key in inner), ["", *kept])
+
+
+def _from_columns(source: str, document: dict[str, Any], wanted: Wanted) -> Grid:
+    names = list(document)
+    kept = [names[k] for k in wanted.among(names)]
+    columns = [value if isinstance(value := document[name], list) else [value] for name in kept]
+    # Columns that are not wanted may be longer than those that are.
+    asked = set(map(folded, wanted.headers))
+    lengths = [len(column) for name, column in zip(kept, columns, strict=True) if folded(name) in asked]
+    return typed_grid(source, lambda: islice(zip_longest(*columns), max(lengths, default=None)), kept)
+
+
+def _from_records(source: str, records: list[dict[str, Any]], wanted: Wanted, index: list[str]) -> Grid:
+    """The keys in `index` label the rows, unless they are asked for."""
+    names = list({key: None for record in records for key in record})
+    wanted.check_width(source, len(names))
+    labels = [name for name in index if name in names and name not in wanted.headers]
+    names = [name for name in names if name not in labels]
+    kept = [names[k] for k in wanted.among(names)]
+    keys = labels + kept
+    return typed_grid(source, lambda: (map(record.get, keys) for record in records), [""] * len(labels) + kept)
+
+
+def _from_list(source: str, items: list[Any], wanted: Wanted) -> Grid:
+    if items and all(isinstance(item, dict) for item in items):
+        # R's jsonlite writes row names under this key.
+        return _from_records(source, items, wanted, index=["_row"])
+    shape = wanted.shape
+    if shape is not None and len(shape) > 2 and not wanted.headers:
+        items = [items]
+        for length in shape[:-1]:
+            if not all(isinstance(item, list) and len(item) == length for item in items):
+                raise InvalidInput(f"{source} does not have the shape {shape}.", hint="nest its lists in that shape.")
+            items = [inner for item in items for inner in item]
+    return typed_grid(source, lambda: (item if isinstance(item, list) else [item] for item in items), None)
+
+
+def _parse(source: str, data: bytes, wanted: Wanted) -> list[Any]:
+    """The file's documents. Each after the first must start on a line of its own."""
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        entries: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in entries:
+                raise InvalidInput(f"{source} has the key {quoted(key)} twice in one object.", hint="keep one.")
+            entries[key] = value
+        return entries
+
+    def integer(digits: str) -> int | Numeral:
+        return int(digits) if len(digits) <= MAX_DIGITS else Numeral(digits)
+
+    def after_spaces(position: int) -> int:
+        return next(_SPACE.finditer(text, position)).end()
+
+    text = decode(source, data)
+    if "{" not in text and not wanted.headers:
+        check_size(source, text.count(","))
+    check_structure(text, source)
+    decoder = json.JSONDecoder(
+        object_pairs_hook=without_repeats, parse_int=integer, parse_float=Numeral, parse_constant=Numeral
+    )
+    documents, start = [], after_spaces(0)
+    try:
+        while start < len(text):
+            document, end = decoder.raw_decode(text, start)
+            documents.append(document)
+            check_size(source, len(documents))
+            start = after_spaces(end)
+            if start < len(text) and not text[end:start].strip(" \t"):
+                raise json.JSONDecodeError("Extra data", text, start)
+    except json.JSONDecodeError as problem:
+        raise InvalidInput(
+            f"{source}, line {problem.lineno}, column {problem.colno}: this is not JSON ({problem.msg}).",
+            hint="correct it there. JSON has no comments, and no comma after a last item.",
+        ) from None
+    if not documents:
+        raise InvalidInput(f"{source} is empty.", hint="save or export it again.")
+    return documents

@@ -1,0 +1,101 @@
+"""Parquet, through pyarrow, which is an optional dependency. Only the columns in use are read from the file."""
+
+import contextlib
+import re
+from collections.abc import Iterable, Iterator
+from itertools import repeat
+from pathlib import Path
+from typing import Any
+
+from triplemint.common.errors import InvalidInput, TooLarge
+from triplemint.files.grid import DATE, MAX_UNPACKED_BYTES, NESTED, Grid, Unusable
+from triplemint.files.selection import Wanted
+from triplemint.files.structured import typed_grid
+from triplemint.online.spellings import folded
+
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+_CELLS_AT_ONCE = 1 << 16
+
+
+def read_parquet(source: str, content: Path | bytes, wanted: Wanted) -> Grid:
+    try:
+        import pyarrow
+        import pyarrow.parquet
+    except ImportError:
+        raise InvalidInput(
+            f"{source} is a Parquet file, and reading one needs pyarrow, which is not installed.",
+            hint="install it with pip install 'triplemint[parquet]', or save the file as CSV.",
+        ) from None
+
+    def opened(**options: Any) -> Any:
+        stream = pyarrow.BufferReader(content) if isinstance(content, bytes) else pyarrow.OSFile(str(content))
+        return pyarrow.parquet.ParquetFile(stream, page_checksum_verification=True, **options)
+
+    with _refusing_damage(source), opened() as file:
+        schema, metadata = file.schema_arrow, file.metadata
+        # pandas stores an index after the columns. It comes first here, as it does in a CSV file.
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        fields = sorted(schema, key=lambda field: field.name not in index)
+        names = ["" if _UNNAMED_INDEX.fullmatch(field.name) else field.name for field in fields]
+        wanted.check_width(source, len(names))
+        if not set(map(folded, wanted.headers)) <= set(map(folded, names)):
+            # The names are enough for the refusal.
+            return typed_grid(source, tuple, names)
+        kept = wanted.among(names)
+        unusable = {k: _unusable(fields[k].type) for k in kept}
+        stored = [fields[k].name for k in kept if not unusable[k]]
+        _check_unpacked_size(source, metadata, set(stored))
+
+    def rows() -> Iterator[Iterable[Any]]:
+        # Text stays in its dictionary, so that a long text that is repeated in every row is unpacked only once.
+        with _refusing_damage(source), opened(read_dictionary=stored) as file:
+            for batch in file.iter_batches(_CELLS_AT_ONCE // (len(kept) or 1) + 1, columns=stored, use_threads=False):
+                columns = [
+                    repeat(unusable[k], batch.num_rows) if unusable[k] else _values(batch, fields[k].name) for k in kept
+                ]
+                yield from zip(*columns, strict=True)
+
+    return typed_grid(source, rows, [names[k] for k in kept])
+
+
+@contextlib.contextmanager
+def _refusing_damage(source: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidInput:
+        raise
+    except Exception:
+        # pyarrow raises many kinds of exception, and their texts may quote the file.
+        raise InvalidInput(f"{source} is damaged, or is not a Parquet file.", hint="copy or export it again.") from None
+
+
+def _unusable(kind: Any) -> Unusable | None:
+    """The cell that stands for every value of a column, if its type holds neither numbers nor labels."""
+    from pyarrow import types
+
+    if types.is_dictionary(kind):
+        return _unusable(kind.value_type)
+    # pandas stores a period as an integer, under a type of its own.
+    if types.is_temporal(kind) or getattr(kind, "extension_name", "") == "pandas.period":
+        return DATE
+    return NESTED if types.is_nested(getattr(kind, "storage_type", kind)) else None
+
+
+def _check_unpacked_size(source: str, metadata: Any, names: set[str]) -> None:
+    columns = [k for k in range(metadata.num_columns) if metadata.schema.column(k).path in names]
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    if sum(group.column(k).total_uncompressed_size for group in groups for k in columns) > MAX_UNPACKED_BYTES:
+        raise TooLarge(
+            f"{source} unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB in the columns that are needed.",
+            hint="save only the rows that are needed.",
+        )
+
+
+def _values(batch: Any, name: str) -> list[Any]:
+    column = batch.column(batch.schema.names.index(name))
+    if not hasattr(column, "dictionary"):
+        values: list[Any] = column.to_pylist()
+        return values
+    used = column.indices.unique().drop_null()
+    texts = dict(zip(used.to_pylist(), column.dictionary.take(used).to_pylist(), strict=True))
+    return list(map(texts.get, column.indices.to_pylist()))

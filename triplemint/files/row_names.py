@@ -1,0 +1,109 @@
+"""R's `write.table` starts each row with its name and gives that column no header, so the header is one cell short.
+
+Other faults look the same: a separator at the end of each row, or within a number. Where the file does not show which
+it is, it is refused.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from triplemint.common.errors import InvalidInput
+from triplemint.files.grid import Cell, Grid, Record, Row, is_number
+from triplemint.files.selection import Selection, Wanted, counts_from, select
+
+_NAME_AND_NUMBER = {separator: re.compile(rf"([0-9]+){separator}(?:0|[1-9][0-9]*)(?:\.[0-9]+)?") for separator in " ,"}
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The top of a file under one separator. `quoted` are the numbers of the rows that start with a quote."""
+
+    grid: Grid
+    separator: str
+    # Whether spaces after a separator are skipped.
+    padded: bool
+    quoted: frozenset[int]
+
+    @property
+    def has_numbered_rows(self) -> bool:
+        """Whether it is laid out exactly as R writes a table, from its first row on."""
+        if len(self.grid.rows) < 2:
+            return False
+        header, *rows = self.grid.rows
+        named = counts_from(1, [row.cell(0) for row in rows]) or self.quoted >= {row.number for row in self.grid.rows}
+        return named and _is_one_short(header, rows) and not any(cell == "" or is_number(cell) for cell in header.cells)
+
+
+def _is_one_short(header: Row, rows: Sequence[Row]) -> bool:
+    return {len(row.cells) for row in rows} == {len(header.cells) + 1}
+
+
+def _are_row_numbers(names: Sequence[Cell]) -> bool:
+    """Whether they are 1 to n in any order, as in a sorted data frame, or count up from 0."""
+    return set(names) == {str(k + 1) for k in range(len(names))} or counts_from(0, names)
+
+
+def header_above_row_names(sample: Sample, wanted: Wanted, chosen_by_user: bool = False) -> int | None:
+    """The number of the header's row, if the rows below it start with their names."""
+    grid = sample.grid
+    last_width = len(grid.rows[-1].cells) if grid.rows else 0
+    start = next((k for k in reversed(range(len(grid.rows))) if len(grid.rows[k].cells) != last_width), None)
+    if start is None or not _is_one_short(header := grid.rows[start], rows := grid.rows[start + 1 :]):
+        return None
+    names = [row.cell(0) for row in rows]
+    quoted = sample.quoted >= {row.number for row in (header, *rows)}
+    try:
+        selection = select(grid, wanted)
+    except InvalidInput:
+        return None
+    is_header = selection.header == header or (quoted and not selection.by_name)
+    if not is_header or len(set(names)) < len(names) or "" in names or header.cell(0) == "":
+        return None
+
+    numbered = _are_row_numbers(names) and (len(names) > 1 or sample.separator == " ")
+    # R quotes a row's name even if it is a number.
+    certain = quoted and all(str(name).isdecimal() for name in names)
+    if all(row.cells[-1] == "" for row in rows):
+        needs_last = not selection.by_name or len(header.cells) - 1 in selection.columns
+        if needs_last or not (quoted or numbered):
+            return None
+        other = "end with a separator"
+    else:
+        certain |= (quoted or numbered) and sample.separator != ","
+        other = "have a separator within a cell"
+    # In a file of one column, a separator that the user has named settles it.
+    if certain or (chosen_by_user and len(header.cells) == 1 and all(str(name).isdecimal() for name in names)):
+        return header.number
+    raise InvalidInput(
+        f"{grid.source}, row {rows[0].number}: the row has more cells than the header, as have those below it. "
+        f"They may start with row names, as R writes them, or {other}.",
+        hint="if they start with row names, add a name for that column at the start of the header, or write the file "
+        "with row.names=FALSE. Otherwise remove the extra separators, or put quotes around the cells that hold one.",
+    )
+
+
+def named_rows(records: Iterable[Record], header: int) -> Iterator[Record]:
+    """The same rows, with an empty cell above the row names."""
+    for number, cells in records:
+        yield number, ["", *cells] if number == header else cells
+
+
+def check_single_column(selection: Selection, wanted: Wanted, separators: str) -> None:
+    """Refuse a column such as `1 150`, `2 275`, where each cell may as well be a row's name and a number."""
+    cells = [row.cell(0) for row in selection.rows]
+    if not selection.header or not cells or wanted.labelled or not all(map(is_number, cells)):
+        return
+    for separator in separators:
+        matches = [_NAME_AND_NUMBER[separator].fullmatch(str(cell)) for cell in cells]
+        names = [match[1] for match in matches if match]
+        if len(set(names)) < len(cells):
+            continue
+        # Decimal commas are far more common than row names with gaps. Plain spaces between thousands are not.
+        if _are_row_numbers(names) if len(names) > 1 and separator == "," else separator == " " and wanted.size != 1:
+            word, option = ("space", "--separator tab") if separator == " " else ("comma", "--decimal comma")
+            raise InvalidInput(
+                f"{selection.grid.source}, row {selection.rows[0].number}: the rows may start with row names, "
+                f"as R writes them, or each {word} may stand within a number.",
+                hint=f"for row names pass --separator {word}, and for one number in each row pass {option}.",
+            )

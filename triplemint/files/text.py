@@ -1,0 +1,16 @@
+"""From the bytes of a file to its text."""
+
+from triplemint.common.errors import InvalidInput
+
+
+def decode(source: str, data: bytes) -> str:
+    """The encoding is the one that a byte-order mark names; and without one UTF-8, or else Windows-1252."""
+    from bs4.dammit import UnicodeDammit
+
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
+        raise InvalidInput(
+            f"{source} is not text, or is UTF-16 or UTF-32 without a byte-order mark.",
+            hint='save it in UTF-8, which a spreadsheet calls "CSV UTF-8".',
+        )
+    return text

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,9 @@ def flattened(value: Any, shape: Shape) -> list[Any] | None:
         value = value.iloc[:, 0]
     cells = [value[()] if isinstance(value, np.ndarray) else value]
     for length in shape:
+        if set(map(type, cells)) == {list} and set(map(len, cells)) == {length}:
+            cells = list(chain.from_iterable(cells))
+            continue
         rows, cells = cells, []
         for row in rows:
             if (inner := items(row)) is None or len(inner) != length:

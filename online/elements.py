@@ -147,7 +147,13 @@ def _plain_numbers(cells: Sequence[Any], dtype: DType) -> list[int] | None:
         return None
     if kinds == {float} and all(map(float(SAFE_INTEGER).__gt__, map(abs, cells))):
         numbers: Any = map(Decimal, map(repr, cells))
-    elif kinds == {Decimal} and all(map(Decimal.is_finite, cells)) and min(cells) > -P and max(cells) < P:
+    elif (
+        kinds
+        and kinds <= {int, Decimal}
+        and all(map(_ROUNDING_DOWN.is_finite, cells))
+        and min(cells) > -P
+        and max(cells) < P
+    ):
         numbers = cells
     else:
         return None
@@ -170,7 +176,7 @@ def label_finder(dtype: Category) -> Callable[[object], int | None]:
                 return positions[cell]
             found = set(readings(cell.strip()).values())
             keys, number = [cell.strip(), folded(cell)], exact(found.pop()) if len(found) == 1 else None
-        elif isinstance(cell, _TIMES) or (number := exact(cell)) is None or abs(number) > SAFE_INTEGER:
+        elif isinstance(cell, _TIMES) or (number := exact(cell)) is None or not -SAFE_INTEGER <= number <= SAFE_INTEGER:
             return None
         else:
             keys = [] if isinstance(cell, Fraction) else [str(cell), folded(cell)]

@@ -54,6 +54,8 @@ def rehearse(
         known |= {name: inputs[name] for name in loads}
         inputs = {name: value for name, value in inputs.items() if name not in loads}
     entered = read_inputs(program, None, inputs).entered
+    # The values as they were given can take more memory than the whole computation.
+    del inputs
     memory = Memory({name: _loaded(program, spec, known) for name, spec in program.loads_as_inputs.items()})
     values = without_loop(evaluate(schedule, Clear(schedule), entered, at_once, memory))
     stored = {name: Vector.from_bytes(data) for name, data in memory.kept.items()}

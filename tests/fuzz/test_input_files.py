@@ -1,9 +1,12 @@
 """A damaged input file is refused, or gives a value that the engine would take."""
 
+import gzip
 import io
+import json
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import triplemint as tm
@@ -59,6 +62,30 @@ def json_file(rng):
     )
 
 
+def frame(rng):
+    table = pd.DataFrame(ROWS[1:], columns=ROWS[0])
+    return rng.choice([table, table.set_index("grade"), table.set_axis([7, 3]), table[["bonus"]], table[:0]])
+
+
+def pandas_json(rng):
+    text = frame(rng).to_json(orient=rng.choice(["columns", "index", "split", "table"]))
+    return damaged_document(rng, json.loads(text))
+
+
+def json_lines(rng):
+    return damaged_bytes(rng, frame(rng).to_json(orient="records", lines=True).encode() or b"{}")
+
+
+def gzipped(rng):
+    data = gzip.compress(rng.choice([delimited(rng), frame(rng).to_csv().encode()]), mtime=0)
+    return rng.choice([data, damaged_bytes(rng, data)])
+
+
+def parquet(rng):
+    data = frame(rng).to_parquet(compression=rng.choice([None, "snappy"]))
+    return rng.choice([data, damaged_bytes(rng, data), damaged_bytes(rng, data)])
+
+
 def npy(rng):
     dtype = rng.choice([rng.choice(NUMPY_TYPES), [(name, rng.choice(NUMPY_TYPES)) for name in ROWS[0]]])
     array = np.zeros(rng.choice([(), 0, 2, 2, (2, 3), (1, 2, 3), (0, 3)]), dtype, rng.choice("CF"))
@@ -86,8 +113,12 @@ def xlsx(rng):
         (".json", json_file, 400),
         (".npy", npy, 400),
         (".xlsx", xlsx, 50),
+        (".json", pandas_json, 150),
+        (".jsonl", json_lines, 100),
+        (".csv.gz", gzipped, 50),
+        (".parquet", parquet, 100),
     ],
-    ids=["csv", "tsv", "json", "npy", "xlsx"],
+    ids=["csv", "tsv", "json", "npy", "xlsx", "pandas-json", "jsonl", "gzip", "parquet"],
 )
 def test_damaged_files(sweep, tmp_path, suffix, make, count):
     def read(given):

@@ -76,7 +76,10 @@ def read_block(selection: Selection, wanted: Wanted) -> Block:
         if len(cells) > room:
             check_size(grid.source, len(cells))
             return Block(selection, numbers, cells, cut=True)
-    return Block(selection, numbers, cells, refusal=_total(selection, Row(numbers[-1], last)) if numbers else None)
+    refusal = _total(selection, Row(numbers[-1], last)) if numbers else None
+    if is_one_column and wanted.shape is None and grid.typed_by_hand and not grid.separator:
+        refusal = refusal or _gap(selection, first, numbers)
+    return Block(selection, numbers, cells, refusal=refusal)
 
 
 def _stray_cell(selection: Selection, row: Row, outside: list[int]) -> InvalidInput | None:
@@ -92,6 +95,14 @@ def _stray_cell(selection: Selection, row: Row, outside: list[int]) -> InvalidIn
         f"{selection.place(row.number, column)}: the cell is outside the columns of the rows above it.",
         hint="remove it, or choose the columns by writing @FILE:COLUMN,COLUMN.",
     )
+
+
+def _gap(selection: Selection, first: int, numbers: Sequence[int]) -> InvalidInput | None:
+    """In a sheet of one column, an empty row is all that shows a missing value. A table has no shape to tell by."""
+    gap = next((expected for expected, number in enumerate(numbers, first) if number != expected), None)
+    if gap is None:
+        return None
+    return InvalidInput(f"{selection.place(gap, selection.columns[0])}: the cell {EMPTY.problem}.", hint=EMPTY.hint)
 
 
 def _total(selection: Selection, last: Row) -> InvalidInput | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import filterfalse, takewhile
 from typing import Any
 
@@ -25,7 +25,7 @@ _MARK_NAMES = {".": "point", ",": "comma"}
 # How a spreadsheet saves an integer of twelve digits or more as CSV.
 _SHORTENED = re.compile(r"-?\d[.,]\d{1,5}E\+(1[1-9]|[2-9]\d)")
 # What programs write. A column of only such cells is converted in one go.
-_PLAIN_INTEGER = re.compile(r"-?[0-9]{1,80}")
+_PLAIN_INTEGERS = re.compile(r"(?:-?+[0-9]{1,80}+ )*+")
 _PLAIN_NUMBER = {
     mark: re.compile(rf"-?[0-9]{{1,80}}+(?:[{mark}][0-9]{{1,80}}+)?(?:[eE][-+]?[0-9]{{1,3}})?") for mark in MARKS
 }
@@ -48,6 +48,8 @@ class CellReader:
         block = self._block
         if len(block.numbers) == 1 or block.width == 1:
             return self._values(slice(None), dtype)
+        if (integers := _plain_integers(block.cells)) is not None:
+            return integers
         values: list[Value] = [0] * len(block.cells)
         for column in range(block.width):
             values[column :: block.width] = self.column(column, dtype)
@@ -59,26 +61,30 @@ class CellReader:
             return self._labels(positions, dtype)
         if (plain := self._plain_numbers(cells, positions, dtype)) is not None:
             return plain
-        parsed = [readings(cell) if isinstance(cell, str) else {} for cell in cells]
+        read, unread = cache(readings), dict[Mark, Decimal]()
+        parsed = [read(cell) if isinstance(cell, str) else unread for cell in cells]
         mark = self._decimal or self._column_mark(positions, parsed)
         self._check_currency(position for position, found in zip(positions, parsed, strict=True) if found)
         return [self._number(position, dtype, found, mark) for position, found in zip(positions, parsed, strict=True)]
 
     def _plain_numbers(self, cells: list[Any], positions: range, dtype: DType) -> list[Value] | None:
         """What `_number` would give for each cell, if all are plain numbers; and otherwise None."""
+        if (integers := _plain_integers(cells)) is not None or not isinstance(dtype, Fixed):
+            return integers
         kinds = set(map(type, cells))
-        if kinds == {int} or (kinds == {str} and all(map(_PLAIN_INTEGER.fullmatch, cells))):
-            return list(map(int, cells))
-        if kinds != {str} or not isinstance(dtype, Fixed):
-            return None
-        mark = next((mark for mark in MARKS if all(map(_PLAIN_NUMBER[mark].fullmatch, cells))), None)
+        if kinds != {str}:
+            return cells if kinds <= {int, Decimal} else None
+        # A long column of short numbers repeats itself, and a Decimal takes a hundred bytes.
+        distinct = set(cells)
+        mark = next((mark for mark in MARKS if all(map(_PLAIN_NUMBER[mark].fullmatch, distinct))), None)
         if mark is None or self._decimal not in (None, mark):
             return None
-        if self._decimal is None and all(map(_SHOWS_NO_MARK.fullmatch, cells)):
+        if self._decimal is None and all(map(_SHOWS_NO_MARK.fullmatch, distinct)):
             first = next((k for k, cell in enumerate(cells) if mark in cell), None)
             if first is not None and self._settle(positions[first], cells[first], whole=False) != mark:
                 return None
-        return list(map(Decimal, cells if mark == "." else (cell.replace(",", ".") for cell in cells)))
+        numbers = {cell: Decimal(cell.replace(",", ".")) for cell in distinct}
+        return list(map(numbers.__getitem__, cells))
 
     def _refusal(self, position: int, problem: str, hint: str) -> InvalidInput:
         return InvalidInput(f"{self._block.place(position)}: the cell {problem}.", hint=hint)
@@ -185,9 +191,17 @@ class CellReader:
         return _marks(cell for number, cells in rows if number >= numbers[0] for cell in cells)
 
 
+def _plain_integers(cells: list[Any]) -> list[Value] | None:
+    kinds = set(map(type, cells))
+    if kinds == {str}:
+        text = " ".join(cells) + " "
+        return list(map(int, cells)) if _PLAIN_INTEGERS.fullmatch(text) and text.count(" ") == len(cells) else None
+    return list(cells) if kinds == {int} else None
+
+
 def _marks(cells: Iterable[Cell]) -> set[Mark]:
     marked = filterfalse(_SHOWS_NO_MARK.fullmatch, (cell for cell in cells if isinstance(cell, str)))
-    return {next(iter(found)) for found in map(readings, marked) if len(found) == 1}
+    return {next(iter(found)) for found in map(lru_cache(1 << 16)(readings), marked) if len(found) == 1}
 
 
 def _stored_number(cell: float | np.floating[Any], dtype: DType) -> Decimal:

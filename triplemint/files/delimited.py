@@ -85,9 +85,11 @@ def _records(source: str, lines: Iterable[str], separator: str, padded: bool) ->
 
 
 def _sample(source: str, text: str, separator: str) -> Sample:
-    """Spaces after a separator are padding, except in R's tables, where two spaces enclose an empty cell."""
-    if separator == " " and (exact := _top(source, text, separator, padded=False)).has_numbered_rows:
-        return exact
+    """Spaces after a separator are padding, except where R or pandas has used spaces to separate empty cells."""
+    if separator == " ":
+        exact = _top(source, text, separator, padded=False)
+        if exact.is_laid_out_by_r or exact.has_pandas_index:
+            return exact
     return _top(source, text, separator, padded=True)
 
 
@@ -118,15 +120,27 @@ def _top(source: str, text: str, separator: str, padded: bool) -> Sample:
 
 def _best(samples: dict[str, Sample], wanted: Wanted, decimal: Mark | None) -> Sample:
     selections = {separator: _selection(sample, wanted) for separator, sample in samples.items()}
-    doubtful = " ," if decimal == "," else " "
-    best = max(samples, key=lambda c: _score(samples[c].grid, selections[c], wanted, c in doubtful))
+    doubtful = {c for c in (" ," if decimal == "," else " ") if not samples[c].has_pandas_index}
+    scores = {c: _score(samples[c].grid, selections[c], wanted, c in doubtful) for c in samples}
+    best = max(scores, key=scores.__getitem__)
+    if scores[best][1] <= 0:
+        # No row is sound. If row names may be the cause, this says so.
+        for sample in samples.values():
+            header_above_row_names(sample, wanted)
     if (selection := selections[best]) and all(len(row.cells) == 1 for row in selection.rows):
         # Read as one column, the numbers may hold commas or spaces that in truth separate two.
         start = selection.header or next(iter(selection.rows), None)
         cut = [row for row in samples[","].grid.rows if start and row.number >= start.number]
         by_commas = len({len(row.cells) for row in cut}) == 1 and len(cut[0].cells) > 1
-        if by_commas and not selection.by_name and (decimal != "," or (len(cut) > 1 and cut[0].cells[0] == "")):
-            return samples[","]
+        if by_commas and not selection.by_name and decimal != ",":
+            if selections[","]:
+                return samples[","]
+            raise InvalidInput(
+                f"{selection.grid.source}, row {cut[0].number}: "
+                "the commas may separate columns, or stand within numbers.",
+                hint="for columns, add a header and write @FILE:COLUMN. For one number in each row, pass "
+                "--decimal comma, or --separator tab --decimal point.",
+            )
         check_single_column(selection, wanted, " " if decimal else " ,")
     return samples[best]
 

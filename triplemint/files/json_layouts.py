@@ -3,19 +3,21 @@
 import json
 import re
 from collections.abc import Collection
+from functools import lru_cache
 from itertools import islice, zip_longest
 from typing import Any
 
 from triplemint.common.errors import InvalidInput
 from triplemint.common.json_text import check_structure
-from triplemint.files.grid import Grid, check_size
+from triplemint.files.grid import Cell, Grid, check_size, number_cell
 from triplemint.files.selection import Wanted
-from triplemint.files.structured import Numeral, typed_grid
+from triplemint.files.structured import typed_grid
 from triplemint.files.text import decode
 from triplemint.online.document import quoted
 from triplemint.online.limits import MAX_DIGITS
 from triplemint.online.spellings import folded
 
+_UNNAMED_INDEX = re.compile(r"index|level_\d+")
 _SPACE = re.compile(r"[ \t\r\n]*")
 
 
@@ -26,7 +28,7 @@ def read_json(source: str, data: bytes, wanted: Wanted, *, lines: bool) -> Grid:
     """
     documents = _parse(source, data, wanted)
     document = documents if lines or len(documents) != 1 else documents[0]
-    if isinstance(document, dict) and _holds_input(document, wanted):
+    if isinstance(document, dict) and _holds_input(source, document, wanted):
         document = document[wanted.name]
     if not isinstance(document, dict):
         return _from_list(source, document if isinstance(document, list) else [document], wanted)
@@ -34,7 +36,8 @@ def read_json(source: str, data: bytes, wanted: Wanted, *, lines: bool) -> Grid:
         return _from_split(source, document, wanted)
     if _has_schema(document):
         # An index that had no name is not data.
-        unnamed = ["index"] if document["schema"].get("primaryKey") == ["index"] else []
+        keys = document["schema"].get("primaryKey")
+        unnamed = [key for key in keys if _UNNAMED_INDEX.fullmatch(str(key))] if isinstance(keys, list) else []
         return _from_records(source, document["data"], wanted, index=unnamed)
     if document and all(isinstance(value, dict) for value in document.values()):
         return _from_nested_objects(source, document, wanted)
@@ -42,14 +45,24 @@ def read_json(source: str, data: bytes, wanted: Wanted, *, lines: bool) -> Grid:
     return _from_columns(source, document, wanted)
 
 
-def _holds_input(document: dict[str, Any], wanted: Wanted) -> bool:
+def _holds_input(source: str, document: dict[str, Any], wanted: Wanted) -> bool:
     """Whether the key with the input's name holds the whole input, and not just one column of it."""
     if wanted.name not in document or _is_split(document) or _has_schema(document):
         return False
     inner = document[wanted.name]
+    if wanted.headers and len(document) > 1 and all(_is_row(value, wanted) for value in document.values()):
+        raise InvalidInput(
+            f"{source}: the key {quoted(wanted.name)} could name either the whole input or one of its rows.",
+            hint='write the input as a list of rows, as to_json(orient="records") does.',
+        )
     first = inner[0] if isinstance(inner, list) and inner else inner
     is_column = isinstance(inner, dict) and _has_columns(document, wanted) and not _has_columns(inner, wanted)
     return not wanted.headers or (isinstance(first, dict) and not is_column)
+
+
+def _is_row(value: Any, wanted: Wanted) -> bool:
+    is_record = isinstance(value, dict) and _has_columns(value, wanted)
+    return is_record and not any(isinstance(cell, list | dict) for cell in value.values())
 
 
 def _has_columns(keys: Collection[str], wanted: Wanted) -> bool:
@@ -156,8 +169,8 @@ def _parse(source: str, data: bytes, wanted: Wanted) -> list[Any]:
             entries[key] = value
         return entries
 
-    def integer(digits: str) -> int | Numeral:
-        return int(digits) if len(digits) <= MAX_DIGITS else Numeral(digits)
+    def integer(digits: str) -> Cell:
+        return int(digits) if len(digits) <= MAX_DIGITS else number_cell(digits)
 
     def after_spaces(position: int) -> int:
         return next(_SPACE.finditer(text, position)).end()
@@ -166,8 +179,10 @@ def _parse(source: str, data: bytes, wanted: Wanted) -> list[Any]:
     if "{" not in text and not wanted.headers:
         check_size(source, text.count(","))
     check_structure(text, source)
+    # A long list of short numbers repeats itself, and a Decimal takes a hundred bytes.
+    fraction = lru_cache(1 << 17)(number_cell)
     decoder = json.JSONDecoder(
-        object_pairs_hook=without_repeats, parse_int=integer, parse_float=Numeral, parse_constant=Numeral
+        object_pairs_hook=without_repeats, parse_int=integer, parse_float=fraction, parse_constant=fraction
     )
     documents, start = [], after_spaces(0)
     try:

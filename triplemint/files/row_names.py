@@ -12,7 +12,9 @@ from triplemint.common.errors import InvalidInput
 from triplemint.files.grid import Cell, Grid, Record, Row, is_number
 from triplemint.files.selection import Selection, Wanted, counts_from, select
 
-_NAME_AND_NUMBER = {separator: re.compile(rf"([0-9]+){separator}(?:0|[1-9][0-9]*)(?:\.[0-9]+)?") for separator in " ,"}
+_VALUE = r"(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|NA)"
+# A space before an empty cell has been stripped, and a comma has not.
+_NAME_AND_VALUE = {" ": re.compile(rf"([0-9]+)(?: {_VALUE})?"), ",": re.compile(rf"([0-9]+),{_VALUE}?")}
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,23 @@ class Sample:
     quoted: frozenset[int]
 
     @property
-    def has_numbered_rows(self) -> bool:
-        """Whether it is laid out exactly as R writes a table, from its first row on."""
+    def is_laid_out_by_r(self) -> bool:
+        """Whether its first row is a header, and the other rows all have the width that R would give them."""
         if len(self.grid.rows) < 2:
             return False
         header, *rows = self.grid.rows
+        widths, quoted = {len(row.cells) for row in rows}, header.number in self.quoted
+        if any(cell == "" or is_number(cell) for cell in header.cells):
+            return False
         named = counts_from(1, [row.cell(0) for row in rows]) or self.quoted >= {row.number for row in self.grid.rows}
-        return named and _is_one_short(header, rows) and not any(cell == "" or is_number(cell) for cell in header.cells)
+        return (named and _is_one_short(header, rows)) or (quoted and widths == {len(header.cells)})
+
+    @property
+    def has_pandas_index(self) -> bool:
+        """Whether its first column is an empty corner above 0, 1, 2, …, and every row has as many cells."""
+        rows = self.grid.rows
+        labels = [row.cell(0) for row in rows]
+        return labels[:1] == [""] and counts_from(0, labels[1:]) and len({len(row.cells) for row in rows}) == 1
 
 
 def _is_one_short(header: Row, rows: Sequence[Row]) -> bool:
@@ -91,16 +103,17 @@ def named_rows(records: Iterable[Record], header: int) -> Iterator[Record]:
 
 def check_single_column(selection: Selection, wanted: Wanted, separators: str) -> None:
     """Refuse a column such as `1 150`, `2 275`, where each cell may as well be a row's name and a number."""
-    cells = [row.cell(0) for row in selection.rows]
-    if not selection.header or not cells or wanted.labelled or not all(map(is_number, cells)):
+    cells = [str(row.cell(0)) for row in selection.rows]
+    if not selection.header or wanted.labelled:
         return
     for separator in separators:
-        matches = [_NAME_AND_NUMBER[separator].fullmatch(str(cell)) for cell in cells]
-        names = [match[1] for match in matches if match]
-        if len(set(names)) < len(cells):
+        names = [match[1] for match in map(_NAME_AND_VALUE[separator].fullmatch, cells) if match]
+        divided = sum(separator in cell for cell in cells)
+        if not divided or len(set(names)) < len(cells):
             continue
         # Decimal commas are far more common than row names with gaps. Plain spaces between thousands are not.
-        if _are_row_numbers(names) if len(names) > 1 and separator == "," else separator == " " and wanted.size != 1:
+        with_gaps = separator == " " and divided == len(cells) and wanted.size != 1
+        if with_gaps or (len(names) > 1 and _are_row_numbers(names)):
             word, option = ("space", "--separator tab") if separator == " " else ("comma", "--decimal comma")
             raise InvalidInput(
                 f"{selection.grid.source}, row {selection.rows[0].number}: the rows may start with row names, "

@@ -10,12 +10,6 @@ import numpy as np
 from triplemint.files.grid import DATE, NESTED, NOT_FINITE, Cell, Grid, Record, Row, Unusable, number_cell
 
 
-class Numeral(str):
-    """A JSON number that is not a short integer, as it was written."""
-
-    __slots__ = ()
-
-
 def typed_grid(source: str, rows: Callable[[], Iterable[Iterable[Any]]], names: Sequence[str] | None) -> Grid:
     """A column whose name is "" labels the rows."""
 
@@ -27,10 +21,8 @@ def typed_grid(source: str, rows: Callable[[], Iterable[Iterable[Any]]], names: 
 
 def _cell(value: Any) -> Cell:
     match value:
-        case int() | Unusable():
+        case int() | Decimal() | Unusable():
             return value
-        case Numeral():
-            return number_cell(value)
         case float():
             return float(value) if math.isfinite(value) else NOT_FINITE
         case None:
@@ -44,7 +36,7 @@ def _cell(value: Any) -> Cell:
         case np.bool_() | np.integer():
             whole: int = value.item()
             return whole
-        case np.longdouble() | Decimal():
+        case np.floating() if value.itemsize > 8:
             return number_cell(str(value))
         case np.floating():
             return value if math.isfinite(value) else NOT_FINITE

@@ -7,7 +7,7 @@ def decode(source: str, data: bytes) -> str:
     """The encoding is the one that a byte-order mark names; and without one UTF-8, or else Windows-1252."""
     from bs4.dammit import UnicodeDammit
 
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup if data else ""
     if text is None or "\0" in text:
         raise InvalidInput(
             f"{source} is not text, or is UTF-16 or UTF-32 without a byte-order mark.",

@@ -146,6 +146,7 @@ def test_the_row_names_of_r_are_set_aside(files, content):
         "cost\n1,31\n2,12\n3,64\n",
         "cost\nAl\t310\nBo\t125\n",
         "id,cost\n1,31,5\n2,12,5\n",
+        '"id","cost","age"\n"1","310","31",\n"2","125","45",\n',
         "cost\tnote\n1\t310\t\n2\t125\t\n",
     ],
 )
@@ -255,8 +256,14 @@ def test_what_a_compressed_file_unpacks_to_is_limited(files):
 
 
 def test_a_parquet_file_may_be_larger_than_the_limit_in_columns_that_are_not_used(files):
-    content = FRAME.assign(notes=["x" * grid.MAX_FILE_BYTES, "", ""]).to_parquet(compression=None)
+    content = FRAME.assign(age=["x" * grid.MAX_FILE_BYTES, "", ""]).to_parquet(compression=None)
     assert files.read(TABLE, content, ".parquet") == {"cost": COSTS}
+
+
+def test_a_parquet_column_may_have_a_dot_in_its_name(files):
+    content = FRAME.rename(columns={"age": "cost.net"}).to_parquet()
+    assert files.read(taking((3, 2)), content, ".parquet", ["cost.net", "cost"]) == [[31, 310], [45, 125], [27, 640]]
+    assert files.read(TABLE, FRAME.rename(columns={"team": "cost.net"}).to_parquet(), ".parquet") == {"cost": COSTS}
 
 
 def test_parquet_without_pyarrow_is_refused_with_the_extra_to_install(files, monkeypatch):

@@ -30,6 +30,7 @@ from triplemint.online.spellings import Mark
 _SAMPLE_CELLS = 20_000
 _PIECE_LENGTH = 1 << 20
 _LINE_END = re.compile(r"\r\n?|\n|\Z")
+_QUOTED_NUMBER = re.compile(r'"-?[0-9][0-9.,]*+"')
 _LINE_OF_SPACES = re.compile(r" (?<![^\r\n] ) *+(?![^\r\n])")
 
 
@@ -115,7 +116,9 @@ def _top(source: str, text: str, separator: str, padded: bool) -> Sample:
                 rows.append(Row(number, record[:_SAMPLE_CELLS]))
                 if (cells := cells + rows[-1].weight) > TOP_WEIGHT or len(rows) == TOP_ROWS:
                     break
-    return Sample(Grid(source, rows, lambda: rows, separator=separator), separator, padded, frozenset(quoted))
+    grid = Grid(source, rows, lambda: rows, separator=separator)
+    quotes_numbers = any(_QUOTED_NUMBER.search(line, 1) for line in lines[1:TOP_ROWS])
+    return Sample(grid, separator, padded, frozenset(quoted), quotes_numbers)
 
 
 def _best(samples: dict[str, Sample], wanted: Wanted, decimal: Mark | None) -> Sample:

@@ -27,7 +27,8 @@ def read_json(source: str, data: bytes, wanted: Wanted, *, lines: bool) -> Grid:
     An object may also hold several inputs, each under its name. With `lines`, each line is one item of a list.
     """
     documents = _parse(source, data, wanted)
-    document = documents if lines or len(documents) != 1 else documents[0]
+    is_list_of_records = isinstance(first := documents[0], list) and any(isinstance(item, dict) for item in first[:1])
+    document = first if len(documents) == 1 and (is_list_of_records or not lines) else documents
     if isinstance(document, dict) and _holds_input(source, document, wanted):
         document = document[wanted.name]
     if not isinstance(document, dict):

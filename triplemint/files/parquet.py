@@ -32,27 +32,35 @@ def read_parquet(source: str, content: Path | bytes, wanted: Wanted) -> Grid:
         return pyarrow.parquet.ParquetFile(stream, page_checksum_verification=True, **options)
 
     with _refusing_damage(source), opened() as file:
-        schema, metadata = file.schema_arrow, file.metadata
+        schema = file.schema_arrow
         # pandas stores an index after the columns. It comes first here, as it does in a CSV file.
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         fields = sorted(schema, key=lambda field: field.name not in index)
         names = ["" if _UNNAMED_INDEX.fullmatch(field.name) else field.name for field in fields]
         wanted.check_width(source, len(names))
-        if not set(map(folded, wanted.headers)) <= set(map(folded, names)):
+        asked = set(map(folded, wanted.headers))
+        if not asked <= set(map(folded, names)):
             # The names are enough for the refusal.
             return typed_grid(source, tuple, names)
         kept = wanted.among(names)
         unusable = {k: _unusable(fields[k].type) for k in kept}
         stored = [fields[k].name for k in kept if not unusable[k]]
-        _check_unpacked_size(source, metadata, set(stored))
 
     def rows() -> Iterator[Iterable[Any]]:
+        # The sizes that the file states are not used: pyarrow aborts the process if that part of it is damaged.
+        unpacked = 0
         # Text stays in its dictionary, so that a long text that is repeated in every row is unpacked only once.
         with _refusing_damage(source), opened(read_dictionary=stored) as file:
             for batch in file.iter_batches(_CELLS_AT_ONCE // (len(kept) or 1) + 1, columns=stored, use_threads=False):
-                columns = [
-                    repeat(unusable[k], batch.num_rows) if unusable[k] else _values(batch, fields[k].name) for k in kept
-                ]
+                columns: list[Iterable[Any]] = []
+                for k in kept:
+                    if unusable[k]:
+                        columns.append(repeat(unusable[k], batch.num_rows))
+                        continue
+                    values, size = _values(batch.column(fields[k].name))
+                    columns.append(values)
+                    unpacked += size if not asked or folded(names[k]) in asked else 0
+                    _check_unpacked_size(source, unpacked)
                 yield from zip(*columns, strict=True)
 
     return typed_grid(source, rows, [names[k] for k in kept])
@@ -81,21 +89,19 @@ def _unusable(kind: Any) -> Unusable | None:
     return NESTED if types.is_nested(getattr(kind, "storage_type", kind)) else None
 
 
-def _check_unpacked_size(source: str, metadata: Any, names: set[str]) -> None:
-    columns = [k for k in range(metadata.num_columns) if metadata.schema.column(k).path in names]
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    if sum(group.column(k).total_uncompressed_size for group in groups for k in columns) > MAX_UNPACKED_BYTES:
+def _check_unpacked_size(source: str, size: int) -> None:
+    if size > MAX_UNPACKED_BYTES:
         raise TooLarge(
             f"{source} unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB in the columns that are needed.",
             hint="save only the rows that are needed.",
         )
 
 
-def _values(batch: Any, name: str) -> list[Any]:
-    column = batch.column(batch.schema.names.index(name))
+def _values(column: Any) -> tuple[list[Any], int]:
+    """The column as Python values, and the bytes that it takes unpacked."""
     if not hasattr(column, "dictionary"):
-        values: list[Any] = column.to_pylist()
-        return values
+        return column.to_pylist(), column.nbytes
     used = column.indices.unique().drop_null()
-    texts = dict(zip(used.to_pylist(), column.dictionary.take(used).to_pylist(), strict=True))
-    return list(map(texts.get, column.indices.to_pylist()))
+    entries = column.dictionary.take(used)
+    texts = dict(zip(used.to_pylist(), entries.to_pylist(), strict=True))
+    return list(map(texts.get, column.indices.to_pylist())), entries.nbytes

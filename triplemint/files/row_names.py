@@ -26,6 +26,8 @@ class Sample:
     # Whether spaces after a separator are skipped.
     padded: bool
     quoted: frozenset[int]
+    # Whether a number after a row's first cell is in quotes. R quotes none but the row's name.
+    quotes_numbers: bool
 
     @property
     def is_laid_out_by_r(self) -> bool:
@@ -80,6 +82,7 @@ def header_above_row_names(sample: Sample, wanted: Wanted, chosen_by_user: bool 
         needs_last = not selection.by_name or len(header.cells) - 1 in selection.columns
         if needs_last or not (quoted or numbered):
             return None
+        certain &= not sample.quotes_numbers
         other = "end with a separator"
     else:
         certain |= (quoted or numbered) and sample.separator != ","

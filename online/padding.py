@@ -118,7 +118,9 @@ def _refuse_capacity(operands: Sequence[Traced]) -> None:
             number = abs(value.exact.bounds[0])
             for n in x.trace.capacities:
                 counts = [m for m in (n, n - 1, n * n, n * (n - 1), math.sqrt(n), math.sqrt(n - 1)) if m > 1]
-                if number < 2**60 and any(math.isclose(number, m) or math.isclose(number * Fraction(m), 1) for m in counts):
+                if number < 2**60 and any(
+                    math.isclose(number, m) or math.isclose(number * Fraction(m), 1) for m in counts
+                ):
                     raise capacity_refusal(n)
 
 
@@ -169,7 +171,9 @@ def _concatenate(op: str, *parts: Traced) -> Traced:
         all_valid = all(part.mask and part.mask.real for part in parts)
         return valid_bits(trace, result.number) if all_valid else result
     first = padded[0]
-    across = not any(_touches(rows, first, [0]) for rows in first.rows)
+    across = all(
+        1 in result.dimensions[1:] if rows.numbers.size == 1 else not _touches(rows, first, [0]) for rows in first.rows
+    )
     if across and all({rows.key for rows in part.rows} == {rows.key for rows in first.rows} for part in padded):
         # Columns side by side. One that is not from the table, such as a column of ones, shares its padding.
         return _with_rows(result, [replace(r, zeroed=all(_is_zeroed(part, r) for part in parts)) for r in first.rows])
@@ -181,8 +185,10 @@ def _concatenate(op: str, *parts: Traced) -> Traced:
         shape = (part.dimensions[0], *rest)
         bits.append(_broadcast(_all_of(trace, part.rows) if part.rows else _integer(trace, 1), shape))
         own = np.broadcast_to(part.rows[0].numbers if part.rows else 0, shape)
-        numbers.append(own + start if shape[0] > 1 else own)
-        start += shape[0] * (shape[0] > 1)
+        # Columns that are stacked keep their rows' numbers. Rows that are joined end to end are counted on.
+        stacked = shape[0] == 1 and math.prod(rest) > 1
+        numbers.append(own if stacked else own + start)
+        start += 0 if stacked else shape[0]
     zeroed = all(rows.zeroed for part in padded for rows in part.rows)
     joined = _record(op, *bits)
     return _with_rows(result, [_rows(joined, joined.dimensions, np.concatenate(numbers), zeroed=zeroed)])

@@ -126,3 +126,5 @@ class Shaped(Traced):
     )
     __contains__ = _refusing("`in` cannot search a secret.", "write (x == value).any().")
     __hash__ = _refusing("a secret cannot be a key of a dict or a set.", "keep secrets in a list.")
+    # A masked array on the left of an operator does not leave it to the secret, but asks for this.
+    _data = property(_refusing("a masked array cannot be combined with a secret.", "fill it first, with .filled(0)."))

@@ -26,7 +26,9 @@ class Table:
     def __getitem__(self, name: str) -> Secret:
         if not isinstance(name, str) or name not in self._columns:
             raise InvalidInput(f"the table has no column {quoted(name)}.", hint=suggestion(name, self._columns))
-        return Secret.of(padding.column(self.valid, self.valid.trace.record("column", args=[self.valid.number], name=name)))
+        return Secret.of(
+            padding.column(self.valid, self.valid.trace.record("column", args=[self.valid.number], name=name))
+        )
 
     def __getattr__(self, name: str) -> Secret:
         if name.startswith("_") or name not in self._columns:

@@ -25,7 +25,7 @@ from triplemint.online.audit.transcript import (
     refusal,
 )
 from triplemint.online.collections.terms import holds
-from triplemint.online.compiler.stored import Layout, fraction_bits
+from triplemint.online.compiler.stored import UNDEFINED_STORE, Layout, fraction_bits
 from triplemint.online.document import quoted
 from triplemint.online.dtypes import Field, Fixed
 from triplemint.online.limits import MAX_BITS
@@ -147,6 +147,7 @@ def _outputs(ports: Ports, steps: Sequence[Step], opened: Vector) -> dict[str, A
         if step.op == Op.OUTPUT and not (port := next(named)).to:
             values[port.name] = opened[place : place + step.size]
         place += step.opened
+    values.pop(UNDEFINED_STORE, None)
     return arrays_to_json(output_layouts(ports), values)
 
 

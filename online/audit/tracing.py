@@ -24,6 +24,7 @@ from triplemint.online.audit.transcript import (
 )
 from triplemint.online.backends.interface import Packed
 from triplemint.online.compiler.schedule import Schedule
+from triplemint.online.compiler.stored import UNDEFINED_STORE
 from triplemint.online.cost import Cost
 from triplemint.online.dtypes import Fixed
 from triplemint.online.interpreter import Memory, evaluate
@@ -74,6 +75,8 @@ def trace(program: Program, security: int, shifts: Mapping[str, int], opened: Ve
 
 
 def _output_port(program: Program, name: str) -> OutputPort:
+    if name == UNDEFINED_STORE:
+        return OutputPort(name=name, to=None, shape=(), fraction_bits=None)
     output = program.outputs[name]
     fraction_bits = output.dtype.fraction_bits if isinstance(output.dtype, Fixed) else None
     return OutputPort(name=name, to=output.to, shape=output.shape, fraction_bits=fraction_bits)

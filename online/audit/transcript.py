@@ -18,7 +18,7 @@ from triplemint.online.limits import MAX_AXES, MAX_BITS, MAX_NAME
 PROTOCOL = "orlandi"
 FORMAT = 1
 # Raise this whenever some program comes to be compiled into other steps. Earlier transcripts then stay auditable.
-COMPILER = 1
+COMPILER = 2
 MAX_BYTES = 256 << 20
 MAX_HEADER_BYTES = 16 << 20
 MAX_OUTPUT_ELEMENTS = 2**22

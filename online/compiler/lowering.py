@@ -6,7 +6,7 @@ document has no way to state one.
 
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
@@ -22,7 +22,7 @@ from triplemint.online.compiler.circuit import Circuit, Precision
 from triplemint.online.compiler.collected import COLUMN, secret_names
 from triplemint.online.compiler.inputs import Input, TableInput, enter_input, enter_table
 from triplemint.online.compiler.real import arithmetic, choices, structure, undefined
-from triplemint.online.compiler.real.approximation import is_short, revealed, settled, shown
+from triplemint.online.compiler.real.approximation import approximate, is_short, revealed, settled, shown
 from triplemint.online.compiler.real.value import Value, bounds_at, dtype_of, integers, of_type
 from triplemint.online.compiler.schedule import Entry, Exit, Port, Schedule, schedule
 from triplemint.online.compiler.stored import UNDEFINED_STORE, Layout
@@ -49,9 +49,14 @@ class Output:
 
 @dataclass(frozen=True)
 class Plan:
-    """By operation: the fraction bits to keep if its result has to be rounded, and the clips that always round."""
+    """How to round the results of operations, which are given by their numbers.
+
+    `wanted` has the fraction bits to keep if a result has to be rounded. The quotients in `early` are rounded at once,
+    and so are the `rounded_clips`, to the bits given there.
+    """
 
     wanted: Mapping[int, int] = field(default_factory=dict)
+    early: Collection[int] = ()
     rounded_clips: Mapping[int, int] = field(default_factory=dict)
 
 
@@ -131,6 +136,8 @@ class Lowering:
     def _computed(self, name: str, result: Value, operands: Sequence[Value]) -> Value:
         if self._rows and name in _ROW_BY_ROW:
             result = self._row_by_row(name, result, operands)
+        if self.circuit.origin in self.plan.early:
+            result = approximate(result, self.circuit.precision.wanted)
         if name in ("maximum", "minimum") and result.fraction is not None:
             return self._bounded(name, result, operands)
         return _after(result, operands)
@@ -313,7 +320,10 @@ class Lowering:
         return _after(structure.sort(*operands), operands)
 
     def _top_k(self, fields: Fields) -> Value:
-        k, find = fields.integer("k", 0, MAX_ELEMENTS), structure.top_k_indices if fields.flag("indices") else structure.top_k
+        k, find = (
+            fields.integer("k", 0, MAX_ELEMENTS),
+            structure.top_k_indices if fields.flag("indices") else structure.top_k,
+        )
         operands = self._operands(fields, 1, 2)
         return _after(find(k, *operands), operands)
 

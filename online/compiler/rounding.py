@@ -88,7 +88,9 @@ def rest(q: Quotient, result: Array) -> Quotient:
     if q.dividing is not None:
         top = arithmetic.multiply(top, logic.invert(logic.zero(q.dividing)))
     step, reach = Fraction(1, result.denominator), divisor.magnitude
-    return quotients.made(Array(top.wire, top.shape, -reach, reach, q.top.denominator * up), q.bottom, lambda: (-step, step))
+    return quotients.made(
+        Array(top.wire, top.shape, -reach, reach, q.top.denominator * up), q.bottom, lambda: (-step, step)
+    )
 
 
 def is_on_grid(q: Quotient, result: Array) -> Array:

@@ -13,7 +13,7 @@ from triplemint.common.errors import InvalidInput
 from triplemint.online.compiler.arrays import Array, Shape, constant
 from triplemint.online.compiler.circuit import Circuit, Wire
 from triplemint.online.compiler.lowering import Lowering
-from triplemint.online.compiler.passes import CLIP_BITS, ITERATION_CLIPS
+from triplemint.online.compiler.planning import CLIP_BITS, ITERATION_CLIPS
 from triplemint.online.compiler.quotients import Bounds, Quotient
 from triplemint.online.compiler.real import errors
 from triplemint.online.compiler.real.value import Value

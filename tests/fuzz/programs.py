@@ -60,7 +60,12 @@ def operation(rng, arrays, lengths):
         "sum": lambda: one | {"axes": [axis for axis in range(len(operand.shape)) if rng.random() < 0.6]},
         "concatenate": lambda: {"args": args[: rng.randint(1, 3)]},
         "astype": lambda: one | {"dtype": dtype(rng)},
-        "top_k": lambda: one | {"k": rng.choice(lengths), "indices": rng.random() < 0.5},
+        "sort": lambda: {"args": args[: rng.choice([1, 1, 2])]},
+        "top_k": lambda: {
+            "args": args[: rng.choice([1, 1, 2])],
+            "k": rng.choice(lengths),
+            "indices": rng.random() < 0.5,
+        },
     }
     return {"op": op, **fields[op]()}
 

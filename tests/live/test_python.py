@@ -42,6 +42,30 @@ def test_ordinary_code_branches_on_opened_values(cluster, protocol):
     assert together(cluster, search, protocol)[0] == [11] * 4
 
 
+def test_fractions_errors_nulls_and_padding_outlast_a_step(cluster):
+    def play(s):
+        a, b = (s.input(name, 1, 3, tm.Int(5), value=value) for name, value in (("a", [2, 4, 9]), ("b", [3, 0, 1])))
+        pay = s.table("t", 2, {"pay": tm.Int(5)}, 4, value={"pay": [-3, -6]}).pay + 1
+        ratio, total = a / b, tm.sqrt(a) + 1
+        s.sync()
+        return s.open(ratio * 3000, ratio == 2 / 3, total <= 3, pay.max(), pay.mean(), pay)
+
+    right = [2000, None, 27_000], [1, None, 0], [1, 1, 0], -2, -3.5, [-2, -5, 0, 0]
+    assert together(cluster, play, "bgw")[0] == [right] * 4
+
+
+def test_a_long_iteration_is_rounded_at_its_clips(cluster):
+    def logistic(x):
+        for _ in range(14):
+            x = (2.8 * x * (1 - x)).clip(0, 1)
+        return x
+
+    def play(s):
+        return s.open(logistic(s.input("x", 1, dtype=tm.Fixed(31, 16), value=0.25)))
+
+    assert together(cluster, play, "bgw")[0] == [pytest.approx(logistic(np.float64(0.25)), abs=2**-15)] * 4
+
+
 def test_a_session_computes_and_spends_what_the_same_program_does(cluster):
     columns = {"grade": tm.Category(["a", "b"]), "pay": tm.Int(8)}
     values = {"x": [[1.5, -2], [0.25, 7]], "n": [7, -3], "staff": [{"grade": "b", "pay": 40}, {"grade": "a", "pay": 9}]}

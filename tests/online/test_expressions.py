@@ -3,11 +3,13 @@
 import math
 import operator
 import random
+from collections import Counter
 from fractions import Fraction
 
 import pytest
 
 import triplemint as tm
+from tests.online.expressions import Expression
 from tests.online.running import samples, simulated
 
 pytestmark = pytest.mark.usefixtures("masks_must_cover")
@@ -16,8 +18,8 @@ TYPES = [tm.Int(1), tm.Int(3), tm.Int(9), tm.Fixed(6, 6), tm.Fixed(10, 4), tm.Fi
 # Each of these is exact, whatever its operands.
 STEPS = [
     *((op, op) for op in (operator.add, operator.sub, operator.mul, operator.lt, operator.eq, operator.ge)),
-    (operator.floordiv, lambda a, b: a // b if b else 0),
-    (operator.mod, lambda a, b: a % b if b else 0),
+    (lambda a, b: tm.where(b == 0, 0, a // b), lambda a, b: a // b if b else 0),
+    (lambda a, b: (a % b) * (b != 0), lambda a, b: a % b if b else 0),
     (tm.maximum, max),
     (tm.minimum, min),
     (lambda a, b: tm.stack([a, b, a - b]).argmin(0), lambda a, b: [a, b, a - b].index(min(a, b, a - b))),
@@ -58,3 +60,29 @@ def test_a_random_expression_gives_the_nearest_value_to_its_exact_result(seed):
         bits = getattr(shown[0], "fraction_bits", 0)
         assert results == [nearest(follow(list(row), 1), bits) for row in zip(*columns, strict=True)]
         assert all(shown[0].low <= result * 2**bits <= shown[0].high for result in results)
+
+
+def hold_to_exact_values(seeds, **level):
+    """Fails on a wrong number, and if many numbers are withheld: a compiler that refused all would be right too."""
+    counts = Counter()
+    for seed in seeds:
+        verdicts = (expression := Expression.random(seed)).verdicts(**level)
+        assert "wrong" not in verdicts, f"seed {seed}: {expression}"
+        counts.update(verdicts)
+    return {verdict: count / counts.total() for verdict, count in counts.items()}
+
+
+@pytest.mark.parametrize("start", range(0, 300, 100))
+def test_an_expression_of_any_types_and_sizes_is_right_or_null_or_refused(start):
+    assert hold_to_exact_values(range(start, start + 100))["right"] > 0.94
+
+
+def test_that_holds_also_where_long_masks_leave_little_of_the_field():
+    assert hold_to_exact_values(range(300, 400), security=100)["right"] > 0.8
+
+
+@pytest.mark.exhaustive
+@pytest.mark.timeout(0)
+def test_a_hundred_thousand_expressions_have_no_wrong_number():
+    print(shares := hold_to_exact_values(range(100_000)))
+    assert shares["right"] > 0.97

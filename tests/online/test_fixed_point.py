@@ -23,9 +23,9 @@ TYPES = [
 ]
 BINARY = {
     **{name: (getattr(operator, name),) * 2 for name in ("add", "sub", "mul", "lt", "ge", "eq")},
-    "truediv": (operator.truediv, lambda a, b: Fraction(a) / b if b else 0),
-    "floordiv": (operator.floordiv, lambda a, b: a // b if b else 0),
-    "mod": (operator.mod, lambda a, b: a % b if b else 0),
+    "truediv": (operator.truediv, lambda a, b: Fraction(a) / b if b else None),
+    "floordiv": (operator.floordiv, lambda a, b: a // b if b else None),
+    "mod": (operator.mod, lambda a, b: a % b if b else None),
     "maximum": (tm.maximum, max),
     "polynomial": (lambda a, b: a * a * b - b / 3 + 1, lambda a, b: a * a * b - Fraction(b, 3) + 1),
 }
@@ -33,17 +33,17 @@ UNARY = {
     "abs": (abs, abs),
     "a tenth": (lambda x: x * 0.1, lambda x: x / 10),
     "by 7": (lambda x: x / -7, lambda x: x / -7),
-    "reciprocal": (lambda x: x**-1, lambda x: 1 / x if x else 0),
+    "reciprocal": (lambda x: x**-1, lambda x: 1 / x if x else None),
     "halved": (lambda x: x >> 3, lambda x: x / 8),
     "floor": (np.floor, math.floor),
     "ceil": (np.ceil, math.ceil),
     "as an integer": (lambda x: x.astype(tm.Int(64)), int),
-    "sqrt": (lambda x: x**0.5, lambda x: Fraction(math.isqrt(int(max(x, 0) * 2**32)), 2**16)),
+    "sqrt": (lambda x: x**0.5, lambda x: Fraction(math.isqrt(int(x * 2**32)), 2**16) if x >= 0 else None),
 }
 
 
 def nearest(value, bits):
-    return Fraction(math.floor(value * 2**bits + Fraction(1, 2)), 2**bits)
+    return None if value is None else Fraction(math.floor(value * 2**bits + Fraction(1, 2)), 2**bits)
 
 
 @pytest.mark.parametrize("name", BINARY)
@@ -70,7 +70,7 @@ async def test_an_operation_on_one_number_gives_the_nearest_value_of_its_type(na
 
 async def test_a_quotient_or_mean_of_integers_has_twenty_fraction_bits():
     a, b = pairs(tm.Int(32), tm.Int(32), 300, random.Random(0))
-    quotients = [nearest(Fraction(x, y), 20) if y else 0 for x, y in zip(a, b, strict=True)]
+    quotients = [nearest(Fraction(x, y), 20) if y else None for x, y in zip(a, b, strict=True)]
     assert await computed(operator.truediv, (tm.Int(32), a[:16]), (tm.Int(32), b[:16])) == quotients[:16]
     assert simulated(operator.truediv, (tm.Int(32), a), (tm.Int(32), b)) == quotients
     assert await computed(lambda x: x.mean(), (tm.Int(32), a)) == nearest(Fraction(sum(a), len(a)), 20)

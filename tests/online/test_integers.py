@@ -18,12 +18,12 @@ pytestmark = pytest.mark.usefixtures("masks_must_cover")
 COMPARISONS = [operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne]
 BINARY = {
     **{op.__name__: (op, op) for op in (operator.add, operator.sub, operator.mul, *COMPARISONS)},
-    "floordiv": (operator.floordiv, lambda a, b: a // b if b else 0),
-    "mod": (operator.mod, lambda a, b: a % b if b else 0),
+    "floordiv": (operator.floordiv, lambda a, b: a // b if b else None),
+    "mod": (operator.mod, lambda a, b: a % b if b else None),
     "maximum": (tm.maximum, max),
     "minimum": (tm.minimum, min),
     "where": (lambda a, b: tm.where(a > 0, a, b), lambda a, b: a if a > 0 else b),
-    "by a natural": (lambda a, b: a // abs(b), lambda a, b: a // abs(b) if b else 0),
+    "by a natural": (lambda a, b: a // abs(b), lambda a, b: a // abs(b) if b else None),
     "by a positive": (lambda a, b: abs(a) // (abs(b) + 3), lambda a, b: abs(a) // (abs(b) + 3)),
     "by a negative": (lambda a, b: a % (-abs(b) - 1),) * 2,
 }
@@ -38,12 +38,12 @@ UNARY = {
     **{
         f"{op.__name__} {c}": (lambda x, op=op, c=c: op(x, c),) * 2 for op in COMPARISONS[1:5] for c in (0, -1.5, 2**70)
     },
-    "100 //": (lambda x: 100 // x, lambda x: 100 // x if x else 0),
+    "100 //": (lambda x: 100 // x, lambda x: 100 // x if x else None),
     "narrowed": (lambda x: x.astype(tm.Int(5)), lambda x: (x + 16) % 32 - 16),
     "as a bit": (lambda x: x.astype(tm.Bit), bool),
     "as a field": (lambda x: x.astype(tm.Field) * 2, lambda x: x * 2),
     "clipped": (lambda x: x.clip(-3, 100), lambda x: min(max(x, -3), 100)),
-    "sqrt": (tm.sqrt, lambda x: Fraction(math.isqrt(max(x, 0) << 40), 1 << 20)),
+    "sqrt": (tm.sqrt, lambda x: Fraction(math.isqrt(x << 40), 1 << 20) if x >= 0 else None),
 }
 
 
@@ -83,7 +83,7 @@ async def test_every_operation_takes_scalars_and_empty_and_one_element_arrays(sh
     cases = [*BINARY.values(), *((lambda a, _, f=f: f(a), lambda a, _, g=g: g(a)) for f, g in unary)]
     operands = [(tm.Int(12), np.full(shape, value)) for value in (-1234, 7)]
     result = await computed(lambda a, b: tm.stack([formula(a, b) for formula, _ in cases]), *operands)
-    assert result == [np.full(shape, float(expected(-1234, 7))).tolist() for _, expected in cases]
+    assert result == [np.full(shape, expected(-1234, 7), object).tolist() for _, expected in cases]
 
 
 def test_the_widest_integers_compare_and_divide_by_constants():

@@ -2,10 +2,11 @@
 
 from fractions import Fraction
 
+import numpy as np
 import pytest
 
 import triplemint as tm
-from tests.online.running import protocol_for, run, run_each
+from tests.online.running import program_of, protocol_for, run, run_and_simulate, run_each
 from tests.parties import run_parties
 from triplemint.common.errors import InvalidInput
 from triplemint.common.field import P, Vector, integers, vector
@@ -162,3 +163,16 @@ def test_a_protocol_is_refused_where_a_share_would_be_the_secret(protocol, parti
     require_fit(protocol, parties + 1)
     with pytest.raises(InvalidInput, match=f"at least {parties + 1} parties.*use orlandi"):
         require_fit(protocol, parties)
+
+
+@pytest.mark.parametrize("protocol", ["orlandi", "dgkn", "bgw", "paillier"])
+async def test_quotients_roots_and_nulls_are_those_of_the_simulation(protocol):
+    def formula(a, b):
+        total = tm.sqrt(a) + 1
+        return tm.stack([a / b * 1000, a / b > 2 / 3, tm.sqrt(b), total / 7, total < 3, a // np.array([3, 5, 7])])
+
+    function, inputs = program_of(formula, (tm.Int(8), [2, 4, 5]), (tm.Int(8), [3, 0, -1]))
+    result = (await run_and_simulate(function, inputs, 4 if protocol == "dgkn" else 3, Grade(protocol=protocol)))[
+        "result"
+    ]
+    assert [row[1:] for row in result[:3]] == [[None, -5000], [None, 0], [0, None]]

@@ -33,7 +33,7 @@ async def test_tables_give_sums_counts_and_means_by_group(trusted):
     assert await run_and_simulate(function, {"a": ROWS, "b": full}, 3) == {
         "rows": [3, 4],
         "counts": [6, 0, 1],
-        "means": [pytest.approx(3053 / 6, abs=2**-20), 0, -2048],
+        "means": [pytest.approx(3053 / 6, abs=2**-20), None, -2048],
         "shares": 2.75,
         "senior": [0, 1, 0, 0],
     }

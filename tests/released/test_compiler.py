@@ -21,6 +21,7 @@ UNARY = [
     *(operator.neg, abs, tm.sort, np.mean, np.argmax, np.min),
     lambda x: tm.sqrt(abs(x)),
     lambda x: tm.top_k(x, 2)[0],
+    lambda x: tm.sqrt(x[0]) / (1 / x).sum() < 0.7,
     lambda x: x.astype(tm.Int(5)),
     lambda x: x.astype(tm.Fixed(7, 1)),
     lambda x: x * 0.3 + x / 7 + tm.maximum(x, 1) + tm.minimum(x[[2, 0, 1]], x[::-1]),
@@ -42,6 +43,7 @@ def the_rest(p):
     rows = p.table("rows", 1, {"kind": tm.Category([1, 2, 3]), "size": tm.Int(4), "id": tm.Field}, 2)
     a, b, bids = rows.valid, p.random_bits(2), p.collection("bids", 2, tm.Int(3))
     p.output("bits", tm.concatenate([a & b, a | b, a ^ ~b, tm.where(a, bids.values, rows["size"])]), to=2)
+    p.output("least", tm.stack([bids.values.min(), tm.sort(rows["size"])[0]]))
     p.output("wide", p.input("wide", 2, dtype=tm.Int(180), trusted_range=True) // 7)
     p.store("sums", (rows["id"] * p.random(2) + p.load("sums", 2)) @ rows["kind"])
 

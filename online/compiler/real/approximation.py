@@ -107,7 +107,10 @@ def shortened(operation: Callable[..., object], operands: Sequence[Value], last:
         """For each operand, the bits to round it to, or None to leave it. An odd denominator widens every sum."""
         chosen: list[int | None] = []
         for value in operands:
-            bits, odd = _possible_bits(value, min(wanted_bits(value), limit)), value.exact.top.denominator.bit_count() > 1
+            bits, odd = (
+                _possible_bits(value, min(wanted_bits(value), limit)),
+                value.exact.top.denominator.bit_count() > 1,
+            )
             chosen.append(None if is_short(value, bits) and not (odd and odd_too) else bits)
         return chosen
 
@@ -142,7 +145,9 @@ def _sketches(operands: Sequence[Value], chosen: Sequence[int | None]) -> list[Q
         return circuit.source("input", like.size) if like.secret else circuit.zeros(like.size)
 
     def copy(a: Array) -> Array:
-        result: Array = known.setdefault(a, Array(wire(a.wire), a.shape, a.low, a.high, a.denominator, a.modular, a.values))
+        result: Array = known.setdefault(
+            a, Array(wire(a.wire), a.shape, a.low, a.high, a.denominator, a.modular, a.values)
+        )
         return result
 
     for value, bits in zip(operands, chosen, strict=True):

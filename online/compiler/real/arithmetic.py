@@ -204,7 +204,10 @@ def floor_divide(a: Value, b: Value) -> Value:
 
 def remainder(a: Value, b: Value) -> Value:
     (whole, ratio), fraction = _floor(a, b), fraction_of(a, b)
-    if all(value.exact.bottom is None and value.error is None and not value.root for value in (a, b)) and not ratio.error:
+    if (
+        all(value.exact.bottom is None and value.error is None and not value.root for value in (a, b))
+        and not ratio.error
+    ):
         x, d = arithmetic.aligned(a.exact.top, b.exact.top)
         if quotients.may_be_zero(b.exact):
             x = arithmetic.multiply(x, logic.invert(logic.zero(b.exact.top)))

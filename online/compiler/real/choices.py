@@ -55,7 +55,9 @@ def _as_written(a: Value, b: Value) -> tuple[Value, Value]:
     assert c.values is not None
     decimal = 10 ** (len(str(1 << bits)) - 1)
     values = [
-        value << bits if value * decimal % c.denominator else rounding.nearest(value << bits, c.denominator) * c.denominator
+        value << bits
+        if value * decimal % c.denominator
+        else rounding.nearest(value << bits, c.denominator) * c.denominator
         for value in c.values
     ]
     return a, Value(Quotient(constant(a.circuit, values, c.shape, c.denominator << bits)), b.fraction, wanted=b.wanted)

@@ -147,7 +147,9 @@ def of_product(
     )
 
 
-def of_quotient(a: Quotient, a_error: Error | None, b: Quotient, b_error: Error | None, least: Fraction) -> Error | None:
+def of_quotient(
+    a: Quotient, a_error: Error | None, b: Quotient, b_error: Error | None, least: Fraction
+) -> Error | None:
     """(a_error + |a / b|·b_error) / (|b| − b_error), for a b of at least `least`, and of `DIVISOR_MARGIN` times its error."""
     if a_error is None and b_error is None:
         return None

@@ -1,7 +1,7 @@
 """A second-price auction among outside bidders, who each send one bid with an invitation and leave.
 
-The parties learn the winner's row and the price, and no other bid. Of equal bids, the lower row wins. An empty row
-counts as a bid of 0, so a lone bidder pays nothing; with no bid above 0, the winner is -1.
+The parties learn the winner's row and the price, and no other bid. Of equal bids, the lower row wins. A lone bidder
+pays nothing; with no bid above 0, the winner is -1.
 """
 
 import triplemint as tm

@@ -1,15 +1,15 @@
 """Least squares over columns that different parties hold, about the same rows in the same order.
 
 Party k has the feature xk, and the party after the last feature has the target y. All learn the coefficients, the
-intercept and R². Values lie within ±2,048. Scale each column so that its standard deviation is at least about 0.1,
-and leave out a feature that the others nearly determine: coefficients beyond ±2^23 wrap around.
+intercept and R², which are null if a column is constant. Values lie within ±2,048. Leave out a feature that the others
+nearly determine: the elimination is rounded with `.astype`, so coefficients beyond ±2^23 wrap around.
 """
 
 import triplemint as tm
 
 VALUE = tm.Fixed(32, 20)
-# Every step of the elimination is brought back to this type. Exact results would outgrow the field.
-WORKING = tm.Fixed(56, 32)
+# Every step of the elimination is rounded to this type, which holds the square of a value's last place.
+WORKING = tm.Fixed(64, 40)
 
 
 @tm.program

@@ -17,4 +17,4 @@ def scoring(p, features=("income", "debt", "years"), max_rows=8):
     weights, bias = model[:-1], model[-1]
 
     scores = tm.stack([rows[name] for name in features], axis=1) @ weights + bias
-    p.output("approved", (scores > 0) & rows.valid, to=1)
+    p.output("approved", scores > 0, to=1)

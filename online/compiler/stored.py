@@ -55,7 +55,7 @@ def widening(name: str, stored: Layout, wanted: Layout) -> int:
         return shift
     raise SecretUnfit(
         f"the secret {quoted(name)} was stored as {old}, which the program's {new} does not hold.",
-        hint=f"load it as {old}. To keep a number's type from growing, store value.astype(…).",
+        hint=f"load it as {old}. To keep a number's type from growing, store value.clip(low, high).",
     )
 
 

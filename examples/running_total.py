@@ -12,6 +12,6 @@ def running_total(p, quarter=1, quarters=3, firms=3):
         total += p.load("total", dtype=TOTAL)
     if quarter < quarters:
         # A sum is wider than its terms, and the next quarter must find a value that TOTAL holds.
-        p.store("total", total.clip(TOTAL.low, TOTAL.high))
+        p.store("total", total.astype(TOTAL))
     else:
         p.output("total", total)

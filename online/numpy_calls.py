@@ -119,7 +119,7 @@ def _median(x: Secret, axis: Any = None) -> Any:
     rows: Secret = functions.sort(x, 0)
     if (real := padding.count(x, [0])) is None:
         return Secret.of(padding.reduced(x, [0], rows[(len(rows) - 1) // 2 : len(rows) // 2 + 1].mean(0)))
-    # With c real rows, row i is the lower of the middle two if c is 2i + 1 or 2i + 2, and the upper if it is 2i or 2i + 1.
+    # Row i is the lower of the middle two of 2i + 1 or 2i + 2 real rows, and the upper of 2i or 2i + 1.
     half = len(rows) // 2 + 1
     is_count = x.of(real) == np.arange(2 * half + 1).reshape(-1, *[1] * (x.ndim - 1))
     lower, upper = is_count[1::2] ^ is_count[2::2], is_count[:-1:2] ^ is_count[1::2]
@@ -136,7 +136,9 @@ def _average(x: Secret, axis: Any = None, weights: Any = None) -> Any:
     if given.shape != x.shape and axis is not None:
         given = given.reshape([-1 if k == axis_of(axis, x.ndim) else 1 for k in range(x.ndim)])
     weighted, counted = x * given, np.broadcast_to(given, x.shape)
-    return weighted.sum(axis) / (Secret.of(padding.like(weighted, counted)) if weighted.rows else counted).sum(axis)
+    return weighted.sum(axis) / (Secret.of(padding.like(weighted, x.lift(counted))) if weighted.rows else counted).sum(
+        axis
+    )
 
 
 def _filled_like(value: int) -> Callable[[Secret], Any]:

@@ -46,7 +46,9 @@ def traced(trace: Trace, value: Any) -> Traced:
         raise InvalidElement(
             f"a constant is masked at index {index}.",
             hint="say what the masked elements stand for, with .filled(0), or leave them out.",
-            **{"input": "", "index": index, "problem": "is masked"},
+            input="",
+            index=index,
+            problem="is masked",
         )
     if trace_of(value) is None:
         return Traced(trace, _constant(trace, value))
@@ -82,7 +84,7 @@ def constant_value(item: object) -> int | Fraction | None:
             simple = Fraction(float(item)).limit_denominator(_SMALL_DENOMINATOR)
             return simple if float(simple) == float(item) else number
         # 1e23 is meant as written, although the float is another whole number. 2.0**80 is meant as it is.
-        if abs(number) > SAFE_INTEGER and float(written := f"{item:.14e}") == item:
+        if abs(number.numerator) > SAFE_INTEGER and float(written := f"{item:.14e}") == item:
             return exact(written)
     return number
 

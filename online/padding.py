@@ -149,7 +149,7 @@ def _move(op: str, x: Traced, **fields: Any) -> Traced:
     if x.mask and _is_everything(chosen, math.prod(x.dimensions)):
         return Traced(trace, result.number, (), x.mask)
 
-    kept, picked = [], []
+    kept, picked = list[Rows](), list[Rows]()
     for rows in x.rows:
         found = companion_positions(rows.shape, x.dimensions, chosen, shape)
         bits = Traced(trace, rows.bits)

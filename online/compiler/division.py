@@ -75,7 +75,7 @@ def divide_by_public(x: Wire, low: int, high: int, divisors: Wire, least: int, m
     shift = magnitude.bit_length() + length + 2
 
     def reciprocal(d: int) -> int:
-        return (2 ** (shift + 1) + d) // (2 * d)
+        return ((2 << shift) + d) // (2 * d)
 
     bias, bound = 1 << (shift - length - 2), magnitude * reciprocal(least)
     product = x * spread(divisors.each(reciprocal)) + bias
@@ -166,7 +166,7 @@ def divide(x: Wire, magnitude: int, shift: int, b: Divisor, bound: int, spread: 
 
 
 def _limbs(x: Wire, magnitude: int, shift: int, places: range) -> list[Wire]:
-    """Signed digits whose sum, each times 2^place, is x·2^shift. All but the first are at most the next place's unit."""
+    """Signed digits whose sum, each times 2^place, is x·2^shift. Each but the first fits below the place before."""
     limbs = []
     for place in places:
         if place > shift:

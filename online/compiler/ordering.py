@@ -15,7 +15,7 @@ from triplemint.online.compiler.quotients import Quotient
 
 
 class _Keys:
-    """What is ordered: `wire`, in rows of `n` elements. Numbers with one denominator are ordered by their numerators."""
+    """What is ordered: `wire`, in rows of `n` elements. With one denominator, the numerators are enough."""
 
     width = 1
 

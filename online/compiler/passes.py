@@ -20,7 +20,7 @@ _HOPELESS = 2.0**400
 
 
 class Passes:
-    """Takes a program's operations one by one. `draft` knows each result's shape and range, and `finish` gives gates."""
+    """Takes a program's operations one by one. `draft` knows each result's range, and `finish` gives the gates."""
 
     def __init__(self, parties: int, security: int) -> None:
         self.operations: list[Any] = []

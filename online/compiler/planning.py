@@ -11,7 +11,7 @@ from typing import Any
 
 from triplemint.online.compiler.circuit import Wire
 from triplemint.online.compiler.lowering import Lowering, Plan
-from triplemint.online.compiler.real.errors import as_float, ceil_log2
+from triplemint.online.compiler.real.errors import as_float, ceil_log2, distance_from_zero
 from triplemint.online.compiler.real.value import DEFAULT_FRACTION, Value, fraction_of
 
 # An output is aimed at a quarter of its last place, so that a result which its type can hold comes out exactly.
@@ -122,7 +122,7 @@ class Planner:
                 inverse = _largest_inverse(b)
                 return [weight * inverse, weight * as_float(a.magnitude) * inverse * inverse]
             case "sqrt":
-                least = math.sqrt(min(max(a.exact.bounds[0], 0), 2**1000))
+                least = math.sqrt(distance_from_zero(a.exact))
                 return [2 * weight / least if least * weight > 1 else 4 * weight * weight * self._shares]
         return [weight] * len(operands)
 

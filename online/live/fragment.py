@@ -59,8 +59,10 @@ class Held:
 
     @classmethod
     def of(cls, value: Value) -> "Held":
-        parts = [a and _Part(a.shape, a.low, a.high, a.denominator, a.modular, a.values) for a in _arrays(value)]
-        error = value.error and (value.error.worst, value.error.factor)
+        parts = [
+            _Part(a.shape, a.low, a.high, a.denominator, a.modular, a.values) if a else None for a in _arrays(value)
+        ]
+        error = (value.error.worst, value.error.factor) if value.error else None
         return cls(parts, value.exact.known, error, {name: getattr(value, name) for name in _FACTS})
 
     @property
@@ -100,7 +102,7 @@ def shared_wire(value: Value) -> Wire | None:
 
 
 def _arrays(value: Value) -> tuple[Array | None, ...]:
-    return value.exact.top, value.exact.bottom, value.undefined, value.error and value.error.exponent.get()
+    return value.exact.top, value.exact.bottom, value.undefined, value.error.exponent.get() if value.error else None
 
 
 class Fragment(Lowering):

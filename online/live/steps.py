@@ -129,7 +129,7 @@ class Reader:
         made: dict[str, Held] = {}
         kept: list[tuple[Wire, Held]] = []
         # Every result is computed, whether this party keeps it or not: the others may.
-        wires = [result and shared_wire(result) for result in fragment.results]
+        wires = [shared_wire(result) if result else None for result in fragment.results]
         for name, number in draft.made.items():
             value, wire = fragment.results[number], wires[number]
             assert value is not None

@@ -154,6 +154,14 @@ def test_what_may_or_may_not_be_row_names_is_refused_with_both_readings(files, c
     assert "start with row names, as R writes them, or " in files.refusal(TABLE, content, ".txt")
 
 
+@pytest.mark.parametrize(
+    "content",
+    ["cost,note\n2,310,\n5,125,\n9,640,\n", "cost\n2,310.5\n5,125.25\n", "cost note age\n2 310  31\n5 125  45\n"],
+)
+def test_the_row_names_of_a_filtered_frame_are_not_read_as_data(files, content):
+    assert "may start with row names" in files.refusal(TABLE, content, ".txt")
+
+
 def test_an_option_settles_whether_a_column_starts_with_row_names(files):
     content = "cost\n1 310\n2 125\n3 640\n"
     assert files.read(TABLE, content, separator="space") == {"cost": COSTS}

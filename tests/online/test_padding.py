@@ -17,15 +17,18 @@ OTHER = [11, 127, 14]
 
 # In these, x and y are columns, k is a category, m is x beside y, and z is a column of another table.
 REDUCTIONS = """
-x.sum(); x.mean(); x.var(); y.std(ddof=1); x.var(ddof=2); x.max(); y.min(); x.argmax(); y.argmin(); np.median(x); x.prod()
+x.sum(); x.mean(); x.var(); y.std(ddof=1); x.var(ddof=2); x.max(); y.min(); x.argmax(); y.argmin(); x.prod()
+np.median(x)
 (x < -5).sum(); (x < 5).mean(); (x + 1).sum(); (x < 0).all(); (y < 1).any(); (x == 0).any(); np.count_nonzero(x + 3)
 (x / y).sum(); (x / y).max(); (x / y).argmin(); np.median(x / y); (1 // x).sum(); np.sqrt(y - 0.25).mean(); (x**0).sum()
 np.sqrt(y).min(); np.median(np.sqrt(y)); (x - x.mean()) @ (y - y.mean()); (x + 1) @ k; k.mean(0); k.T @ (m + 1)
 np.average(x, weights=y); np.average(y, weights=x * 0 + 2); np.average(m, axis=0, weights=y); np.diff(x).sum()
-m.mean(); m.mean(0); m.max(0); m.min(); m.sum(1).min(); m.max(1).mean(); np.median(m, axis=0); np.median(m, axis=1).min()
+m.mean(); m.mean(0); m.max(0); m.min(); m.sum(1).min(); m.max(1).mean(); np.median(m, axis=0)
+np.median(m, axis=1).min()
 m.T.std(1); (m - m.mean(0)).max(); (m @ [1, 2] + 3).mean(); (m + 1).T @ (m + 1); m.ravel().max(); m[:, 1].min()
 m.prod(1).mean(); m.cumsum(1).max(); x.cumsum().max(); x[1:].mean(); x[::2].max(); np.sort(y)[0]; np.sort(x).mean()
-np.concatenate([x, z]).mean(); np.median(np.concatenate([y, z])); np.concatenate([y, [200]]).min(); (x[:, None] + z).mean()
+np.concatenate([x, z]).mean(); np.median(np.concatenate([y, z])); np.concatenate([y, [200]]).min()
+(x[:, None] + z).mean()
 (x[:, None] < x).sum(1).max(); (x[:, None] - z).max(1).min(); np.outer(y, z).min(); np.where(x < -5, y, 9).mean()
 np.maximum(y, 1).mean(); x.astype(np.int64 if isinstance(x, np.ndarray) else tm.Int(9)).max(); np.append(x, -2).max()
 """

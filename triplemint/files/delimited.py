@@ -22,7 +22,13 @@ from triplemint.files.grid import (
     filled_rows,
     is_number,
 )
-from triplemint.files.row_names import Sample, check_single_column, header_above_row_names, named_rows
+from triplemint.files.row_names import (
+    Sample,
+    check_runs_of_spaces,
+    check_single_column,
+    header_above_row_names,
+    named_rows,
+)
 from triplemint.files.selection import Selection, Wanted, select
 from triplemint.files.text import decode
 from triplemint.online.spellings import Mark
@@ -43,6 +49,8 @@ def read_delimited(source: str, data: bytes, wanted: Wanted, separator: str | No
         sample = _best(samples, wanted, decimal)
     else:
         sample = _sample(source, text, separator)
+    if sample.separator == " " and sample.padded:
+        check_runs_of_spaces(sample, _top(source, text, " ", padded=False), wanted)
     short_header = header_above_row_names(sample, wanted, chosen_by_user=separator is not None)
 
     def records() -> Iterable[Record]:

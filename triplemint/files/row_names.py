@@ -6,7 +6,7 @@ it is, it is refused.
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from triplemint.common.errors import InvalidInput
 from triplemint.files.grid import Cell, Grid, Record, Row, is_number
@@ -15,6 +15,8 @@ from triplemint.files.selection import Selection, Wanted, counts_from, select
 _VALUE = r"(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|NA)"
 # A space before an empty cell has been stripped, and a comma has not.
 _NAME_AND_VALUE = {" ": re.compile(rf"([0-9]+)(?: {_VALUE})?"), ",": re.compile(rf"([0-9]+),{_VALUE}?")}
+# Numbers are taken for the row names of a filtered data frame if it would have kept at least one row in this many.
+_THINNEST = 10
 
 
 @dataclass(frozen=True)
@@ -77,10 +79,12 @@ def header_above_row_names(sample: Sample, wanted: Wanted, chosen_by_user: bool 
 
     numbered = _are_row_numbers(names) and (len(names) > 1 or sample.separator == " ")
     # R quotes a row's name even if it is a number.
-    certain = quoted and all(str(name).isdecimal() for name in names)
+    decimal = all(str(name).isdecimal() for name in names)
+    certain = quoted and decimal
     if all(row.cells[-1] == "" for row in rows):
         needs_last = not selection.by_name or len(header.cells) - 1 in selection.columns
-        if needs_last or not (quoted or numbered):
+        filtered = decimal and all(len(str(name)) < 10 and int(str(name)) <= _THINNEST * len(names) for name in names)
+        if needs_last or not (quoted or filtered):
             return None
         certain &= not sample.quotes_numbers
         other = "end with a separator"
@@ -88,7 +92,7 @@ def header_above_row_names(sample: Sample, wanted: Wanted, chosen_by_user: bool 
         certain |= (quoted or numbered) and sample.separator != ","
         other = "have a separator within a cell"
     # In a file of one column, a separator that the user has named settles it.
-    if certain or (chosen_by_user and len(header.cells) == 1 and all(str(name).isdecimal() for name in names)):
+    if certain or (chosen_by_user and len(header.cells) == 1 and decimal):
         return header.number
     raise InvalidInput(
         f"{grid.source}, row {rows[0].number}: the row has more cells than the header, as have those below it. "
@@ -104,6 +108,27 @@ def named_rows(records: Iterable[Record], header: int) -> Iterator[Record]:
         yield number, ["", *cells] if number == header else cells
 
 
+def check_runs_of_spaces(padded: Sample, exact: Sample, wanted: Wanted) -> None:
+    """Refuse a file in which two spaces may line up columns, or may enclose an empty cell after a row's name."""
+    if not exact.grid.rows:
+        return
+    header, *rows = exact.grid.rows
+    if not _is_one_short(header, rows) or not all(str(row.cell(0)).isdecimal() for row in rows):
+        return
+    named = replace(exact.grid, rows=[Row(*row) for row in named_rows(exact.grid.rows, header.number)])
+    try:
+        readings = [select(grid, wanted) for grid in (padded.grid, named)]
+    except InvalidInput:
+        return
+    plain, by_r = ([row.cell(column) for row in s.rows for column in s.columns] for s in readings)
+    if plain != by_r and "" not in by_r:
+        raise InvalidInput(
+            f"{exact.grid.source}, row {rows[0].number}: the rows may start with row names and hold an empty cell, "
+            "as R writes them, or two spaces may only line up the columns.",
+            hint="save the file with commas or tabs between the columns, and from R with row.names=FALSE.",
+        )
+
+
 def check_single_column(selection: Selection, wanted: Wanted, separators: str) -> None:
     """Refuse a column such as `1 150`, `2 275`, where each cell may as well be a row's name and a number."""
     cells = [str(row.cell(0)) for row in selection.rows]
@@ -115,9 +140,11 @@ def check_single_column(selection: Selection, wanted: Wanted, separators: str) -
         if not divided or len(set(names)) < len(cells):
             continue
         # Decimal commas are far more common than row names with gaps. Plain spaces between thousands are not.
-        with_gaps = separator == " " and divided == len(cells) and wanted.size != 1
+        has_point = any("." in cell for cell in cells)
+        with_gaps = (separator == " " or has_point) and divided == len(cells) and wanted.size != 1
         if with_gaps or (len(names) > 1 and _are_row_numbers(names)):
             word, option = ("space", "--separator tab") if separator == " " else ("comma", "--decimal comma")
+            option = "--decimal point" if separator == "," and has_point else option
             raise InvalidInput(
                 f"{selection.grid.source}, row {selection.rows[0].number}: the rows may start with row names, "
                 f"as R writes them, or each {word} may stand within a number.",

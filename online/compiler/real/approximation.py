@@ -40,7 +40,7 @@ def is_short(value: Value, bits: int) -> bool:
 
 
 def approximate(value: Value, bits: int | None = None) -> Value:
-    """The value as multiples of 2^−bits, with the error that this adds. By default it keeps the bits that are wanted."""
+    """The value as multiples of 2^−bits, with the error that this adds. By default it keeps the wanted bits."""
     q, kept = value.exact, _possible_bits(value, wanted_bits(value) if bits is None else bits)
 
     def make() -> Value:

@@ -25,7 +25,7 @@ _ZERO = -(2**24)
 _NEGLIGIBLE = -(2**20)
 # A bound in floating point is raised by this much, which covers the rounding of the few operations behind it.
 _UPWARDS = 1 + 2**-40
-_SMALLEST = 2.0**-1000
+_SMALLEST, _HUGE = 2.0**-1000, Fraction(2**1000)
 _LARGEST_FACTOR = 2.0**16
 # A divisor is trusted only if it is this many times its error.
 DIVISOR_MARGIN = 64
@@ -80,7 +80,7 @@ def ceil_log2(number: float) -> int:
 
 def as_float(size: Fraction) -> float:
     """About as large, and never 0. Only the four basic operations and roots follow, which every machine does alike."""
-    return math.inf if size > 2**1000 else max(float(size), _SMALLEST)
+    return math.inf if size > _HUGE else max(float(size), _SMALLEST)
 
 
 def _error(worst: float, factor: float, exponent: Deferred) -> Error:
@@ -150,7 +150,10 @@ def of_product(
 def of_quotient(
     a: Quotient, a_error: Error | None, b: Quotient, b_error: Error | None, least: Fraction
 ) -> Error | None:
-    """(a_error + |a / b|·b_error) / (|b| − b_error), for a b of at least `least`, and of `DIVISOR_MARGIN` times its error."""
+    """(a_error + |a / b|·b_error) / (|b| − b_error).
+
+    The caller must ensure that |b| is at least `least`, and mark as undefined where it is not `DIVISOR_MARGIN` errors.
+    """
     if a_error is None and b_error is None:
         return None
     size = as_float(1 / least)
@@ -170,7 +173,7 @@ def of_root(square: Quotient, error: Error | None) -> Error | None:
         wire = shift_right(larger.wire, larger.low, larger.high, 1)
         return arithmetic.subtract(power, Array(wire, larger.shape, larger.low >> 1, larger.high >> 1))
 
-    worst, distance = math.sqrt(error.worst), _distance_from_zero(square)
+    worst, distance = math.sqrt(error.worst), distance_from_zero(square)
     if distance > _SMALLEST:
         worst = min(worst, error.worst / math.sqrt(distance))
     return _error(1.5 * worst, 1.5, Deferred(exponent, error.power(), _lower_exponent(square)))
@@ -181,7 +184,7 @@ def undecided(q: Quotient, error: Error | None, least: Fraction = Fraction(0), t
 
     The caller may know that every element of q is at least `least` in size.
     """
-    if error is None or error.worst * times * _UPWARDS < max(_distance_from_zero(q), min(least, 2**1000)):
+    if error is None or error.worst * times * _UPWARDS < max(distance_from_zero(q), float(min(least, _HUGE))):
         return None
 
     def check() -> Array:
@@ -218,9 +221,9 @@ def largest_along(exponents: Array, shape: Shape, axes: Sequence[int]) -> Array:
     return result
 
 
-def _distance_from_zero(q: Quotient) -> float:
+def distance_from_zero(q: Quotient) -> float:
     low, high = q.bounds
-    return float(min(max(low, -high, 0), 2**1000))
+    return float(min(max(low, -high, Fraction(0)), _HUGE))
 
 
 def _times(error: Error, most: float, exponent: Deferred) -> Error:

@@ -100,7 +100,7 @@ def top_k(k: int, value: Value, valid: Value | None = None) -> Value:
 
 
 def top_k_indices(k: int, value: Value, valid: Value | None = None) -> Value:
-    """The places of `top_k`. A place is undefined if its value may be in the wrong order with the one before or after."""
+    """The places of `top_k`. A place is undefined if its value may be in the wrong order with a neighbour."""
     q, x = _orderable(value, valid, last=False)
     count = q.shape[0]
     if x.error is None or not k * q.top.size or count < 2 or k > count:

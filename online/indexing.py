@@ -11,7 +11,10 @@ from triplemint.online.compiler.arrays import Shape, strides_of
 from triplemint.online.operands import trace_of
 from triplemint.online.trace import Traced
 
-INDEX_HINT = "for x[i] with a secret i write (np.arange(len(x)) == i) @ x; for x[bits] write tm.where(bits, x, 0)."
+INDEX_HINT = (
+    "for x[i] with a secret i write (np.arange(len(x)) == i) @ x; for x[bits].sum() write tm.where(bits, x, 0).sum(), "
+    "and for x[bits].mean() write np.average(x, weights=bits)."
+)
 
 
 def whole(value: Any, what: str) -> int:
@@ -77,14 +80,24 @@ def selection(shape: Shape, key: Any) -> tuple[str, dict[str, Any]]:
     return "take", {"shape": list(chosen.shape), "indices": chosen.ravel().tolist()}
 
 
-def axes_from_end(shape: Shape, key: Any) -> list[int]:
-    """The axes on which an index of integers and slices starts from the end."""
-    items = [item for item in (key if isinstance(key, tuple) else (key,)) if item is not None]
-    if ... in items:
-        at = items.index(...)
-        items[at : at + 1] = [slice(None)] * (len(shape) - len(items) + 1)
-    starts = [min(item.start or 0, item.step or 0) if isinstance(item, slice) else item for item in items]
-    return [axis for axis, start in enumerate(starts) if start < 0]
+def by_axis(shape: Shape, key: Any) -> list[Any]:
+    """The items of an index that fits the shape, one for each leading axis."""
+    items: list[Any] = []
+    for item in key if isinstance(key, tuple) else (key,):
+        is_mask = not isinstance(item, slice) and np.asarray(item).dtype == bool
+        items += [slice(None)] * np.ndim(item) if is_mask else [] if item is None else [item]
+    for at, item in enumerate(items):
+        if item is ...:
+            return [*items[:at], *[slice(None)] * (len(shape) - len(items) + 1), *items[at + 1 :]]
+    return items
+
+
+def starts_from_end(item: Any) -> bool:
+    return bool(min(item.start or 0, item.step or 0) < 0 if isinstance(item, slice) else np.any(np.less(item, 0)))
+
+
+def with_item(key: Any, old: slice, new: slice) -> Any:
+    return tuple(new if item is old else item for item in key) if isinstance(key, tuple) else new
 
 
 def _basic(shape: Shape, items: tuple[Any, ...]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from triplemint.online import functions, padding
 from triplemint.online.compiler.arrays import common_shape, size_of, strides_of
 from triplemint.online.dtypes import Bit, Fixed
 from triplemint.online.functions import concatenate, secrets, stack
-from triplemint.online.indexing import axis_of, whole, wholes
+from triplemint.online.indexing import axis_of, starts_from_end, whole, wholes
 from triplemint.online.operands import exact_constants
 from triplemint.online.secret import Secret
 
@@ -118,7 +118,9 @@ def _median(x: Secret, axis: Any = None) -> Any:
     x = _moveaxis(x, at, 0)
     rows: Secret = functions.sort(x, 0)
     if (real := padding.count(x, [0])) is None:
-        return Secret.of(padding.reduced(x, [0], rows[(len(rows) - 1) // 2 : len(rows) // 2 + 1].mean(0)))
+        middle = rows[(len(rows) - 1) // 2 : len(rows) // 2 + 1]
+        as_it_is = len(middle) == 1 and isinstance(x.dtype, Fixed)
+        return Secret.of(padding.reduced(x, [0], middle[0] if as_it_is else middle.mean(0)))
     # Row i is the lower of the middle two of 2i + 1 or 2i + 2 real rows, and the upper of 2i or 2i + 1.
     half = len(rows) // 2 + 1
     is_count = x.of(real) == np.arange(2 * half + 1).reshape(-1, *[1] * (x.ndim - 1))
@@ -142,16 +144,23 @@ def _average(x: Secret, axis: Any = None, weights: Any = None) -> Any:
 
 
 def _filled_like(value: int) -> Callable[[Secret], Any]:
-    """A public array that can be given any value of the secret's kind in place."""
-    return lambda x: np.full(x.shape, value, np.float64 if isinstance(x.dtype, Fixed) else np.int64)
+    """A public array that holds any value of the secret's kind; for a padded column, a secret with its padding."""
+
+    def make(x: Secret) -> Any:
+        array = np.full(x.shape, value, np.float64 if isinstance(x.dtype, Fixed) else np.int64)
+        return Secret.of(padding.like(x, x.lift(array))) if x.rows else array
+
+    return make
 
 
-def _forwards_only(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that would bring a table's padding to the front."""
+def _forwards_only(function: Callable[..., Any], *, with_indices: bool = False) -> Callable[..., Any]:
+    """A function that would count from the end of a table's padding: always, or if its indices are negative."""
 
     def move(x: Secret, *args: Any, **options: Any) -> Any:
-        for axis in range(x.ndim):
-            padding.require_forwards(x, axis, f"np.{function.__name__}")
+        indices = next(iter(args), options.get("indices", options.get("obj", 0)))
+        if x.rows and (not with_indices or starts_from_end(indices)):
+            for axis in range(x.ndim):
+                padding.require_forwards(x, axis, f"np.{function.__name__}")
         return _moving(function)(x, *args, **options)
 
     return move
@@ -207,11 +216,12 @@ _TAKE_LISTS: dict[Any, Callable[..., Any]] = {
     np.column_stack: _column_stack,
 }
 _METHODS = "sum mean var std prod all any max min argmax argmin cumsum dot ravel squeeze swapaxes copy"
-_PICKING = (np.fliplr, np.take, np.delete, np.diagonal, np.split, np.array_split)
+_PICKING = (np.fliplr, np.diagonal, np.split, np.array_split)
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **_TAKE_LISTS,
     **{getattr(np, name): getattr(Secret, name) for name in _METHODS.split()},
     **{function: _moving(function) for function in _PICKING},
+    **{function: _forwards_only(function, with_indices=True) for function in (np.take, np.delete)},
     **{function: _forwards_only(function) for function in (np.flip, np.flipud, np.roll)},
     **{function: _moving(function, fills=True) for function in (np.diag, np.tril, np.triu)},
     np.amax: Secret.max,

@@ -16,7 +16,7 @@ from triplemint.online.numerals import exact
 from triplemint.online.trace import Trace, Traced
 
 # An array of constants whose common denominator has more bits than this is recorded as a quotient of two arrays.
-_DENOMINATOR_BITS = 160
+_DENOMINATOR_BITS = 2100
 _SMALL_DENOMINATOR = 1000
 _LARGEST = 10**MAX_DIGITS
 
@@ -110,6 +110,7 @@ def _constant(trace: Trace, value: Any) -> int:
         return trace.record("constant", shape=[], values=[integer_to_json(value)])
     array = exact_constants(value)
     numbers = array.ravel().tolist()
+    trace.lengths.match(array.shape)
 
     def record(values: list[int], denominator: int = 1) -> int:
         if denominator >= _LARGEST or any(abs(number) >= _LARGEST for number in values):

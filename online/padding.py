@@ -7,26 +7,25 @@ padding with a neutral value, and an output with 0. All of this is recorded as o
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from fractions import Fraction
 from functools import reduce
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
 from triplemint.common.field import Indices
 from triplemint.online.compiler.arrays import Shape, companion_positions, padded_shape, positions, strides_of
-from triplemint.online.trace import Mask, Rows, Trace, Traced
+from triplemint.online.trace import Mask, RowKind, Rows, Trace, Traced
 
 # Where one of these operands is 0, so is the result. For the other operations below, all operands must be.
 _ZERO_IF_ONE_IS = {"mul": (0, 1), "and": (0, 1), "div": (0,), "floordiv": (0,), "mod": (0,)}
 _ZERO_IF_ALL_ARE = frozenset({"add", "sub", "neg", "abs", "sqrt", "astype", "maximum", "minimum", "or", "xor"})
 
 
-def column(valid: Traced, number: int) -> Traced:
+def column(valid: Traced, number: int, *, gaps: bool) -> Traced:
     """A column of the table that has these `valid` bits."""
     shape = valid.dimensions + (1,) * (len(valid.trace.shape(number)) - 1)
-    return Traced(valid.trace, number, (_rows(valid, shape, zeroed=True),))
+    return Traced(valid.trace, number, (replace(_rows(valid, shape, zeroed=True), gaps=gaps),))
 
 
 def valid_bits(trace: Trace, number: int) -> Traced:
@@ -36,8 +35,10 @@ def valid_bits(trace: Trace, number: int) -> Traced:
 def apply(op: str, operands: Sequence[Traced], fields: dict[str, Any]) -> Traced:
     """Record one operation of the program format, and follow the padding through it."""
     trace = operands[0].trace
-    if trace.capacities and op in ("mul", "div", "floordiv"):
-        _refuse_capacity(operands)
+    if trace.lengths.seen and op in ("mul", "div", "floordiv"):
+        for value in (trace.value(x.number) for x in operands if not x.dimensions):
+            if value.is_constant:
+                trace.lengths.require_no_count(value.exact.bounds[0])
     if not any(x.rows or x.mask for x in operands):
         return _record(op, *operands, **fields)
     if op in _SPECIAL:
@@ -56,23 +57,23 @@ def apply(op: str, operands: Sequence[Traced], fields: dict[str, Any]) -> Traced
 
 def filled(x: Traced, filler: int = 0, axes: Sequence[int] | None = None) -> Traced:
     """x with `filler` in its padding, which is then no longer padding. With `axes`, only the padding along them."""
-    along = [rows for rows in x.rows if axes is None or _touches(rows, x, axes)]
-    if not along:
+    touching = [rows for rows in x.rows if axes is None or _touches(rows, x, axes)]
+    if not touching:
         return x
     if filler or x.trace.value(x.number).undefined is not None:
-        unfilled = along
+        unfilled = touching
     else:
-        unfilled = [rows for rows in along if not rows.zeroed]
+        unfilled = [rows for rows in touching if not rows.zeroed]
     result = _record("where", _all_of(x.trace, unfilled), x, _integer(x.trace, filler)) if unfilled else x
-    others = [replace(rows, zeroed=rows.zeroed and not filler) for rows in x.rows if rows not in along]
+    others = [replace(rows, zeroed=rows.zeroed and not filler) for rows in x.rows if rows not in touching]
     return _with_rows(result, others)
 
 
 def count(x: Traced, axes: Sequence[int]) -> Traced | None:
     """How many real elements lie along `axes`, which are kept with the length 1. None if there is no padding."""
-    if not (along := [rows for rows in x.rows if _touches(rows, x, axes)]):
+    if not (touching := [rows for rows in x.rows if _touches(rows, x, axes)]):
         return None
-    valid = _all_of(x.trace, along)
+    valid = _all_of(x.trace, touching)
     lengths = padded_shape(valid.dimensions, len(x.dimensions))
     total = _record("sum", _reshaped(valid, lengths), axes=list(axes))
     if (copies := math.prod(x.dimensions[axis] for axis in axes if lengths[axis] == 1)) != 1:
@@ -101,34 +102,18 @@ def like(x: Traced, result: Traced) -> Traced:
     return _with_rows(result, [replace(rows, zeroed=False) for rows in x.rows])
 
 
+def along(x: Traced, axis: int) -> list[Rows]:
+    """The tables' rows that run along an axis."""
+    return [rows for rows in x.rows if not rows.is_top and rows.numbers.size > 1 and _touches(rows, x, [axis])]
+
+
 def require_forwards(x: Traced, axis: int, what: str) -> None:
     """Refuse what would start from the end of a table's rows, where the padding is."""
-    if any(rows.kind != "top" and _touches(rows, x, [axis]) and rows.numbers.size > 1 for rows in x.rows):
+    if along(x, axis):
         raise InvalidInput(
             f"{what} would take the padding of a table for data.",
-            hint="work on the whole column, as in x.sum(), x.max() or tm.top_k(x, 3); or first say what the padding "
-            "stands for, with tm.where(table.valid, x, 0).",
+            hint="work on the whole column, as in x.sum(), x.max() or tm.top_k(x, 3). -tm.sort(-x) sorts downwards.",
         )
-
-
-def _refuse_capacity(operands: Sequence[Traced]) -> None:
-    """`x.sum() / len(x)` looks like a mean, but `len` counts the padding too."""
-    for x in operands:
-        if not x.dimensions and (value := x.trace.value(x.number)).is_constant:
-            number = abs(value.exact.bounds[0])
-            for n in x.trace.capacities:
-                counts = [m for m in (n, n - 1, n * n, n * (n - 1), math.sqrt(n), math.sqrt(n - 1)) if m > 1]
-                if number < 2**60 and any(
-                    math.isclose(number, m) or math.isclose(number * Fraction(m), 1) for m in counts
-                ):
-                    raise capacity_refusal(n)
-
-
-def capacity_refusal(capacity: int) -> InvalidInput:
-    return InvalidInput(
-        f"the length of a table's column is its max_rows, {capacity:,}, which counts the padding too.",
-        hint="write x.mean(), x.var() or np.median(x), or count the real rows with table.valid.sum().",
-    )
 
 
 def _where(op: str, condition: Traced, a: Traced, b: Traced) -> Traced:
@@ -154,9 +139,10 @@ def _move(op: str, x: Traced, **fields: Any) -> Traced:
         found = companion_positions(rows.shape, x.dimensions, chosen, shape)
         bits = Traced(trace, rows.bits)
         bits = bits if _is_everything(found.ravel(), rows.numbers.size) else _taken(bits, found)
-        moved = replace(_rows(bits, found.shape, rows.numbers.ravel()[found]), zeroed=rows.zeroed, kind=rows.kind)
+        taken = _rows(bits, found.shape, rows.numbers.ravel()[found])
+        moved = replace(taken, zeroed=rows.zeroed, gaps=rows.gaps, kind=rows.kind)
         (picked if _is_one_row(moved.numbers, shape) else kept).append(moved)
-    if any(rows.kind == "sorted" for rows in picked):
+    if any(rows.kind in ("sorted", "indices") for rows in picked):
         # There is no smallest of no rows, and no third smallest of two.
         result = _record("defined_if", result, _all_of(trace, picked))
     elif picked:
@@ -174,8 +160,11 @@ def _concatenate(op: str, *parts: Traced) -> Traced:
     across = all(
         1 in result.dimensions[1:] if rows.numbers.size == 1 else not _touches(rows, first, [0]) for rows in first.rows
     )
-    if across and all({rows.key for rows in part.rows} == {rows.key for rows in first.rows} for part in padded):
-        # Columns side by side. One that is not from the table, such as a column of ones, shares its padding.
+    keys = {rows.key for rows in first.rows}
+    if across and all(
+        {rows.key for rows in part.rows} == keys or trace.value(part.number).is_constant for part in parts
+    ):
+        # One table's columns side by side. A public one, such as a column of ones, shares their padding.
         return _with_rows(result, [replace(r, zeroed=all(_is_zeroed(part, r) for part in parts)) for r in first.rows])
 
     rank = len(first.dimensions)
@@ -191,7 +180,10 @@ def _concatenate(op: str, *parts: Traced) -> Traced:
         start += 0 if stacked else shape[0]
     zeroed = all(rows.zeroed for part in padded for rows in part.rows)
     joined = _record(op, *bits)
-    return _with_rows(result, [_rows(joined, joined.dimensions, np.concatenate(numbers), zeroed=zeroed)])
+    gaps = any(rows.gaps for part in padded for rows in part.rows) or any(along(part, 0) for part in parts[:-1])
+    return _with_rows(
+        result, [replace(_rows(joined, joined.dimensions, np.concatenate(numbers), zeroed=zeroed), gaps=gaps)]
+    )
 
 
 def _sum(op: str, x: Traced, axes: Sequence[int]) -> Traced:
@@ -208,32 +200,32 @@ def _matmul(op: str, a: Traced, b: Traced) -> Traced:
 
 def _order(op: str, x: Traced, **fields: Any) -> Traced:
     """The real rows come first. The places that they do not fill are padding."""
-    along = [rows for rows in x.rows if _touches(rows, x, [0])]
-    others = [replace(rows, zeroed=False) for rows in x.rows if rows not in along]
-    if not along:
+    touching = [rows for rows in x.rows if _touches(rows, x, [0])]
+    others = [replace(rows, zeroed=False) for rows in x.rows if rows not in touching]
+    if not touching:
         return _with_rows(_record(op, x, **fields), others)
-    result, real = _record(op, x, _broadcast(_all_of(x.trace, along), x.dimensions), **fields), count(x, [0])
+    result, real = _record(op, x, _broadcast(_all_of(x.trace, touching), x.dimensions), **fields), count(x, [0])
     assert real is not None
     if not (length := result.dimensions[0]):
         return result
     shape = (length,) + (1,) * (len(x.dimensions) - 1)
     places = Traced(x.trace, x.trace.record("constant", shape=list(shape), values=list(range(length))))
-    present, kind = _record("lt", places, real), _KINDS[op]
+    present = _record("lt", places, real)
+    kind: RowKind = "sorted" if op == "sort" else "indices" if fields.get("indices") else "top"
     numbers = np.broadcast_to(np.arange(length).reshape(shape), present.dimensions)
     return _with_rows(result, [replace(_rows(present, present.dimensions, numbers), kind=kind), *others])
 
 
 def largest(x: Traced, **fields: Any) -> Traced:
     """The largest along the first axis, or with `indices` its place. It is undefined if there is no real row."""
-    along, shape = [rows for rows in x.rows if _touches(rows, x, [0])], x.dimensions[1:]
-    valid = [_broadcast(_all_of(x.trace, along), x.dimensions)] if along else []
+    touching, shape = [rows for rows in x.rows if _touches(rows, x, [0])], x.dimensions[1:]
+    valid = [_broadcast(_all_of(x.trace, touching), x.dimensions)] if touching else []
     result = _record("top_k", x, *valid, k=1, **fields)
     if (real := count(x, [0])) is not None:
         result = _record("defined_if", result, _record("lt", _integer(x.trace, 0), real))
     return reduced(x, [0], _reshaped(result, shape))
 
 
-_KINDS: dict[str, Literal["sorted", "top"]] = {"sort": "sorted", "top_k": "top"}
 _SPECIAL: dict[str, Callable[..., Traced]] = {
     "where": _where,
     "view": _move,

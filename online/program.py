@@ -10,6 +10,7 @@ from triplemint.common.errors import InvalidInput
 from triplemint.common.formats import refuse_newer
 from triplemint.common.labels import digest
 from triplemint.common.stock import DEFAULT_SECURITY, MAX_PARTIES
+from triplemint.online.compiler.circuit import Precision
 from triplemint.online.compiler.collected import collections_among
 from triplemint.online.compiler.inputs import Input, TableInput
 from triplemint.online.compiler.lowering import Lowering, Output
@@ -24,6 +25,7 @@ _COMPILE_HINT = "make the document with `triplemint compile`."
 _ROUNDED_CLIP = (
     "The iteration is rounded at this clip, to at most {bits} fraction bits, and goes on from the rounded value."
 )
+_LIMITED = "This quotient is null where its size is 2^{bits} or more, which leaves room for its digits."
 _CHECKED = "The precision is checked here at run time. An element whose error may be too large is null."
 
 
@@ -45,11 +47,11 @@ def located(error: InvalidInput, place: object, hint: str | None = None) -> Inva
 class _Compiled(NamedTuple):
     schedule: Schedule
     rounded_clips: Mapping[int, int]
-    checked: frozenset[int]
+    precision: Precision
 
     @classmethod
     def of(cls, lowering: Lowering) -> "_Compiled":
-        return cls(lowering.finish(), lowering.rounded_clips, frozenset(lowering.circuit.precision.shortfalls))
+        return cls(lowering.finish(), lowering.rounded_clips, lowering.circuit.precision)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,10 +96,21 @@ class Program:
         return cls.of(name, parties, fixed is not None, _read(operations, parties, DEFAULT_SECURITY, ()), ())
 
     @classmethod
-    def of(cls, name: str, parties: int, reads_parties: bool, passes: Passes, sources: Sequence[Source]) -> "Program":
-        """From the operations that `passes` has accepted."""
+    def of(
+        cls,
+        name: str,
+        parties: int,
+        reads_parties: bool,
+        passes: Passes,
+        sources: Sequence[Source],
+        start: Source | None = None,
+    ) -> "Program":
+        """From the operations that `passes` has accepted. An error of the program as a whole is put at `start`."""
         lowering, operations = _finished(passes, sources), passes.operations
-        compiled = {lowering.circuit.security: _Compiled.of(lowering)}
+        try:
+            compiled = {lowering.circuit.security: _Compiled.of(lowering)}
+        except InvalidInput as error:
+            raise (located(error, start) if start else error) from None
         graph = {"version": VERSION, "operations": operations} | ({"parties": parties} if reads_parties else {})
         text = json.dumps(graph, sort_keys=True, separators=(",", ":"))
         inputs, outputs = MappingProxyType(lowering.inputs), MappingProxyType(lowering.outputs)
@@ -125,8 +138,13 @@ class Program:
         compiled, clips = self._at(security), dict[Source, int]()
         for number, bits in compiled.rounded_clips.items():
             clips[self.source(number)] = max(bits, clips.get(self.source(number), 0))
-        notes = {source: _ROUNDED_CLIP.format(bits=bits) for source, bits in clips.items()}
-        return sorted((dict.fromkeys(map(self.source, compiled.checked), _CHECKED) | notes).items())
+        precision = compiled.precision
+        notes = {(source, _ROUNDED_CLIP.format(bits=bits)) for source, bits in clips.items()}
+        notes |= {(self.source(number), _LIMITED.format(bits=bits)) for number, bits in precision.limited.items()}
+        notes |= {
+            (self.source(number), _CHECKED) for number in precision.shortfalls if self.source(number) not in clips
+        }
+        return sorted(notes)
 
     def source(self, number: int) -> Source:
         """A program read from JSON has no lines. Its name and the number of the operation stand in for them."""

@@ -3,14 +3,42 @@
 import math
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from triplemint.common.errors import InvalidInput
 from triplemint.online import padding
 from triplemint.online.compiler.arrays import Shape, strides_of
-from triplemint.online.indexing import INDEX_HINT, axes_from_end, axes_of, axis_of, reshaped, selection, wholes
+from triplemint.online.indexing import (
+    INDEX_HINT,
+    axes_of,
+    axis_of,
+    by_axis,
+    reshaped,
+    selection,
+    starts_from_end,
+    wholes,
+    with_item,
+)
 from triplemint.online.operands import traced, with_shape
-from triplemint.online.trace import Traced, is_users
+from triplemint.online.padded_lengths import refusal
+from triplemint.online.trace import Traced, caller, is_users
+
+# For the methods of a pandas Series that a secret lacks.
+_INSTEAD = {
+    "abs": "abs(x)",
+    "between": "(low <= x) & (x <= high)",
+    "count": "table.valid.sum()",
+    "diff": "np.diff(x)",
+    "idxmax": "x.argmax()",
+    "idxmin": "x.argmin()",
+    "median": "np.median(x)",
+    "nlargest": "tm.top_k(x, k).values",
+    "rank": "(x[:, None] > x).sum(1) + 1",
+    "round": "np.floor(x * 100 + 0.5) / 100 for two decimal places",
+    "sort_values": "tm.sort(x)",
+    "values": "just x",
+    "where": "tm.where(condition, x, other)",
+}
 
 
 def _refusing(detail: str, hint: str) -> Callable[..., NoReturn]:
@@ -44,13 +72,16 @@ class Shaped(Traced):
 
     @property
     def size(self) -> int:
-        return math.prod(self._measured())
+        return self._measured(math.prod(self.dimensions))[0]
 
-    def _measured(self) -> Shape:
-        """The shape. If the user's code asks, note the lengths that count padding."""
-        if self.rows and is_users(sys._getframe(2)):
-            self.trace.capacities.update(rows.numbers.size for rows in self.rows if rows.kind != "top")
-        return self.dimensions
+    def _measured(self, length: int | None = None) -> Shape:
+        """The shape, or just one `length`. If the user's code asks, note the lengths that count padding."""
+        if (self.rows or self.mask) and is_users(sys._getframe(2)):
+            padded = [self.size] if self.mask else [rows.numbers.size for rows in self.rows if not rows.is_top]
+            self.trace.lengths.seen.update(padded)
+            if length is not None and padded and (length == self.size or self.mask or padding.along(self, 0)):
+                self.trace.lengths.asked(length, caller())
+        return self.dimensions if length is None else (length,)
 
     @property
     def T(self) -> Self:
@@ -60,7 +91,7 @@ class Shaped(Traced):
         if not self.dimensions:
             # NumPy takes a TypeError to mean that this is a scalar.
             raise TypeError("a secret scalar has no length; give the input a shape, or join several with tm.stack")
-        return self._measured()[0]
+        return self._measured(self.dimensions[0])[0]
 
     def __iter__(self) -> Iterator[Self]:
         length = len(self)
@@ -69,14 +100,25 @@ class Shaped(Traced):
 
     def __getitem__(self, key: Any) -> Self:
         op, fields = selection(self.shape, key)
-        if self.rows and op == "view":
-            for axis in axes_from_end(self.shape, key):
+        result = self.apply(op, self, **fields)
+        if not self.rows:
+            return result
+        items = by_axis(self.shape, key)
+        for axis, item in enumerate(items):
+            if starts_from_end(item):
                 padding.require_forwards(self, axis, "counting from the end")
-            lengths = [rows.numbers.size for rows in self.rows if rows.kind == "sorted"]
-            # `tm.sort(x)[len(x) // 2]` looks like a median.
-            if fields["offset"] and not fields["shape"] and (seen := self.trace.capacities.intersection(lengths)):
-                raise padding.capacity_refusal(min(seen))
-        return self.apply(op, self, **fields)
+        lengths = [rows.numbers.size for rows in self.rows if rows.kind == "sorted"]
+        # `tm.sort(x)[x.shape[0] // 2]` looks like a median.
+        if fields.get("offset") and not fields["shape"] and (seen := self.trace.lengths.seen.intersection(lengths)):
+            raise refusal(min(seen))
+        for axis, item in enumerate(items):
+            if isinstance(item, slice) and (item.stop or 0) < 0 and (tables := padding.along(self, axis)):
+                if any(rows.gaps for rows in tables):
+                    padding.require_forwards(self, axis, "leaving out the last rows")
+                # A row is not among the last k real ones if the row k places after it is real.
+                later = slice((item.start or 0) - item.stop, None, item.step)
+                return self.of(padding.like(self[with_item(key, item, later)], result))
+        return result
 
     def reshape(self, *shape: Any) -> Self:
         lengths = reshaped(self.shape, wholes(shape[0] if len(shape) == 1 else shape, "a length"))
@@ -110,6 +152,12 @@ class Shaped(Traced):
     def squeeze(self, axis: Any = None) -> Self:
         axes = [k for k, n in enumerate(self.shape) if n == 1] if axis is None else axes_of(axis, self.ndim)
         return self.reshape([n for k, n in enumerate(self.shape) if k not in axes])
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            advice = f"; write {_INSTEAD[name]}" if name in _INSTEAD else ""
+            raise AttributeError(f"a secret has no attribute {name!r}{advice}")
 
     __bool__ = _refusing(
         "a secret cannot decide an `if`, `while`, `and`, `or`, `not` or `a < b < c`, nor Python's max, min or sorted.",

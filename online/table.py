@@ -16,19 +16,22 @@ class Table:
     A column knows which of its rows are padding, and every sum, mean or ordering of it leaves them out.
     """
 
-    def __init__(self, valid: Secret, columns: Mapping[str, ColumnType]) -> None:
+    def __init__(self, valid: Secret, columns: Mapping[str, ColumnType], *, gaps: bool = False) -> None:
         self.valid = valid
+        self._gaps = gaps
         self._columns = dict(columns)
 
     def __repr__(self) -> str:
         return f"<table of {', '.join(self._columns)}>"
 
     def __getitem__(self, name: str) -> Secret:
-        if not isinstance(name, str) or name not in self._columns:
+        if not isinstance(name, str):
+            hint = 'write table["name"] for each column; for the mean of some rows, np.average(x, weights=bits).'
+            raise InvalidInput("a table is indexed by the name of one column.", hint=hint)
+        if name not in self._columns:
             raise InvalidInput(f"the table has no column {quoted(name)}.", hint=suggestion(name, self._columns))
-        return Secret.of(
-            padding.column(self.valid, self.valid.trace.record("column", args=[self.valid.number], name=name))
-        )
+        number = self.valid.trace.record("column", args=[self.valid.number], name=name)
+        return Secret.of(padding.column(self.valid, number, gaps=self._gaps))
 
     def __getattr__(self, name: str) -> Secret:
         if name.startswith("_") or name not in self._columns:
@@ -45,6 +48,8 @@ class Table:
 
     def is_in(self, name: str, *labels: Any) -> Secret:
         """A bit a row: whether a category has one of these labels. It costs nothing for a single label."""
+        if len(labels) == 1 and isinstance(labels[0], list | tuple):
+            labels = tuple(labels[0])
         one_hot, dtype = self[name], self._columns[name]
         if not isinstance(dtype, Category) or not labels:
             raise InvalidInput("is_in takes a category and its labels.", hint='write table.is_in("grade", "G1").')

@@ -15,9 +15,11 @@ from triplemint.online.compiler.arrays import Shape
 from triplemint.online.compiler.lowering import Lowering
 from triplemint.online.compiler.passes import Passes
 from triplemint.online.compiler.real.value import Value
+from triplemint.online.padded_lengths import PaddedLengths
 from triplemint.online.program import Source
 
 _LIBRARIES = tuple(f"{Path(file).parent}/" for file in (__file__, np.__file__))
+RowKind = Literal["table", "sorted", "top", "indices"]
 # Each of these is a new value or event, however like an earlier one it looks.
 _UNIQUE = frozenset({"input", "table", "output", "load", "store", "random", "random_bits"})
 
@@ -31,8 +33,7 @@ class Trace:
     def __init__(self, parties: int) -> None:
         self.passes = Passes(parties, DEFAULT_SECURITY)
         self.sources: list[Source] = []
-        # The lengths of padded columns that the user's code has looked at, and might take for numbers of rows.
-        self.capacities: set[int] = set()
+        self.lengths = PaddedLengths()
         self._known: dict[str, int] = {}
 
     @property
@@ -46,7 +47,7 @@ class Trace:
         if key in self._known:
             return self._known[key]
         self.passes.add(operation)
-        self.sources.append(_caller())
+        self.sources.append(caller())
         if key:
             self._known[key] = len(self.sources) - 1
         return len(self.sources) - 1
@@ -69,14 +70,21 @@ class Rows:
     """Which elements of an array are a table's real rows, and not its padding.
 
     Operation `bits` has a bit for each of `numbers`, which broadcasts to the array and says which row lies there. With
-    `zeroed`, the padding is known to be 0. The rows may be those of a "table", or places in a "sorted" or "top" list.
+    `zeroed`, the padding is known to be 0. With `gaps`, it may lie between the real rows and not only after them.
+    The rows are those of a "table", places in a "sorted" list, or the "top" values or their "indices".
     """
 
     bits: int
     identity: Hashable
     numbers: Indices
     zeroed: bool = False
-    kind: Literal["table", "sorted", "top"] = "table"
+    gaps: bool = False
+    kind: RowKind = "table"
+
+    @property
+    def is_top(self) -> bool:
+        """Whether the user chose the length, which is then no table's `max_rows`."""
+        return self.kind in ("top", "indices")
 
     @property
     def shape(self) -> Shape:
@@ -111,7 +119,8 @@ class Traced:
         return cls(other.trace, other.number, other.rows, other.mask)
 
 
-def _caller() -> Source:
+def caller() -> Source:
+    """The innermost line of the user's code that is running."""
     frame: FrameType = sys._getframe(2)
     while frame.f_back is not None and not is_users(frame):
         frame = frame.f_back

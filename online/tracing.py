@@ -48,7 +48,7 @@ class Tracer:
         falsify the outputs and learn from them about the other inputs.
         """
         fields = _entry(name, party, trusted_range) | {"shape": wholes(shape, "a length")}
-        return Secret(self.trace, self.trace.record("input", **fields, dtype=dtype_to_json(dtype)))
+        return self._source("input", **fields, dtype=dtype_to_json(dtype))
 
     def table(
         self, name: str, party: int, columns: Mapping[str, ColumnType], max_rows: int, trusted_range: bool = False
@@ -63,15 +63,15 @@ class Tracer:
     def collection(self, name: str, max_rows: int, dtype: DType) -> Table:
         """The rows that outsiders sent to a closed collection: `.values` and `.valid`, both zero for an empty row."""
         fields = {"name": name, "max_rows": whole(max_rows, "max_rows"), "dtype": dtype_to_json(dtype)}
-        return self._table(self.trace.record("collection", **fields), {"values": dtype})
+        return self._table(self.trace.record("collection", **fields), {"values": dtype}, gaps=True)
 
     def random(self, shape: Any = ()) -> Secret:
         """Uniform elements of `tm.Field` that nobody knows."""
-        return Secret(self.trace, self.trace.record("random", shape=wholes(shape, "a length")))
+        return self._source("random", shape=wholes(shape, "a length"))
 
     def random_bits(self, shape: Any = ()) -> Secret:
         """Uniform bits that nobody knows."""
-        return Secret(self.trace, self.trace.record("random_bits", shape=wholes(shape, "a length")))
+        return self._source("random_bits", shape=wholes(shape, "a length"))
 
     def output(self, name: str, value: Any, to: Any = None) -> None:
         """Reveal `value` to all parties, or only to the party or parties in `to`. What is undefined shows as null."""
@@ -81,7 +81,7 @@ class Tracer:
     def load(self, name: str, shape: Any = (), dtype: DType = Field) -> Secret:
         """The secret that an earlier computation stored as `name`. `dtype` is the stored type, or one that holds it."""
         fields = {"name": name, "shape": wholes(shape, "a length"), "dtype": dtype_to_json(dtype)}
-        return Secret(self.trace, self.trace.record("load", **fields))
+        return self._source("load", **fields)
 
     def store(self, name: str, secret: Any, replace: bool = False) -> None:
         """Keep `secret` for later computations under the same protocol.
@@ -95,8 +95,12 @@ class Tracer:
         """A value as it leaves the program, with 0 in any padding."""
         return Secret.of(padding.filled(traced(self.trace, value)))
 
-    def _table(self, number: int, columns: Mapping[str, ColumnType]) -> Table:
-        return Table(Secret.of(padding.valid_bits(self.trace, number)), columns)
+    def _source(self, op: str, **fields: Any) -> Secret:
+        self.trace.lengths.match(tuple(fields["shape"]))
+        return Secret(self.trace, self.trace.record(op, **fields))
+
+    def _table(self, number: int, columns: Mapping[str, ColumnType], *, gaps: bool = False) -> Table:
+        return Table(Secret.of(padding.valid_bits(self.trace, number)), columns, gaps=gaps)
 
 
 def _entry(name: str, party: int, trusted_range: bool) -> dict[str, Any]:
@@ -151,10 +155,8 @@ class ProgramFunction:
             raise InvalidInput(detail, hint=hint) from error
         trace = p.trace
         count = parties or max(2, trace.lowering.highest_party)
-        try:
-            return Program.of(self.name, count, p.reads_parties, trace.passes, trace.sources)
-        except InvalidInput as error:
-            raise (error if isinstance(error.__context__, InvalidInput) else located(error, self._source)) from None
+        trace.lengths.require_matched()
+        return Program.of(self.name, count, p.reads_parties, trace.passes, trace.sources, self._source)
 
     def _check_params(self, params: Mapping[str, object]) -> None:
         parameters = list(inspect.signature(self.function).parameters.values())

@@ -119,6 +119,7 @@ class Session:
         """
         recorder = self._recorder
         secrets = [self._tracer.without_padding(item) for item in (secret, *more)]
+        recorder.lengths.require_matched()
         piece, program, before = recorder.piece, recorder.fragment.as_program, len(recorder.piece.operations)
         try:
             for position, item in enumerate(secrets):

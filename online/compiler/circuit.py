@@ -5,7 +5,7 @@ element: constants and index arrays are functions, called when the gate runs.
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
@@ -35,16 +35,22 @@ class Overflow(InvalidInput):
 class Precision:
     """How a circuit treats values that had to be rounded, and what came of that.
 
-    A `draft` leaves out the run-time checks of rounding errors, so it may be run only if it has no `checks`. With
-    `coarse_divisors`, a computed divisor below its own last place counts as too small to trust, which narrows the
-    range of its quotient.
+    A `draft` leaves out the run-time checks of rounding errors, so it may be run only if it has no `checks`. A divisor
+    that is itself computed can be so small that its quotient's range leaves no room for digits. Such a quotient may be
+    given a limit of n bits, and is then undefined from 2^n on. Operations are named by their numbers.
     """
 
     draft: bool = False
-    coarse_divisors: bool = False
+    # The limits of some divisions, and that of all others.
+    limits: Mapping[int, int] = field(default_factory=dict)
+    limit: int | None = None
     # The fraction bits to which the current operation's result is wanted, if a plan says so.
     wanted: int | None = None
-    has_computed_divisors: bool = False
+    # The bits that each quotient by a computed divisor takes, and the limits that narrowed some of them.
+    widths: dict[int, int] = field(default_factory=dict)
+    limited: dict[int, int] = field(default_factory=dict)
+    # The operations that had to round an operand to few bits beyond its last place.
+    cramped: set[int] = field(default_factory=set)
     roundings: int = 0
     checks: int = 0
     # The operations at which the worst-case error is too large, so that only a run-time check keeps the promise.

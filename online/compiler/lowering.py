@@ -21,6 +21,7 @@ from triplemint.online.compiler.arrays import Array, Shape, constant, size_of
 from triplemint.online.compiler.circuit import Circuit, Precision
 from triplemint.online.compiler.collected import COLUMN, secret_names
 from triplemint.online.compiler.inputs import Input, TableInput, enter_input, enter_table
+from triplemint.online.compiler.quotients import Quotient
 from triplemint.online.compiler.real import arithmetic, choices, structure, undefined
 from triplemint.online.compiler.real.approximation import approximate, is_short, revealed, settled, shown
 from triplemint.online.compiler.real.value import Value, bounds_at, dtype_of, integers, of_type
@@ -93,7 +94,7 @@ class Lowering:
         if name in _ON_ARRAYS:
             arity, function = _ON_ARRAYS[name]
             operands = self._operands(fields, arity)
-            result: Value | None = self._computed(name, function(*operands), operands)
+            result: Value | None = self._computed(name, _applied(function, operands), operands)
         elif name in _OTHERS:
             result = _OTHERS[name](self, fields)
         else:
@@ -102,7 +103,8 @@ class Lowering:
         if result is not None and result.fraction is not None:
             bounds_at(result, result.fraction)
         if result is not None and wanted is not None:
-            result.wanted = max(wanted, result.wanted or 0)
+            for value in filter(None, (result, result.estimate)):
+                value.wanted = max(wanted, value.wanted or 0)
         self.results.append(result)
         return result
 
@@ -140,14 +142,14 @@ class Lowering:
             result = approximate(result, self.circuit.precision.wanted)
         if name in ("maximum", "minimum") and result.fraction is not None:
             return self._bounded(name, result, operands)
-        return _after(result, operands)
+        return result
 
     def _row_by_row(self, name: str, result: Value, operands: Sequence[Value]) -> Value:
         """A table's padding is 0, and is never undefined: a quotient or root of it is 0 too."""
         for rows in dict.fromkeys(self._rows[value] for value in operands if value in self._rows):
             if rows.shape == result.shape:
                 if name in ("div", "floordiv", "mod", "sqrt") and result.undefined is not None:
-                    result = arithmetic.multiply(result, rows)
+                    result = _applied(arithmetic.multiply, [result, rows])
                 self._rows[result] = rows
         return result
 
@@ -290,25 +292,24 @@ class Lowering:
         if len(strides) != len(shape):
             raise InvalidInput('"strides" must be as long as "shape".')
         offset = fields.integer("offset", 0, MAX_ELEMENTS)
-        return _after(structure.view(operands[0], offset, shape, tuple(strides)), operands)
+        return _applied(lambda value: structure.view(value, offset, shape, tuple(strides)), operands)
 
     def _take(self, fields: Fields) -> Value:
         operands, shape = self._operands(fields, 1), fields.shape()
         indices = fields.integers("indices", 0, operands[0].size - 1)
         if len(indices) != size_of(shape):
             raise InvalidInput(f'"indices" must have {size_of(shape):,} items.')
-        return _after(structure.take(operands[0], np.array(indices, dtype=np.int64), shape), operands)
+        return _applied(lambda value: structure.take(value, np.array(indices, dtype=np.int64), shape), operands)
 
     def _sum(self, fields: Fields) -> Value:
         operands = self._operands(fields, 1)
         axes = fields.integers("axes", 0, len(operands[0].shape) - 1)
         if len(set(axes)) != len(axes):
             raise InvalidInput("an axis is named twice.", hint="name each axis once.")
-        return _after(arithmetic.sum_over(axes, *operands), operands)
+        return _applied(partial(arithmetic.sum_over, axes), operands)
 
     def _concatenate(self, fields: Fields) -> Value:
-        operands = self._operands(fields)
-        return _after(structure.concatenate(*operands), operands)
+        return _applied(structure.concatenate, self._operands(fields))
 
     def _astype(self, fields: Fields) -> Value:
         dtype, operands = dtype_from_json(fields.get("dtype")), self._operands(fields, 1)
@@ -316,22 +317,27 @@ class Lowering:
         return self._row_by_row("astype", result, operands)
 
     def _sort(self, fields: Fields) -> Value:
-        operands = self._operands(fields, 1, 2)
-        return _after(structure.sort(*operands), operands)
+        return _applied(structure.sort, self._operands(fields, 1, 2))
 
     def _top_k(self, fields: Fields) -> Value:
-        k, find = (
-            fields.integer("k", 0, MAX_ELEMENTS),
-            structure.top_k_indices if fields.flag("indices") else structure.top_k,
-        )
-        operands = self._operands(fields, 1, 2)
-        return _after(find(k, *operands), operands)
+        find = structure.top_k_indices if fields.flag("indices") else structure.top_k
+        return _applied(partial(find, fields.integer("k", 0, MAX_ELEMENTS)), self._operands(fields, 1, 2))
 
 
-def _after(result: Value, operands: Sequence[Value]) -> Value:
-    """Pass on the count of clips. A whole number is exact, so no error runs through it."""
-    if result.fraction is not None:
-        result.clips = max(value.clips for value in operands)
+def _applied(function: Callable[..., Value], operands: Sequence[Value]) -> Value:
+    """The result of an operation, with what it takes over from its operands."""
+    result = function(*operands)
+    if result.fraction is None:
+        return result
+    if not result.size:
+        return Value(Quotient(result.exact.top), result.fraction)
+    if result.root and not result.estimate and any(value.estimate for value in operands):
+        estimate = function(*(value.estimate or value for value in operands))
+        result.estimate = None if estimate.root else estimate
+    result.clips = max(value.clips for value in operands)
+    result.limit = min(filter(None, (value.limit for value in (result, *operands))), default=None)
+    if result.estimate:
+        result.estimate.limit = result.limit
     return result
 
 

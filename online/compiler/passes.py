@@ -6,6 +6,7 @@ chooses: each forward pass bounds the errors for itself, and adds a run-time che
 """
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +18,10 @@ from triplemint.online.compiler.planning import Planner
 _CHECK_BITS = 18
 # No plan can bring a worst-case error of this size down to the last place.
 _HOPELESS = 2.0**400
+# The limits that are tried on quotients by computed divisors, and the one for such an error.
+_LIMITS, _ITERATED_LIMIT = (96, 64, 48, 32, 24), 32
+# Each new limit takes a pass. After this many, the limit is put on all such quotients.
+_MOST_RETRIES = 8
 
 
 class Passes:
@@ -26,54 +31,73 @@ class Passes:
         self.operations: list[Any] = []
         # The operation that a later pass is at, which is the one to name if that pass fails.
         self.current = 0
+        self._retries = 0
         self.draft = Lowering(parties, security, Precision(draft=True))
 
     def add(self, operation: object) -> None:
         try:
             self.draft.add(operation)
-        except Overflow:
-            # A quotient's range allows for the smallest divisor that there can be. Trusting fewer of them narrows it.
-            if not self._has_fine_divisors():
-                raise
-            coarse = self._lower(Plan(), draft=True, coarse=True)
-            coarse.add(operation)
-            self.draft = coarse
+        except Overflow as overflow:
+            self._add_with_narrower_quotients(operation, overflow)
         self.operations.append(operation)
+
+    def _add_with_narrower_quotients(self, operation: object, overflow: Overflow) -> None:
+        for bits in _LIMITS:
+            with contextlib.suppress(Overflow):
+                if narrower := self._limiting([*self.operations, operation], {len(self.operations)}, bits):
+                    narrower.add(operation)
+                    self.draft, self._retries = narrower, self._retries + 1
+                    return
+        raise overflow
+
+    def _limiting(self, operations: Sequence[Any], ends: set[int], bits: int) -> Lowering | None:
+        """A draft in which the quotients that lead to these operations have a limit; None if none is wider."""
+        precision, behind = self.draft.circuit.precision, set(ends)
+        for number in reversed(range(max(ends, default=-1) + 1)):
+            if number in behind:
+                behind.update(operations[number].get("args", ()))
+        wide = [number for number, width in precision.widths.items() if number in behind and width > bits + 1]
+        if not wide:
+            return None
+        limit = bits if self._retries >= _MOST_RETRIES else None
+        limits = {**precision.limits, **dict.fromkeys(wide, bits)}
+        return self._lower(Plan(), Precision(draft=True, limits=limits, limit=limit or precision.limit))
 
     def finish(self) -> Lowering:
         draft = self.draft
         early = Planner(self.operations, draft).reused_quotients()
         if not (early or draft.circuit.precision.roundings or draft.circuit.precision.checks):
             return draft
-        if self._has_fine_divisors() and any(v and v.error and v.error.worst > _HOPELESS for v in draft.results):
-            # Quotients are fed back into divisors. The room is better spent on their digits than on their ranges.
+        # Where quotients are fed back into divisors, the room is better spent on their digits than on their ranges.
+        errors = {number: value.error for number in draft.circuit.precision.widths if (value := draft.results[number])}
+        hopeless = {number for number, error in errors.items() if error and error.worst > _HOPELESS}
+        for bits in _LIMITS:
+            ends = self.draft.circuit.precision.cramped | (hopeless if bits >= _ITERATED_LIMIT else set())
             with contextlib.suppress(Overflow):
-                self.draft = self._lower(Plan(), draft=True, coarse=True)
+                self.draft = self._limiting(self.operations, ends, bits) or self.draft
         # Other fraction bits give slightly other ranges, which on rare occasions no longer fit.
         with contextlib.suppress(Overflow):
             return self._planned(early)
-        return self._lower(Plan(), draft=False)
-
-    def _has_fine_divisors(self) -> bool:
-        precision = self.draft.circuit.precision
-        return precision.has_computed_divisors and not precision.coarse_divisors
+        return self._lower(Plan(), self._precision(draft=False))
 
     def _planned(self, early: set[int]) -> Lowering:
         planner = Planner(self.operations, self.draft)
-        trial = self._lower(planner.plan(early), draft=True)
+        trial = self._lower(planner.plan(early), self._precision(draft=True))
         if early and trial.circuit.precision.shortfalls:
-            trial = self._lower(planner.plan(), draft=True)
+            trial = self._lower(planner.plan(), self._precision(draft=True))
         if clips := planner.clips_before(trial.circuit.precision.shortfalls):
-            trial = self._lower(planner.plan_rounding_at(clips), draft=True)
+            trial = self._lower(planner.plan_rounding_at(clips), self._precision(draft=True))
         plan, precision = trial.plan, trial.circuit.precision
         if precision.shortfalls:
             plan = replace(plan, wanted={number: bits + _CHECK_BITS for number, bits in plan.wanted.items()})
-        return self._lower(plan, draft=False) if precision.checks else trial
+        return self._lower(plan, self._precision(draft=False)) if precision.checks else trial
 
-    def _lower(self, plan: Plan, *, draft: bool, coarse: bool = False) -> Lowering:
-        first = self.draft
-        precision = Precision(draft, coarse or first.circuit.precision.coarse_divisors)
-        lowering = Lowering(first.parties, first.circuit.security, precision, plan)
+    def _precision(self, *, draft: bool) -> Precision:
+        first = self.draft.circuit.precision
+        return Precision(draft, first.limits, first.limit)
+
+    def _lower(self, plan: Plan, precision: Precision) -> Lowering:
+        lowering = Lowering(self.draft.parties, self.draft.circuit.security, precision, plan)
         for number, operation in enumerate(self.operations):
             self.current = number
             lowering.add(operation)

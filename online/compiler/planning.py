@@ -157,7 +157,7 @@ def _largest_inverse(divisor: Value) -> float:
     """What to plan for. A divisor that is computed can be smaller still, which a run-time check then covers."""
     top = divisor.exact.top
     if divisor.is_constant and top.values:
-        return as_float(top.denominator / Fraction(min(map(abs, top.values))))
+        return as_float(top.denominator / Fraction(min(map(abs, top.values)) or 1))
     least = as_float(divisor.exact.least)
     if divisor.root:
         return 1 / math.sqrt(least)

@@ -12,6 +12,7 @@ from fractions import Fraction
 from triplemint.common.errors import InvalidInput
 from triplemint.online.compiler import arithmetic, arrays, logic
 from triplemint.online.compiler.arrays import Array, Cached, Shape, broadcast, common_shape, constant, reshape
+from triplemint.online.compiler.bits import shift_right
 from triplemint.online.compiler.circuit import Circuit
 from triplemint.online.compiler.division import DIVISOR_ROOM
 
@@ -21,6 +22,7 @@ Bounds = tuple[Fraction, Fraction]
 HEADROOM = 4
 # Public divisors are brought to a common denominator at once if it has at most this many bits.
 _SHORT_DENOMINATOR = 64
+_BOUND_GRID = 2**320
 
 
 @dataclass(slots=True, eq=False)
@@ -83,7 +85,12 @@ def made(top: Array, bottom: Array | None, bounds: Callable[[], Bounds], dividin
     low, high = bounds()
     reach = Fraction(top.magnitude, top.denominator * max(bottom.low, -bottom.high, 1))
     low = max(low, Fraction(0) if top.low >= 0 and bottom.low >= 0 else -reach)
-    return Quotient(top, bottom, (low, min(high, reach)), dividing)
+    return Quotient(top, bottom, (-_rounded_up(-low), _rounded_up(min(high, reach))), dividing)
+
+
+def _rounded_up(bound: Fraction) -> Fraction:
+    """A bound that stays short. Exact ones can double in length at every step of an iteration."""
+    return Fraction(math.ceil(bound * _BOUND_GRID), _BOUND_GRID) if bound.denominator > _BOUND_GRID**2 else bound
 
 
 def plain(top: Array) -> Quotient:
@@ -170,6 +177,20 @@ def divide(a: Quotient, b: Quotient, least: Fraction = Fraction(0)) -> Quotient:
     return made(broadcast(top, common_shape(a.shape, b.shape)), bottom, bounds, dividing)
 
 
+def below(a: Quotient, bits: int) -> tuple[Quotient, Array]:
+    """a, with 0 in the place of each element that is 2^bits or more in size; and the bits that say where."""
+    top, size, odd = a.top, logic.absolute(a.top), odd_part(a.top.denominator)
+    places = min(bits + (top.denominator // odd).bit_length() - 1, size.high.bit_length())
+    leading = Array(shift_right(size.wire, 0, size.high, places), a.shape, 0, size.high >> places)
+    divisor = arithmetic.times(logic.absolute(_bottom(a)), odd)
+    fits, limit = logic.less(leading, divisor), Fraction(1 << bits)
+    kept, reach = arithmetic.multiply(top, fits), divisor.high << places
+    kept = kept.ranged(kept.wire, max(kept.low, -reach), min(kept.high, reach))
+    low, high = a.bounds
+    bounds = max(min(low, Fraction(0)), -limit), min(max(high, Fraction(0)), limit)
+    return made(kept, a.bottom, lambda: bounds), logic.invert(fits)
+
+
 def may_be_zero(a: Quotient) -> bool:
     low, high = a.bounds
     return low <= 0 <= high and a.top.low <= 0 <= a.top.high and (a.top.values is None or 0 in a.top.values)
@@ -191,11 +212,21 @@ def reciprocal(b: Array) -> Quotient:
     common = 1
     for inverse in inverses.values():
         if (common := math.lcm(common, inverse.denominator)) >> _SHORT_DENOMINATOR and len(inverses) > 1:
-            tops, bottoms = zip(*(inverses[value].as_integer_ratio() for value in b.values), strict=True)
-            top, bottom = constant(b.circuit, tops, b.shape), constant(b.circuit, bottoms, b.shape)
-            return Quotient(top, bottom, (min(inverses.values()), max(inverses.values())))
+            return _each_over_its_own(b, [inverses[value] for value in b.values])
     scaled = {value: int(inverse * common) for value, inverse in inverses.items()}
     return Quotient(constant(b.circuit, [scaled[value] for value in b.values], b.shape, common))
+
+
+def in_lowest_terms(constants: Array) -> Quotient:
+    assert constants.values is not None
+    return _each_over_its_own(constants, [Fraction(value, constants.denominator) for value in constants.values])
+
+
+def _each_over_its_own(like: Array, numbers: Sequence[Fraction]) -> Quotient:
+    """Constants that are not yet checked against the field, as they may still be rounded in the clear."""
+    tops, bottoms = zip(*(number.as_integer_ratio() for number in numbers), strict=True)
+    top, bottom = constant(like.circuit, tops, like.shape), constant(like.circuit, bottoms, like.shape)
+    return Quotient(top, bottom, (min(numbers), max(numbers)))
 
 
 def positive(a: Quotient) -> Quotient:

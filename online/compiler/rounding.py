@@ -3,6 +3,8 @@
 import math
 from fractions import Fraction
 
+import numpy as np
+
 from triplemint.online.compiler import arithmetic, division, logic, quotients
 from triplemint.online.compiler.arrays import Array, broadcast, constant
 from triplemint.online.compiler.bits import shift_right
@@ -29,10 +31,9 @@ def rounded(q: Quotient, bits: int, *, down: bool = False) -> Array:
         top, circuit = q.top, q.circuit
         if q.bottom is None and top.denominator == 1 << bits:
             return quotients.plain(top).top
-        if q.is_constant:
-            assert top.values is not None
+        if (fractions := _public_fractions(q)) is not None:
             to_whole = int.__floordiv__ if down else nearest
-            values = [to_whole(value << bits, top.denominator) for value in top.values]
+            values = [to_whole(numerator << bits, denominator) for numerator, denominator in fractions]
             return quotients.plain(constant(circuit, values, top.shape, 1 << bits)).top
         low, high = rounded_bounds(q, bits, down=down)
         circuit.require(max(-low, high).bit_length() + HEADROOM)
@@ -41,6 +42,17 @@ def rounded(q: Quotient, bits: int, *, down: bool = False) -> Array:
         return Array(wire, top.shape, low, high, 1 << bits)
 
     return q.derived(("rounded", bits, down), make)
+
+
+def _public_fractions(q: Quotient) -> list[tuple[int, int]] | None:
+    """The numerators and positive denominators of constants, which may be far wider than the field."""
+    top, bottom = q.top, q.bottom
+    if top.values is None or (bottom is not None and (bottom.values is None or bottom.low < 1)):
+        return None
+    divisors = np.broadcast_to(np.array(bottom.values, object).reshape(bottom.shape) if bottom else 1, top.shape)
+    return [
+        (value, top.denominator * divisor) for value, divisor in zip(top.values, divisors.ravel().tolist(), strict=True)
+    ]
 
 
 def _divided(q: Quotient, bits: int, bound: int, down: bool) -> Wire:
@@ -95,6 +107,8 @@ def rest(q: Quotient, result: Array) -> Quotient:
 
 def is_on_grid(q: Quotient, result: Array) -> Array:
     """The bits that say where `result`, which is q rounded, is known to equal q."""
+    if (fractions := _public_fractions(q)) is not None:
+        return constant(q.circuit, [int(n * result.denominator % d == 0) for n, d in fractions], q.shape)
     try:
         return logic.zero(rest(q, result).top)
     except Overflow:

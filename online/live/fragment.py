@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, cast
 
 from triplemint.common.errors import InvalidInput
 from triplemint.online.compiler.arrays import Array, Shape, constant
-from triplemint.online.compiler.circuit import Circuit, Wire
+from triplemint.online.compiler.circuit import Circuit, Precision, Wire
 from triplemint.online.compiler.lowering import Lowering
 from triplemint.online.compiler.planning import CLIP_BITS, ITERATION_CLIPS
 from triplemint.online.compiler.quotients import Bounds, Quotient
@@ -28,6 +28,8 @@ ON_ARRAYS = (
     "top_k",
 )
 _OPERATIONS = frozenset({*ON_ARRAYS, "input", "table", "column", "output", "constant", "random", "random_bits"})
+# A session cannot go back and narrow a quotient by a computed divisor, so it always limits one.
+_QUOTIENT_BITS = 64
 # The fields of a `Value` that hold no wire.
 _FACTS = ("fraction", "root", "natural", "clips", "is_clip", "bounded_by")
 
@@ -59,6 +61,7 @@ class Held:
 
     @classmethod
     def of(cls, value: Value) -> "Held":
+        value = value.estimate or value
         parts = [
             _Part(a.shape, a.low, a.high, a.denominator, a.modular, a.values) if a else None for a in _arrays(value)
         ]
@@ -97,7 +100,7 @@ class Held:
 
 def shared_wire(value: Value) -> Wire | None:
     """The wire whose sharing a session keeps for a value; None for a constant."""
-    wires = [array.wire for array in _arrays(value) if array and array.values is None]
+    wires = [array.wire for array in _arrays(value.estimate or value) if array and array.values is None]
     return (wires[0] if len(wires) == 1 else value.circuit.join(wires)).as_secret() if wires else None
 
 
@@ -109,7 +112,7 @@ class Fragment(Lowering):
     """Takes one operation more than a program does: `{"op": "value", "name": …}` gives what `find(name)` holds."""
 
     def __init__(self, parties: int, security: int, find: Callable[[str], Held]) -> None:
-        super().__init__(parties, security)
+        super().__init__(parties, security, Precision(limit=_QUOTIENT_BITS))
         self.operations: list[object] = []
         self.imports: list[tuple[Wire, Held]] = []
         self._find = find

@@ -16,6 +16,7 @@ from triplemint.online.compiler.circuit import Circuit
 from triplemint.online.compiler.real.value import Value
 from triplemint.online.live.fragment import Fragment, Held
 from triplemint.online.live.limits import MAX_STEP_BYTES
+from triplemint.online.padded_lengths import PaddedLengths
 from triplemint.online.trace import Trace
 
 _UNIQUE = frozenset({"input", "table", "output", "random", "random_bits"})
@@ -58,7 +59,7 @@ class Recorder(Trace):
         self.pending: deque[Piece] = deque()
         # Names that the engine holds and nobody needs. Finalisers append to it, from any thread.
         self.unneeded: deque[str] = deque()
-        self.capacities = set()
+        self.lengths = PaddedLengths()
         self._parties = parties
         self._security = security
         self._pieces = 0

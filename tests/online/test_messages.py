@@ -81,6 +81,8 @@ def refusal_of(statement):
         ("t.salery", 'did you mean "salary"'),
         ("t.grade == 'G1'", "is_in"),
         ("t.is_in('grade', 'g1')", 'did you mean "G1"'),
+        ("t[t.salary > 0]", "np.average(x, weights=bits)"),
+        ("t.salary.median()", "np.median(x)"),
         ("len(t)", "valid.sum()"),
         ("x ** 7", "222 bits, and at security 40 the field holds 211. Hint: declare narrower inputs"),
         ("p.input('y', 1, dtype=tm.Int(240))", "the field holds 211"),

@@ -18,7 +18,7 @@ OTHER = [11, 127, 14]
 # In these, x and y are columns, k is a category, m is x beside y, and z is a column of another table.
 REDUCTIONS = """
 x.sum(); x.mean(); x.var(); y.std(ddof=1); x.var(ddof=2); x.max(); y.min(); x.argmax(); y.argmin(); x.prod()
-np.median(x)
+np.median(x); np.sort(x)[1:-1].mean(); x[:-2].sum(); m[1:-1:2, 0].sum(); (y[1:] / y[:-1]).max(); np.ones_like(x).sum()
 (x < -5).sum(); (x < 5).mean(); (x + 1).sum(); (x < 0).all(); (y < 1).any(); (x == 0).any(); np.count_nonzero(x + 3)
 (x / y).sum(); (x / y).max(); (x / y).argmin(); np.median(x / y); (1 // x).sum(); np.sqrt(y - 0.25).mean(); (x**0).sum()
 np.sqrt(y).min(); np.median(np.sqrt(y)); (x - x.mean()) @ (y - y.mean()); (x + 1) @ k; k.mean(0); k.T @ (m + 1)
@@ -116,9 +116,12 @@ def test_a_table_of_one_row_at_most_is_no_exception(expression):
         ("tm.top_k(x, 5).indices", [0] * 5, [1, 3, 0, 2, 0]),
         ("tm.top_k(x, 5).values.max()", None, -3),
         ("[*tm.top_k(x, 2).values][1]", 0, -3),
+        ("tm.top_k(x, 5).indices[3]", None, 2),
+        ("t.is_in('kind', ['b']).sum()", 0, 1),
         ("tm.sort(x)[3]", None, -3),
         ("tm.sort(x)[4]", None, None),
         ("(np.column_stack([np.ones(6), x]).T @ np.column_stack([np.ones(6), x]))[0]", [0, 0], [4, -133]),
+        ("tm.stack([x, t.valid + 10]).sum()", 60, -69),
         ("(x[:4] + z).mean()", None, 22 / 3),
         ("tm.stack([x[:4], z]).max(1)", [None, 127], [-3, 127]),
         ("tm.stack([x[:4], z]).mean(1).max()", None, 152 / 3),
@@ -134,6 +137,8 @@ def test_what_is_said_of_the_padding_is_honoured(expression, of_none, of_four):
 @pytest.mark.parametrize(
     "expression",
     [
+        *("(x.sum() + z.sum()) / (len(x) + len(z))", "len(x) - x.sum()", "x.sum() > len(t.valid) / 2", "x[len(x) - 1]"),
+        *("x @ (np.ones(len(x)) / len(x))", "np.delete(x, -1)", "x[[0, -1]]", "np.diff(tm.concatenate([x, z]))"),
         *("x.sum() / len(x)", "x.sum() / x.size", "(x * x).sum() / (m.shape[0] - 1)", "x.std() / np.sqrt(len(x))"),
         *(
             "x.sum() * (1 / len(x))",

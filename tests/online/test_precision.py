@@ -33,6 +33,10 @@ def nearest(value, bits):
     return Fraction(math.floor(value * 2**bits + Fraction(1, 2)), 2**bits)
 
 
+def scores(x):
+    return (x - x.mean()) / x.std()
+
+
 def items(function):
     return sum(cost(function.compile(3), Grade()).needs.values())
 
@@ -69,6 +73,11 @@ def items(function):
         (lambda a: np.floor(tm.sqrt(a)), [(INT, [46340**2 - 1, 46340**2, 0])], [46339, 46340, 0]),
         (lambda a, b: tm.sqrt(a) + tm.sqrt(b) <= 5, [(INT, [4, 4, 5]), (INT, [9, 8, 9])], [1, 1, 0]),
         (lambda a, b: tm.maximum(tm.sqrt(a) - 2, 0) * b == 0, [(INT, [2, 5, 5]), (INT, [1, 1, 0])], [1, 0, 1]),
+        (lambda x: scores(x) == scores(x).max(), [(MONEY, [1, 3.3, 2, 3.3])], [0, 1, 0, 1]),
+        (lambda x: (scores(x)[:, None] > scores(x)).sum(1), [(MONEY, [1, 3.3, 2, 3.3])], [0, 2, 1, 2]),
+        (lambda x: (scores(x) > np.median(scores(x))) + scores(x).argmax(), [(MONEY, [3, 1, 3])], [0, 0, 0]),
+        (lambda x: abs(scores(x)) >= 2, [(MONEY, [0, 0, 0, 0, 0.3])], [0, 0, 0, 0, 1]),
+        (lambda a: a % np.arange(101, 114), [(tm.Int(160), 1011)], (1011 % np.arange(101, 114)).tolist()),
         (lambda x: x.std() > 0, [(MONEY, [7.3] * 5)], 0),
         (lambda x: np.average(x, weights=[0.1, 0.2, 0.7]), [(WIDE, [10**20] * 3)], 10**20),
     ],
@@ -112,6 +121,8 @@ def kurtosis(x, _):
         (kurtosis, np.tile(SMALL, 20), SMALL),
         (lambda x, y: ((x - x.mean()) * (y - y.mean())).mean() / (x.std() * y.std()), SMALL[:30], SMALL[30:]),
         (lambda x, y: 1 - ((y - x / 3) ** 2).sum() / ((y - y.mean()) ** 2).sum(), SMALL[:30], SMALL[30:]),
+        (lambda x, _: x @ np.exp(-(np.arange(30.0) ** 2)) + (x * 0.9 ** np.arange(0, 3000, 100)).sum(), SPREAD, OTHER),
+        (lambda x, _: np.tile(x, 100) @ (1 / np.arange(1, 3001)), SPREAD, OTHER),
         (lambda x, y: 1000 * (x / y).sum(), SPREAD, OTHER),
         (lambda x, y: (x / y) / (x / y).mean(), SPREAD, OTHER),
         (lambda x, _: 9000 * np.sqrt(x).sum(), SPREAD, OTHER),
@@ -123,6 +134,23 @@ def kurtosis(x, _):
 )
 def test_a_statistic_is_within_two_units_in_the_last_place(formula, x, y):
     np.testing.assert_allclose(np.array(simulated(formula, (MONEY, x), (MONEY, y)), float), formula(x, y), 0, 2**-15)
+
+
+@pytest.mark.parametrize("max_rows", [40, 5000])
+@pytest.mark.parametrize("scale", [1, 2**-12])
+def test_a_regression_written_by_hand_is_right_however_large_the_table_may_be(max_rows, scale):
+    def r_squared(x, y):
+        dx, dy = x - x.mean(), y - y.mean()
+        slope = (dx * dy).sum() / (dx**2).sum()
+        return 1 - ((dy - slope * dx) ** 2).sum() / (dy**2).sum()
+
+    @tm.program
+    def fit(p):
+        t = p.table("t", 1, {"x": MONEY, "y": MONEY}, max_rows, trusted_range=True)
+        p.output("r2", r_squared(t.x, t.y))
+
+    x, y = stored(scale * SPREAD), stored(scale * (SPREAD + 9 * OTHER))
+    assert tm.simulate(fit, {"t": {"x": x, "y": y}})["r2"] == pytest.approx(r_squared(x, y), abs=2**-15)
 
 
 @pytest.mark.parametrize(("left", "right"), [(180, 180), (60, 185), (175, 12), (130, 130)])
@@ -221,3 +249,57 @@ def test_an_iteration_without_a_clip_is_right_too():
 )
 def test_an_example_stays_within_its_budget_of_stock(name, before):
     assert items(runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))[name]) <= 1.25 * before
+
+
+def test_a_limit_on_the_quotients_of_an_iteration_leaves_other_quotients_alone():
+    def formula(x, y):
+        u = y
+        for _ in range(8):
+            u = (u + y / u) / 2
+        return tm.stack([u, y / (x * x * x)])
+
+    assert simulated(formula, (MONEY, 2**-16), (MONEY, 4)) == [2, 2**50]
+
+
+def test_a_remainder_whose_quotient_is_beyond_its_limit_is_null_and_stays_under_its_mask():
+    def formula(a, x):
+        whole, rest = divmod(a, x * x)
+        return tm.stack([rest > 0.5, whole**3 > 0])
+
+    assert simulated(formula, (tm.Int(64), [-(2**62) - 1, 7]), (tm.Fixed(16, 12), [2**-12, 2])) == [[None, 1]] * 2
+
+
+def test_a_tiny_error_never_passes_for_none():
+    def formula(x):
+        x = x.clip(0, 1)
+        for _ in range(23):
+            x = x * x
+        return x > 0
+
+    assert simulated(formula, (MONEY, [0.5, 0, 1])) == [None, 0, 1]
+
+
+def test_long_chains_of_fractions_and_joins_compile():
+    def fractions(x, y):
+        u = x.clip(1, 100) / y.clip(1, 7)
+        for _ in range(40):
+            u = (u + 1) / (u + 2)
+        return u
+
+    def joins(x, y):
+        joined = tm.sqrt(x[:0])
+        for _ in range(40):
+            joined = tm.concatenate([joined, joined])
+        for _ in range(600):
+            joined = tm.concatenate([joined, x / y])
+        return joined[-1]
+
+    assert simulated(fractions, (MONEY, 3), (MONEY, 2)) == pytest.approx((math.sqrt(5) - 1) / 2, abs=2**-15)
+    assert simulated(joins, (BYTE, [3]), (BYTE, [2])) == 1.5
+
+
+def test_an_empty_result_of_rounded_values_is_empty():
+    def formula(x):
+        return ((tm.sqrt(x[0]) + 1) / (tm.sqrt(x[1]) - 1)) ** 3 * x[:0]
+
+    assert simulated(formula, (MONEY, [2, 3])) == []

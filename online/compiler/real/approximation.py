@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 # The fraction bits that are kept beyond those shown, where no plan says how many are needed.
 SPARE_BITS = 48
+_FEW_BITS = 32
 
 
 def wanted_bits(value: Value) -> int:
@@ -45,20 +46,22 @@ def approximate(value: Value, bits: int | None = None) -> Value:
 
     def make() -> Value:
         value.circuit.precision.roundings += 1
+        if kept < min(wanted_bits(value), (value.fraction or 0) + _FEW_BITS):
+            value.circuit.precision.cramped.add(value.circuit.origin)
         if value.root:
             top, error = rounding.root(q, kept), errors.of_root(q, value.error)
-            added = errors.of_rounding(kept, lambda: rounding.is_exact_root(q, kept))
+            added = errors.after_rounding(error, kept, lambda: rounding.is_exact_root(q, kept))
         else:
             top, error = rounding.rounded(q, kept), value.error
-            added = errors.of_rounding(kept + 1, lambda: rounding.is_on_grid(q, top))
-        error = errors.of_sum(error, added) if value.size else None
+            added = errors.after_rounding(error, kept + 1, lambda: rounding.is_on_grid(q, top))
+        error = added if value.size else None
         return value.but(exact=Quotient(top), error=error, root=False, natural=value.never_negative)
 
     return value.derived(("approximate", kept), make)
 
 
 def without_root(value: Value) -> Value:
-    return approximate(value) if value.root else value
+    return value.estimate or (approximate(value) if value.root else value)
 
 
 def with_public_reciprocals(value: Value, axes: Sequence[int]) -> Value:
@@ -72,6 +75,8 @@ def with_public_reciprocals(value: Value, axes: Sequence[int]) -> Value:
         return value
     with contextlib.suppress(Overflow):
         return value.but(exact=quotients.shared_along(q, axes))
+    if q.top.values is not None:
+        return approximate(value)
     top = Quotient(q.top)
     bits = wanted_bits(value) + math.ceil(top.magnitude).bit_length()
     reach = (1 << bits) // max(bottom.low, -bottom.high, 1) + 1
@@ -90,6 +95,8 @@ def fitted(operation: Callable[..., T], *operands: Value) -> tuple[T, Sequence[V
 
     These are the given ones, unless some are roots or the field is too small for the result.
     """
+    if any(value.estimate for value in operands):
+        operands = tuple(value.estimate or value for value in operands)
     if not any(value.root for value in operands):
         try:
             return operation(*[value.exact for value in operands]), operands
@@ -101,6 +108,7 @@ def fitted(operation: Callable[..., T], *operands: Value) -> tuple[T, Sequence[V
 
 def shortened(operation: Callable[..., object], operands: Sequence[Value], last: Value | None = None) -> list[Value]:
     """Operands that the operation has room for, rounded as little as will do. `last` is rounded only if it must be."""
+    operands, last = [value.estimate or value for value in operands], last and (last.estimate or last)
     most = max(map(wanted_bits, operands))
 
     def choice(limit: int, *, odd_too: bool = False) -> list[int | None]:
@@ -165,6 +173,7 @@ def settled(value: Value, bits: int, tolerance: int, *, roots_down: bool = False
 
     It is undefined where its error before this rounding may be over 2^−tolerance.
     """
+    value = value.estimate or value
     q, circuit = value.exact, value.circuit
     if value.parts:
         parts = [settled(part, bits, tolerance, roots_down=roots_down) for part in value.parts]
@@ -200,6 +209,7 @@ def shown(value: Value) -> Value:
 
 def revealed(value: Value) -> Wire:
     """What an output opens: `shown`, with `NULL` and nothing else in the place of each undefined element."""
+    value = value.estimate or value
     marks, q = value.undefined, value.exact
     if marks is not None and q.bottom is not None and value.error is None and not value.parts:
         # Clearing the dividend takes no round of its own, as the division begins with the divisor.

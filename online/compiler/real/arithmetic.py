@@ -19,7 +19,7 @@ from triplemint.online.compiler.real.approximation import (
     with_public_reciprocals,
     without_root,
 )
-from triplemint.online.compiler.real.undefined import Marks, either, only_where
+from triplemint.online.compiler.real.undefined import Marks, defined, either, only_where
 from triplemint.online.compiler.real.value import (
     DEFAULT_FRACTION,
     Value,
@@ -29,7 +29,7 @@ from triplemint.online.compiler.real.value import (
     require_numbers,
 )
 
-# A divisor that was rounded is trusted down to this many bits below the square of its last place, if there is room.
+# A divisor that was rounded is trusted down to this many bits below the square of its last place.
 _SMALL_DIVISOR_BITS = 32
 # A product of roots stays one root only if that can be computed to this many bits beyond those shown.
 ROOT_SPARE_BITS = 24
@@ -64,11 +64,25 @@ def multiply(a: Value, b: Value) -> Value:
         return absolute(a).but(root=False)
     q, x, y = _product_of_roots(a, b, fraction or 0), a, b
     root = q is not None
+    if q is None and fraction is not None:
+        q = _product_with_constants(a, b)
     if q is None:
         q, (x, y) = fitted(quotients.multiply, a, b)
     error = errors.of_product(x.exact, x.error, y.exact, y.error)
     natural = error is not None and (a is b or (a.never_negative and b.never_negative))
     return Value(q, fraction, error, marks, root, natural)
+
+
+def _product_with_constants(a: Value, b: Value) -> Quotient | None:
+    """The product with an array of constants whose common denominator is too wide, over each one's own."""
+    constants, other = (a, b) if a.is_constant else (b, a)
+    if not constants.is_constant or constants.size < 2 or other.root:
+        return None
+    with contextlib.suppress(Overflow):
+        return quotients.multiply(constants.exact, other.exact)
+    with contextlib.suppress(Overflow):
+        return quotients.multiply(quotients.in_lowest_terms(constants.exact.top), other.exact)
+    return None
 
 
 def _product_of_roots(a: Value, b: Value, fraction: int) -> Quotient | None:
@@ -146,17 +160,45 @@ def divide(a: Value, b: Value) -> Value:
     if not math.prod(shape := common_shape(a.shape, b.shape)):
         return Value(Quotient(Array(a.circuit.zeros(0), shape)), fraction)
     if b.is_constant:
-        inverse = Value(quotients.reciprocal(b.exact.top), fraction, wanted=_factor_bits(a, fraction))
-        return multiply(a, inverse)
+        return multiply(a, Value(quotients.reciprocal(b.exact.top), fraction, wanted=_factor_bits(a, fraction)))
     if b.root:
-        # 1/√s is √(1/s), which is as precise for a small s as for a large one.
-        one = integers(constant(a.circuit, [1]))
         with contextlib.suppress(Overflow):
-            inverse = divide(one, b.but(root=False)).but(root=True, wanted=_factor_bits(a, fraction))
-            rounding.root_bounds(inverse.exact, fraction + ROOT_SPARE_BITS)
-            # A 0 bit as the dividend does not make a quotient by 0 defined.
-            return multiply(a, inverse).but(undefined=either(a.undefined, inverse.undefined))
-    return _divide_by_secret(a, b, fraction)
+            return _divide_by_root(a, b, fraction)
+    quotient = _divide_by_secret(a, b, fraction)
+    is_computed = b.root or b.error is not None or b.exact.least < Fraction(1, 1 << _shown_bits(b))
+    return _limited(quotient, a.limit, b.limit) if is_computed else quotient
+
+
+def _divide_by_root(a: Value, b: Value, fraction: int) -> Value:
+    """a·√(1/s), for b = √s. That is as precise for a small s as for a large one."""
+    square = _divide_by_secret(integers(constant(a.circuit, [1])), b.but(root=False), fraction)
+    rounding.root_bounds(square.exact, fraction + ROOT_SPARE_BITS)
+    # A 0 bit as the dividend does not make a quotient by 0 defined.
+    marks = either(a.undefined, square.undefined)
+    product = multiply(a, square.but(root=True, wanted=_factor_bits(a, fraction))).but(undefined=marks)
+    if not (product.root or a.root or a.error or square.error):
+        # It is also the root of a·|a| / s. So standard scores can be compared and ordered exactly, ties and all.
+        with contextlib.suppress(Overflow):
+            exact = quotients.divide(quotients.multiply(a.exact, quotients.absolute(a.exact)), b.exact)
+            rounding.root_bounds(exact, fraction + ROOT_SPARE_BITS)
+            return Value(exact, fraction, undefined=marks, root=True, estimate=product)
+    return product
+
+
+def _shown_bits(value: Value) -> int:
+    return DEFAULT_FRACTION if value.fraction is None else value.fraction
+
+
+def _limited(quotient: Value, *inherited: int | None) -> Value:
+    """A quotient within its limit, if it has one. A larger element is undefined, and is replaced by 0."""
+    precision, origin, q = quotient.circuit.precision, quotient.circuit.origin, quotient.exact
+    limit = min(filter(None, (*inherited, precision.limits.get(origin), precision.limit)), default=None)
+    width = precision.widths[origin] = math.ceil(q.magnitude).bit_length()
+    if limit is None or width <= limit + 1:
+        return quotient
+    precision.widths[origin] = precision.limited[origin] = limit
+    limited, too_large = quotients.below(q, limit)
+    return quotient.but(exact=limited, undefined=either(quotient.undefined, too_large), limit=limit)
 
 
 def _factor_bits(other: Value, fraction: int) -> int:
@@ -167,13 +209,8 @@ def _factor_bits(other: Value, fraction: int) -> int:
 
 def _divide_by_secret(a: Value, b: Value, fraction: int) -> Value:
     """An exact divisor is used however small it is. One that was rounded is trusted only down to some size."""
-    precision, marks = a.circuit.precision, either(a.undefined, b.undefined)
-    natural, shown = a.never_negative and b.never_negative, DEFAULT_FRACTION if b.fraction is None else b.fraction
-    computed = b.root or b.error is not None or b.exact.least < Fraction(1, 1 << shown)
-    precision.has_computed_divisors |= computed
-    coarse = computed and precision.coarse_divisors
-    room = a.circuit.capacity - math.ceil(a.magnitude).bit_length() - fraction - _SMALL_DIVISOR_BITS
-    least = Fraction(1, 1 << (shown if coarse else max(min(2 * shown + _SMALL_DIVISOR_BITS, room), shown)))
+    marks, natural, shown = either(a.undefined, b.undefined), a.never_negative and b.never_negative, _shown_bits(b)
+    least = Fraction(1, 1 << 2 * shown + _SMALL_DIVISOR_BITS)
 
     def result(q: Quotient, least: Fraction, *more: Marks) -> Value:
         error = errors.of_quotient(a.exact, a.error, b.exact, b.error, least)
@@ -181,8 +218,8 @@ def _divide_by_secret(a: Value, b: Value, fraction: int) -> Value:
 
     for is_shortened in (False, True):
         if is_shortened:
-            a, b = shortened(partial(quotients.divide, least=least), [a, b], last=None if coarse or b.error else b)
-        if b.error is None and not (a.root or b.root or coarse):
+            a, b = shortened(partial(quotients.divide, least=least), [a, b], last=None if b.error else b)
+        if b.error is None and not (a.root or b.root):
             with contextlib.suppress(Overflow):
                 q = quotients.divide(a.exact, b.exact)
                 return result(q, b.exact.least, logic.zero(b.exact.top) if quotients.may_be_zero(b.exact) else None)
@@ -209,9 +246,10 @@ def remainder(a: Value, b: Value) -> Value:
         and not ratio.error
     ):
         x, d = arithmetic.aligned(a.exact.top, b.exact.top)
-        if quotients.may_be_zero(b.exact):
-            x = arithmetic.multiply(x, logic.invert(logic.zero(b.exact.top)))
         rest = arithmetic.subtract(x, arithmetic.multiply(whole.exact.top, d.over(1)).over(d.denominator))
+        if whole.undefined is not None:
+            # There the floor is not that of a / b, so the rest would not be within the bounds below.
+            rest = arithmetic.multiply(rest, defined(whole.undefined))
         try:
             q = quotients.plain(rest.ranged(rest.wire, min(d.low + 1, 0), max(d.high - 1, 0)))
             return Value(q, fraction, undefined=whole.undefined)
@@ -226,7 +264,11 @@ def _floor(a: Value, b: Value) -> tuple[Value, Value]:
     """⌊a / b⌋, and the quotient that it is the floor of."""
 
     def make() -> tuple[Value, Value]:
-        ratio = without_root(divide(a, b).but(wanted=a.circuit.precision.wanted))
+        ratio = divide(a, b)
+        ratio = without_root((ratio.estimate or ratio).but(wanted=a.circuit.precision.wanted))
+        if ratio.error is not None and a.whole and b.whole:
+            # Whole numbers are divided exactly or not at all. This raises the error that says how wide they are.
+            quotients.divide(a.exact, b.exact)
         bottom, top = ratio.exact.bottom, ratio.exact.top
         width = (top.denominator * (bottom.magnitude if bottom else 1)).bit_length()
         if ratio.error is not None and width + 2 * quotients.HEADROOM > a.circuit.capacity:

@@ -96,7 +96,7 @@ def _signed_square(a: Value) -> Value:
 def as_squares(values: Sequence[Value], size: int) -> list[Value] | None:
     """The signed squares of roots and of constants, if choosing `size` of them leaves hardly more roots to compute."""
     roots = [value for value in values if value.root]
-    if not roots or size > 2 * sum(value.size for value in roots):
+    if not roots or (size > 2 * sum(value.size for value in roots) and not all(value.estimate for value in roots)):
         return None
     # A constant that is not on the roots' grid would be rounded down with them.
     grid = 1 << min(value.fraction or 0 for value in roots)

@@ -21,7 +21,7 @@ from triplemint.online.compiler.quotients import Quotient
 
 # The exponent that stands for the size 0, of a value or of an error.
 _ZERO = -(2**24)
-# An exponent below this came from `_ZERO`: one operation moves it by a few thousand at most.
+# An exponent below this came from `_ZERO`: between two roundings, any other falls by a few thousand at most.
 _NEGLIGIBLE = -(2**20)
 # A bound in floating point is raised by this much, which covers the rounding of the few operations behind it.
 _UPWARDS = 1 + 2**-40
@@ -95,14 +95,23 @@ def at_most(circuit: Circuit, worst: float) -> Error:
     return Error(worst, 1, Deferred(lambda: constant(circuit, [ceil_log2(worst)])))
 
 
-def of_rounding(bits: int, lossless: Callable[[], Array]) -> Error:
-    """An error of at most 2^−bits, and of 0 where `lossless` gives a 1."""
+def after_rounding(error: Error | None, bits: int, lossless: Callable[[], Array]) -> Error | None:
+    """The error of a value that was rounded by at most 2^−bits, and by 0 where `lossless` gives a 1.
 
-    def exponent() -> Array:
+    Only an element that was exact before stays exact. That keeps a tiny error from shrinking until it passes for none.
+    """
+
+    def exponent(before: Array | None = None) -> Array:
         exact = lossless()
+        if before is not None:
+            exact = logic.both(exact, logic.invert(_is_inexact(before)))
         return Array(exact.wire * (_ZERO + bits) - bits, exact.shape, _ZERO, -bits)
 
-    return Error(2.0**-bits, 1, Deferred(exponent))
+    return of_sum(error, Error(2.0**-bits, 1, Deferred(exponent, *([error.exponent] if error else []))))
+
+
+def _is_inexact(exponents: Array) -> Array:
+    return logic.less(constant(exponents.circuit, [_NEGLIGIBLE]), exponents)
 
 
 def of_sum(*errors: Error | None) -> Error | None:
@@ -189,8 +198,7 @@ def undecided(q: Quotient, error: Error | None, least: Fraction = Fraction(0), t
 
     def check() -> Array:
         power = error.scaled(times).power().get()
-        inexact = logic.less(constant(q.circuit, [_NEGLIGIBLE]), power)
-        return logic.both(inexact, logic.invert(logic.less(power, _lower_exponent(q).get())))
+        return logic.both(_is_inexact(power), logic.invert(logic.less(power, _lower_exponent(q).get())))
 
     return _run_time_check(q.circuit, check, short=error.worst > 2**-20)
 
@@ -267,6 +275,8 @@ def _bit_lengths(array: Array) -> Array:
     def make() -> Array:
         if array.values is not None:
             return constant(array.circuit, [value.bit_length() or _ZERO for value in array.values], array.shape)
+        if not array.size:
+            return Array(array.wire, array.shape)
         n, k = array.size, max(array.magnitude.bit_length(), 1)
         bits = decompose(logic.absolute(array).wire, k)
         highest, _ = first_from_top(scaled(bits, n, [i + 1 - _ZERO for i in range(k)]), 1 - bits, n)

@@ -20,6 +20,8 @@ from triplemint.online.compiler.real.value import Value, combined_fraction, inte
 
 # Up to this many joined values are rounded each by itself. More would take too many gates.
 _MOST_PARTS = 64
+# What finding the denominator or the mark of one moved element counts as, in field operations.
+_FOLLOW_WORK = 4
 
 
 def view(value: Value, offset: int, shape: Shape, strides: Shape) -> Value:
@@ -41,7 +43,7 @@ def take(value: Value, indices: Indices, shape: Shape) -> Value:
 
 def _before_moving(value: Value, shape: Shape) -> Value:
     """A root is computed before it is copied."""
-    return without_root(value) if arrays.size_of(shape) > value.size else value
+    return without_root(value) if arrays.size_of(shape) > value.size and not value.estimate else value
 
 
 def _moved(value: Value, top: Array, chosen: Callable[[], Indices]) -> Value:
@@ -52,6 +54,7 @@ def _moved(value: Value, top: Array, chosen: Callable[[], Indices]) -> Value:
     def follow(companion: Array) -> Array:
         if companion.size == 1:
             return companion.derived("scalar", lambda: arrays.reshape(companion, ()))
+        top.circuit.charge(_FOLLOW_WORK * top.size)
         found = arrays.companion_positions(companion.shape, source, chosen(), top.shape)
         if np.array_equal(found.ravel(), np.arange(companion.size)):
             return companion.derived(found.shape, lambda: arrays.reshape(companion, found.shape))
@@ -76,8 +79,11 @@ def concatenate(*values: Value) -> Value:
     error = errors.of_choice(q.circuit, join, *(part.error for part in parts))
     natural = error is not None and all(value.never_negative for value in values)
     result = Value(q, fraction, error, either(joined_marks(values)), natural=natural)
-    if len(values) <= _MOST_PARTS and any(value.root or value.exact.bottom for value in values):
-        result.parts = values
+    pieces = [piece for value in values for piece in value.parts or [value] if piece.size]
+    if len(pieces) <= _MOST_PARTS and any(piece.root or piece.exact.bottom for piece in pieces):
+        result.parts = pieces
+        # An output takes the pieces as they are, however little room there was to join them.
+        q.circuit.precision.cramped.discard(q.circuit.origin)
     return result
 
 
@@ -91,7 +97,7 @@ def top_k(k: int, value: Value, valid: Value | None = None) -> Value:
     """The k largest along the first axis. Places beyond the `valid` elements hold no number that matters."""
     q, x = _orderable(value, valid, last=False)
     best = q.derived(("top", k), lambda: ordering.top_k(k, q))[0]
-    if valid is not None and best.top.size and _is_plain(value):
+    if valid is not None and best.top.size and _is_plain(value) and _is_plain(x):
         # What stood in for the other elements is one step below the range, and must not widen the result's type.
         places = constant(q.circuit, range(1, k + 1), (k,) + (1,) * (len(q.shape) - 1))
         absent = logic.less(arrays.sum_over(valid.exact.top, [0]), places)

@@ -38,6 +38,10 @@ class Value(Cached):
     natural: bool = False
     # The fraction bits to keep if it has to be rounded. None stands for a default.
     wanted: int | None = None
+    # For a root that is a fraction over a root: the same numbers from that quotient, which is a cheaper way to digits.
+    estimate: "Value | None" = None
+    # The tightest limit on a quotient behind it, which later quotients take over.
+    limit: int | None = None
     # The values that were joined to make this one, if it is cheaper to round each by itself.
     parts: Sequence["Value"] = ()
     # How many clips lie behind it on one path, and the operation that made it if that is a "maximum" or a "minimum".
@@ -83,8 +87,8 @@ class Value(Cached):
         return Fraction(math.isqrt(math.ceil(size * 4**64)) + 1, 2**64) if self.root else size
 
     def but(self, **changes: Any) -> "Value":
-        """The same value with some of its fields changed. It is no longer the join of any `parts`."""
-        return replace(self, parts=(), **changes)
+        """The same value with some of its fields changed. It no longer has `parts` or an `estimate`."""
+        return replace(self, **{"parts": (), "estimate": None, **changes})
 
 
 def of_type(array: Array, dtype: DType) -> Value:

@@ -41,12 +41,12 @@ class Precision:
     """
 
     draft: bool = False
-    # The limits of some divisions, and that of all others.
+    # The limits of some divisions, and that of all others by computed divisors.
     limits: Mapping[int, int] = field(default_factory=dict)
     limit: int | None = None
     # The fraction bits to which the current operation's result is wanted, if a plan says so.
     wanted: int | None = None
-    # The bits that each quotient by a computed divisor takes, and the limits that narrowed some of them.
+    # The bits that each quotient takes that may be given a limit, and the limits that narrowed some of them.
     widths: dict[int, int] = field(default_factory=dict)
     limited: dict[int, int] = field(default_factory=dict)
     # The operations that had to round an operand to few bits beyond its last place.

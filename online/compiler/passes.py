@@ -72,9 +72,11 @@ class Passes:
         errors = {number: value.error for number in draft.circuit.precision.widths if (value := draft.results[number])}
         hopeless = {number for number, error in errors.items() if error and error.worst > _HOPELESS}
         for bits in _LIMITS:
-            ends = self.draft.circuit.precision.cramped | (hopeless if bits >= _ITERATED_LIMIT else set())
+            cramped, iterated = self.draft.circuit.precision.cramped, hopeless if bits >= _ITERATED_LIMIT else set()
             with contextlib.suppress(Overflow):
-                self.draft = self._limiting(self.operations, ends, bits) or self.draft
+                narrower = self._limiting(self.operations, cramped | iterated, bits)
+                if narrower and (iterated or len(narrower.circuit.precision.cramped) < len(cramped)):
+                    self.draft = narrower
         # Other fraction bits give slightly other ranges, which on rare occasions no longer fit.
         with contextlib.suppress(Overflow):
             return self._planned(early)

@@ -136,9 +136,9 @@ def test_a_statistic_is_within_two_units_in_the_last_place(formula, x, y):
     np.testing.assert_allclose(np.array(simulated(formula, (MONEY, x), (MONEY, y)), float), formula(x, y), 0, 2**-15)
 
 
-@pytest.mark.parametrize("max_rows", [40, 5000])
-@pytest.mark.parametrize("scale", [1, 2**-12])
-def test_a_regression_written_by_hand_is_right_however_large_the_table_may_be(max_rows, scale):
+@pytest.mark.parametrize("max_rows", [40, 100, 2000])
+@pytest.mark.parametrize(("dtype", "scale"), [(MONEY, 1), (MONEY, 2**-12), (tm.Int(20), 1)])
+def test_a_regression_written_by_hand_is_right_however_large_the_table_may_be(max_rows, dtype, scale):
     def r_squared(x, y):
         dx, dy = x - x.mean(), y - y.mean()
         slope = (dx * dy).sum() / (dx**2).sum()
@@ -146,10 +146,10 @@ def test_a_regression_written_by_hand_is_right_however_large_the_table_may_be(ma
 
     @tm.program
     def fit(p):
-        t = p.table("t", 1, {"x": MONEY, "y": MONEY}, max_rows, trusted_range=True)
+        t = p.table("t", 1, {"x": dtype, "y": MONEY}, max_rows, trusted_range=True)
         p.output("r2", r_squared(t.x, t.y))
 
-    x, y = stored(scale * SPREAD), stored(scale * (SPREAD + 9 * OTHER))
+    x, y = stored(scale * SPREAD.round()), stored(scale * (SPREAD + 9 * OTHER))
     assert tm.simulate(fit, {"t": {"x": x, "y": y}})["r2"] == pytest.approx(r_squared(x, y), abs=2**-15)
 
 

@@ -31,6 +31,8 @@ from triplemint.online.compiler.real.value import (
 
 # A divisor that was rounded is trusted down to this many bits below the square of its last place.
 _SMALL_DIVISOR_BITS = 32
+# A quotient by a divisor that is no finer than its last place may be given a limit only if it is wider than this.
+_WIDE_QUOTIENT_BITS = 64
 # A product of roots stays one root only if that can be computed to this many bits beyond those shown.
 ROOT_SPARE_BITS = 24
 
@@ -165,8 +167,9 @@ def divide(a: Value, b: Value) -> Value:
         with contextlib.suppress(Overflow):
             return _divide_by_root(a, b, fraction)
     quotient = _divide_by_secret(a, b, fraction)
-    is_computed = b.root or b.error is not None or b.exact.least < Fraction(1, 1 << _shown_bits(b))
-    return _limited(quotient, a.limit, b.limit) if is_computed else quotient
+    if b.root or b.error or b.exact.bottom or b.exact.top.denominator != 1 << (b.fraction or 0):
+        return _limited(quotient, a.limit, b.limit, a.circuit.precision.limit)
+    return _limited(quotient) if quotient.magnitude > 2**_WIDE_QUOTIENT_BITS else quotient
 
 
 def _divide_by_root(a: Value, b: Value, fraction: int) -> Value:
@@ -192,7 +195,7 @@ def _shown_bits(value: Value) -> int:
 def _limited(quotient: Value, *inherited: int | None) -> Value:
     """A quotient within its limit, if it has one. A larger element is undefined, and is replaced by 0."""
     precision, origin, q = quotient.circuit.precision, quotient.circuit.origin, quotient.exact
-    limit = min(filter(None, (*inherited, precision.limits.get(origin), precision.limit)), default=None)
+    limit = min(filter(None, (*inherited, precision.limits.get(origin))), default=None)
     width = precision.widths[origin] = math.ceil(q.magnitude).bit_length()
     if limit is None or width <= limit + 1:
         return quotient

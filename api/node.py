@@ -174,8 +174,7 @@ class Node:
     def tidy(self) -> None:
         self.context.db.require_sound()
         forget_old(self.context, self.stock, time.time())
-        # Until the log is folded into the store and emptied, both can hold the pages of erased stock.
-        self.context.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self.context.db.empty_log()
 
     async def _keep_tidy(self) -> None:
         changes, seen = self.context.changes, -1

@@ -2,6 +2,8 @@
 
 Damage is found in three ways. Sealed values open only where they were written. Tallies cover all other values, and
 are checked when the store is opened. A count of changes in a file beside the store shows commits that were lost.
+
+Whatever a commit deletes or replaces leaves the store's files within 30 seconds, or at once with `empty_log`.
 """
 
 import contextlib
@@ -19,6 +21,7 @@ from triplemint.common.folder import PartyFolder
 from triplemint.common.identity import StoreName
 from triplemint.common.labels import digest
 from triplemint.common.tallies import Tallies
+from triplemint.common.write_ahead_log import WriteAheadLog
 
 _SEAL_VERSION = b"\x01"
 _NONCE_BYTES = 12
@@ -86,6 +89,9 @@ class Database:
             self.path.touch(0o600)
             self._connection = stack.enter_context(contextlib.closing(sqlite3.connect(self.path, isolation_level=None)))
             self._connection.row_factory = sqlite3.Row
+            self._log = WriteAheadLog(self._connection, self.path)
+            stack.callback(self._log.cancel)
+            self._empty_log_on_commit = False
             try:
                 with self._explained():
                     self._prepare(migrations, bulky)
@@ -97,6 +103,7 @@ class Database:
                 if getattr(problem, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY:
                     raise Conflict(f"another program has locked {self.path}.", hint="close it first.") from None
                 raise self.damaged("its tables cannot be read") from None
+            self._log.empty()
             self._resources = stack.pop_all()
 
     def close(self) -> None:
@@ -129,6 +136,16 @@ class Database:
         if self._connection.total_changes != before:
             with self._explained():
                 self._committed()
+
+    def empty_log(self) -> bool:
+        """Remove deleted and replaced data from the store's files now, or when the current transaction commits.
+
+        Never blocks. Returns whether the data is gone already. If a reader is in the way, the store keeps retrying.
+        """
+        if self._connection.in_transaction:
+            self._empty_log_on_commit = True
+            return False
+        return self._log.empty()
 
     def seal(self, secret: bytes, *place: bytes | str | int) -> bytes:
         """Encrypt with AES-256-GCM. `place` says where it belongs: it will not open anywhere else."""
@@ -218,3 +235,8 @@ class Database:
         self.full, self.behind = None, False
         with contextlib.suppress(OSError):
             os.pwrite(self._mark, b"%0*d" % (_MARK_DIGITS, self._tallies.changes), 0)
+        if self._empty_log_on_commit:
+            self._empty_log_on_commit = False
+            self._log.empty()
+        else:
+            self._log.empty_soon()

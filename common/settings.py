@@ -15,7 +15,7 @@ from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource
 from triplemint.common.errors import InvalidInput, explain
 from triplemint.common.identity import Port, Service
 from triplemint.common.logs import LogFormat
-from triplemint.common.stock import MAX_SECURITY, ProtocolName
+from triplemint.common.stock import DEFAULT_SECURITY, MAX_SECURITY, ProtocolName
 
 PORT_SETTINGS = ("node_port", "engine_port", "node_peer_port", "engine_peer_port")
 MAX_RELAY_DELAY = 300
@@ -50,8 +50,10 @@ class Settings(BaseSettings):
     allowed_protocols: Annotated[list[ProtocolName], NoDecode] = Field(
         list(get_args(ProtocolName)), min_length=1, description="Policy: the protocols of jobs and computations."
     )
-    min_security: int = Field(1, ge=1, le=MAX_SECURITY, description="Policy: their least security level, in bits.")
-    allow_insecure: bool = Field(True, description="Policy: whether to make and use stock with short keys.")
+    min_security: int = Field(
+        DEFAULT_SECURITY, ge=1, le=MAX_SECURITY, description="Policy: their least security level, in bits."
+    )
+    allow_insecure: bool = Field(False, description="Policy: whether to make and use stock with short keys.")
     peer_quota: Items = Field(10**9, description="Policy: the items that each other party may order in 24 hours.")
     peer_quotas: Annotated[dict[str, Items], NoDecode] = Field(
         {}, description='Policy: other quotas for some parties, by name, such as {"beta" = 50000}.'

@@ -23,6 +23,8 @@ from triplemint.common.settings import PORT_SETTINGS
 
 CLUSTER_FILE = "cluster.json"
 HOST = "127.0.0.1"
+# For benchmarks and tests, whose data is no secret: accept every security level, and stock made with short keys.
+WEAK_POLICY: dict[str, Any] = {"min_security": 1, "allow_insecure": True}
 # Below the range from which the system takes ports for outgoing connections.
 _FREE_PORTS = range(20_000, 32_000)
 _STOP_SECONDS = 10.0

@@ -18,7 +18,7 @@ from tests.system.test_workers import broker  # noqa: F401
 from triplemint import local
 from triplemint.common.field import P
 from triplemint.common.stock import SHARING_BYTES
-from triplemint.local import LocalCluster
+from triplemint.local import WEAK_POLICY, LocalCluster
 
 LENGTH = 40
 RNG = random.Random(0)
@@ -187,7 +187,7 @@ def test_nothing_secret_shows_anywhere(tmp_path, tmp_path_factory, broker, monke
         record = stack.enter_context((tmp_path / "broker.log").open("wb"))
         monitor = stack.enter_context(subprocess.Popen(["redis-cli", "-u", url, "monitor"], stdout=record))
         stack.callback(monitor.kill)
-        cluster = stack.enter_context(LocalCluster.prepare(tmp_path / "cluster", 2, broker=url))
+        cluster = stack.enter_context(LocalCluster.prepare(tmp_path / "cluster", 2, broker=url, **WEAK_POLICY))
         cluster.start_all(workers=1)
 
         make(cluster, 2 * LENGTH + 50, **QUICK)

@@ -4,10 +4,12 @@ import time
 
 import pytest
 
+from tests.api.nodes import Nodes
 from triplemint.common.errors import InvalidInput, Refused
 from triplemint.common.folder import PartyFolder
 from triplemint.common.settings import check_variables
 from triplemint.common.stock import Grade
+from triplemint.local import LocalCluster
 from triplemint.online.engine.computations import Engine
 from triplemint.online.engine.submission import Submission
 
@@ -57,6 +59,19 @@ def test_a_rule_on_grades_refuses_the_partys_own_computations_and_reservations(n
         engine.submit("q3", Submission(**dict.fromkeys(Submission.__dataclass_fields__) | {"grade": Grade(**grade)}))
     with pytest.raises(Refused, match=next(iter(policy))):
         nodes.reserve("q3", (2,), needs={"random": 1}, **grade)
+
+
+@pytest.mark.parametrize(
+    ("grade", "rule"), [({"security": 39}, "min_security"), ({"insecure": True}, "allow_insecure")]
+)
+def test_by_default_a_party_refuses_weak_levels_from_itself_and_from_a_peer(tmp_path, grade, rule):
+    with contextlib.closing(Nodes(LocalCluster.prepare(tmp_path, 2).folders.values())) as nodes:
+        adopt(nodes, 1, min_security=1, allow_insecure=True)
+
+        assert refusal(nodes, 1, 1, **grade) == (2, rule)
+        with pytest.raises(Refused, match=rule):
+            nodes.reserve("q3", (2,), needs={"random": 1}, **grade)
+        assert refusal(nodes, 1, 1) is None
 
 
 def test_each_peer_has_a_quota_of_its_own_for_a_day_which_outlasts_a_restart(nodes, monkeypatch):

@@ -52,7 +52,7 @@ class Rig:
                 self.redis = Redis(path, *local.free_ports(1))
                 stack.callback(self.redis.kill)
                 settings = {"broker": self.redis.url, **settings}
-            self.cluster = local.LocalCluster.prepare(path, parties, **settings)
+            self.cluster = local.LocalCluster.prepare(path, parties, **local.WEAK_POLICY | settings)
         self.folders = self.cluster.folders
         self._wire(stack.enter_context(switchboard()))
         self.clients = {party: stack.enter_context(self.cluster.client(party)) for party in self.parties}

@@ -19,7 +19,7 @@ from unittest import mock
 
 import triplemint as tm
 from triplemint.common import identity
-from triplemint.local import LocalCluster
+from triplemint.local import WEAK_POLICY, LocalCluster
 from triplemint.online.collections.invitations import Invitation
 
 PASSPHRASE = "a passphrase for tests only"
@@ -87,7 +87,7 @@ def lasting_cluster(path):
     with mock.patch.object(identity, "datetime", clock):
         for folder in LocalCluster.prepare(path, 4).folders.values():
             folder.rotate(days=36_500)
-    return LocalCluster.prepare(path, 4)
+    return LocalCluster.prepare(path, 4, **WEAK_POLICY)
 
 
 def make_cluster(scratch, target):
@@ -154,7 +154,7 @@ def pack(scratch, archive_path):
 
 
 def make_transcript(scratch, target):
-    with LocalCluster.prepare(scratch, 2) as cluster:
+    with LocalCluster.prepare(scratch, 2, **WEAK_POLICY) as cluster:
         cluster.start_all(workers=1)
         make_stock(cluster, "orlandi", triple=60, random=30, bit=30)
         run(cluster, put, "limits", {1: {"x": [1.25, -7]}}, params={"name": "limits"})

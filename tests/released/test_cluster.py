@@ -12,7 +12,7 @@ from tests.system.clusters import at_every_party, eventually
 from triplemint.common.errors import Forbidden
 from triplemint.common.folder import PartyFolder
 from triplemint.common.settings import PORT_SETTINGS
-from triplemint.local import LocalCluster, free_ports
+from triplemint.local import WEAK_POLICY, LocalCluster, free_ports
 from triplemint.online.collections.invitations import Invitation
 from triplemint.upkeep.backup import restore
 
@@ -30,7 +30,7 @@ def cluster(fixtures, tmp_path_factory):
     path, ports = unpack(fixtures, tmp_path_factory.mktemp("released")), iter(free_ports(16))
     for party in range(1, 5):
         PartyFolder(path / f"party{party}").reconfigure(**dict(zip(PORT_SETTINGS, ports, strict=False)))
-    with LocalCluster.prepare(path, 4) as cluster:
+    with LocalCluster.prepare(path, 4, **WEAK_POLICY) as cluster:
         cluster.start_all(workers=0)
         yield cluster
 

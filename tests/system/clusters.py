@@ -11,7 +11,7 @@ import httpx
 
 import triplemint as tm
 from tests.api.nodes import deal_into
-from triplemint.local import LocalCluster, spawn
+from triplemint.local import WEAK_POLICY, LocalCluster, spawn
 
 DOT_FILE = Path(__file__).parents[2] / "examples/dot.py"
 # For tests of everything but the cryptography.
@@ -26,7 +26,7 @@ def dot(p, length=100):
 @contextlib.contextmanager
 def running(path, parties, workers=1, stock=None, tracebacks=False, **settings):
     """A started cluster. `stock` is dealt into its stores first, to spare a test the time of making it."""
-    with LocalCluster.prepare(path, parties, **settings) as cluster:
+    with LocalCluster.prepare(path, parties, **WEAK_POLICY | settings) as cluster:
         deal_into(list(cluster.folders.values()), stock or {})
         cluster.start_all(workers)
         yield cluster

@@ -9,7 +9,7 @@ from triplemint.bench.jobs import make
 from triplemint.bench.layers import wide_layer
 from triplemint.common.protocols import TRAITS, least_parties
 from triplemint.common.stock import KINDS, Grade, ProtocolName
-from triplemint.local import LocalCluster
+from triplemint.local import WEAK_POLICY, LocalCluster
 from triplemint.offline.plan import INSECURE_KEY_BITS, OPTIONS
 from triplemint.online.cost import cost
 from triplemint.online.program import Program
@@ -35,7 +35,7 @@ def level(protocol: ProtocolName) -> dict[str, Any]:
 @contextlib.contextmanager
 def warm_cluster(run: Run, parties: int) -> Iterator[LocalCluster]:
     """Its engines have computed once, so that no measurement pays for what a process does only the first time."""
-    with run.cluster(parties, run.workers or 1) as cluster:
+    with run.cluster(parties, run.workers or 1, **WEAK_POLICY) as cluster:
         if parties >= least_parties("bgw"):
             wide_layer(parties, 10_000).costs(cluster, protocol="bgw")
         yield cluster

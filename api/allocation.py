@@ -1,5 +1,6 @@
-"""Which items a reservation gets. Party 1 decides, in numbered decisions; every node checks and applies them in order.
+"""Which items a reservation gets, or are discarded.
 
+Party 1 decides, in numbered decisions, and every node checks and applies them in order.
 A node that missed some decisions gets them when it returns, and spends their items too, so inventories stay equal.
 """
 
@@ -8,10 +9,11 @@ from collections import deque
 from typing import Any
 
 from triplemint.api.context import Context
+from triplemint.api.discards import Discards
 from triplemint.api.echoes import Echoes
 from triplemint.api.reservations import Grant, Holding, ReservationRecord, Reservations
 from triplemint.api.stock_store import StockStore
-from triplemint.api.view import LEADER, PAGE, Decision, View
+from triplemint.api.view import LEADER, PAGE, Decision, Discard, View
 from triplemint.common.database import DiskFull
 from triplemint.common.errors import InsufficientStock, Refused, TriplemintError
 from triplemint.common.labels import digest
@@ -23,12 +25,15 @@ log = logging.getLogger(__name__)
 
 
 class Allocation:
-    def __init__(self, context: Context, stock: StockStore, reservations: Reservations, echoes: Echoes) -> None:
+    def __init__(
+        self, context: Context, stock: StockStore, reservations: Reservations, echoes: Echoes, discards: Discards
+    ) -> None:
         self._context = context
         self._db = context.db
         self._stock = stock
         self._reservations = reservations
         self._echoes = echoes
+        self._discards = discards
 
     @property
     def _applied(self) -> int:
@@ -39,6 +44,7 @@ class Allocation:
         # Any one peer may know that this store has gone back in time, so hand nothing out before hearing from all.
         if not self._context.absent:
             if self._context.leads:
+                self._decide_discards()
                 self._decide()
             else:
                 self._follow()
@@ -70,6 +76,16 @@ class Allocation:
                 available = {kind: self._stock.available(record.request, kind) for kind in KINDS}
                 self._apply(Decision(number=self._applied + 1, tickets=tickets, shortage=available))
 
+    def _decide_discards(self) -> None:
+        asked = {peer: (view.discard, view.applied) for peer, view in self._context.views.items()}
+        for party, (discard, applied) in {LEADER: (self._discards.wanted, self._applied), **asked}.items():
+            # A peer goes on showing its request until the decision on it has arrived.
+            on_its_way = "SELECT 1 FROM decisions WHERE number > ? AND json_extract(document, '$.discard') IS NOT NULL"
+            if discard and not self._db.execute(on_its_way, applied).fetchall():
+                ranges = {discard.kind: self._stock.choose_to_discard(discard)}
+                tickets = {party: discard.ticket}
+                self._apply(Decision(number=self._applied + 1, tickets=tickets, ranges=ranges, discard=discard))
+
     def _answered(self, tickets: dict[int, str]) -> bool:
         """Whether a peer still shows a wish only because an earlier decision on it has not reached it."""
         return any(
@@ -89,6 +105,9 @@ class Allocation:
 
     def _apply(self, decision: Decision) -> None:
         """All kinds in one transaction: a decision that is refused moves nothing."""
+        if decision.discard:
+            self._discard(decision, decision.discard)
+            return
         record = self._reservations.by_ticket(decision.tickets.get(self._context.party, ""))
         if record is None or record.decided:
             log.warning("party 1 sent a decision on no request of this node")
@@ -103,6 +122,27 @@ class Allocation:
             if record.state == "waiting":
                 self._reservations.close(record.name, trouble)
             raise
+
+    def _discard(self, decision: Decision, discard: Discard) -> None:
+        """The items are spent like any others, but nobody is given them."""
+        ranges = decision.ranges.get(discard.kind, [])
+        try:
+            with self._db.transaction():
+                for items in ranges:
+                    self._stock.assign(discard, discard.kind, items)
+                self._record(decision)
+        except Refused as reason:
+            detail = f"party {self._context.party} refused party 1's choice of stock to discard: {reason.detail}."
+            self._record(decision)
+            log.warning(detail)
+            self._discards.decided(discard, Refused(detail, hint=_REFUSAL_HINT, party=LEADER))
+        else:
+            if count := sum(map(len, ranges)):
+                asker = min(decision.tickets, default=LEADER)
+                log.info("discarded %d %s %ss, as party %d asked", count, discard.protocol, discard.kind, asker)
+            self._reservations.erasure.discarded({items.batch for items in ranges})
+            self._discards.decided(discard, count)
+        self._context.changes.notify()
 
     def _write(self, record: ReservationRecord, decision: Decision) -> tuple[ReservationRecord, Grant | None]:
         holding: Holding = {}

@@ -1,4 +1,4 @@
-"""What all parts of a node share: its folder and store, and what it last heard from each peer."""
+"""What all parts of a node share: its folder, links and store, and what it last heard from each peer."""
 
 import json
 import secrets
@@ -10,13 +10,15 @@ from triplemint.api.view import LEADER, View
 from triplemint.common.changes import Changes
 from triplemint.common.database import Database
 from triplemint.common.folder import PartyFolder
+from triplemint.common.mesh import Mesh
 
 
 class Context:
     """Everything runs on one event loop and the store never yields to it, so each step is atomic."""
 
-    def __init__(self, folder: PartyFolder, db: Database) -> None:
+    def __init__(self, folder: PartyFolder, mesh: Mesh, db: Database) -> None:
         self.folder = folder
+        self.mesh = mesh
         self.db = db
         self.party = folder.party
         self.peers = folder.peers

@@ -10,6 +10,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from triplemint.api.context import Context
 from triplemint.api.scheduler import Scheduler
 from triplemint.api.view import MAX_WORKERS, View
+from triplemint.common.tasks import spawn
 from triplemint.offline.lease import HEARTBEAT_SECONDS, SILENCE_SECONDS, Call
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ class Crew:
     async def attend(self, socket: WebSocket, worker: str, slots: int) -> None:
         self._slots[socket] = slots
         self._context.changes.notify()
-        calling = asyncio.create_task(self._call(socket))
+        calling = spawn(self._call(socket))
         try:
             while (await asyncio.wait_for(socket.receive(), SILENCE_SECONDS))["type"] == "websocket.receive":
                 pass
@@ -52,7 +53,7 @@ class Crew:
 
     async def _call(self, socket: WebSocket) -> None:
         folder, scheduler = self._context.folder, self._scheduler
-        with contextlib.suppress(WebSocketDisconnect, RuntimeError):
+        with contextlib.suppress(WebSocketDisconnect, RuntimeError, ConnectionAbortedError):
             while True:
                 wanted = scheduler.wanted > 0
                 call = Call(cluster=folder.cluster.id.hex(), party=folder.party, wanted=wanted)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel, Field
 
+from triplemint.api.disk import DiskStatus
 from triplemint.api.incidents import Incident
 from triplemint.api.jobs import JobRecord, JobState
 from triplemint.api.node import Node
@@ -56,16 +57,23 @@ class Inventory(BaseModel):
     pools: list[PoolStock]
 
 
+class Discarded(Inventory):
+    discarded: int
+
+
 class Peer(BaseModel):
     party: int
     name: str
     connected: bool
     workers: int = Field(description="By its own word; 0 while it is not connected.")
+    disk_low: bool = Field(description="It has no room for another batch, by its own word.")
+    problem: str | None = Field(description="Why it is not connected although it is running, if that is known.")
 
 
 class Status(BaseModel):
     halted: str | None = Field(description="Why the node accepts no jobs, if it does not.")
     workers: int = Field(description="Batches that this party's workers can run at a time, busy or not.")
+    disk: DiskStatus
     peers: list[Peer]
     incidents: list[Incident] = Field(description="The latest hundred, newest first.")
 
@@ -107,12 +115,26 @@ def describe_inventory(node: Node) -> Inventory:
 
 def describe_status(node: Node) -> Status:
     context = node.context
-    crews = {peer: view.crew for peer, view in context.views.items()}
-    peers = [
-        Peer(party=p, name=context.folder.cluster.card(p).name, connected=p in context.views, workers=crews.get(p, 0))
-        for p in context.peers
-    ]
-    return Status(halted=node.jobs.halt, workers=node.crew.size, peers=peers, incidents=node.incidents.latest(100))
+
+    def describe_peer(party: int) -> Peer:
+        view = context.views.get(party)
+        problem = None if view else node.mesh.incompatibility(party)
+        return Peer(
+            party=party,
+            name=context.folder.cluster.card(party).name,
+            connected=view is not None,
+            workers=view.crew if view else 0,
+            disk_low=view.disk_low if view else False,
+            problem=str(problem) if problem else None,
+        )
+
+    return Status(
+        halted=node.jobs.halt,
+        workers=node.crew.size,
+        disk=node.disk.status(),
+        peers=[describe_peer(party) for party in context.peers],
+        incidents=node.incidents.latest(100),
+    )
 
 
 def _obstacle(node: Node, job: JobRecord) -> tuple[list[int], str | None]:
@@ -120,9 +142,13 @@ def _obstacle(node: Node, job: JobRecord) -> tuple[list[int], str | None]:
     if job.accepted and not job.due:
         return [], f"waiting until {job.scheduling.start_at:%Y-%m-%d %H:%M:%S} UTC"
     if missing := node.jobs.waiting_for(job):
-        return missing, f"waiting for the node of {name_parties(missing)}"
+        problem = node.mesh.incompatibility(*missing)
+        cause = f": {problem.detail.removesuffix('.')}" if problem else ""
+        return missing, f"waiting for the node of {name_parties(missing)}{cause}"
     if halted := node.jobs.halted_parties():
         return halted, f"waiting for `triplemint resume` at {name_parties(halted)}"
+    if paused := node.disk.paused_parties():
+        return paused, f"waiting for disk space at {name_parties(paused)}"
     if node.scheduler.attempts:
         return [], "waiting for another job"
     if node.broker_trouble and not node.scheduler.idle:

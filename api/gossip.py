@@ -11,7 +11,6 @@ from websockets.exceptions import ConnectionClosed
 from triplemint.api.context import Context
 from triplemint.api.view import MAX_VIEW_BYTES, View
 from triplemint.common.link import Link
-from triplemint.common.mesh import Mesh
 
 HEARTBEAT_SECONDS = 5.0
 SILENCE_SECONDS = 25.0
@@ -20,8 +19,10 @@ log = logging.getLogger(__name__)
 
 
 async def keep_in_touch(
-    context: Context, mesh: Mesh, peer: int, describe: Callable[[int], View], hear: Callable[[int, View], None]
+    context: Context, peer: int, describe: Callable[[int], View], hear: Callable[[int, View], None]
 ) -> None:
+    mesh = context.mesh
+
     async def speak(link: Link) -> None:
         last, sent_at = None, 0.0
         while True:

@@ -42,7 +42,8 @@ class Incidents:
             (count,) = context.db.execute("SELECT COUNT(*) FROM incidents WHERE at > ?", since).fetchone()
             if count > context.folder.settings.incident_limit:
                 self._jobs.halt_for(f"there were {count} incidents within {_WINDOW_DAYS} days. The last time, {detail}")
-        log.warning("incident%s: %s", f" in job {job}" if job else "", detail, extra={"job": job})
+        where = f" in job {job}" if job else ""
+        context.db.after_commit(lambda: log.warning("incident%s: %s", where, detail, extra={"job": job}))
 
     def lost_batch(
         self, job: str, party: int | None, detail: str, began_at: float, reported_by: int | None = None

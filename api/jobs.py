@@ -5,8 +5,11 @@ import time
 from typing import Any, Literal
 
 from triplemint.api.context import Context, new_id
+from triplemint.api.disk import Disk
+from triplemint.api.halt_flag import HaltFlag
 from triplemint.api.quotas import Quotas
 from triplemint.api.view import MAX_ACTIVE_JOBS, PAGE, Ending, Offer, Scheduling, View
+from triplemint.common.database import DiskFull
 from triplemint.common.errors import (
     Cancelled,
     CheckFailed,
@@ -68,8 +71,10 @@ class JobRecord(Document):
 
 
 class Jobs:
-    def __init__(self, context: Context, quotas: Quotas) -> None:
+    def __init__(self, context: Context, quotas: Quotas, disk: Disk) -> None:
         self._quotas = quotas
+        self._disk = disk
+        self._halt_flag = HaltFlag(context.db.path)
         self._context = context
         self._db = context.db
         self.active: dict[str, JobRecord] = {}
@@ -88,6 +93,8 @@ class Jobs:
         if damage := self._db.damage:
             return str(damage)
         reason: str | None = self._context.fact("halt", None)
+        if reason is None and self._halt_flag.is_set:
+            return "a check failed while the store could not be written. The node's log has the details."
         return reason
 
     def halted_parties(self) -> list[int]:
@@ -95,9 +102,15 @@ class Jobs:
         return sorted(halted + [self._context.party] * (self.halt is not None))
 
     def halt_for(self, reason: str) -> None:
-        if self.halt is None:
+        if self._context.fact("halt", None) is None:
             self._context.set_fact("halt", reason)
             self._context.changes.notify()
+
+    def flag_failed_check(self, job_id: str, error: ErrorInfo) -> None:
+        """Halt at once, in a way that survives a restart even if the store cannot be written."""
+        if not self._halt_flag.is_set:
+            self._halt_flag.set()
+            log.error("a check failed in job %s: %s", job_id, _without_hint(error), extra={"job": job_id})
 
     def resume(self) -> None:
         self._db.require_sound()
@@ -105,6 +118,7 @@ class Jobs:
             if self.halt is not None:
                 self._context.set_fact("resumed", time.time())
             self._context.set_fact("halt", None)
+        self._halt_flag.clear()
         self._context.changes.notify()
 
     def find(self, job_id: str) -> JobRecord | None:
@@ -147,19 +161,26 @@ class Jobs:
         job = self.update(job_id, produced=self.get(job_id).produced + items)
         if job.active and job.produced >= job.plan.outputs:
             self.update(job_id, state="succeeded", ended_at=time.time())
-            log.info("job %s succeeded: %d of kind %s", job.id, job.produced, job.spec.kind, extra={"job": job.id})
+            self._log(logging.INFO, job.id, f"succeeded: {job.produced} of kind {job.spec.kind}")
 
     def cancel(self, job_id: str) -> JobRecord:
         if self.get(job_id).active:
             party = self._context.party
-            self.end(job_id, Cancelled(f"party {party} cancelled the job.", party=party).info())
+            error = Cancelled(f"party {party} cancelled the job.", party=party).info()
+            try:
+                self.end(job_id, error)
+            except DiskFull:
+                self._disk.release_reserve()
+                self.end(job_id, error)
         return self.get(job_id)
 
     def end(self, job_id: str, error: ErrorInfo, by: int | None = None) -> None:
         """Fail or cancel a job. A failed check halts this node even if the job has already ended."""
         if error.code == CheckFailed.code:
-            self._context.meters.failed_checks.inc()
+            self.flag_failed_check(job_id, error)
         with self._db.transaction():
+            if error.code == CheckFailed.code:
+                self._db.after_commit(self._context.meters.failed_checks.inc)
             if error.code in HALTING_CODES:
                 self.halt_for(f"in job {job_id}, {_without_hint(error)}")
                 hint = "find out what happened; each party's operator then runs `triplemint resume`."
@@ -167,7 +188,7 @@ class Jobs:
             if job_id in self.active:
                 state = "cancelled" if error.code == Cancelled.code else "failed"
                 self.update(job_id, state=state, error=error, ended_at=time.time(), ended_by=by or self._context.party)
-                log.warning("job %s %s: %s", job_id, state, error.detail, extra={"job": job_id})
+                self._log(logging.WARNING, job_id, f"{state}: {error.detail}")
 
     def waiting_for(self, job: JobRecord) -> list[int]:
         """Peers that are down, or have not accepted the job."""
@@ -211,7 +232,7 @@ class Jobs:
                 raise Refused(f"it starts in over {MAX_DAYS_AHEAD} days.", hint="give an earlier time.")
             self._check_policy(job)
             verify_plan(offer.spec, offer.plan, len(self._context.folder.cluster))
-        except Refused as refusal:
+        except (Refused, DiskFull) as refusal:
             detail = refusal.detail if refusal.party else f"party {party} refused the job: {refusal.detail}"
             error = Refused(detail, hint=refusal.hint, party=party, **refusal.facts).info()
             job = job.model_copy(update={"state": "failed", "error": error, "ended_at": time.time(), "ended_by": party})
@@ -227,6 +248,7 @@ class Jobs:
             raise Refused(f"party {party} has {MAX_ACTIVE_JOBS:,} active jobs, its limit.", hint=hint, party=party)
         require_allowed(self._context.folder, job.spec)
         self._quotas.require_room(job.origin, job.spec.count, self.active.values())
+        self._disk.require_room(job)
 
     def _enforce_deadline(self, job: JobRecord, missing: list[int]) -> None:
         settings = self._context.folder.settings
@@ -237,7 +259,8 @@ class Jobs:
         if late := [peer for peer in missing if time.time() - max(needed_at, since[peer]) > patience]:
             detail = f"{name_parties(late)} could not be reached within {patience:g} s."
             hint = "ask whether its node is running and its peer port is open, then order the rest again."
-            self.end(job.id, PeerUnreachable(detail, hint=hint, party=late[0]).info())
+            error = self._context.mesh.incompatibility(*late) or PeerUnreachable(detail, hint=hint, party=late[0])
+            self.end(job.id, error.info())
 
     def _end_deserted(self) -> None:
         """A peer that drops a job without a reason, or has long forgotten it, would leave it here for ever."""
@@ -258,13 +281,16 @@ class Jobs:
             *(job.id, idempotency_key, job.active, job.model_dump_json()),
         )
         if ends:
-            self._context.meters.jobs_ended.labels(job.state).inc()
+            self._db.after_commit(self._context.meters.jobs_ended.labels(job.state).inc)
         if job.active:
             self.active[job.id] = job
         else:
             self.active.pop(job.id, None)
-        self._context.changes.notify()
+        self._db.after_commit(self._context.changes.notify)
         return job
+
+    def _log(self, level: int, job_id: str, news: str) -> None:
+        self._db.after_commit(lambda: log.log(level, "job %s %s", job_id, news, extra={"job": job_id}))
 
     def _select(self, condition: str, *parameters: Any) -> list[JobRecord]:
         rows = self._db.execute(f"SELECT record FROM jobs WHERE {condition}", *parameters)

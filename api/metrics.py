@@ -36,6 +36,8 @@ def read_node(node: Node) -> Iterator[Metric]:
     yield _family("peer_workers", "This peer's workers, by its word.", [(at, peer.workers) for at, peer in peers])
     yield _family("workers", "Batches that this party's workers can run at a time.", [({}, status.workers)])
     yield _family("halted", "1 while the node accepts no jobs.", [({}, status.halted is not None)])
+    yield _family("disk_free_bytes", "Free space on the node's disk.", [({}, status.disk.free_bytes)])
+    yield _family("disk_low", "1 while the disk has no room for another batch.", [({}, status.disk.state != "ok")])
     (incidents,) = node.context.db.execute("SELECT coalesce(MAX(seq), 0) FROM incidents").fetchone()
     yield _family("incidents_total", "Incidents on record.", [({}, incidents)])
 

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
 from triplemint.api import orders
@@ -13,6 +13,9 @@ from triplemint.api.allocation import Allocation
 from triplemint.api.certification import Certification
 from triplemint.api.context import Concern, Context
 from triplemint.api.crew import Crew
+from triplemint.api.discards import Discards
+from triplemint.api.disk import Disk
+from triplemint.api.duplicates import Duplicates
 from triplemint.api.echoes import Echoes
 from triplemint.api.gossip import keep_in_touch
 from triplemint.api.history import History
@@ -32,6 +35,7 @@ from triplemint.common.database import Database, DiskFull
 from triplemint.common.errors import StoreDamaged, TriplemintError
 from triplemint.common.folder import PartyFolder
 from triplemint.common.mesh import Mesh
+from triplemint.common.tasks import keep_running, spawn
 
 _TICK_SECONDS = 0.5
 _MAX_QUEUED_TASKS = 32
@@ -44,39 +48,48 @@ class Node:
     """`top_up_tasks(k)` sees to it that the broker holds k tasks. It may block, and is called in a thread."""
 
     def __init__(self, folder: PartyFolder, top_up_tasks: Callable[[int], None]) -> None:
-        self.context = context = Context(folder, Database(folder, "node", MIGRATIONS, bulky=("chunks",)))
+        self.mesh = Mesh(folder, "node")
+        self.context = context = Context(folder, self.mesh, Database(folder, "node", MIGRATIONS, bulky=("chunks",)))
+        self.disk: Disk = Disk(context, lambda: self.jobs.active.values(), lambda: len(self.scheduler.attempts))
         self.stock = StockStore(context.db)
         try:
             # Before anything else writes to the store.
             self._rollback = Rollback(context, self._void)
-            self.jobs = Jobs(context, Quotas(context, self.stock))
+            self.jobs: Jobs = Jobs(context, Quotas(context, self.stock), self.disk)
             self.reservations = Reservations(context, self.stock)
-        except TriplemintError:
+        except (TriplemintError, OSError):
             context.db.close()
             raise
-        self.mesh = Mesh(folder, "node")
+        self.reservations.erasure.on_discarded = self.disk.reclaim
         self.incidents = Incidents(context, self.jobs)
         self.certification: Certification = Certification(
             context, self.stock, self.jobs, self.incidents, lambda attempt: attempt in self.scheduler.attempts
         )
-        self.scheduler = Scheduler(context, self.mesh, self.stock, self.jobs, self.incidents, self.certification.store)
+        self.scheduler: Scheduler = Scheduler(
+            context, self.disk, self.stock, self.jobs, self.incidents, self.certification.store
+        )
         echoes = Echoes(context, self.reservations)
-        self.allocation = Allocation(context, self.stock, self.reservations, echoes)
+        self.discards = Discards(context)
+        self.allocation = Allocation(context, self.stock, self.reservations, echoes, self.discards)
+        self.duplicates = Duplicates(context)
         self.turns = Turns(context)
         self.crew = Crew(context, self.scheduler)
         self.refills = Refills(context, self.stock, self.jobs, functools.partial(orders.order_missing, self))
         self.history = History(context, self.stock)
         self.broker_trouble: str | None = None
         self._top_up_tasks = top_up_tasks
-        self._reported: str | None = None
+        self._reported_damage = False
         # Batches become available before jobs end or reservations are decided.
         self._concerns: list[Concern] = [
+            self.duplicates,
             self._rollback,
             self.certification,
             self.jobs,
             self.allocation,
             echoes,
             self.reservations,
+            self.discards,
+            self.disk,
             self.scheduler,
             self.turns,
             self.crew,
@@ -84,15 +97,28 @@ class Node:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        with contextlib.closing(self.context.db):
+        """Raises `Conflict`, at the start or the end, if this has turned out to be the party's second node."""
+        context, tasks = self.context, []
+
+        def start(what: str, loop: Callable[..., Awaitable[None]], *arguments: object) -> None:
+            tasks.append(spawn(keep_running(what, functools.partial(loop, *arguments))))
+
+        with contextlib.closing(context.db):
             async with self.mesh.listening():
-                links = [
-                    keep_in_touch(self.context, self.mesh, p, self.describe, self.hear) for p in self.context.peers
-                ]
-                loops = (self._coordinate(), self._call_workers(), self.refills.keep_stocked(), self._keep_tidy())
-                tasks = [asyncio.create_task(loop) for loop in (*loops, self.history.keep(), *links)]
                 try:
+                    for peer in context.peers:
+                        start(f"asking party {peer} about a second node", self.duplicates.keep_asking, peer)
+                        start(f"answering party {peer} about a second node", self.duplicates.keep_answering, peer)
+                    await self.duplicates.check_at_start()
+                    for peer in context.peers:
+                        start(f"the link to party {peer}", keep_in_touch, context, peer, self.describe, self.hear)
+                    start("coordinating", self._coordinate)
+                    start("calling workers", self._call_workers)
+                    start("refilling", self.refills.keep_stocked)
+                    start("tidying", self._keep_tidy)
+                    start("recording the history", self.history.keep)
                     yield
+                    self.duplicates.require_alone()
                 finally:
                     for task in tasks:
                         task.cancel()
@@ -131,10 +157,13 @@ class Node:
                 concern.step()
         if db.damage:
             self.reservations.close_all(db.damage)
-        trouble = db.damage or db.full
-        if (code := trouble.code if trouble else None) != self._reported:
-            self._reported = code
-            log.log(logging.ERROR if trouble else logging.INFO, "%s", trouble or "the store can be written again")
+            if not self._reported_damage:
+                self._reported_damage = True
+                log.error("%s", db.damage)
+
+    def trouble(self) -> TriplemintError | None:
+        """Why the node cannot serve, if it cannot."""
+        return self.context.db.damage or self.disk.trouble()
 
     @contextlib.contextmanager
     def _carrying_on(self, doing: str) -> Iterator[None]:
@@ -151,7 +180,8 @@ class Node:
         while True:
             seen = changes.count
             self.step()
-            await asyncio.sleep(0)
+            # A write that fails would otherwise be tried again without a pause.
+            await asyncio.sleep(_TICK_SECONDS if self.disk.state == "full" else 0)
             await changes.since(seen, _TICK_SECONDS)
 
     async def _call_workers(self) -> None:
@@ -185,11 +215,13 @@ class Node:
                     self.tidy()
                     seen = changes.count
 
-    def _void(self, party: int, reason: str) -> None:
+    def _void(self, party: int | None, reason: str, reported_by: int | None) -> None:
         error = TriplemintError(
-            f"all stock was voided: {reason}", hint="never restore a node's store; order new stock.", party=party
+            f"all stock was voided: {reason}",
+            hint="never restore or copy a node's store; order new stock.",
+            party=party,
         ).with_code("stock_voided")
-        self.incidents.note(None, party, error.detail)
+        self.incidents.note(None, party, error.detail, reported_by)
         self.stock.void()
         self.allocation.reset()
         self.reservations.close_all(error)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from pydantic import ValidationError
@@ -15,6 +16,7 @@ from triplemint.common.errors import Timeout, TriplemintError, from_info
 from triplemint.common.gathering import Gathering
 from triplemint.common.mesh import Mesh
 from triplemint.common.protocols import item_bytes
+from triplemint.common.tasks import spawn
 from triplemint.common.tether import Tether
 from triplemint.offline.lease import (
     NOTE,
@@ -43,7 +45,7 @@ class Lease:
 
     async def hold(self) -> None:
         """Returns when the node has released the worker, or the worker has left and all that it sent is queued."""
-        tasks = [asyncio.create_task(self._read()), asyncio.create_task(self._released.wait())]
+        tasks = [spawn(self._read()), asyncio.create_task(self._released.wait())]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -68,7 +70,7 @@ class Lease:
         return await self._frames.get()
 
     async def send(self, frame: bytes) -> None:
-        with contextlib.suppress(WebSocketDisconnect, RuntimeError):
+        with contextlib.suppress(WebSocketDisconnect, RuntimeError, ConnectionAbortedError):
             await self._socket.send_bytes(frame)
 
     async def _read(self) -> None:
@@ -82,6 +84,8 @@ class Attempt:
     proposal: Proposal
     assignment: Assignment
     lease: Lease
+    # Awaited before the worker's part of the coin is passed on.
+    before_reveal: Callable[[Proposal], Awaitable[None]]
     began_at: float = field(default_factory=time.time)
     met: bool = False
     revealed: bool = False
@@ -94,7 +98,7 @@ class Attempt:
             self.met, gathering.linger = True, self.assignment.round_timeout
             await self.lease.send(note_frame(self.assignment))
             async with gathering.outboxes() as (links, outboxes):
-                forwarders = [asyncio.create_task(self._forward(peer, link, meters)) for peer, link in links.items()]
+                forwarders = [spawn(self._forward(peer, link, meters)) for peer, link in links.items()]
                 collecting = asyncio.create_task(self._collect(outboxes, meters))
                 try:
                     await asyncio.wait([collecting, *forwarders], return_when=asyncio.FIRST_COMPLETED)
@@ -136,6 +140,7 @@ class Attempt:
                     case Progress():
                         self.fraction = note.fraction
                     case Revealing():
+                        await self.before_reveal(self.proposal)
                         self.revealed = True
                     case Failed():
                         raise from_info(note.error)

@@ -5,7 +5,6 @@ yet to be handed over is known only in memory. No crash can therefore hand an it
 counts all that was reserved as consumed.
 """
 
-import contextlib
 import time
 from collections import Counter, deque
 from collections.abc import Set
@@ -243,11 +242,14 @@ class Reservations:
     def _catch_up(self) -> None:
         """Write what has ended, and erase some of what is spent. On a full disk, a later step does."""
         if (self._unsaved or self.erasure.batches) and not self._db.damage:
-            with contextlib.suppress(DiskFull):
+            try:
                 with self._db.transaction():
                     for record in self._unsaved.values():
                         self._save(record)
                     finished = self.erasure.proceed(items for _, items in self._held())
+            except DiskFull:
+                self.erasure.slow_down()
+            else:
                 self._unsaved.clear()
                 self.erasure.finished(finished)
 
@@ -259,7 +261,8 @@ class Reservations:
     def _lateness(self, entry: _Open) -> TriplemintError:
         if down := self._context.absent:
             hint = "ask whether its node is running, then try again."
-            return PeerUnreachable(f"the node of {name_parties(down)} could not be reached.", hint=hint, party=down[0])
+            detail = f"the node of {name_parties(down)} could not be reached."
+            return self._context.mesh.incompatibility(*down) or PeerUnreachable(detail, hint=hint, party=down[0])
         late = self._waiting_for(entry) or [1]
         hint = "every party must ask its own node for the same stock under the same name."
         return Timeout(f"{name_parties(late)} did not agree to the reservation in time.", hint=hint, party=late[0])

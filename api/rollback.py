@@ -14,12 +14,13 @@ from triplemint.api.view import View
 
 # Or a peer could claim the last epoch that a view can hold, and leave this node none to go on to.
 _LONGEST_JUMP = 2**20
+_COPY = "It is a copy or a snapshot, or another node ran on a copy of it."
 
 log = logging.getLogger(__name__)
 
 
 class Rollback:
-    def __init__(self, context: Context, void: Callable[[int, str], None]) -> None:
+    def __init__(self, context: Context, void: Callable[[int | None, str, int | None], None]) -> None:
         self._context = context
         self._void = void
         self._behind: set[int] = set()
@@ -31,7 +32,10 @@ class Rollback:
         context = self._context
         if view.epoch > context.fact("epoch", 0):
             epoch = min(view.epoch, context.fact("epoch", 0) + _LONGEST_JUMP)
-            self._begin(epoch, peer, f"party {peer} reports that some party's store went back in time.")
+            party = view.rolled_back if view.rolled_back in (context.party, *context.peers) else None
+            whose = f"party {party}'s" if party else "some party's"
+            reason = f"party {peer} reports that {'its own' if party == peer else whose} store went back in time."
+            self._begin(epoch, party, reason, None if party == peer else peer)
         if view.epoch == context.fact("epoch", 0) and (restored := context.fact("restored", False)):
             # A peer that saw no stock made would notice nothing, yet may wait for jobs that this store has lost.
             with context.db.transaction():
@@ -41,7 +45,7 @@ class Rollback:
                     reason = "this party's store lacks its latest changes: it was replaced, or lost its -wal file."
                 self._begin(view.epoch + 1, context.party, reason)
         if view.epoch == context.fact("epoch", 0) and view.witnessed > context.fact("clock", 0):
-            self._begin(view.epoch + 1, context.party, f"this store is older than party {peer} has seen it.")
+            self._begin(view.epoch + 1, context.party, f"this store is older than party {peer} has seen it. {_COPY}")
         if view.epoch != context.fact("epoch", 0):
             return False
         if view.clock < context.fact(f"witnessed/{peer}", 0):
@@ -61,14 +65,20 @@ class Rollback:
 
     def describe(self, peer: int, theirs: View) -> dict[str, Any]:
         fact = self._context.fact
-        return {"epoch": fact("epoch", 0), "clock": fact("clock", 0), "witnessed": fact(f"witnessed/{peer}", 0)}
+        return {
+            "epoch": fact("epoch", 0),
+            "rolled_back": fact("rolled back", None),
+            "clock": fact("clock", 0),
+            "witnessed": fact(f"witnessed/{peer}", 0),
+        }
 
-    def _begin(self, epoch: int, party: int, reason: str) -> None:
+    def _begin(self, epoch: int, party: int | None, reason: str, reported_by: int | None = None) -> None:
         context = self._context
         for peer in context.peers:
             context.forget(peer)
         with context.db.transaction():
-            self._void(party, reason)
+            self._void(party, reason, reported_by)
+            context.set_fact("rolled back", party)
             context.set_fact("epoch", epoch)
             for name in ("clock", *(f"witnessed/{peer}" for peer in context.peers)):
                 context.set_fact(name, 0)

@@ -7,7 +7,9 @@ from fastapi import FastAPI, Header, Query, Response, WebSocket
 
 from triplemint.api import orders
 from triplemint.api.dashboard.routes import add_dashboard
+from triplemint.api.discards import DiscardRequest
 from triplemint.api.documents import (
+    Discarded,
     Inventory,
     Job,
     JobList,
@@ -21,6 +23,7 @@ from triplemint.api.metrics import read_node
 from triplemint.api.node import Node
 from triplemint.api.refills import Refill, RefillMarks, RefillRule
 from triplemint.api.relay import Lease
+from triplemint.api.stock_store import Pool
 from triplemint.api.token_routes import token_routes
 from triplemint.api.view import MAX_WORKERS
 from triplemint.common.folder import PartyFolder
@@ -37,11 +40,11 @@ MAX_BODY = MAX_DOCUMENT
 async def serve_node(folder: PartyFolder, top_up_tasks: Callable[[int], None]) -> None:
     node = Node(folder, top_up_tasks)
     async with node.running():
-        await serve_app(create_node_app(node), folder, "node")
+        await serve_app(create_node_app(node), folder, "node", node.duplicates.found)
 
 
 def create_node_app(node: Node) -> FastAPI:
-    app = create_app(node.context.folder, "node", max_body=MAX_BODY)
+    app = create_app(node.context.folder, "node", max_body=MAX_BODY, trouble=node.trouble)
     v1, changes = v1_router(), node.context.changes
 
     @v1.post("/jobs", status_code=202)
@@ -87,6 +90,14 @@ def create_node_app(node: Node) -> FastAPI:
     @v1.get("/inventory")
     async def show_inventory() -> Inventory:
         return describe_inventory(node)
+
+    @v1.post("/inventory/discard")
+    async def discard_stock(request: DiscardRequest) -> Discarded:
+        """Give up available stock of one pool for good, at all parties. It then counts as consumed."""
+        pool = Pool(request.protocol, request.kind, request.security, request.insecure)
+        available, _ = node.stock.totals().get(pool, (0, 0))
+        discarded = await node.discards.discard(request, available)
+        return Discarded(discarded=discarded, pools=describe_inventory(node).pools)
 
     @v1.put("/refills/{protocol}/{kind}")
     async def set_refill(protocol: ProtocolName, kind: Kind, marks: RefillMarks) -> Refill:

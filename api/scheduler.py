@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from triplemint.api.context import Context, new_id
+from triplemint.api.disk import Disk
 from triplemint.api.incidents import Incidents
 from triplemint.api.jobs import JobRecord, Jobs
 from triplemint.api.relay import Attempt, Lease
@@ -20,7 +21,6 @@ from triplemint.api.view import LEADER, MAX_WORKERS, Proposal, View
 from triplemint.common.database import DiskFull
 from triplemint.common.errors import CheckFailed, ProgramMismatch, StoreDamaged, TriplemintError
 from triplemint.common.logs import log_about
-from triplemint.common.mesh import Mesh
 from triplemint.offline.lease import Assignment
 
 MAX_FAILURES_IN_A_ROW = 20
@@ -36,14 +36,14 @@ class Scheduler:
     def __init__(
         self,
         context: Context,
-        mesh: Mesh,
+        disk: Disk,
         stock: StockStore,
         jobs: Jobs,
         incidents: Incidents,
         store: Callable[[Proposal, bytes, int], None],
     ) -> None:
         self._context = context
-        self._mesh = mesh
+        self._disk = disk
         self._stock = stock
         self._jobs = jobs
         self._incidents = incidents
@@ -56,6 +56,8 @@ class Scheduler:
         self._closed: set[str] = set()
         # Attempts whose end is not yet on disk. None starts meanwhile: a full disk must not hide a failed check.
         self._unjudged: deque[tuple[Attempt, asyncio.Task[None]]] = deque()
+        # Attempts whose coins were revealed before this process started, and whose ends were never recorded.
+        self._interrupted: set[str] = set(self._revealed())
         # For each job: rounds of failed attempts since its last success, and when the latest was.
         self._failures: dict[str, tuple[int, float]] = {}
 
@@ -127,10 +129,12 @@ class Scheduler:
         return running | self._stock.positions(job.id) if job.state == "running" else running
 
     def _ready(self) -> bool:
-        return bool(self.idle) and not self._context.absent and self._jobs.halt is None
+        staffed = bool(self.idle) and not self._context.absent
+        return staffed and self._jobs.halt is None and self._disk.has_room_for_a_batch()
 
     def _propose(self) -> Proposal | None:
-        if not self._ready() or any(self.free_workers(peer) < 1 for peer in self._context.peers):
+        peers = self._context.peers
+        if not self._ready() or self._disk.paused_parties() or any(self.free_workers(peer) < 1 for peer in peers):
             return None
         for job in sorted(self._jobs.active.values(), key=lambda job: -job.scheduling.priority):
             failures, last = self._failures.get(job.id, (0, 0.0))
@@ -186,21 +190,39 @@ class Scheduler:
             plan=job.plan.batch(proposal.position),
             round_timeout=folder.settings.round_timeout,
         )
-        self.attempts[proposal.id] = attempt = Attempt(proposal, assignment, self.idle.pop(0))
+        self.attempts[proposal.id] = attempt = Attempt(proposal, assignment, self.idle.pop(0), self._before_reveal)
         self._tasks[proposal.id] = task = asyncio.create_task(self._run(attempt))
         task.add_done_callback(lambda _: self._finish(attempt, task))
         self._context.changes.notify()
 
     async def _run(self, attempt: Attempt) -> None:
         log_about(job=attempt.proposal.job, batch=attempt.proposal.position)
-        items, bytes_sent = await attempt.run(self._mesh, self._context.meters)
-        # Giving the batch up would count as an incident at every party, so wait a while for room.
-        deadline = time.monotonic() + attempt.assignment.round_timeout
+        items, bytes_sent = await attempt.run(self._context.mesh, self._context.meters)
+        await self._write_patiently(lambda: self._store(attempt.proposal, items, bytes_sent))
+
+    async def _before_reveal(self, proposal: Proposal) -> None:
+        """Record the coin before it leaves, so that no crash or full disk can give a cheater an uncounted try."""
+        await self._write_patiently(
+            lambda: self._context.set_fact("revealed", {**self._revealed(), proposal.id: proposal.job})
+        )
+
+    async def _write_patiently(self, write: Callable[[], None]) -> None:
+        """Giving the batch up would count as an incident at every party, so wait a while for room."""
+        deadline = time.monotonic() + self._context.folder.settings.round_timeout
         while time.monotonic() < deadline:
             with contextlib.suppress(DiskFull):
-                return self._store(attempt.proposal, items, bytes_sent)
+                return write()
             await asyncio.sleep(_DISK_PAUSE)
-        return self._store(attempt.proposal, items, bytes_sent)
+        return write()
+
+    def _revealed(self) -> dict[str, str]:
+        """The job of each attempt whose coin was revealed, and whose end is not yet recorded."""
+        return dict(self._context.fact("revealed", {}))
+
+    def _forget_coin(self, attempt: str) -> None:
+        revealed = self._revealed()
+        if revealed.pop(attempt, None):
+            self._context.set_fact("revealed", revealed)
 
     def _finish(self, attempt: Attempt, task: asyncio.Task[None]) -> None:
         proposal = attempt.proposal
@@ -215,16 +237,29 @@ class Scheduler:
 
         stored = not task.cancelled() and task.exception() is None
         self._context.meters.attempt_ended(attempt.assignment.spec, attempt.began_at, stored=stored)
+        if not task.cancelled() and isinstance(failure := task.exception(), CheckFailed):
+            # Earlier attempts may be waiting for room on the disk, and this one must not wait behind them.
+            self._jobs.flag_failed_check(proposal.job, failure.info())
         self._unjudged.append((attempt, task))
         with contextlib.suppress(DiskFull, StoreDamaged):
             self._judge_all()
 
     def _judge_all(self) -> None:
+        db = self._context.db
+        for attempt_id in list(self._interrupted):
+            with db.transaction():
+                if self._stock.get(attempt_id) is None:
+                    detail = f"party {self._context.party}'s node stopped while a batch was being tested."
+                    self._incidents.lost_batch(self._revealed()[attempt_id], self._context.party, detail, 0.0)
+                self._forget_coin(attempt_id)
+            self._interrupted.remove(attempt_id)
         while self._unjudged:
-            self._context.db.require_sound()
-            ended = self._unjudged.popleft()
+            db.require_sound()
+            attempt, task = ended = self._unjudged.popleft()
             try:
-                self._judge(*ended)
+                with db.transaction():
+                    self._judge(attempt, task)
+                    self._forget_coin(attempt.proposal.id)
             except DiskFull:
                 self._unjudged.appendleft(ended)
                 raise
@@ -246,12 +281,13 @@ class Scheduler:
                 self._incidents.lost_batch(
                     job.id, error.party, error.detail, attempt.began_at, error.facts.get("reported_by")
                 )
-            log.warning(
-                "job %s, batch %d, will be tried again: %s", job.id, proposal.position, error.detail, extra=about
-            )
+            news = f"job {job.id}, batch {proposal.position}, will be tried again: {error.detail}"
+            self._context.db.after_commit(lambda: log.warning("%s", news, extra=about))
             self._count_failure(attempt, error)
         else:
-            log.error("job %s, batch %d, failed", job.id, proposal.position, exc_info=error, extra=about)
+            self._context.db.after_commit(
+                lambda: log.error("job %s, batch %d, failed", job.id, proposal.position, exc_info=error, extra=about)
+            )
             detail = f"party {self._context.party} could not store a batch."
             failure = TriplemintError(detail, hint="its node's log has the cause.", party=self._context.party)
             self._jobs.end(job.id, failure.info())
@@ -260,7 +296,8 @@ class Scheduler:
         job = attempt.proposal.job
         failures, last = self._failures.get(job, (0, 0.0))
         if attempt.began_at > last:
-            self._failures[job] = (failures + 1, time.time())
+            self._context.db.after_commit(lambda: self._failures.update({job: (failures + 1, time.time())}))
             if failures + 1 >= MAX_FAILURES_IN_A_ROW:
-                error.detail = f"{failures + 1} attempts in a row have failed. The last time, {error.detail}"
-                self._jobs.end(job, error.info())
+                info = error.info()
+                detail = f"{failures + 1} attempts in a row have failed. The last time, {info.detail}"
+                self._jobs.end(job, info.model_copy(update={"detail": detail}))

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from triplemint.api.view import MAX_RANGES, Proposal, Range
+from triplemint.api.view import MAX_RANGES, Discard, Proposal, Range
 from triplemint.common.database import Database
 from triplemint.common.errors import Refused
 from triplemint.common.protocols import item_bytes
-from triplemint.common.stock import Grade, Kind, ProtocolName
+from triplemint.common.stock import MAX_SECURITY, Grade, Kind, ProtocolName
 from triplemint.offline.plan import JobSpec
 
 SEALED_ITEMS = 1024
+_DISCARDED_BATCHES = 256
 
 _CHECKSUM = "checksum(id, job, position, protocol, kind, security, insecure, size, assigned, pending, statement)"
 
@@ -90,11 +91,19 @@ class StockStore:
 
     def choose(self, grade: Grade, kind: Kind, count: int) -> list[Range]:
         """The next `count` items, from the weakest pool that serves, oldest first; or all there are, if fewer."""
+        return self._next_items(grade, kind, count, MAX_SECURITY, MAX_RANGES)
+
+    def choose_to_discard(self, discard: Discard) -> list[Range]:
+        """The oldest items of exactly that pool, from few enough batches to be written on a nearly full disk."""
+        return self._next_items(discard, discard.kind, discard.count, discard.security, _DISCARDED_BATCHES)
+
+    def _next_items(self, grade: Grade, kind: Kind, count: int, strongest: int, batches: int) -> list[Range]:
         ranges = []
         for row in self._db.execute(
             f"SELECT *, {_CHECKSUM} AS found FROM batches WHERE NOT pending AND assigned < size"
-            " AND protocol = ? AND kind = ? AND insecure = ? AND security >= ? ORDER BY security, seq LIMIT ?",
-            *(grade.protocol, kind, grade.insecure, grade.security, MAX_RANGES),
+            " AND protocol = ? AND kind = ? AND insecure = ? AND security BETWEEN ? AND ?"
+            " ORDER BY security, seq LIMIT ?",
+            *(grade.protocol, kind, grade.insecure, grade.security, strongest, batches),
         ):
             if count == 0:
                 break

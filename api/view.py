@@ -9,7 +9,7 @@ from typing import Annotated
 
 from pydantic import AwareDatetime, Field, field_validator
 
-from triplemint.common.stock import MAX_PARTIES, NAME_PATTERN, Amount, Document, Kind
+from triplemint.common.stock import MAX_PARTIES, NAME_PATTERN, Amount, Document, Grade, Kind
 from triplemint.offline.plan import JobSpec, Plan
 
 LEADER = 1
@@ -27,7 +27,8 @@ Id = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Party = Annotated[int, Field(ge=1, le=MAX_PARTIES)]
 Counter = Annotated[int, Field(ge=0, lt=2**62)]
-Signatures = dict[Party, Annotated[str, Field(pattern=r"^[0-9a-f]{128}$")]]
+Signature = Annotated[str, Field(pattern=r"^[0-9a-f]{128}$")]
+Signatures = dict[Party, Signature]
 Priority = Annotated[int, Field(strict=True, ge=-100, le=100, description="The highest gets the next free workers.")]
 
 
@@ -95,21 +96,36 @@ class Range(Document):
         return self.stop - self.start
 
 
+class Discard(Grade):
+    """One party's request that all give up to `count` items of exactly this pool. `ticket` is new for each."""
+
+    ticket: Id
+    kind: Kind
+    count: Counter
+
+
 class Decision(Document):
-    """Party 1's answer to n matching wishes: the items, or how few there are."""
+    """Party 1's answer to n matching wishes, or to one party's `discard`: the items, or how few there are."""
 
     number: Counter
     tickets: dict[Party, Id]
     ranges: dict[Kind, Annotated[list[Range], Field(max_length=MAX_RANGES)]] = {}
     shortage: dict[Kind, Counter] = {}
+    discard: Discard | None = None
 
 
 class View(Document):
+    instance: Id | None = Field(None, description="New each time that the sender's node starts.")
+    newcomer: Id | None = Field(None, description="Another instance, which claims to be the receiver's node too.")
+    proof: Signature | None = Field(None, description="The sender's signature on the receiver's `newcomer`.")
+
     epoch: Counter = 0
+    rolled_back: Party | None = Field(None, description="The party whose out-of-date store began this epoch.")
     clock: Counter = 0
     witnessed: Counter = Field(0, description="The highest clock that the sender has seen from the receiver.")
 
     halted: bool = False
+    disk_low: bool = Field(False, description="The sender has no room for another batch.")
     jobs: list[Id] = Field(
         default_factory=list, max_length=MAX_ACTIVE_JOBS, description="Jobs that are active at the sender."
     )
@@ -134,6 +150,7 @@ class View(Document):
     )
 
     wishes: list[Wish] = Field(default_factory=list, max_length=MAX_OPEN_RESERVATIONS)
+    discard: Discard | None = None
     applied: Counter = Field(0, description="The last of party 1's decisions that the sender has dealt with.")
     decisions: list[Decision] = Field(default_factory=list, max_length=PAGE)
     echoes: dict[Counter, Digest | None] = Field(

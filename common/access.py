@@ -25,6 +25,7 @@ _EXCEPTIONS: dict[Service, dict[str, tuple[TokenScope, ...]]] = {
         "DELETE /v1/reservations/{name}": ("compute",),
         "POST /v1/reservations/{name}/take": ("compute",),
         "POST /v1/resume": ("admin",),
+        "POST /v1/inventory/discard": ("admin",),
         "GET /v1/tokens": ("admin",),
         "POST /v1/tokens": ("admin",),
         "DELETE /v1/tokens/{name}": ("admin",),

@@ -26,6 +26,10 @@ from triplemint.common.write_ahead_log import WriteAheadLog
 _SEAL_VERSION = b"\x01"
 _NONCE_BYTES = 12
 _MARK_DIGITS = 20
+_MAX_SHRINK_BYTES = 8 << 20
+# A store from before incremental vacuum can shrink only by being rewritten in one piece, in memory.
+_MAX_REWRITE_BYTES = 64 << 20
+_INCREMENTAL_VACUUM = 2
 _CANNOT_WRITE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
 _MALFORMED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
@@ -73,6 +77,7 @@ class Database:
         self.full: DiskFull | None = None
         # For those who keep in memory what they write.
         self.on_rollback: list[Callable[[], None]] = []
+        self._on_commit: list[Callable[[], object]] = []
         self._party = folder.party
         # The key depends on the cluster and the party, so that a store opens nowhere else.
         self._cipher = AESGCM(digest("store-key", folder.cluster.id, folder.party, service, folder.store_key))
@@ -91,7 +96,6 @@ class Database:
             self._connection.row_factory = sqlite3.Row
             self._log = WriteAheadLog(self._connection, self.path)
             stack.callback(self._log.cancel)
-            self._empty_log_on_commit = False
             try:
                 with self._explained():
                     self._prepare(migrations, bulky)
@@ -130,12 +134,23 @@ class Database:
                 self._connection.execute("BEGIN IMMEDIATE")
                 yield
         except Exception:
+            self._on_commit.clear()
             for forget in self.on_rollback:
                 forget()
             raise
         if self._connection.total_changes != before:
             with self._explained():
                 self._committed()
+        actions, self._on_commit = self._on_commit, []
+        for action in actions:
+            action()
+
+    def after_commit(self, action: Callable[[], object]) -> None:
+        """Call `action` once the current transaction is on disk, or now if there is none. For logs and counters."""
+        if self._connection.in_transaction:
+            self._on_commit.append(action)
+        else:
+            action()
 
     def empty_log(self) -> bool:
         """Remove deleted and replaced data from the store's files now, or when the current transaction commits.
@@ -143,9 +158,32 @@ class Database:
         Never blocks. Returns whether the data is gone already. If a reader is in the way, the store keeps retrying.
         """
         if self._connection.in_transaction:
-            self._empty_log_on_commit = True
+            self.after_commit(self._log.empty)
             return False
         return self._log.empty()
+
+    def log_bytes(self) -> int:
+        return self._log.size()
+
+    def unused_bytes(self) -> int:
+        """Pages of deleted rows, which later writes use before the file grows."""
+        return self._pragma("freelist_count") * self._pragma("page_size")
+
+    def shrink(self, room: int) -> bool:
+        """Give some unused pages back to the file system, writing up to `room` bytes. Returns whether to call again."""
+        unused, page = self.unused_bytes(), self._pragma("page_size")
+        if self._pragma("auto_vacuum") == _INCREMENTAL_VACUUM:
+            pages = min(unused, room, _MAX_SHRINK_BYTES) // page
+            script = f"PRAGMA incremental_vacuum({pages})" if pages else ""
+        else:
+            used = self._pragma("page_count") * page - unused
+            script = "PRAGMA auto_vacuum = INCREMENTAL; VACUUM" if used < min(unused, room, _MAX_REWRITE_BYTES) else ""
+        # The file shrinks only at a checkpoint. While none is possible, more work would only lengthen the log.
+        if not script or not self._log.empty():
+            return False
+        with self._explained():
+            self._connection.executescript(script)
+        return self._log.empty() and self.unused_bytes() > 0
 
     def seal(self, secret: bytes, *place: bytes | str | int) -> bytes:
         """Encrypt with AES-256-GCM. `place` says where it belongs: it will not open anywhere else."""
@@ -202,11 +240,17 @@ class Database:
                 raise self.full from None
             raise
 
+    def _pragma(self, name: str) -> int:
+        return int(self.execute(f"PRAGMA {name}").fetchone()[0])
+
     def _prepare(self, migrations: Sequence[str], bulky: tuple[str, ...]) -> None:
         connection = self._connection
+        if not self._pragma("page_count"):
+            connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
         # The log would otherwise stay as large as the largest transaction.
         pragmas = ("journal_mode = WAL", "synchronous = FULL", f"journal_size_limit = {8 << 20}", "secure_delete = ON")
-        for pragma in (*pragmas, "foreign_keys = ON", "temp_store = MEMORY", "cell_size_check = ON"):
+        # Without `fullfsync`, macOS leaves a commit in the drive's cache. Other systems ignore it.
+        for pragma in (*pragmas, "fullfsync = ON", "foreign_keys = ON", "temp_store = MEMORY", "cell_size_check = ON"):
             connection.execute(f"PRAGMA {pragma}")
         (version,) = connection.execute("PRAGMA user_version").fetchone()
         if version > len(migrations):
@@ -235,8 +279,4 @@ class Database:
         self.full, self.behind = None, False
         with contextlib.suppress(OSError):
             os.pwrite(self._mark, b"%0*d" % (_MARK_DIGITS, self._tallies.changes), 0)
-        if self._empty_log_on_commit:
-            self._empty_log_on_commit = False
-            self._log.empty()
-        else:
-            self._log.empty_soon()
+        self._log.empty_soon()

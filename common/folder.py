@@ -1,9 +1,11 @@
 """A party's folder: its settings, keys, card, the other parties' cards, and its stores."""
 
 import contextlib
+import fcntl
 import os
 import secrets
 import ssl
+import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +18,7 @@ from pydantic import ValidationError
 
 from triplemint.common.errors import Conflict, InvalidInput, explain
 from triplemint.common.formats import refuse_newer_json
+from triplemint.common.hosts import host_problem
 from triplemint.common.identity import CERTIFICATE_DAYS, Card, Cluster, StoreName, self_signed_certificate
 from triplemint.common.settings import PORT_SETTINGS, amend_settings, read_settings, render_settings
 
@@ -44,6 +47,9 @@ class PartyFolder:
         """`ports` are the node's and the engine's for REST, then theirs for peers."""
         if path.exists() and (not path.is_dir() or any(path.iterdir())):
             raise Conflict(f"{path} is not empty.", hint="choose a new folder: keys are never overwritten.")
+        _require_hosts(
+            host, engine_host, "", "give the host alone, such as mpc.acme.example; --base-port sets the ports."
+        )
         tls_key, signing_key = Ed25519PrivateKey.generate(), Ed25519PrivateKey.generate()
         public_key = signing_key.public_key().public_bytes_raw().hex()
         with _checking_card():
@@ -64,12 +70,15 @@ class PartyFolder:
         write_private(path / "keys/token", f"tm1_{secrets.token_urlsafe(32)}\n")
         _write_card(path / CARD_FILE, card)
         write_private(path / SETTINGS_FILE, render_settings(dict(zip(PORT_SETTINGS, ports, strict=True)) | settings))
+        sync_directory(path.parent)
         return cls(path)
 
     def add_peers(self, cards: Sequence[Card]) -> Cluster:
         """Adding a card again is harmless, and so is this party's own. A party's later card replaces its earlier."""
         known = {card.name: card for card in self.read_cards()}
         for card in cards:
+            hint = f"{card.name} corrects it with `triplemint rotate --host NAME`, and sends its new card."
+            _require_hosts(card.host, card.engine_host, f" on {card.name}'s card", hint)
             if known.get(card.name, card).signing_key != card.signing_key:
                 raise Conflict(
                     f'another party is already called "{card.name}".', hint="each party needs a name of its own."
@@ -103,6 +112,8 @@ class PartyFolder:
 
     def rotate(self, days: int = CERTIFICATE_DAYS, **places: Any) -> "PartyFolder":
         """A new TLS key, certificate and card. The last few are kept, to talk to peers that lack the new card."""
+        hint = "give --host the host alone, such as mpc.acme.example; --node-port and --engine-port set the ports."
+        _require_hosts(places.get("host", self.card.host), places.get("engine_host", self.card.engine_host), "", hint)
         key = Ed25519PrivateKey.generate()
         with _checking_card():
             certificate = self_signed_certificate(self.card.name, self.card.signing_key, key, days)
@@ -216,8 +227,33 @@ def write_private(path: Path, text: str) -> None:
     with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
         file.write(text)
         file.flush()
-        os.fsync(file.fileno())
+        sync(file.fileno())
     partial.replace(path)
+    sync_directory(path.parent)
+
+
+def sync(descriptor: int) -> None:
+    """Wait until a file is on disk. On macOS, `fsync` leaves the data in the drive's cache."""
+    os.fsync(descriptor)
+    if sys.platform == "darwin":
+        # Network file systems do not support it.
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+
+
+def sync_directory(path: Path) -> None:
+    """Make the names in a directory durable. Until then, a power cut can undo a rename or lose a new file."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        sync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _require_hosts(host: str, engine_host: str | None, where: str, hint: str) -> None:
+    for each in (host, *([engine_host] if engine_host else [])):
+        if problem := host_problem(each):
+            raise InvalidInput(f"the host {each[:253]!a}{where} cannot be used: {problem}.", hint=hint)
 
 
 def _write_card(path: Path, card: Card) -> None:

@@ -12,6 +12,7 @@ from triplemint.common.changes import Changes
 from triplemint.common.channel import FrameChannel
 from triplemint.common.errors import PeerUnreachable, Timeout, name_parties
 from triplemint.common.mesh import Mesh
+from triplemint.common.tasks import spawn
 from triplemint.common.tether import Tether
 
 _PROBE_SECONDS = 2.0
@@ -54,7 +55,7 @@ class Gathering:
 
     async def complete(self, timeout: float) -> None:
         """Raises `PeerUnreachable` if a missing party is down, and `Timeout` if it is up but has not come."""
-        tasks = [asyncio.create_task(self._meet(peer)) for peer in self._mesh.peers]
+        tasks = [spawn(self._meet(peer)) for peer in self._mesh.peers]
         probes: dict[int, asyncio.Task[bool]] = {}
         last_stretch = min(_PROBE_SECONDS, timeout / 2)
         try:
@@ -69,7 +70,7 @@ class Gathering:
                 task.cancel()
 
         if down := [peer for peer in down if peer in self.waiting_for]:
-            raise PeerUnreachable(
+            raise self._mesh.incompatibility(*down) or PeerUnreachable(
                 f"{name_parties(down)} could not be reached within {timeout:g} s.",
                 hint="ask whether it is running and its peer ports are open, then try again.",
                 party=down[0],

@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import logging
 import re
+import socket
 from collections.abc import AsyncIterator, Coroutine
 from http import HTTPStatus
 from typing import Any, NamedTuple, Protocol, cast
@@ -21,7 +22,9 @@ from websockets.http11 import Request, Response
 
 from triplemint.common.changes import Changes
 from triplemint.common.channel import MAX_FRAME_BYTES
+from triplemint.common.errors import PeerUnreachable
 from triplemint.common.folder import PartyFolder
+from triplemint.common.hosts import host_problem
 from triplemint.common.identity import Service
 from triplemint.common.link import Accepted, Dialled, Link, close_in_time
 from triplemint.common.outbox import Outbox
@@ -29,6 +32,7 @@ from triplemint.common.pins import Pins
 from triplemint.common.settings import address
 from triplemint.common.sockets import keep_alive, listen
 from triplemint.common.spool import Spool
+from triplemint.common.tasks import spawn
 
 WIRE_VERSION = "2"
 MAX_PARKED_PER_PEER = 512
@@ -107,6 +111,8 @@ class Mesh:
         self._parked: dict[int, dict[str, Accepted]] = {peer: {} for peer in self.peers}
         self._arrivals = Changes()
         self._complaints: dict[int, str] = {}
+        # For peers whose latest handshake disagreed with this party's: the header, and the peer's value for it.
+        self._mismatches: dict[int, tuple[str, str]] = {}
         self._deliveries: dict[int, list[tuple[asyncio.Task[None], Outbox | Spool]]] = {peer: [] for peer in self.peers}
         self._background: set[asyncio.Task[None]] = set()
 
@@ -154,6 +160,24 @@ class Mesh:
             return False
         return True
 
+    def incompatibility(self, *peers: int) -> PeerUnreachable | None:
+        """The error for the first of these peers that is running but cannot talk to this party, if there is one."""
+        for peer in peers:
+            match self._mismatches.get(peer):
+                case ("Triplemint-Wire", theirs):
+                    detail = f"party {peer} speaks wire version {theirs}, and party {self.party} speaks {WIRE_VERSION}."
+                    hint = "the party with the lower version must upgrade triplemint."
+                case ("Triplemint-Cluster", _):
+                    detail = f"party {peer} holds other parties' cards than party {self.party} does."
+                    hint = "compare the parties that `triplemint doctor` lists at each."
+                case ("Triplemint-Service", _):
+                    detail = f"the ports of party {peer}'s node and engine lead to the wrong service."
+                    hint = "both parties run `triplemint doctor`, and check how their ports are forwarded."
+                case _:
+                    continue
+            return PeerUnreachable(detail, hint=hint, party=peer)
+        return None
+
     async def dial(self, peer: int, topic: str, ticket: Ticket | None = None) -> Link:
         """One try, with whichever certificate the peer accepts. Raises one of `DIAL_FAILURES`."""
         try:
@@ -161,6 +185,9 @@ class Mesh:
         except DIAL_FAILURES as problem:
             where = address(*self.pins.card(peer).endpoint(self._service))
             reason = bytes(problem.response.body[:200]) if isinstance(problem, InvalidStatus) else problem
+            self._mismatches.pop(peer, None)
+            if isinstance(reason, bytes) and (said := re.match(rb"(Triplemint-\w+) is (\w{1,64}) here", reason)):
+                self._mismatches[peer] = said[1].decode(), said[2].decode()
             if self._complaints.get(peer) != repr(reason):
                 self._complaints[peer] = repr(reason)
                 log.info("cannot reach party %d at %s: %r", peer, where, reason)
@@ -169,6 +196,7 @@ class Mesh:
             self.hang_up(link)
             raise ConnectionRefusedError(f"that is not party {peer}'s certificate")
         self._complaints.pop(peer, None)
+        self._mismatches.pop(peer, None)
         keep_alive(link.transport.get_extra_info("socket"))
         return link
 
@@ -181,8 +209,11 @@ class Mesh:
 
     async def knock(self, peer: int, identity: bytes, topic: str = _PROBE, ticket: Ticket | None = None) -> Dialled:
         """One try, with one of this party's certificates. Raises whatever goes wrong."""
+        host, port = self.pins.card(peer).endpoint(self._service)
+        if problem := host_problem(host):
+            raise socket.gaierror(socket.EAI_NONAME, f"the host on its card cannot be used: {problem}")
         link = await _Dial(
-            f"wss://{address(*self.pins.card(peer).endpoint(self._service))}/{topic}",
+            f"wss://{address(host, port)}/{topic}",
             additional_headers=self._headers | ({TICKET_HEADER: str(ticket)} if ticket else {}),
             proxy=None,
             create_connection=Dialled,
@@ -201,7 +232,7 @@ class Mesh:
 
     def in_background(self, farewell: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """For closing: a peer that has frozen must not delay the caller."""
-        task = asyncio.create_task(farewell)
+        task = spawn(farewell)
         self._background.add(task)
         task.add_done_callback(self._background.discard)
         return task
@@ -254,8 +285,10 @@ class Mesh:
         if peer is None:
             return connection.respond(HTTPStatus.FORBIDDEN, "this certificate is not a party's")
         for name, value in self._headers.items():
-            if request.headers.get_all(name) != [value]:
+            if (theirs := request.headers.get_all(name)) != [value]:
+                self._mismatches[peer] = name, re.sub(r"[^0-9A-Za-z]", "", "".join(theirs))[:64] or "none"
                 return connection.respond(HTTPStatus.CONFLICT, f"{name} is {value} here")
+        self._mismatches.pop(peer, None)
         try:
             ticket = Ticket.of(request)
         except ValueError as problem:

@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable
 
 from websockets.exceptions import ConnectionClosed
 
+from triplemint.common.tasks import spawn
+
 
 class Outbox:
     """Frames for one socket, sent in order by a task of their own. It holds no more than the protocol sends.
@@ -18,7 +20,7 @@ class Outbox:
         self._send_now = send_now
         self._frames: asyncio.Queue[bytes | None] = asyncio.Queue()
         self.waiting_bytes = 0
-        self._task = asyncio.create_task(self._pump(send))
+        self._task = spawn(self._pump(send))
 
     def put(self, frame: bytes) -> None:
         if not self.waiting_bytes and self._send_now(frame):

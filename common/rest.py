@@ -1,5 +1,6 @@
 """What the node's and the engine's REST services share: the token, limits, problem documents and the server."""
 
+import asyncio
 import json
 from collections.abc import Callable, Coroutine
 from http import HTTPStatus
@@ -15,7 +16,7 @@ from starlette.exceptions import HTTPException
 
 from triplemint.common.access import caller
 from triplemint.common.bodies import require_size
-from triplemint.common.errors import ErrorInfo, InvalidInput, NotFound, TriplemintError, explain
+from triplemint.common.errors import ErrorInfo, InvalidInput, NotFound, TriplemintError, Unavailable, explain
 from triplemint.common.folder import PartyFolder
 from triplemint.common.gate import Gate
 from triplemint.common.identity import Service
@@ -89,15 +90,27 @@ def v1_router() -> APIRouter:
     )
 
 
-def create_app(folder: PartyFolder, service: Service, *, max_body: int) -> FastAPI:
+def create_app(
+    folder: PartyFolder,
+    service: Service,
+    *,
+    max_body: int,
+    trouble: Callable[[], TriplemintError | None] = lambda: None,
+) -> FastAPI:
+    """`trouble()` says why the service cannot serve, if it cannot."""
     # /docs shares its origin with the dashboard and is given tokens, so it loads no script from elsewhere.
     app = FastAPIOffline(title=f"triplemint {service}", version=version("triplemint"), redoc_url=None)
     app.add_middleware(Gate, service=service, tokens=Tokens(folder), max_body=max_body, refusal=problem)
 
     @app.get("/healthz", summary="The process is alive")
-    @app.get("/readyz", summary="The service can serve")
-    async def status() -> dict[str, str]:
-        # The port opens only after the store and the peer port have.
+    async def alive() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/readyz", summary="The service can serve", responses=problem_responses())
+    async def ready() -> dict[str, str]:
+        # The port opens only after the store and the peer port have. This route needs no token, so it tells little.
+        if error := trouble():
+            raise Unavailable(f"the {service} cannot serve: {error.code}.", hint="its log has the details.")
         return {"status": "ok"}
 
     @app.get("/v1/party", summary="Who this party is", dependencies=[Security(HTTPBearer(auto_error=False))])
@@ -136,6 +149,6 @@ def create_app(folder: PartyFolder, service: Service, *, max_body: int) -> FastA
     return app
 
 
-async def serve_app(app: FastAPI, folder: PartyFolder, service: Service) -> None:
-    """Serve until SIGINT or SIGTERM."""
-    await serve(app, folder, service, problem)
+async def serve_app(app: FastAPI, folder: PartyFolder, service: Service, stop: asyncio.Event | None = None) -> None:
+    """Serve until SIGINT, SIGTERM or `stop`."""
+    await serve(app, folder, service, problem, stop)

@@ -22,6 +22,7 @@ from triplemint.common.folder import PartyFolder
 from triplemint.common.identity import Service
 from triplemint.common.settings import is_loopback
 from triplemint.common.sockets import listen
+from triplemint.common.tasks import keep_running, spawn
 
 MAX_HEAD_BYTES = 65_536
 MAX_SOCKET_MESSAGE = 1 << 20
@@ -34,6 +35,10 @@ log = logging.getLogger(__name__)
 
 class _Server(uvicorn.Server):
     stop_accepting: Callable[[], object]
+    stop: asyncio.Event
+
+    async def on_tick(self, counter: int) -> bool:
+        return await super().on_tick(counter) or self.stop.is_set()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self.stop_accepting()
@@ -57,9 +62,13 @@ class _Http(H11Protocol):
 
 
 async def serve(
-    app: ASGIApp, folder: PartyFolder, service: Service, refusal: Callable[[TriplemintError, int], Response]
+    app: ASGIApp,
+    folder: PartyFolder,
+    service: Service,
+    refusal: Callable[[TriplemintError, int], Response],
+    stop: asyncio.Event | None = None,
 ) -> None:
-    """Serve until SIGINT or SIGTERM."""
+    """Serve until SIGINT, SIGTERM or `stop`."""
     settings = folder.settings
     tls: dict[str, Any] = {}
     if settings.tls_certificate:
@@ -93,6 +102,7 @@ async def serve(
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10_240 if hard < 0 else min(hard, 65_536)), hard))
     server = _Server(config)
+    server.stop = stop or asyncio.Event()
     # uvicorn raises the signal again when it has stopped, which would end the process before the stores are closed.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
@@ -102,7 +112,7 @@ async def serve(
     connections = Connections(partial(_Http, server, malformed), config.ssl)
     with listen(settings.api_host, settings.api_port(service)) as listener:
         log.info("party %d's %s serves at %s", folder.party, service, settings.url(service))
-        accepting = asyncio.create_task(connections.accept_from(listener))
+        accepting = spawn(keep_running("accepting REST connections", partial(connections.accept_from, listener)))
         server.stop_accepting = accepting.cancel
         try:
             await server.serve([])

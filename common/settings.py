@@ -9,20 +9,26 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field, ValidationError, field_validator
-from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic import Field, ValidationError, ValidationInfo, field_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from triplemint.common.errors import InvalidInput, explain
+from triplemint.common.hosts import host_problem
 from triplemint.common.identity import Port, Service
 from triplemint.common.logs import LogFormat
 from triplemint.common.stock import DEFAULT_SECURITY, MAX_SECURITY, ProtocolName
 
 PORT_SETTINGS = ("node_port", "engine_port", "node_peer_port", "engine_peer_port")
 MAX_RELAY_DELAY = 300
+EVERY_ADDRESS = "*"
 
 _PREFIX = "TRIPLEMINT_"
 # Variables that commands read, and that are no settings.
 _OTHER_VARIABLES = ("URL", "ENGINE_URL", "TOKEN", "CA_FILE", "PASSPHRASE")
+# Kubernetes describes each service to every pod in variables of these forms, which start with the service's name.
+_SERVICE_VARIABLE = re.compile(
+    r"\w+_(SERVICE_(HOST|PORT(_\w+)?)=.*|PORT_\d+_(TCP|UDP|SCTP)(_\w+)?=.*|PORT=(TCP|UDP|SCTP)://.*)", re.IGNORECASE
+)
 
 Items = Annotated[int, Field(ge=0)]
 
@@ -34,7 +40,9 @@ class Settings(BaseSettings):
     api_host: str = Field("127.0.0.1", description="Where REST is served. Off loopback it needs the TLS settings.")
     node_port: Port = Field(8100, description="The node's REST port.")
     engine_port: Port = Field(8101, description="The engine's REST port.")
-    peer_host: str = Field("0.0.0.0", description="Where the node and the engine listen for the other parties.")
+    peer_host: str = Field(
+        EVERY_ADDRESS, description="Where to listen for the other parties. * is every IPv4 and IPv6 address."
+    )
     node_peer_port: Port = Field(8102, description="The port for the other parties' nodes.")
     engine_peer_port: Port = Field(8103, description="The port for the other parties' engines.")
     tls_certificate: str = Field("", description="A PEM certificate chain for the REST ports, valid for api_name.")
@@ -79,6 +87,13 @@ class Settings(BaseSettings):
             raise ValueError("it has a NUL character")
         return value
 
+    @field_validator("api_host", "peer_host", "api_name", "engine_api_name")
+    @classmethod
+    def _is_a_host(cls, host: str, info: ValidationInfo) -> str:
+        if host and (info.field_name, host) != ("peer_host", EVERY_ADDRESS) and (problem := host_problem(host)):
+            raise ValueError(problem)
+        return host
+
     @field_validator("round_timeout")
     @classmethod
     def _finite(cls, seconds: float) -> float:
@@ -106,7 +121,11 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return env_settings, init_settings
+        variables = EnvSettingsSource(settings_cls)
+        variables.env_vars = {
+            name: value for name, value in variables.env_vars.items() if not _describes_a_service(name, value)
+        }
+        return variables, init_settings
 
     def api_port(self, service: Service) -> int:
         return self.node_port if service == "node" else self.engine_port
@@ -134,7 +153,8 @@ def is_loopback(host: str) -> bool:
 def check_variables() -> list[str]:
     """Refuse a TRIPLEMINT_ variable that is close to a known one. Returns the unknown rest, which may be a script's."""
     known = [*map(str.upper, Settings.model_fields), *_OTHER_VARIABLES]
-    names = (name for name in sorted(os.environ) if name.upper().startswith(_PREFIX))
+    names = [name for name in sorted(os.environ) if name.upper().startswith(_PREFIX)]
+    names = [name for name in names if not _describes_a_service(name, os.environ[name])]
     unknown = [name for name in names if name.upper().removeprefix(_PREFIX) not in known]
     for name in unknown:
         for meant in difflib.get_close_matches(name.upper().removeprefix(_PREFIX), known, 1):
@@ -178,6 +198,11 @@ def amend_settings(text: str, chosen: dict[str, Any]) -> str:
         place = places[0] if places else len(lines)
         lines[place : place + 1] = [f"{name} = {_toml(value)}"]
     return "\n".join(lines) + "\n"
+
+
+def _describes_a_service(name: str, value: str | None) -> bool:
+    """A service called triplemint-node even sets TRIPLEMINT_NODE_PORT, to a value such as tcp://10.0.0.1:8100."""
+    return _SERVICE_VARIABLE.fullmatch(f"{name}={value}") is not None
 
 
 def _toml(value: Any) -> str:

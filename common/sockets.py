@@ -4,12 +4,12 @@ import contextlib
 import socket
 
 from triplemint.common.errors import Unavailable
-from triplemint.common.settings import address
+from triplemint.common.settings import EVERY_ADDRESS, address
 
 
 def listen(host: str, port: int) -> socket.socket:
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = _bind(host, port)
     except OSError as problem:
         raise Unavailable(
             f"cannot listen on {address(host, port)}: {problem.strerror}.",
@@ -19,6 +19,16 @@ def listen(host: str, port: int) -> socket.socket:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     keep_alive(listener)
     return listener
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    if host == EVERY_ADDRESS and socket.has_dualstack_ipv6():
+        return socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)
+    if host in (EVERY_ADDRESS, ""):
+        return socket.create_server(("0.0.0.0", port))
+    # A name that has addresses of both families is bound to its IPv4 address.
+    families = {family for family, *_ in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)}
+    return socket.create_server((host, port), family=socket.AF_INET if socket.AF_INET in families else socket.AF_INET6)
 
 
 def keep_alive(tcp: socket.socket) -> None:

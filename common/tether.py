@@ -23,6 +23,7 @@ from triplemint.common.channel import FRAME_BYTES, FRAME_OVERHEAD
 from triplemint.common.link import TEXT, Link
 from triplemint.common.mesh import DIAL_FAILURES, HUNG_UP, Mesh, Ticket
 from triplemint.common.spool import Spool
+from triplemint.common.tasks import spawn
 
 HEARTBEAT_SECONDS = 5.0
 # Counted in heartbeats, so that a process which was itself stopped does not take that for the peer's silence.
@@ -68,7 +69,7 @@ class Tether:
         self._pause = 0.0
         self._changes = Changes()
         self._timer = self._loop.call_later(HEARTBEAT_SECONDS, self._beat)
-        self._seeking = asyncio.create_task(self._seek() if self._dials else self._claim())
+        self._seeking = spawn(self._seek() if self._dials else self._claim())
         if self._dials:
             mesh.tethers[peer, topic, self._token] = self
 
@@ -281,7 +282,7 @@ class Tether:
             self._down_since = self._loop.time()
             self._refused_since = self._down_since if refused else None
         self._detach()
-        self._seeking = asyncio.create_task(self._seek())
+        self._seeking = spawn(self._seek())
         self.on_change()
 
     def _give_up(self, what: str) -> None:

@@ -48,6 +48,9 @@ class WriteAheadLog:
         self._failures = 0
         return True
 
+    def size(self) -> int:
+        return self._path.with_name(f"{self._path.name}-wal").stat().st_size
+
     def cancel(self) -> None:
         if self._timer:
             self._timer.cancel()

@@ -49,6 +49,15 @@ groups:
           summary: "The node accepts no jobs, after a failed check or too many incidents."
           action: "Find the cause before you run `triplemint resume`: each try is a chance for a cheater."
 
+      - alert: TriplemintDiskLow
+        expr: triplemint_disk_low == 1
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The node's disk has no room for another batch, so no party can make stock."
+          action: "Free disk space, cancel jobs, or give up stock with `triplemint inventory discard`."
+
       - alert: TriplemintJobStalled
         expr: |
           sum without (state) (triplemint_jobs{state=~"queued|running"}) > 0

@@ -46,7 +46,8 @@ function draw() {
   byId("board").classList.toggle("stale", Boolean(outage));
   show(byId("outage"), outage && outageBanner(outage, overview));
   if (!overview) {
-    for (const id of ["identity", "access", "halt", "summary", "pools", "jobs", "parties", "incidents"]) show(byId(id));
+    const parts = ["identity", "access", "halt", "disk", "summary", "pools", "jobs", "parties", "incidents"];
+    for (const id of parts) show(byId(id));
     document.title = "triplemint";
     return;
   }
@@ -66,6 +67,7 @@ function draw() {
     outage ? h("span.badge.bad", "Offline") : h("span.badge.good", "Live"),
   );
   show(byId("halt"), panels.halt(overview, may));
+  show(byId("disk"), panels.disk(overview));
   show(byId("summary"), panels.summary(overview, may));
   show(byId("pools"), panels.pools(overview, may, cursor));
   show(byId("jobs"), panels.jobs(overview, may));

@@ -54,7 +54,9 @@ def describe_overview(node: Node, span: Span) -> Overview:
     refills = node.refills.all()
     # Between two batches a job waits for a worker too, but for one that is there.
     crews = {folder.party: status.workers, **{peer.party: peer.workers for peer in status.peers}}
-    blocked = {party for party, workers in crews.items() if not workers}.union(node.jobs.halted_parties())
+    blocked = {party for party, workers in crews.items() if not workers}.union(
+        node.jobs.halted_parties(), node.disk.paused_parties()
+    )
     if node.broker_trouble:
         blocked.add(folder.party)
     troubles = [job.waiting for job in jobs if blocked.intersection(job.waiting_for)]

@@ -7,6 +7,7 @@ import * as say from "./words.js";
 const INCIDENTS_SHOWN = 5;
 const SOON_SECONDS = 3600;
 const TONES = { running: "info", succeeded: "good", failed: "bad" };
+const DISK_TITLES = { low: "Jobs are paused for lack of disk space", full: "This node cannot write to its disk" };
 
 const badge = (tone, text) => h(`span.badge.${tone}`, text);
 const empty = (title, text) => h("div.empty", h("strong", title), h("p", text));
@@ -42,15 +43,28 @@ export function halt({ status }, may) {
   );
 }
 
+export function disk({ status: { disk } }) {
+  if (disk.state === "ok") return null;
+  return h(
+    `div.banner.${disk.state === "full" ? "bad" : "warn"}`,
+    h("div", h("strong", DISK_TITLES[disk.state]), h("p", prose(disk.detail))),
+  );
+}
+
 /** The gravest thing that is wrong, as a tone, a word and a note. */
 function health({ pools, status, trouble }, may) {
   const names = (some) => some.map(say.poolName).join(", ");
   const low = pools.filter(isLow);
   const ending = pools.filter((pool) => !pool.refill && !pool.coming && (pool.seconds_left ?? Infinity) < SOON_SECONDS);
   const unstaffed = [status, ...status.peers].filter((party) => !party.workers);
+  const cramped = status.peers.filter((peer) => peer.disk_low);
+  const space = `${say.megabytes(status.disk.free_bytes)} free; stock must leave ${say.megabytes(status.disk.headroom_bytes)}`;
   if (!may.reach) return ["warn", "Unknown", "The node does not answer"];
   if (status.halted !== null) return ["bad", "Halted", "No jobs are accepted"];
+  if (status.disk.state === "full") return ["bad", "Disk full", space];
   if (status.peers.some((peer) => !peer.connected)) return ["bad", "Party down", "No stock can be made or reserved"];
+  if (status.disk.state === "low") return ["warn", "Disk low", space];
+  if (cramped.length) return ["warn", "Held up", `No disk space at ${cramped.map((peer) => peer.name).join(", ")}`];
   if (trouble) return ["warn", "Held up", prose(trouble)];
   if (ending.length) return ["warn", "Running out", `No refill for ${names(ending)}`];
   if (low.length) return ["warn", "Low stock", `Refilling ${names(low)}`];
@@ -174,7 +188,7 @@ export function jobs(overview, may) {
 }
 
 export function parties({ party, status }) {
-  const own = { ...party, connected: true, workers: status.workers };
+  const own = { ...party, connected: true, workers: status.workers, disk_low: status.disk.state !== "ok" };
   const rows = [own, ...status.peers].sort((a, b) => a.party - b.party).map((one) =>
     h(
       "li.party",
@@ -183,7 +197,7 @@ export function parties({ party, status }) {
       h(
         "div.what",
         h("h3", h("bdi", one.name)),
-        h("p.detail", one.connected ? workers(one.workers) : ["Try ", h("code", "triplemint doctor")]),
+        h("p.detail", one.connected ? [workers(one.workers), one.disk_low && " · no disk space"] : absence(one)),
       ),
       one === own ? badge("", "this node") : one.connected ? badge("good", "connected") : badge("bad", "unreachable"),
     ),
@@ -191,6 +205,7 @@ export function parties({ party, status }) {
   return h("ul", rows);
 }
 
+const absence = (peer) => (peer.problem ? prose(peer.problem) : ["Try ", h("code", "triplemint doctor")]);
 const workers = (count) => (count ? say.plural(count, "worker") : "No workers");
 
 export function incidents(overview) {

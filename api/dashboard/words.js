@@ -8,6 +8,7 @@ export const SPAN_NAMES = { "15m": "15 minutes", "1h": "hour", "24h": "24 hours"
 
 export const number = (value) => whole.format(value);
 export const compact = (value) => short.format(value);
+export const megabytes = (bytes) => `${number(bytes / 1e6)} MB`;
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const poolName = (pool) => `${pool.protocol} ${pool.kind}s`;
 export const poolKey = (pool) => [pool.protocol, pool.kind, pool.security, pool.insecure].join("/");

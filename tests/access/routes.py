@@ -30,7 +30,7 @@ def discover(path, monkeypatch):
     """Each service is put together as its command does it, and is stopped where it would begin to serve."""
     folder, found = LocalCluster.prepare(path, 2).folders[1], []
 
-    async def note(app, folder, service):
+    async def note(app, folder, service, stop=None):
         for context in iter_route_contexts(app.routes):
             route = context.original_route
             methods = ["WEBSOCKET"] if isinstance(route, WebSocketRoute) else context.methods or ["GET"]

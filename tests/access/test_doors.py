@@ -35,7 +35,7 @@ def allowed(route):
         lists = ("/metrics", "/v1/computations", "/v1/collections", "/v1/secrets")
         is_public = path in (*lists, "/v1/collections/{name}", "/v1/secrets/{name}")
         return READERS if reads and is_public else {"compute"}
-    if path.startswith(("/v1/tokens", "/v1/resume")):
+    if path.startswith(("/v1/tokens", "/v1/resume", "/v1/inventory/discard")):
         return set()
     if path.startswith("/v1/worker"):
         return {"worker"}

@@ -43,8 +43,8 @@ class Nodes:
         view = self.lies.get(sender, lambda _, view: view)(receiver, self[sender].describe(receiver))
         self[receiver].hear(sender, View.model_validate_json(view.model_dump_json()))
 
-    def settle(self):
-        for _ in range(50):
+    def settle(self, rounds=50):
+        for _ in range(rounds):
             before = [node.context.changes.count for node in self]
             for sender, node in self.nodes.items():
                 node.step()

@@ -6,11 +6,15 @@ import pytest
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosedError, InvalidMessage, InvalidStatus
 
+from triplemint.api.documents import describe_job, describe_status
+from triplemint.api.node import Node
 from triplemint.common import mesh as meshing
 from triplemint.common.errors import CheckFailed, PeerUnreachable, Timeout
 from triplemint.common.gathering import Gathering
 from triplemint.common.mesh import Mesh
 from triplemint.local import LocalCluster
+from triplemint.offline.plan import JobSpec
+from triplemint.offline.recipes import plan_job
 
 
 @pytest.fixture
@@ -72,6 +76,34 @@ async def test_only_a_pinned_certificate_of_the_same_cluster_and_wire_version_ge
         for header in ("Triplemint-Wire", "Triplemint-Cluster", "Triplemint-Service"):
             with pytest.raises(InvalidStatus, match="409"):
                 await dial(meshes[1], friend, **{header: "other"})
+
+
+@pytest.mark.parametrize(("party", "peer"), [(1, 2), (2, 1)])
+async def test_a_peer_on_another_wire_version_is_named_as_that_until_it_has_upgraded(tmp_path, party, peer):
+    meshes = {party: Mesh(folder, "engine") for party, folder in LocalCluster.prepare(tmp_path, 2).folders.items()}
+    meshes[peer]._headers["Triplemint-Wire"] = "1"
+    async with listening(*meshes.values()):
+        await meshes[party].probe(peer)
+        with pytest.raises(PeerUnreachable, match=f"^party {peer} speaks wire version 1, .* must upgrade"):
+            await gather(meshes[party], timeout=0.2)
+
+        meshes[peer]._headers["Triplemint-Wire"] = meshing.WIRE_VERSION
+        assert await meshes[peer].probe(party)
+        assert meshes[party].incompatibility(peer) is None
+
+
+async def test_a_nodes_status_and_jobs_name_a_peers_other_wire_version(tmp_path):
+    first, second = LocalCluster.prepare(tmp_path, 2, accept_timeout=0.001).folders.values()
+    node, older = Node(first, lambda tasks: None), Mesh(second, "node")
+    older._headers["Triplemint-Wire"] = "1"
+    async with listening(older), node.running():
+        await node.mesh.probe(2)
+        job = node.jobs.create(spec := JobSpec(count=1, kind="random"), plan_job(spec, 2))
+        assert "party 2 speaks wire version 1" in describe_job(node, job).waiting
+        assert await node.context.changes.until(lambda: not node.jobs.active, 60)
+
+        for text in (describe_status(node).peers[0].problem, node.jobs.get(job.id).error.detail):
+            assert text.startswith("party 2 speaks wire version 1")
 
 
 async def test_a_party_that_listens_at_anothers_address_is_not_taken_for_it(meshes):

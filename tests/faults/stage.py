@@ -103,7 +103,7 @@ class Stage(Nodes):
                     self.tell(sender, receiver)
             for _ in range(3):
                 await asyncio.sleep(0)
-            await self._revive()
+            await self.revive()
             self.let_pass(1)
             quiet = quiet + 1 if before == [(node, node.context.changes.count) for node in self] else 0
             if quiet == 2:
@@ -145,7 +145,7 @@ class Stage(Nodes):
                 by_name[name][party].append(item)
         assert all(len(set(map(tuple, given.values()))) == 1 for given in by_name.values())
 
-    async def _revive(self):
+    async def revive(self):
         for party in list(self._remains):
             await self[party].scheduler.stop()
             self.crash(party)

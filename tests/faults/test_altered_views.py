@@ -8,7 +8,7 @@ from typing import get_args
 import pytest
 from pydantic import BaseModel, ValidationError
 
-from triplemint.api.view import View
+from triplemint.api.view import Discard, View
 from triplemint.common.errors import TriplemintError
 
 # (liar, the party that it lies to)
@@ -103,7 +103,11 @@ def all_alterations(views):
 
 
 async def play(stage, liar):
-    """A cancelled job; a job whose first batch the liar loses; a shortage; and two reservations at a time."""
+    """A cancelled job; a job whose first batch the liar loses; a shortage; two reservations at a time;
+    a discard; and a question about a second node.
+    """
+    for party in {1, 2, 3} - {liar}:
+        stage[party].duplicates._newcomers[liar] = "e" * 32
     await stage.rest(1)
     cancelled = stage.place_order(liar)
     for party in (1, 2, 3):
@@ -116,6 +120,7 @@ async def play(stage, liar):
     await stage.rest(14)
     for name, count in (("short", 99), ("first", 2), ("second", 3)):
         stage.ask(name, count)
+    stage[liar].discards.wanted = Discard(ticket="d" * 32, kind="triple", count=1, security=1)
     await stage.rest(5)
     for name in ("first", "second"):
         stage.take(name)

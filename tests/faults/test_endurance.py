@@ -3,14 +3,17 @@
 import asyncio
 import os
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from tests.api.test_store_size import rows
 from tests.faults.stage import PLAN
 from triplemint.api import erasure, retention
+from triplemint.api.meters import NodeMeters
 from triplemint.api.relay import Attempt
 from triplemint.common.errors import CheckFailed
+from triplemint.offline.lease import Revealing, note_frame
 
 
 @pytest.mark.parametrize("how", ["withdrawn", "restart", "voided"])
@@ -75,7 +78,8 @@ async def test_a_job_that_is_cancelled_after_its_work_began_uses_up_its_partys_q
     assert (stage[2].jobs.get(first).produced, stage[3].jobs.get(second).error.rule) == (0, "peer_quota")
 
 
-async def test_a_check_that_fails_while_the_disk_is_full_still_halts_the_node(stage, monkeypatch):
+@pytest.mark.parametrize("restart", [False, True])
+async def test_a_check_that_fails_while_the_disk_is_full_still_halts_the_node(stage, monkeypatch, restart):
     async def run(attempt, *_):
         if attempt.assignment.party != 2:
             await asyncio.Event().wait()
@@ -85,9 +89,71 @@ async def test_a_check_that_fails_while_the_disk_is_full_still_halts_the_node(st
     monkeypatch.setattr(Attempt, "run", run)
     stage.place_order(1)
     await stage.rest(8)
-    assert (stage.full, stage[2].jobs.halt) == ({2}, None)
+    assert (stage.full, stage[2].context.fact("halt", None)) == ({2}, None)
 
+    if restart:
+        stage.kill(2)
     stage.full.clear()
+    monkeypatch.setattr(Attempt, "run", lambda *_: asyncio.Event().wait())
+    if restart:
+        await stage.revive()
     await stage.rest()
 
-    assert "party 3 cheated" in stage[2].jobs.halt
+    assert ("a check failed" if restart else "party 3 cheated") in stage[2].jobs.halt
+    stage[2].jobs.resume()
+    await stage[2].scheduler.stop()
+    stage.restart(2)
+    assert stage[2].jobs.halt is None
+
+
+def worker_that_reveals(attempt, meanwhile):
+    """The real relay, for a worker that announces its coin, sends it to party 3, and is then lost."""
+    frames, sent = [note_frame(Revealing()), b"\x03coin"], []
+
+    async def receive():
+        return frames.pop(0) if frames else meanwhile()
+
+    attempt.lease.receive, attempt.met = receive, True
+    return sent, attempt._collect({3: SimpleNamespace(put=sent.append)}, NodeMeters([3]))
+
+
+async def test_a_coin_that_was_revealed_counts_as_an_incident_after_a_full_disk_and_a_restart(stage, monkeypatch):
+    def run(attempt, *_):
+        if attempt.assignment.party != 2 or stage.full:
+            return asyncio.Event().wait()
+        return worker_that_reveals(attempt, lambda: stage.full.add(2))[1]
+
+    monkeypatch.setattr(Attempt, "run", run)
+    job = stage.place_order(1)
+    await stage.rest(8)
+    assert (stage.full, stage[2].incidents.latest(9)) == ({2}, [])
+
+    monkeypatch.setattr(Attempt, "run", lambda *_: asyncio.Event().wait())
+    for _ in range(2):
+        stage.kill(2)
+        stage.full.clear()
+        await stage.revive()
+        await stage.rest(8)
+
+    assert [incident.job for incident in stage[2].incidents.latest(9)] == [job]
+
+
+async def test_no_coin_is_revealed_until_that_is_on_record(stage, monkeypatch):
+    outboxes = []
+
+    def run(attempt, *_):
+        if attempt.assignment.party != 2 or outboxes:
+            return asyncio.Event().wait()
+        stage.full.add(2)
+        sent, relaying = worker_that_reveals(attempt, lambda: None)
+        outboxes.append(sent)
+        return relaying
+
+    monkeypatch.setattr(Attempt, "run", run)
+    stage.place_order(1)
+    await stage.rest(8)
+    assert outboxes == [[]]
+
+    stage.full.clear()
+    await stage.rest(8)
+    assert outboxes == [[b"coin"]]

@@ -215,7 +215,8 @@ async def test_a_view_that_trickles_in_is_heard_and_silence_ends_the_link(meshes
 
     meshes[1].link = slow_link
     async with listening(meshes[1]):
-        keeping = gossip.keep_in_touch(context, meshes[1], 2, lambda _: View(), lambda _, view: heard.append(view))
+        context.mesh = meshes[1]
+        keeping = gossip.keep_in_touch(context, 2, lambda _: View(), lambda _, view: heard.append(view))
         keeping = asyncio.create_task(keeping)
         end = await meshes[2].link(1, "views")
         await until(lambda: forgotten)

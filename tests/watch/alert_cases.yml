@@ -96,6 +96,20 @@ tests:
               summary: Jobs are due, and no batch has been stored for at least 15 minutes.
               action: "`triplemint jobs list` says what each job waits for."
 
+  - name: a disk that stays nearly full alerts, and a brief shortage does not
+    interval: 1m
+    input_series:
+      - {series: 'triplemint_disk_low{instance="full"}', values: 1x5}
+      - {series: 'triplemint_disk_low{instance="brief"}', values: 0 0 1 1 0}
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: TriplemintDiskLow
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: full}
+            exp_annotations:
+              summary: The node's disk has no room for another batch, so no party can make stock.
+              action: Free disk space, cancel jobs, or give up stock with `triplemint inventory discard`.
+
   - name: one of our services that is down alerts, and somebody else's does not
     interval: 1m
     input_series:

@@ -28,7 +28,6 @@ _PANELS: dict[str, list[Any]] = {
     "Try it": [demo.demo, setting_up.dev, bench.bench],
     "Run a party": [setting_up.init, services.serve, services.worker, services.engine, stock.resume],
     "Look after it": [doctor.doctor, upkeep.backup, upkeep.restore, upkeep.rotate],
-    "Stock": [stock.inventory],
     "Compute": [rehearsal.simulate, rehearsal.cost, rehearsal.compile, compute.run],
     "Outsiders": [collections.submit, audit.audit],
 }
@@ -37,6 +36,7 @@ for panel, commands in _PANELS.items():
         app.command(rich_help_panel=panel)(command)
 app.add_typer(setting_up.peers, name="peers", rich_help_panel="Run a party")
 app.add_typer(tokens.tokens, name="tokens", rich_help_panel="Run a party")
+app.add_typer(stock.inventory, name="inventory", rich_help_panel="Stock")
 app.add_typer(stock.jobs, name="jobs", rich_help_panel="Stock")
 app.add_typer(refills.refills, name="refills", rich_help_panel="Stock")
 app.add_typer(compute.computations, name="computations", rich_help_panel="Compute")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import typer
 
 from triplemint.cli import output, services
+from triplemint.common.core_dumps import disable_core_dumps
 from triplemint.common.errors import TriplemintError
 
 
@@ -27,6 +28,7 @@ def _app_for(arguments: list[str]) -> typer.Typer:
 
 
 def main() -> None:
+    disable_core_dumps()
     arguments = _with_leading_options_last(sys.argv[1:])
     try:
         _app_for(arguments)(arguments, prog_name="triplemint")

@@ -1,6 +1,7 @@
 """Commands for stock: jobs, the inventory, and resuming after a failed check."""
 
 import re
+import sys
 from datetime import datetime, time, timedelta
 from typing import Annotated, Any
 
@@ -12,10 +13,11 @@ from triplemint.cli.output import messages, pace, print_json, print_table, print
 from triplemint.cli.programs import load_program
 from triplemint.cli.watch import watch
 from triplemint.client import Document, succeeded
-from triplemint.common.errors import InvalidInput
+from triplemint.common.errors import InvalidInput, NotFound
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY
 
 jobs = typer.Typer(no_args_is_help=True, help="Order stock, and follow the orders.")
+inventory = typer.Typer()
 
 JobId = Annotated[str, typer.Argument(metavar="ID")]
 
@@ -135,7 +137,9 @@ def cancel(
     _print_job(opt.find_party(cluster, party, folder).cancel(job), as_json)
 
 
-def inventory(
+@inventory.callback(invoke_without_command=True)
+def show_inventory(
+    context: typer.Context,
     minimum: Annotated[
         int | None, typer.Option("--min", help="Exit with 1 if fewer triples are available for a default run.")
     ] = None,
@@ -147,7 +151,12 @@ def inventory(
     folder: opt.PartyDir = None,
     as_json: opt.AsJson = False,
 ) -> None:
-    """Show the stock in each pool."""
+    """Show the stock in each pool, or discard some."""
+    if context.invoked_subcommand:
+        if watching or minimum is not None or cluster or party is not None or folder or as_json:
+            hint = f"write the options after it: triplemint inventory {context.invoked_subcommand} --dir FOLDER"
+            raise InvalidInput(f"options were given before `{context.invoked_subcommand}`.", hint=hint)
+        return
     if watching:
         if minimum is not None:
             raise InvalidInput("--min asks for one answer, and --watch never ends.", hint="give one of them.")
@@ -169,6 +178,49 @@ def inventory(
     if minimum is not None and available < minimum:
         messages.print(f"{available:,} triples are available, which is below {minimum:,}.")
         raise typer.Exit(1)
+
+
+@inventory.command()
+def discard(
+    protocol: Annotated[str | None, typer.Option(help="Only this protocol's stock.")] = None,
+    kind: Annotated[str | None, typer.Option(help="Only this kind: triple, random or bit.")] = None,
+    security: Annotated[int | None, typer.Option(help="Only stock of exactly this level.")] = None,
+    insecure: Annotated[bool, typer.Option("--insecure", help="Only stock made with short keys.")] = False,
+    count: Annotated[int | None, typer.Option(min=1, help="At most so many items, of one pool.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")] = False,
+    cluster: opt.ClusterFile = None,
+    party: opt.PartyNumber = None,
+    folder: opt.PartyDir = None,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Give up available stock for good, at all parties, and free its disk space. Needs an admin token."""
+    client = opt.find_party(cluster, party, folder)
+    wanted = {"protocol": protocol, "kind": kind, "security": security, "insecure": insecure or None}
+    chosen = [
+        pool
+        for pool in client.inventory()
+        if pool["available"] and all(value in (None, pool[key]) for key, value in wanted.items())
+    ]
+    if not chosen:
+        raise NotFound("no available stock matches.", hint="`triplemint inventory` shows the pools.")
+    if count and len(chosen) > 1:
+        hint = "choose one with --protocol, --kind, --security and --insecure."
+        raise InvalidInput(f"--count is for one pool, and {len(chosen)} match.", hint=hint)
+    counts = [min(count or pool["available"], pool["available"]) for pool in chosen]
+    if not yes:
+        print_pools(chosen, messages)
+        if not sys.stdin.isatty():
+            raise InvalidInput(f"discarding {sum(counts):,} items cannot be undone.", hint="add --yes to confirm it.")
+        typer.confirm(f"Discard {sum(counts):,} items at all parties, for good?", abort=True, err=True)
+    discarded = 0
+    for pool, most in zip(chosen, counts, strict=True):
+        body = {key: pool[key] for key in wanted} | {"count": most}
+        answer = client._call("node", "POST", "inventory/discard", json=body)
+        discarded += answer["discarded"]
+    if as_json:
+        return print_json({"discarded": discarded, "pools": answer["pools"]})
+    results.print(f"Discarded {discarded:,} items at all parties. Active jobs and refill rules go on making more.")
+    return print_pools(answer["pools"])
 
 
 def resume(

@@ -49,6 +49,9 @@ def picture(overview: Document, outage: str | None, console: Console) -> Rendera
         parts.append(_text(f"HALTED: {status['halted']} Find the cause, then run `triplemint resume`.", "bold red"))
     elif overview["trouble"]:
         parts.append(_text(f"HELD UP: {overview['trouble']}", "yellow"))
+    if status["disk"]["detail"]:
+        parts.append(_text(f"DISK {status['disk']['state'].upper()}: {status['disk']['detail']}", "bold red"))
+    parts += [_text(peer["problem"], "bold red") for peer in status["peers"] if peer["problem"]]
     parts += [_parties(overview), "", _pools(overview, console), "", _jobs(overview, console)]
     if incidents := status["incidents"][:_INCIDENTS]:
         parts += ["", Text("latest incidents", "bold")]
@@ -80,11 +83,11 @@ def _print_changes(news: Iterator[tuple[Document, str | None]], as_json: bool) -
     page = Console(markup=False, highlight=False, emoji=False, width=160)
     shown: object = None
     for overview, outage in news:
-        # Rates and forecasts drift with the clock, and are no news.
+        # Rates, forecasts and free space drift with the clock, and are no news.
         gist = outage is not None or (
             [(pool["available"], pool["reserved"], pool["refill"]) for pool in overview["pools"]],
             [(job["id"], job["state"], job["produced"], job["waiting"]) for job in overview["jobs"]],
-            overview["status"],
+            {**overview["status"], "disk": overview["status"]["disk"]["state"]},
         )
         if gist == shown:
             continue

@@ -1,4 +1,5 @@
 PYTHON ?= python3
+UV ?= uv
 BIN := .venv/bin
 RUST := $(shell find native -name target -prune -o -type f -print)
 PACKAGES := api common offline online workers
@@ -7,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-slow soak lint lock clean
 .PHONY: test-cheaters test-checks test-faults test-networks test-input test-audit test-arithmetic
-.PHONY: test-packaging test-compose
+.PHONY: test-packaging test-floors test-compose
 .PHONY: bench-protocols bench-sessions bench-timing bench-record bench-page
 
 install: .venv/.installed
@@ -54,6 +55,19 @@ test-arithmetic: install
 test-packaging: install
 	$(BIN)/pytest -m packaging
 
+# The tests that depend most on libraries, with the oldest versions that pyproject.toml allows. Needs uv. The test
+# tools and triplemint itself come from .venv, which is searched last.
+FLOOR_TESTS ?= tests/access/test_doors.py tests/common/test_mesh.py tests/common/test_surroundings.py \
+	tests/networks/test_sockets.py tests/live/test_websocket.py tests/fuzz/test_rationing.py tests/files \
+	tests/system/test_rest.py tests/system/test_workers.py tests/watch/test_metrics.py
+SITE := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+test-floors: install
+	rm -rf build/floors
+	$(UV) venv --quiet --python $(BIN)/python build/floors
+	$(UV) pip install --quiet --python build/floors/bin/python --resolution lowest-direct --all-extras -r pyproject.toml
+	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE))')" > "$$(build/floors/bin/python $(SITE))/locked.pth"
+	build/floors/bin/python -m pytest -p no:schemathesis $(FLOOR_TESTS)
+
 # Needs root, Docker with Compose, and debootstrap. See docs/containers.md.
 test-compose: install
 	$(BIN)/pytest -m compose --verbose tests/containers
@@ -97,7 +111,7 @@ lint: install build/tree
 
 # Needs uv.
 lock:
-	uv pip compile pyproject.toml --group build --group test --group lint --universal --python-version 3.11 \
+	$(UV) pip compile pyproject.toml --group build --group test --group lint --universal --python-version 3.11 \
 		--generate-hashes --no-header --quiet --output-file requirements.lock
 
 clean:

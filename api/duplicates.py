@@ -110,8 +110,7 @@ class Duplicates:
             self._refusal = Conflict(
                 f"another node of party {folder.party} ({folder.card.name}) is running, and is connected to party "
                 f"{peer}. One of the two was started on a copy of the folder.",
-                hint="keep the running node, and delete this copy. To move a party, stop its services first, and then "
-                "move the folder.",
+                hint="run one node for each party. To move a party, stop its services first, and then move the folder.",
                 party=folder.party,
             )
             self.found.set()

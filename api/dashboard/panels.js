@@ -58,7 +58,7 @@ function health({ pools, status, trouble }, may) {
   const ending = pools.filter((pool) => !pool.refill && !pool.coming && (pool.seconds_left ?? Infinity) < SOON_SECONDS);
   const unstaffed = [status, ...status.peers].filter((party) => !party.workers);
   const cramped = status.peers.filter((peer) => peer.disk_low);
-  const space = `${say.megabytes(status.disk.free_bytes)} free; stock must leave ${say.megabytes(status.disk.headroom_bytes)}`;
+  const space = `${say.megabytes(status.disk.free_bytes)} free, too little to make stock`;
   if (!may.reach) return ["warn", "Unknown", "The node does not answer"];
   if (status.halted !== null) return ["bad", "Halted", "No jobs are accepted"];
   if (status.disk.state === "full") return ["bad", "Disk full", space];
@@ -197,7 +197,7 @@ export function parties({ party, status }) {
       h(
         "div.what",
         h("h3", h("bdi", one.name)),
-        h("p.detail", one.connected ? [workers(one.workers), one.disk_low && " · no disk space"] : absence(one)),
+        h("p.detail", one.connected ? [workers(one.workers), one.disk_low && " · disk low"] : absence(one)),
       ),
       one === own ? badge("", "this node") : one.connected ? badge("good", "connected") : badge("bad", "unreachable"),
     ),

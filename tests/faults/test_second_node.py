@@ -3,11 +3,13 @@
 import asyncio
 import contextlib
 import shutil
+import signal
 
 import pytest
 
 from tests.api.nodes import deal_into
 from tests.faults.stage import put_back, store_files
+from tests.system.clusters import Command, agreed_inventory, running
 from triplemint.api import duplicates
 from triplemint.api.node import Node
 from triplemint.api.view import View
@@ -94,3 +96,19 @@ def test_every_party_names_the_one_whose_store_went_back_whoever_tells_it(nodes)
     incidents = [nodes[party].incidents.latest(1)[0] for party in (1, 2, 3)]
     assert [(each.party, each.reported_by) for each in incidents] == [(3, None), (3, 1), (3, None)]
     assert "party 1 reports that party 3's store went back in time" in incidents[1].detail
+
+
+@pytest.mark.soak
+def test_a_second_node_that_already_serves_exits_when_a_peer_answers(tmp_path):
+    with running(tmp_path, 2, workers=0, stock={"random": 4}) as cluster:
+        copy = copy_of(cluster.folders[2]).reconfigure(node_port=free_ports(1)[0])
+        peer = cluster.processes[1, "serve"]
+        peer.send_signal(signal.SIGSTOP)
+        second = Command("serve", "--dir", copy.path)
+        try:
+            assert any("serves at" in line for line in second.process.stderr)
+        finally:
+            peer.send_signal(signal.SIGCONT)
+
+        assert "another node of party 2" in second.finish(2).err
+        assert agreed_inventory(cluster)["random"]["available"] == 4

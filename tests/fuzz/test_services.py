@@ -29,6 +29,7 @@ BODIES = {
     "/v1/jobs": JOB,
     "/v1/plans": JOB,
     "/v1/top-ups": {"needs": {"random": 3}, **GRADE, **WHEN},
+    "/v1/inventory/discard": {"kind": "bit", "count": 1, **GRADE},
     "/v1/refills/{protocol}/{kind}": {"low": 1, "target": 2, "security": 40},
     "/v1/reservations/{name}": {"needs": {"bit": 1}, "timeout": 0.5, **GRADE},
     "/v1/reservations/{name}/take": {"kind": "bit", "chunk": 0},

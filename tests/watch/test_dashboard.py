@@ -1,13 +1,14 @@
 """The dashboard in Chromium, against real nodes."""
 
 import re
+import resource
 import signal
 
 import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.system.clusters import eventually, http, running, take_all
+from tests.system.clusters import Command, eventually, http, running, take_all
 from tests.watch.conftest import HTML, require, start_node, tomorrow, troubled_node
 
 expect.set_options(timeout=60_000)
@@ -275,3 +276,19 @@ def test_the_page_says_when_the_node_is_down_and_recovers_by_itself_and_can_then
         button(page, "Resume").click()
         expect(page.locator("#halt")).to_be_empty()
         expect(page.locator("#outage")).to_be_empty()
+
+
+@pytest.mark.soak
+def test_a_lack_of_disk_space_is_shown_and_the_command_that_it_names_gives_up_stock_everywhere(page, tmp_path):
+    with running(tmp_path, 2, workers=0, stock={"random": 5, "bit": 3}) as cluster:
+        cluster.client(2).order(50_000, protocol="paillier")
+        # A limit on the size of files stands in for a small disk.
+        resource.prlimit(cluster.processes[1, "serve"].pid, resource.RLIMIT_FSIZE, (4_000_000, resource.RLIM_INFINITY))
+        sign_in(page, cluster)
+        expect(page.locator("#disk")).to_contain_text(re.compile("Jobs are paused.*triplemint inventory discard"))
+        expect(page.get_by_text("Waiting for disk space at party 1")).to_be_visible()
+
+        discard = ("inventory", "discard", "--kind", "bit", "--dir", cluster.folders[1].path, "--json")
+        assert "--yes" in Command(*discard).finish(2).json["error"]["hint"]
+        assert Command(*discard, "--yes").finish().json["discarded"] == 3
+        assert {pool["kind"]: pool["available"] for pool in cluster.client(2).inventory()} == {"random": 5, "bit": 0}

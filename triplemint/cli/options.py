@@ -21,8 +21,12 @@ Params = Annotated[
 ]
 Parties = Annotated[int | None, typer.Option(min=2, max=25, help="How many parties there are, if no cluster is named.")]
 Protocol = Annotated[str, typer.Option(help="orlandi or dgkn; or, if no party will cheat, bgw or paillier.")]
-Security = Annotated[int, typer.Option(help="Statistical security, in bits.")]
-Insecure = Annotated[bool, typer.Option("--insecure", help="Use the separate pools for stock made with short keys.")]
+Security = Annotated[
+    int, typer.Option(help="Statistical security, in bits. Below 40, every party must lower min_security.")
+]
+Insecure = Annotated[
+    bool, typer.Option("--insecure", help="Use stock made with short keys. Every party must set allow_insecure.")
+]
 Limit = Annotated[int, typer.Option(min=1, max=1000, help="How many to show, newest first.")]
 Before = Annotated[str | None, typer.Option(help="Show those older than this one, the last of the page before.")]
 

@@ -24,6 +24,7 @@ from triplemint.common.formats import refuse_newer_json
 from triplemint.common.identity import Service
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_TIMEOUT, NAME_PATTERN, grade
 from triplemint.online.cost import cost
+from triplemint.online.display import Outputs, fraction_bits_of
 from triplemint.online.program import Program
 from triplemint.online.tracing import ProgramFunction
 from triplemint.online.values import inputs_to_json, outputs_from_json
@@ -201,7 +202,7 @@ class Party:
         outputs = outputs_from_json(compiled, succeeded(self.follow(name))["outputs"])
         if transcript is not None:
             self.save_transcript(name, transcript)
-        return outputs
+        return Outputs(outputs, fraction_bits_of(compiled.outputs))
 
     def transcript(self, name: str) -> bytes:
         """Every party has it, if any party asked for one."""

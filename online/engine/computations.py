@@ -19,6 +19,7 @@ from triplemint.common.mesh import Mesh
 from triplemint.common.policy import require_allowed
 from triplemint.common.protocols import TRAITS
 from triplemint.online.audit.transcript import Transcript
+from triplemint.online.display import fraction_bits_of
 from triplemint.online.document import quoted
 from triplemint.online.engine.agreement import Wish
 from triplemint.online.engine.metrics import EngineMeters
@@ -93,6 +94,7 @@ class Engine:
             passive=TRAITS[submission.grade.protocol].passive,
             program=program.name,
             program_digest=program.digest.hex(),
+            fraction_bits=fraction_bits_of(program.outputs),
             created_at=datetime.now(UTC),
         )
         record = Record(computation=computation, fingerprint=submission.fingerprint, wish=submission.wish)
@@ -126,7 +128,8 @@ class Engine:
         raise NotFound(f'"{name}" has no transcript: {reason}.', hint=hint)
 
     def page(self, limit: int, before: str | None) -> list[Computation]:
-        return [self._describe(record) for record in self._results.page(limit, before)]
+        records = self._results.page(limit, before)
+        return [self._describe(record).model_copy(update={"fraction_bits": {}}) for record in records]
 
     async def delete(self, name: str) -> Computation:
         """Withdraw a computation that has not ended; forget one that has."""

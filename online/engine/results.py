@@ -70,6 +70,7 @@ class Computation(Grade):
     )
     waiting_for: list[int] = Field([], description="Parties that have not submitted yet.")
     outputs: dict[str, Any] | None = Field(None, description="Those that are for this party. Left out of lists.")
+    fraction_bits: dict[str, int] = Field({}, description="Of the outputs that are fixed point. Left out of lists.")
     cheaters: list[int] = Field([], description="dgkn: parties that this one caught. Others may have caught more.")
     zeroed_inputs: list[str] = Field([], description="dgkn: inputs that were not of their type, and counted as 0.")
     secrets: SecretReport | None = Field(None, description="If the program loads or stores any.")

@@ -1,7 +1,7 @@
 """Commands that run programs on a cluster, and look after the computations."""
 
-import json
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +17,7 @@ from triplemint.client import Document, Party, succeeded
 from triplemint.common.errors import InsufficientStock, InvalidInput, name_parties
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY, DEFAULT_TIMEOUT
 from triplemint.files import write_outputs
+from triplemint.online.display import Outputs, output_text
 
 computations = typer.Typer(no_args_is_help=True, help="What ran, and who is being waited for.")
 
@@ -71,7 +72,7 @@ def run(
         error.hint = f"triplemint jobs create --for {shlex.join(words)} --wait"
         raise
     if output:
-        write_outputs(output, computation["outputs"])
+        write_outputs(output, Outputs(computation["outputs"], computation["fraction_bits"]))
     if transcript:
         client.save_transcript(name, transcript)
         messages.print(
@@ -190,9 +191,9 @@ def _print_computation(computation: Document, as_json: bool) -> None:
         results.print(f"All parties signed a transcript of {signed['bytes']:,} bytes, which {asking} asked for.")
     if computation["error"]:
         results.print(printable(computation["error"]["detail"]))
-    return print_outputs(computation["outputs"] or {})
+    return print_outputs(computation["outputs"] or {}, computation["fraction_bits"])
 
 
-def print_outputs(outputs: Document) -> None:
+def print_outputs(outputs: Document, fraction_bits: Mapping[str, int] | None = None) -> None:
     for name, value in outputs.items():
-        results.print(printable(f"{name} = {json.dumps(value, ensure_ascii=False)}"))
+        results.print(printable(f"{name} = {output_text(value, (fraction_bits or {}).get(name))}"))

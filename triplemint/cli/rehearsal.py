@@ -19,6 +19,7 @@ from triplemint.files import write_outputs
 from triplemint.online import cost as costs
 from triplemint.online import simulation
 from triplemint.online.collections.planning import whole_needs
+from triplemint.online.display import Outputs, fraction_bits_of
 from triplemint.online.program import Program
 
 if TYPE_CHECKING:
@@ -53,10 +54,12 @@ def simulate(
     if as_json:
         print_json({"outputs": outputs} | ({"stored": stored} if stored else {}))
     else:
-        print_outputs(outputs)
-        print_outputs({f"stored {name} ({compiled.stores[name].dtype})": value for name, value in stored.items()})
+        print_outputs(outputs, fraction_bits_of(compiled.outputs))
+        for name, value in stored.items():
+            title = f"stored {name} ({compiled.stores[name].dtype})"
+            print_outputs({title: value}, fraction_bits_of({title: compiled.stores[name]}))
     if output:
-        write_outputs(output, outputs)
+        write_outputs(output, Outputs(outputs, fraction_bits_of(compiled.outputs)))
 
 
 def cost(

@@ -7,6 +7,7 @@ import os
 import tempfile
 from collections.abc import Mapping
 from decimal import Decimal
+from fractions import Fraction
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from typing import Any
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
+from triplemint.online.display import Outputs, number_text
+from triplemint.online.numerals import decimal_text
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -34,7 +37,10 @@ def check_output_path(path: str | os.PathLike[str]) -> None:
 
 
 def write_outputs(path: str | os.PathLike[str], outputs: Mapping[str, Any]) -> None:
-    """Write the file whole or not at all, readable by its owner alone. Its suffix gives the format."""
+    """Write the file whole or not at all, readable by its owner alone. Its suffix gives the format.
+
+    JSON has the exact values. CSV has the shortest decimals, if `outputs` is the dict that a run returned.
+    """
     check_output_path(path)
     separator = _SEPARATORS.get(Path(path).suffix.lower())
     text = _delimited(outputs, separator) if separator else json.dumps(outputs, default=_plain) + "\n"
@@ -49,13 +55,15 @@ def write_outputs(path: str | os.PathLike[str], outputs: Mapping[str, Any]) -> N
 
 def _delimited(outputs: Mapping[str, Any], separator: str) -> str:
     """A column for each output, with the first axis running down. A matrix has a column for each of its own."""
-    columns: list[list[object]] = []
+    columns: list[list[str]] = []
+    precision = outputs.fraction_bits if isinstance(outputs, Outputs) else {}
     for name, value in outputs.items():
         array = np.atleast_1d(np.array(value, dtype=object))
         # A spreadsheet would run a name such as "=A1" as a formula. After an apostrophe it stays text.
         title = f"'{name}" if name.lstrip().startswith(_FORMULA_STARTS) else name
         for index in np.ndindex(array.shape[1:]):
-            columns.append([title + "".join(f"[{k}]" for k in index), *array[(slice(None), *index)]])
+            cells = ("" if cell is None else number_text(cell, precision.get(name)) for cell in array[:, *index])
+            columns.append([title + "".join(f"[{k}]" for k in index), *cells])
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows(zip_longest(*columns, fillvalue=""))
     return text.getvalue()
@@ -66,4 +74,6 @@ def _plain(value: object) -> object:
         return value.tolist()
     if isinstance(value, Decimal):
         return str(value)
+    if isinstance(value, Fraction) and value.denominator.bit_count() == 1:
+        return decimal_text(value.numerator, value.denominator.bit_length() - 1)
     raise TypeError(f"{type(value).__name__} is not an output")

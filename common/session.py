@@ -36,27 +36,35 @@ class Session:
 
     @classmethod
     async def start(
-        cls, channel: Channel, cluster_id: bytes, terms: Mapping[str, bytes | str | int], note: bytes = b""
+        cls,
+        channel: Channel,
+        cluster_id: bytes,
+        terms: Mapping[str, bytes | str | int],
+        note: bytes = b"",
+        explain: Callable[[str, int, bytes], str] = lambda term, peer, note: "",
     ) -> "Session":
         """Agree on `terms`, and derive the session id from them and from everyone's fresh nonces.
 
         The parties' notes may differ in all but length. They are broadcast too, and end up in `notes`.
-        Raises `ProgramMismatch`, naming the first term and the parties that differ.
+        Raises `ProgramMismatch`, naming the first term and the parties that differ. `explain` may add a sentence to
+        that, given the term, the first such party and its note.
         """
         lobby = cls(channel, cluster_id, b"")
         mine = [lobby.digest("term", name, value) for name, value in terms.items()]
         offers = await lobby.exchange("terms", b"".join(mine) + note + os.urandom(NONCE_BYTES))
+        notes = {party: offer[len(mine) * DIGEST_BYTES : -NONCE_BYTES] for party, offer in offers.items()}
         for position, name in enumerate(terms):
             term = slice(position * DIGEST_BYTES, (position + 1) * DIGEST_BYTES)
             if differing := [peer for peer in lobby.peers if offers[peer][term] != mine[position]]:
+                detail = f"{name_parties(differing)} submitted another {name} than party {lobby.party} did."
                 raise ProgramMismatch(
-                    f"{name_parties(differing)} submitted another {name} than party {lobby.party} did.",
+                    f"{detail} {explain(name, differing[0], notes[differing[0]])}".rstrip(),
                     hint=f"agree on one {name}, and submit again.",
                     party=differing[0],
                 )
         await lobby.confirm()
         session = cls(channel, cluster_id, lobby.digest("session", lobby.transcript))
-        session.notes = {party: offer[len(mine) * DIGEST_BYTES : -NONCE_BYTES] for party, offer in offers.items()}
+        session.notes = notes
         return session
 
     def digest(self, label: str, *fields: bytes | str | int) -> bytes:

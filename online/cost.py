@@ -1,4 +1,4 @@
-"""What a run of a program takes, exactly, worked out without running it."""
+"""What a run of a program takes, worked out without running it."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from triplemint.common.stock import KINDS, Grade, Kind
 from triplemint.online.backends import PROTOCOLS
 from triplemint.online.backends.interface import Price
 from triplemint.online.compiler.schedule import Schedule, total_size
+from triplemint.online.footprint import run_memory
 from triplemint.online.program import Program, Source
 
 
@@ -17,6 +18,7 @@ class Cost:
     """`backlog` bounds the bytes that one honest party sends to another.
 
     `leakage` bounds the statistical distance that all `masked_openings` together give away: 2^−security each.
+    `memory` is an upper estimate of the bytes that the run adds to each engine. The other figures are exact.
     """
 
     needs: dict[Kind, int]
@@ -25,6 +27,7 @@ class Cost:
     backlog: int
     masked_openings: int
     leakage: float
+    memory: int
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -33,6 +36,7 @@ class Cost:
             "check_rounds": self.check_rounds,
             "masked_openings": self.masked_openings,
             "leakage": self.leakage,
+            "memory": self.memory,
         }
 
 
@@ -52,7 +56,9 @@ def schedule_cost(schedule: Schedule, grade: Grade, parties: int) -> Cost:
     for _, kind, count in price.spending:
         needs[kind] += count
     openings = sum(total_size(layer.openings) for layer in schedule.layers)
-    return Cost(needs, price.rounds, price.check_rounds, price.traffic, openings, min(openings / 2**grade.security, 1))
+    leakage = min(openings / 2**grade.security, 1)
+    memory = run_memory(schedule, grade.protocol, max(parties, least_parties(grade.protocol)), needs, price.traffic)
+    return Cost(needs, price.rounds, price.check_rounds, price.traffic, openings, leakage, memory)
 
 
 def explain(program: Program, grade: Grade) -> list[LineCost]:

@@ -81,17 +81,27 @@ async def run_schedule(
     keeper: Keeper | None = None,
     finish: Callable[[dict[str, Vector]], dict[str, Any]] = dict,
     start: Callable[[Schedule, Seat], Backend[Any]] | None = None,
+    on_opened: Callable[[Callable[[], Outcome]], None] = lambda outcome: None,
 ) -> Outcome:
-    """Likewise for any schedule. `finish` makes the outputs from their values, and `start` the back end."""
+    """Likewise for any schedule. `finish` makes the outputs from their values, and `start` the back end.
+
+    `on_opened` is called once the outputs are checked, and before the stores, which can still fail. It gets a function
+    that makes the outcome so far.
+    """
     meter = _Meter(stock)
     backend = (start or PROTOCOLS[grade.protocol].start)(schedule, Seat(session, meter, notary))
+
+    def outcome(values: dict[str, Vector], everywhere: bool) -> Outcome:
+        zeroed = list(backend.zeroed_inputs)
+        cheaters = sorted({*backend.cheaters, *(entry.party for entry in schedule.entries if entry.name in zeroed)})
+        return Outcome(finish(values), backend.rounds, backend.check_rounds, meter.used, cheaters, zeroed, everywhere)
+
     with contextlib.closing(backend):
-        values = await evaluate(schedule, backend, own, keeper=keeper)
+        values = await evaluate(
+            schedule, backend, own, compute, keeper, lambda v: on_opened(partial(outcome, v, False))
+        )
         everywhere = not schedule.stores or await backend.acknowledge()
-    outputs = await compute(sum(map(len, values.values())), partial(finish, values))
-    zeroed = list(backend.zeroed_inputs)
-    cheaters = sorted({*backend.cheaters, *(entry.party for entry in schedule.entries if entry.name in zeroed)})
-    return Outcome(outputs, backend.rounds, backend.check_rounds, meter.used, cheaters, zeroed, everywhere)
+    return await compute(sum(map(len, values.values())), partial(outcome, values, everywhere))
 
 
 async def evaluate(
@@ -100,11 +110,12 @@ async def evaluate(
     own: Mapping[str, Vector],
     worker: Worker = compute,
     keeper: Keeper | None = None,
+    on_opened: Callable[[dict[str, Vector]], None] = lambda values: None,
 ) -> dict[str, Vector]:
     """The outputs that the back end lets this party see. A schedule that loads or stores needs a keeper."""
     wires, keeper = Wires(schedule, backend, worker), keeper or Memory()
     await wires.load(schedule.loads, keeper)
-    outputs = await wires.run(own)
+    on_opened(outputs := await wires.run(own))
     if schedule.stores:
         keeper.keep({store.name: await backend.pack(wires.read(store.wire)) for store in schedule.stores})
     return outputs

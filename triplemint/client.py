@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
+from secrets import token_urlsafe
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -18,13 +19,14 @@ import httpx
 from triplemint.auditing import require_writable, write_transcript
 from triplemint.collecting import Collections
 from triplemint.common.calls import checked, client_options, reaching, read_trust, safe_url
-from triplemint.common.errors import ErrorInfo, InvalidInput, Timeout, from_info
+from triplemint.common.errors import ErrorInfo, InvalidInput, Timeout, TriplemintError, Unavailable, from_info
 from triplemint.common.folder import PartyFolder
 from triplemint.common.formats import refuse_newer_json
 from triplemint.common.identity import Service
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_TIMEOUT, NAME_PATTERN, grade
 from triplemint.online.cost import cost
 from triplemint.online.display import Outputs, fraction_bits_of
+from triplemint.online.engine.parameters import as_texts
 from triplemint.online.program import Program
 from triplemint.online.tracing import ProgramFunction
 from triplemint.online.values import inputs_to_json, outputs_from_json
@@ -35,6 +37,8 @@ Document = dict[str, Any]
 CLUSTER_FILE_VERSION = 1
 UNFINISHED = ("queued", "waiting", "running")
 _POLL_SECONDS = 0.5
+# Somebody has pressed Ctrl-C, and is waiting for the prompt.
+_WITHDRAWAL_SECONDS = 15.0
 
 
 class Party:
@@ -78,9 +82,7 @@ class Party:
 
     def order(self, count: int, *, idempotency_key: str | None = None, **options: Any) -> "Order":
         """Start a job. `options` are the other fields of `POST /v1/jobs`."""
-        if idempotency_key is not None and not re.fullmatch(r"[!-~]{1,255}", idempotency_key):
-            raise InvalidInput("this cannot be an idempotency key.", hint="use up to 255 ASCII characters, no spaces.")
-        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
+        headers = {} if idempotency_key is None else _idempotency_header(idempotency_key)
         return Order(self, [self._call("node", "POST", "jobs", json={"count": count, **options}, headers=headers)])
 
     def prepare(
@@ -165,9 +167,14 @@ class Party:
         timeout: float = DEFAULT_TIMEOUT,
         transcript: bool = False,
         refuse_transcript: bool = False,
+        idempotency_key: str | None = None,
         **level: Any,
     ) -> Document:
-        """Consent to a computation, and return at once. With `transcript`, fetch that by its method afterwards."""
+        """Consent to a computation, and return at once. With `transcript`, fetch that by its method afterwards.
+
+        A name that is waiting, running or has succeeded is a conflict. To be able to repeat this call, give it a random
+        `idempotency_key`: a repeat returns the first call's computation, and its own inputs are not used.
+        """
         if not isinstance(transcript, bool):
             hint = "pass transcript=True, and call save_transcript(name, file) once it has ended; or use run."
             raise InvalidInput("submit does not wait, so it cannot write a transcript.", hint=hint)
@@ -176,7 +183,20 @@ class Party:
         body = {**grade(**level).model_dump(), "program": compiled.to_json(), "inputs": values, "timeout": timeout}
         wishes = {"transcript": transcript, "refuse_transcript": refuse_transcript}
         body |= {key: wish for key, wish in wishes.items() if wish}
-        return self._call("engine", "PUT", f"computations/{_segment(name)}", json=body)
+        if params is not None or compiled is not program:
+            body["params"] = as_texts(params or {})
+        headers = _idempotency_header(new_idempotency_key() if idempotency_key is None else idempotency_key)
+        send = partial(self._call, "engine", "PUT", f"computations/{_segment(name)}", json=body, headers=headers)
+        try:
+            return send()
+        except Unavailable:
+            # The engine may have taken it, and only the answer been lost.
+            return send()
+
+    def withdraw(self, name: str, idempotency_key: str) -> Document:
+        """Withdraw the submission that has this key, unless it has started. The answer's `state` says which."""
+        path, params = f"computations/{_segment(name)}", {"submission": idempotency_key}
+        return self._call("engine", "DELETE", path, params=params, timeout=_WITHDRAWAL_SECONDS)
 
     def run(
         self,
@@ -193,13 +213,27 @@ class Party:
         """This party's outputs, once all the others have run the same program under the same name.
 
         `transcript` is a new file, for `tm.audit`. The other parties sign it unasked, unless they `refuse_transcript`.
+        If the call is interrupted, the computation is withdrawn unless it has started.
         """
         if transcript is not None:
             require_writable(transcript)
         compiled = self.compile(program, params)
         level |= {"transcript": transcript is not None, "refuse_transcript": refuse_transcript}
-        self.submit(compiled, name=name, inputs=inputs, timeout=timeout, **level)
-        outputs = outputs_from_json(compiled, succeeded(self.follow(name))["outputs"])
+        key, params = new_idempotency_key(), None if compiled is program else params or {}
+        try:
+            self.submit(
+                compiled, name=name, inputs=inputs, params=params, timeout=timeout, idempotency_key=key, **level
+            )
+            computation = self.follow(name)
+        except InvalidInput:
+            raise
+        except BaseException as interruption:
+            try:
+                self.withdraw(name, key)
+            except TriplemintError as error:
+                interruption.add_note(f'"{name}" could not be withdrawn, and may still be submitted: {error.detail}')
+            raise
+        outputs = outputs_from_json(compiled, succeeded(computation)["outputs"])
         if transcript is not None:
             self.save_transcript(name, transcript)
         return Outputs(outputs, fraction_bits_of(compiled.outputs))
@@ -272,9 +306,9 @@ class Party:
     def _request(self, service: Service, method: str, path: str, **options: Any) -> httpx.Response:
         client = self._service(service)
         wait = options.get("params", {}).get("wait", 0)
-        timeout = httpx.Timeout((client.timeout.read or 0) + wait, connect=client.timeout.connect)
+        options.setdefault("timeout", httpx.Timeout((client.timeout.read or 0) + wait, connect=client.timeout.connect))
         with reaching(service, client.base_url):
-            return checked(client.request(method, f"/v1/{path}", timeout=timeout, **options))
+            return checked(client.request(method, f"/v1/{path}", **options))
 
 
 @dataclass
@@ -297,6 +331,10 @@ class Order:
             if timeout is not None and time.monotonic() - started > timeout:
                 raise Timeout(f"job {unfinished[0]['id']} has not ended within {timeout:g} s.", hint="it goes on.")
             self.jobs = [self.party.job(job["id"], _POLL_SECONDS if job is unfinished[0] else 0) for job in self.jobs]
+
+
+def new_idempotency_key() -> str:
+    return token_urlsafe()
 
 
 def succeeded(document: Document) -> Document:
@@ -352,6 +390,12 @@ def _cluster_entry(path: Path, party: int | None) -> Document:
         )
         raise InvalidInput(detail, hint=f"give --party with a number from 1 to {len(entries)}.")
     return entries[party]
+
+
+def _idempotency_header(key: str) -> dict[str, str]:
+    if not re.fullmatch(r"[!-~]{1,255}", key):
+        raise InvalidInput("this cannot be an idempotency key.", hint="use up to 255 ASCII characters, no spaces.")
+    return {"Idempotency-Key": key}
 
 
 def _page(limit: int, before: str | None) -> Document:

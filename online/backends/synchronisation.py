@@ -26,6 +26,32 @@ SIGNATURE_BYTES = 64
 _NO_SIGNATURE = bytes(SIGNATURE_BYTES)
 _PROPOSAL = struct.Struct(">QI")
 PROPOSAL_BYTES = _PROPOSAL.size
+_CLOCK = struct.Struct(">Q")
+
+
+async def compare_clocks(session: Session, notary: Notary, began: float) -> None:
+    """Raise if two clocks are too far apart for the deadlines below. Call it before any stock is reserved.
+
+    `began` is this party's time before the session's agreement. Every peer reads its clock between then and the arrival
+    of its message, so a slow link or a slow peer is never taken for a wrong clock.
+    """
+    said = await session.exchange("clock", _CLOCK.pack(round(1000 * time.time())))
+    now, limit = time.time(), min(notary.relay_delay, notary.timeout / 2)
+    readings = {peer: _CLOCK.unpack(said[peer])[0] / 1000 for peer in session.peers}
+    # The least by which each peer's clock is ahead of this party's, or behind it if negative.
+    offsets = {peer: reading - min(max(reading, began), now) for peer, reading in readings.items()}
+    if not (apart := sorted((peer for peer in offsets if abs(offsets[peer]) > limit), key=offsets.__getitem__)):
+        return
+    if 2 * len(apart) > len(session.peers):
+        wrong, offset, others = session.party, -offsets[apart[len(apart) // 2]], apart
+    else:
+        wrong, offset, others = apart[0], offsets[apart[0]], [session.party]
+    raise TriplemintError(
+        f"the clock of party {wrong} is {abs(offset):,.0f} s {'ahead of' if offset > 0 else 'behind'} that of "
+        f"{name_parties(others)}, and this run allows {limit:g} s. No stock was spent.",
+        hint=f"have party {wrong} set its clock, for example with NTP, and submit again.",
+        party=wrong,
+    ).with_code("clock_skew")
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ the source, stock is drawn just before it is used, and gates that no output depe
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from triplemint.common.stock import KINDS, Kind
@@ -78,6 +79,11 @@ class Schedule:
     loads: Sequence[Port] = ()
     stores: Sequence[Port] = ()
 
+    @cached_property
+    def most_live(self) -> int:
+        """The most elements that gates and outputs hold at once, not counting the entries and loads."""
+        return _most_live(self)
+
     def spending(self) -> Iterator[tuple[int, Kind, int]]:
         """The stock that the gates spend, as (operation, kind, count)."""
         for layer in self.layers:
@@ -118,7 +124,7 @@ def schedule(
     entered = total_size([entry.wire for entry in entries] + [load.wire for load in loads])
     proved = sum(entry.conditions.count for entry in entries if entry.conditions)
     within(entered + proved + sum(count for _, _, count in result.spending()), MAX_STOCK, "items of stock")
-    within(entered + _most_live(result), MAX_LIVE_ELEMENTS, "elements in memory at once")
+    within(entered + result.most_live, MAX_LIVE_ELEMENTS, "elements in memory at once")
     return result
 
 

@@ -1,11 +1,13 @@
 """Agree, spend, then speak: all parties confirm the program and the stock before any share is sent."""
 
+from collections.abc import Mapping
 from enum import Enum
 
 from triplemint.common.channel import Channel, malformed
 from triplemint.common.errors import CheckFailed, Refused, name_parties
 from triplemint.common.session import Session
 from triplemint.common.stock import Grade
+from triplemint.online.engine import parameters
 
 
 class Wish(Enum):
@@ -17,21 +19,32 @@ class Wish(Enum):
 
 
 async def agree_on_program(
-    channel: Channel, cluster_id: bytes, name: str, program: bytes, grade: Grade, wish: Wish = Wish.NONE
+    channel: Channel,
+    cluster_id: bytes,
+    name: str,
+    program: bytes,
+    grade: Grade,
+    wish: Wish = Wish.NONE,
+    params: Mapping[str, str] | None = None,
 ) -> Session:
+    """Each party's note is its wish, followed by a summary of its parameters that serves to explain a mismatch."""
+
+    def explain(term: str, peer: int, note: bytes) -> str:
+        return parameters.difference(params, peer, note[1:]) if term == "program" else ""
+
     terms: dict[str, bytes | str] = {
         "name": name,
         "program": program,
         "protocol": grade.protocol,
         "security level": f"{grade.security}, insecure: {grade.insecure}",
     }
-    return await Session.start(channel, cluster_id, terms, bytes([wish.value]))
+    return await Session.start(channel, cluster_id, terms, bytes([wish.value]) + parameters.summary(params), explain)
 
 
 def transcript_askers(session: Session, *, possible: bool) -> list[int]:
     """The parties that ask for a transcript, from their notes on the agreement."""
     parties: dict[int, list[int]] = {wish.value: [] for wish in Wish}
-    for party, (wish,) in session.notes.items():
+    for party, (wish, *_) in session.notes.items():
         if wish not in parties or (wish == Wish.ASK.value and not possible):
             raise malformed(party, "a wish for a transcript that cannot be met")
         parties[wish].append(party)

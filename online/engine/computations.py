@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -18,18 +18,16 @@ from triplemint.common.logs import log_about
 from triplemint.common.mesh import Mesh
 from triplemint.common.policy import require_allowed
 from triplemint.common.protocols import TRAITS
-from triplemint.online.audit.transcript import Transcript
 from triplemint.online.display import fraction_bits_of
 from triplemint.online.document import quoted
-from triplemint.online.engine.agreement import Wish
 from triplemint.online.engine.metrics import EngineMeters
-from triplemint.online.engine.results import Computation, Record, Results, Stats, TranscriptInfo
-from triplemint.online.engine.runs import Observer, Runner
+from triplemint.online.engine.recorder import Recorder
+from triplemint.online.engine.results import Computation, Record, Results
+from triplemint.online.engine.runs import Runner
 from triplemint.online.engine.secrets import Secrets
 from triplemint.online.engine.submission import Submission
 from triplemint.online.engine.supply import Supply
-from triplemint.online.engine.versions import SecretReport, require_loadable
-from triplemint.online.interpreter import Outcome
+from triplemint.online.engine.versions import require_creatable, require_loadable
 
 MAX_ACTIVE = 256
 
@@ -38,10 +36,13 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class _Active:
-    record: Record
+    recorder: Recorder
     gathering: Gathering
     task: asyncio.Task[None]
-    stores: Collection[str]
+
+    @property
+    def record(self) -> Record:
+        return self.recorder.record
 
 
 class Engine:
@@ -65,28 +66,36 @@ class Engine:
         with contextlib.closing(self._results):
             async with self.node, self.mesh.listening():
                 for record in self._results.active():
-                    self._fail(record, stopped)
+                    self._fail(Recorder(record, self._results), stopped)
                     self._release(record)
                 try:
                     yield
                 finally:
                     await asyncio.gather(*(self._stop(active, stopped) for active in self._active.values()))
 
-    def submit(self, name: str, submission: Submission) -> None:
+    def is_retry(self, name: str, submission: Submission, idempotency_key: str | None) -> bool:
+        """Whether the engine has taken this submission before. Raises if the name is taken. Never reads the inputs."""
+        if (earlier := self._find(name)) is None:
+            return False
+        if idempotency_key is not None and idempotency_key == earlier.idempotency_key:
+            if earlier.terms != submission.terms:
+                detail = f'this Idempotency-Key was used to submit "{name}" with another program or other options.'
+                raise Conflict(detail, hint="use a new key for each new submission.")
+            return True
+        if earlier.computation.state not in ("failed", "cancelled"):
+            raise _taken(earlier.computation)
+        return False
+
+    def submit(self, name: str, submission: Submission, idempotency_key: str | None = None) -> None:
         require_allowed(self.folder, submission.grade)
-        earlier = self._find(name)
-        if earlier and earlier.computation.state not in ("failed", "cancelled"):
-            if earlier.fingerprint == submission.fingerprint:
-                _require_same_wish(earlier, submission.wish)
-                return
-            raise Conflict(
-                f'"{name}" was already submitted, with another program or other inputs.',
-                hint=f"choose a new name, or free this one with `triplemint computations delete {name}`.",
-            )
+        if self.is_retry(name, submission, idempotency_key):
+            return
         if len(self._active) >= MAX_ACTIVE:
             raise Busy(f"{MAX_ACTIVE} computations are waiting or running, which is the limit.", hint="withdraw some.")
-        for check in (*self.checks, self._check_secrets):
+        for check in self.checks:
             check(submission)
+        self._check_secrets(name, submission)
+        self.runner.memory.require_capacity(name, submission.cost.memory)
         program = submission.program
         computation = Computation(
             **submission.grade.model_dump(),
@@ -97,11 +106,13 @@ class Engine:
             fraction_bits=fraction_bits_of(program.outputs),
             created_at=datetime.now(UTC),
         )
-        record = Record(computation=computation, fingerprint=submission.fingerprint, wish=submission.wish)
+        record = Record(computation=computation, idempotency_key=idempotency_key, terms=submission.terms)
         self._results.add(record)
+        recorder = Recorder(record, self._results, program.stores)
         gathering = Gathering(self.mesh, f"computation/{name}")
-        task = asyncio.create_task(self._live(record, gathering, submission))
-        self._active[name] = _Active(record, gathering, task, program.stores)
+        self._active[name] = _Active(
+            recorder, gathering, asyncio.create_task(self._live(recorder, gathering, submission))
+        )
 
     def under_way(self) -> list[Computation]:
         return [active.record.computation for active in self._active.values()]
@@ -140,52 +151,67 @@ class Engine:
         self._results.forget(name)
         return computation
 
+    async def withdraw(self, name: str, idempotency_key: str) -> Computation | None:
+        """Withdraw one submission, unless its inputs are already in use. None if the engine has not taken it."""
+        record = self._find(name)
+        if record is None or record.idempotency_key != idempotency_key:
+            return None
+        if (active := self._active.get(name)) and not active.recorder.started:
+            return await self.delete(name)
+        return self.get(name)
+
+    def is_taken(self, name: str) -> bool:
+        record = self._find(name)
+        return record is not None and record.computation.state not in ("failed", "cancelled")
+
     def _find(self, name: str) -> Record | None:
         return self._active[name].record if name in self._active else self._results.find(name)
 
     def _describe(self, record: Record) -> Computation:
         if active := self._active.get(record.computation.name):
             return active.record.computation.model_copy(update={"waiting_for": active.gathering.waiting_for})
-        return record.computation
+        return record.computation.model_copy(update={"unsaved": self._results.is_unsaved(record.computation.name)})
 
     async def _stop(self, active: _Active, reason: TriplemintError) -> None:
         active.task.cancel()
         await asyncio.wait([active.task])
         if active.record.computation.active:
-            self._fail(active.record, reason)
+            self._fail(active.recorder, reason)
 
-    async def _live(self, record: Record, gathering: Gathering, submission: Submission) -> None:
-        log_about(computation=record.computation.name)
+    async def _live(self, recorder: Recorder, gathering: Gathering, submission: Submission) -> None:
+        name = recorder.record.computation.name
+        log_about(computation=name)
         try:
-            task = submission.task(record.computation.name)
-            await self.runner.run(gathering, task, _Recorder(record, self._results))
-            self._end(record)
+            await self.runner.run(gathering, submission.task(name), recorder)
+            self._end(recorder.record)
         except TriplemintError as error:
-            self._fail(record, error)
+            self._fail(recorder, error)
         except Exception:
-            log.exception('computation "%s" broke down', record.computation.name)
-            self._fail(
-                record, TriplemintError("the engine failed.", hint="its log has the cause.").with_code("internal")
-            )
+            log.exception('computation "%s" broke down', name)
+            failure = TriplemintError("the engine failed.", hint="its log has the cause.").with_code("internal")
+            self._fail(recorder, failure)
 
-    def _check_secrets(self, submission: Submission) -> None:
+    def _check_secrets(self, computation: str, submission: Submission) -> None:
         program = submission.program
         self.secrets.require_room(program.stores)
         for name, layout in program.loads.items():
-            if not any(name in active.stores for active in self._active.values()):
-                require_loadable(self.secrets, name, layout, submission.grade.protocol)
+            if not any(name in active.recorder.stores for active in self._active.values()):
+                require_loadable(self.secrets, name, layout, submission.grade)
+        for name in sorted(submission.creates):
+            require_creatable(self.secrets, name, computation)
 
-    def _fail(self, record: Record, error: TriplemintError) -> None:
-        if names := self.secrets.in_doubt(record.computation.name):
+    def _fail(self, recorder: Recorder, error: TriplemintError) -> None:
+        if names := self.secrets.in_doubt(recorder.record.computation.name):
             error = from_info(error.info())
             error.facts["in_doubt"] = names
             error.hint = (
                 f"ask the other parties. If it succeeded at any of them, {', '.join(map(quoted, names))} was stored; "
                 "if at none, submit again."
             )
-        record.change(state="cancelled" if isinstance(error, Cancelled) else "failed", error=error.info())
-        self._end(record)
-        self._results.note_failure(record)
+        try:
+            recorder.failed(error)
+        finally:
+            self._end(recorder.record)
 
     def _end(self, record: Record) -> None:
         computation = record.computation
@@ -200,46 +226,15 @@ class Engine:
             self.mesh.in_background(Supply(self.node, record.reservation, record.computation.protocol).release())
 
 
-def _require_same_wish(earlier: Record, wish: Wish) -> None:
-    """The same submission again is harmless, unless it has a new wish that has not come true anyway."""
-    computation, name = earlier.computation, earlier.computation.name
-    if wish in (Wish.NONE, earlier.wish):
-        return
-    if computation.active:
-        hint = f"withdraw it with `triplemint computations delete {name}`, and submit again."
-        raise Conflict(f'"{name}" was already submitted, with another word on a transcript.', hint=hint)
-    if wish == Wish.ASK and not computation.transcript:
-        hint = "one cannot be made afterwards: have all parties run it again under a new name."
-        raise Conflict(f'"{name}" has already run, without a transcript.', hint=hint)
-    if wish == Wish.REFUSE and computation.transcript:
-        raise Conflict(f'"{name}" has already run, and its transcript is signed.', hint="choose a new name.")
-
-
-@dataclass
-class _Recorder(Observer):
-    record: Record
-    results: Results
-
-    def agreed(self, report: SecretReport) -> None:
-        self.record.change(secrets=report)
-        self.results.update(self.record)
-
-    def reserving(self, reservation: str) -> None:
-        self.record.reservation = reservation
-        self.results.update(self.record)
-
-    def running(self) -> None:
-        self.record.change(state="running")
-
-    def transcribed(self, transcript: Transcript, asked_by: list[int]) -> None:
-        file = transcript.to_bytes()
-        self.results.keep_transcript(self.record.computation.name, file)
-        self.record.change(
-            transcript=TranscriptInfo(digest=transcript.digest.hex(), bytes=len(file), asked_by=asked_by)
+def _taken(earlier: Computation) -> Conflict:
+    name, when = earlier.name, f"{earlier.ended_at or earlier.created_at:%Y-%m-%d at %H:%M:%S} UTC"
+    if earlier.active:
+        return Conflict(
+            f'"{name}" was already submitted on {when}, and is {earlier.state}. This submission was not taken.',
+            hint=f"follow the earlier one with `triplemint computations show {name} --wait`, "
+            f"or withdraw it with `triplemint computations delete {name}`.",
         )
-
-    def succeeded(self, outcome: Outcome, stats: Stats) -> None:
-        self.record.change(
-            state="succeeded", stats=stats, cheaters=outcome.cheaters, zeroed_inputs=outcome.zeroed_inputs
-        )
-        self.results.update(self.record, outcome.outputs)
+    return Conflict(
+        f'"{name}" already ran on {when}. Nothing was run now.',
+        hint=f"see that result with `triplemint computations show {name}`. For a new run, choose a new name.",
+    )

@@ -1,11 +1,17 @@
 """Taking in submissions. A short program can be slow to compile and large to hold, so both are rationed."""
 
 import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-from triplemint.common.errors import Busy
+from pydantic import BaseModel
+
+from triplemint.common.errors import Busy, Cancelled
 from triplemint.online.engine.computations import Engine
+from triplemint.online.engine.results import Computation
 from triplemint.online.engine.submission import Submission, read_submission
 
 # Further submissions wait. These threads are not the ones on which running computations work.
@@ -13,6 +19,8 @@ MAX_COMPILING = 2
 # Over all computations that wait or run. The largest that one program can be fits three times.
 MAX_HELD_GATES = 5_000_000
 MAX_HELD_INPUTS = 2**26
+# A withdrawal can overtake its submission, so the latest ones are remembered.
+MAX_EARLY_WITHDRAWALS = 1024
 
 
 class _Load(NamedTuple):
@@ -20,19 +28,69 @@ class _Load(NamedTuple):
     inputs: int
 
 
+@dataclass(eq=False)
+class _Compiling:
+    name: str
+    withdrawn: bool = False
+
+
+class Withdrawn(BaseModel):
+    """A submission that was withdrawn before the engine had compiled it. It leaves no record."""
+
+    name: str
+    state: Literal["cancelled"] = "cancelled"
+
+
+async def _never() -> bool:
+    return False
+
+
 class Intake:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._threads = ThreadPoolExecutor(MAX_COMPILING, "intake")
         self._held: dict[str, _Load] = {}
+        self._compiling: set[_Compiling] = set()
+        self._withdrawals: deque[tuple[str, str]] = deque(maxlen=MAX_EARLY_WITHDRAWALS)
 
-    async def submit(self, name: str, body: bytes) -> None:
-        engine, folder = self._engine, self._engine.folder
-        loop = asyncio.get_running_loop()
-        submission = await loop.run_in_executor(self._threads, read_submission, body, folder.party, len(folder.cluster))
-        if not engine.is_active(name):
+    async def submit(
+        self,
+        name: str,
+        body: bytes,
+        idempotency_key: str | None = None,
+        client_has_left: Callable[[], Awaitable[bool]] = _never,
+    ) -> None:
+        """A client that left before the answer cannot know that it has consented, so its submission is dropped."""
+        engine, folder, loop = self._engine, self._engine.folder, asyncio.get_running_loop()
+        self._compiling.add(compiling := _Compiling(name))
+        try:
+            submission = await loop.run_in_executor(
+                self._threads, read_submission, body, folder.party, len(folder.cluster)
+            )
+            abandoned = await client_has_left()
+        finally:
+            self._compiling.remove(compiling)
+        if abandoned or compiling.withdrawn or (name, idempotency_key) in self._withdrawals:
+            raise Cancelled(f'this submission of "{name}" was withdrawn.', hint="submit it anew, with a new key.")
+        if not engine.is_retry(name, submission, idempotency_key):
             self._make_room(name, submission)
-        engine.submit(name, submission)
+            engine.submit(name, submission, idempotency_key)
+
+    async def withdraw(self, name: str, idempotency_key: str) -> Computation | Withdrawn:
+        """Withdraw the one submission that has this key, unless it has started. No result is ever deleted."""
+        if computation := await self._engine.withdraw(name, idempotency_key):
+            return computation
+        self._withdrawals.append((name, idempotency_key))
+        return Withdrawn(name=name)
+
+    async def delete(self, name: str) -> Computation | Withdrawn:
+        """Withdraw whatever is submitted under a name, or forget its result."""
+        unfinished = [compiling for compiling in self._compiling if compiling.name == name and not compiling.withdrawn]
+        for compiling in unfinished:
+            compiling.withdrawn = True
+        if unfinished and not self._engine.is_taken(name):
+            return Withdrawn(name=name)
+        return await self._engine.delete(name)
 
     def _make_room(self, name: str, submission: Submission) -> None:
         schedule = submission.program.schedule(submission.grade.security)

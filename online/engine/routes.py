@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import FastAPI, Query, Request
+from fastapi import FastAPI, Header, Query, Request
 from pydantic import BaseModel
 
 from triplemint.common.folder import PartyFolder
@@ -12,7 +12,7 @@ from triplemint.online.audit.routes import add_transcript_route
 from triplemint.online.collections.routes import add_collection_routes
 from triplemint.online.collections.service import Collections
 from triplemint.online.engine.computations import Engine
-from triplemint.online.engine.intake import Intake
+from triplemint.online.engine.intake import Intake, Withdrawn
 from triplemint.online.engine.metrics import read_engine
 from triplemint.online.engine.results import Computation
 from triplemint.online.engine.secrets import SecretList, StoredSecret
@@ -41,9 +41,17 @@ def create_engine_app(engine: Engine) -> FastAPI:
     body = {"required": True, "content": {"application/json": {"schema": SubmissionBody.model_json_schema()}}}
 
     @v1.put("/computations/{name}", status_code=202, openapi_extra={"requestBody": body})
-    async def submit_computation(name: Name, request: Request) -> Computation:
-        """Consent to a computation. It runs once every party has submitted the same program under this name."""
-        await intake.submit(name, await request.body())
+    async def submit_computation(
+        name: Name,
+        request: Request,
+        idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
+    ) -> Computation:
+        """Consent to a computation. It runs once every party has submitted the same program under this name.
+
+        A name that is waiting, running or has succeeded gets 409. To retry safely, send a random `Idempotency-Key`:
+        the same key again gives the first submission's computation, and the new request's inputs are not used.
+        """
+        await intake.submit(name, await request.body(), idempotency_key, request.is_disconnected)
         return engine.get(name)
 
     @v1.get("/computations/{name}")
@@ -59,9 +67,17 @@ def create_engine_app(engine: Engine) -> FastAPI:
         return ComputationList(computations=engine.page(limit, before))
 
     @v1.delete("/computations/{name}")
-    async def delete_computation(name: Name) -> Computation:
-        """Withdraw a computation that has not ended, or forget one that has."""
-        return await engine.delete(name)
+    async def delete_computation(
+        name: Name,
+        submission: Annotated[
+            str | None, Query(min_length=1, max_length=255, description="A submission's `Idempotency-Key`.")
+        ] = None,
+    ) -> Computation | Withdrawn:
+        """Withdraw a computation that has not ended, or forget one that has.
+
+        With `submission`, withdraw only that one, and only if it has not started. The answer's `state` says if it was.
+        """
+        return await (intake.delete(name) if submission is None else intake.withdraw(name, submission))
 
     @v1.get("/secrets")
     async def list_secrets(

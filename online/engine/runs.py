@@ -1,14 +1,15 @@
 """One agreed run of a schedule: meet, agree on the terms and versions, reserve, compute, store."""
 
 import asyncio
+import contextlib
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 import httpx
 
 from triplemint.common.channel import FrameChannel
-from triplemint.common.errors import PeerUnreachable, TriplemintError
+from triplemint.common.errors import InvalidInput, PeerUnreachable, TriplemintError
 from triplemint.common.field import Vector
 from triplemint.common.folder import PartyFolder
 from triplemint.common.gathering import Gathering
@@ -20,14 +21,17 @@ from triplemint.online.audit.tracing import require_recordable
 from triplemint.online.audit.transcript import PROTOCOL, Signer, Transcript
 from triplemint.online.backends import PROTOCOLS
 from triplemint.online.backends.interface import Notary, Packed
+from triplemint.online.backends.synchronisation import compare_clocks
 from triplemint.online.compiler.schedule import Schedule
 from triplemint.online.compiler.stored import Layout
 from triplemint.online.cost import Cost
 from triplemint.online.engine.agreement import Wish, agree_on_program, agree_on_stock, transcript_askers
+from triplemint.online.engine.memory import MemoryBudget
 from triplemint.online.engine.results import Stats
 from triplemint.online.engine.secrets import Secrets
 from triplemint.online.engine.supply import Supply
-from triplemint.online.engine.versions import HOLDING_BYTES, SecretReport, SecretUse
+from triplemint.online.engine.versions import HOLDING_BYTES, SecretReport, SecretUse, level_text, titled
+from triplemint.online.footprint import transcript_memory
 from triplemint.online.interpreter import Outcome, run_schedule
 from triplemint.online.program import Program
 
@@ -41,8 +45,8 @@ class Task:
     """The parties compare `name`, `digest` and `grade`, so `digest` must cover all else that is public.
 
     Each of the schedule's loads is a stored secret in `loads`, or a sharing of the caller's own in `given`. Each of its
-    stores is in `stores`. `finish` makes the outputs from their values, and may block. There can be a transcript only
-    if the schedule is that of a `program`.
+    stores is in `stores`, and in `creates` if it must not overwrite a secret. `finish` makes the outputs from their
+    values, and may block. There can be a transcript only if the schedule is that of a `program`.
     """
 
     name: str
@@ -58,23 +62,31 @@ class Task:
     finish: Callable[[dict[str, Vector]], dict[str, object]] = dict
     program: Program | None = None
     wish: Wish = Wish.NONE
+    creates: Collection[str] = ()
+    params: Mapping[str, str] | None = None
 
 
 class Observer:
     """Override what is of interest."""
 
-    def agreed(self, report: SecretReport) -> None:
-        """The versions are settled. The report goes on changing until the run ends."""
+    def agreed(self, report: SecretReport, level: Grade) -> None:
+        """The versions are settled. The report goes on changing until the run ends. `level` is that of the result."""
 
     def reserving(self, reservation: str) -> None: ...
 
     def running(self) -> None: ...
 
+    def starting(self) -> None:
+        """This party is about to use its inputs. From now on, cancelling the run may not keep them out of a result."""
+
+    def opened(self, outcome: Callable[[], Outcome]) -> None:
+        """The outputs are opened and checked, though the stores and the transcript can still fail."""
+
     def transcribed(self, transcript: Transcript, asked_by: list[int]) -> None:
-        """Called just before `succeeded`, in the same transaction."""
+        """Called just before `succeeded`."""
 
     def succeeded(self, outcome: Outcome, stats: Stats) -> None:
-        """Called inside the transaction of the engine's store that confirms the stored secrets."""
+        """If the task stores secrets, this is called inside the transaction that confirms them."""
 
 
 class Runner:
@@ -83,27 +95,52 @@ class Runner:
         self._mesh = mesh
         self._node = node
         self._secrets = secrets
+        self.memory = MemoryBudget(folder)
 
     async def run(self, gathering: Gathering, task: Task, observer: Observer | None = None) -> Outcome:
         """`gathering` is a fresh one, on a topic of this task's own. Whatever stock is left over is spent."""
         observer = observer or Observer()
         backlog = task.cost.backlog + _AGREEMENT_BYTES + HOLDING_BYTES * (len(task.loads) + len(task.stores))
-        with gathering, SecretUse(self._secrets, task.name, task.grade, task.loads, task.stores, task.given) as use:
+        use = SecretUse(self._secrets, task.name, task.grade, task.loads, task.stores, task.given, task.creates)
+        with gathering, use:
             await gathering.complete(task.timeout)
             async with gathering.channel(timeout=task.timeout, backlog=backlog) as channel:
-                cluster_id = self._folder.cluster.id
-                session = await agree_on_program(channel, cluster_id, task.name, task.digest, task.grade, task.wish)
+                notary, began = self._notary(gathering, task, observer), time.time()
+                terms = (task.name, task.digest, task.grade, task.wish, task.params)
+                session = await agree_on_program(channel, self._folder.cluster.id, *terms)
                 asking = transcript_askers(session, possible=task.grade.protocol == PROTOCOL and bool(task.program))
+                if PROTOCOLS[task.grade.protocol].robust:
+                    await compare_clocks(session, notary, began)
                 recording = await self._recording(task) if asking else None
-                outcome, stats, transcript = await self._compute(
-                    gathering, channel, session, task, use, observer, recording
-                )
-            with self._secrets.db.transaction():
+                try:
+                    await use.agree(session, task.timeout)
+                finally:
+                    if task.loads or task.stores:
+                        observer.agreed(use.report, use.level)
+                if recording:
+                    _require_full_strength(task, use)
+                memory = task.cost.memory + (transcript_memory(task.cost.needs) if recording else 0)
+                with self.memory.claim(task.name, memory):
+                    outcome, stats, transcript = await self._compute(
+                        channel, session, notary, task, use, observer, recording
+                    )
+            with self._secrets.db.transaction() if task.stores else contextlib.nullcontext():
                 use.confirm(everywhere=outcome.stored_everywhere)
                 if transcript:
                     observer.transcribed(transcript, asking)
                 observer.succeeded(outcome, stats)
         return outcome
+
+    def _notary(self, gathering: Gathering, task: Task, observer: Observer) -> Notary:
+        folder = self._folder
+
+        def on_synchronised() -> None:
+            # Slower parties still need this one's shares after it has finished.
+            gathering.linger = folder.settings.linger_timeout
+            observer.running()
+
+        sign, verify = folder.signing_key.sign, folder.cluster.verify
+        return Notary(sign, verify, task.timeout, folder.settings.relay_delay, on_synchronised)
 
     async def _recording(self, task: Task) -> Recording:
         """A party that asked has checked the size at submission. The others do not take its word for that."""
@@ -115,27 +152,15 @@ class Runner:
 
     async def _compute(
         self,
-        gathering: Gathering,
         channel: FrameChannel,
         session: Session,
+        notary: Notary,
         task: Task,
         use: SecretUse,
         observer: Observer,
         recording: Recording | None,
     ) -> tuple[Outcome, Stats, Transcript | None]:
-        folder, grade = self._folder, task.grade
-
-        def on_synchronised() -> None:
-            # Slower parties still need this one's shares after it has finished.
-            gathering.linger = folder.settings.linger_timeout
-            observer.running()
-
-        try:
-            await use.agree(session, task.timeout)
-        finally:
-            if task.loads or task.stores:
-                observer.agreed(use.report)
-        began = time.perf_counter()
+        grade, began = task.grade, time.perf_counter()
         if not PROTOCOLS[grade.protocol].robust:
             observer.running()
 
@@ -150,11 +175,10 @@ class Runner:
                     error.detail = error.detail.replace(session.id.hex(), task.name)
                     raise
                 await agree_on_stock(session, assignment)
-            sign, verify = folder.signing_key.sign, folder.cluster.verify
-            notary = Notary(sign, verify, task.timeout, folder.settings.relay_delay, on_synchronised)
             start = recording.start if recording else None
+            observer.starting()
             outcome = await run_schedule(
-                task.schedule, grade, session, supply, task.inputs, notary, use, task.finish, start
+                task.schedule, grade, session, supply, task.inputs, notary, use, task.finish, start, observer.opened
             )
         finally:
             if needed:
@@ -168,6 +192,15 @@ class Runner:
             used=outcome.used,
         )
         return outcome, stats, transcript
+
+
+def _require_full_strength(task: Task, use: SecretUse) -> None:
+    if use.report.weaker:
+        raise InvalidInput(
+            f"a transcript would state {level_text(task.grade)}, but the result has only {level_text(use.level)}, "
+            f"because it depends on {titled(use.report.weaker[0])}.",
+            hint="run the program at that lower level, or without a transcript. No stock was spent.",
+        )
 
 
 async def reserve(supply: Supply, request: ReservationRequest, channel: FrameChannel) -> bytes:

@@ -24,13 +24,20 @@ MAX_SECRETS = 10_000
 
 
 class Version(Grade):
-    """What is public of one version. It is the same at every party that holds it."""
+    """What is public of one version. It is the same at every party that holds it.
+
+    `security` and `insecure` give the weakest level of any computation that its value has passed through.
+    """
 
     version: int = Field(ge=1, le=SAFE_INTEGER)
     id: str = Field(pattern=r"^[0-9a-f]{64}$", description="The session that stored it.")
     computation: str = Field(pattern=r"^[A-Za-z0-9 .:_/-]{1,160}$", description="The computation that stored it.")
     shape: tuple[Annotated[int, Field(ge=0, le=MAX_ELEMENTS)], ...] = Field(max_length=MAX_AXES)
     dtype: dict[str, Any]
+    since: int = Field(1, ge=1, le=SAFE_INTEGER, description="The version from which updates led to this one.")
+    made_at: Grade | None = Field(
+        None, description="The level of the computation that stored it, if that is above the secret's own."
+    )
 
     @field_validator("dtype")
     @classmethod
@@ -40,6 +47,11 @@ class Version(Grade):
         except InvalidInput:
             raise ValueError("not a type") from None
         return dtype
+
+    @property
+    def least_to_load(self) -> Grade:
+        """A run at a lower level would protect the value less than the run that stored it did."""
+        return self.made_at or Grade(protocol=self.protocol, security=self.security, insecure=self.insecure)
 
     @property
     def layout(self) -> Layout:
@@ -106,8 +118,29 @@ class Secrets:
         with self.db.transaction():
             self.db.execute("UPDATE secrets SET confirmed = TRUE WHERE name = ? AND id = ?", name, version.id)
             older = [row.version for row in self._rows(name) if row.confirmed and row.version.id != version.id]
+            for stored in (*older, version):
+                self.note_update(name, stored.computation, stored.version)
             for old in older[0 if everywhere else 1 :]:
                 self.db.execute("DELETE FROM secrets WHERE name = ? AND id = ?", name, old.id)
+            oldest = min(kept.since for kept in [version, *older[: 0 if everywhere else 1]])
+            self.db.execute("DELETE FROM updates WHERE name = ? AND number < ?", name, oldest)
+
+    def note_update(self, name: str, computation: str, number: int) -> None:
+        """Remember that a computation stored a version, until the secret is replaced or deleted."""
+        self.db.execute(
+            "INSERT INTO updates SELECT ?, ?, ?"
+            " WHERE EXISTS (SELECT 1 FROM secrets WHERE name = ? AND number >= ?)"
+            " ON CONFLICT (name, computation) DO UPDATE SET number = excluded.number WHERE number < excluded.number",
+            *(name, computation, number, name, number),
+        )
+
+    def stored_by(self, name: str, current: Version, computation: str) -> int | None:
+        """The version that a computation stored, if it is `current` or updates led from it to `current`."""
+        if current.computation == computation:
+            return current.version
+        query = "SELECT number FROM updates WHERE name = ? AND computation = ? AND number BETWEEN ? AND ?"
+        row = self.db.execute(query, name, computation, current.since, current.version).fetchone()
+        return None if row is None else int(row["number"])
 
     def decide(self, session: str, *, stored: bool) -> None:
         """Confirm or discard all that one session left pending. Name by name, a cheater could keep half a transfer."""
@@ -157,11 +190,13 @@ class Secrets:
             user = self._locked[name]
             raise Conflict(f'the computation "{user}" is using the secret "{name}".', hint="wait, or withdraw it.")
         secret = self.describe(name)
-        gone = self.db.execute("DELETE FROM secrets WHERE name = ? AND number = coalesce(?, number)", name, version)
-        if not gone.rowcount:
+        if version is not None and all(row.version.version != version for row in self._rows(name)):
             raise NotFound(f'this party has no version {version} of "{name}".', hint="see `triplemint secrets list`.")
-        # The write-ahead log would keep the sealed shares until it is next overwritten.
-        self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        with self.db.transaction():
+            self.db.execute("DELETE FROM secrets WHERE name = ? AND number = coalesce(?, number)", name, version)
+            highest = max((row.version.version for row in self._rows(name) if row.confirmed), default=0)
+            self.db.execute("DELETE FROM updates WHERE name = ? AND number > ?", name, highest)
+        self.db.empty_log()
         return secret
 
     async def lock(self, names: Collection[str], user: str, timeout: float) -> None:

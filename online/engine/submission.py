@@ -1,10 +1,10 @@
 """A party's consent to a computation: its program and its own inputs, checked as far as one party can."""
 
-import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, ValidationError
 
@@ -17,14 +17,22 @@ from triplemint.online.audit.tracing import require_recordable
 from triplemint.online.audit.transcript import PROTOCOL
 from triplemint.online.cost import Cost, cost
 from triplemint.online.engine.agreement import Wish
+from triplemint.online.engine.parameters import MAX_PARAM_TEXT, MAX_PARAMS_COMPARED
 from triplemint.online.engine.runs import Task
 from triplemint.online.program import Program
 from triplemint.online.values import Inputs, outputs_to_json, read_inputs
+
+_ParamText = Annotated[str, Field(max_length=MAX_PARAM_TEXT)]
 
 
 class SubmissionBody(Grade):
     program: dict[str, Any] = Field(description="As `triplemint compile` prints it.")
     inputs: dict[str, Any] = Field({}, description="This party's, by name. Give integers beyond 2^53 as strings.")
+    params: dict[_ParamText, _ParamText] | None = Field(
+        None,
+        max_length=MAX_PARAMS_COMPARED,
+        description="The parameters that it was compiled with, as text. They only explain a `program_mismatch`.",
+    )
     timeout: Seconds = Field(DEFAULT_TIMEOUT, description="Seconds to wait for the other parties, and for any message.")
     transcript: bool = Field(
         False, strict=True, description="orlandi: have all parties sign a transcript for an audit."
@@ -39,8 +47,18 @@ class Submission:
     cost: Cost
     inputs: Inputs
     timeout: float
-    fingerprint: str
     wish: Wish = Wish.NONE
+    params: Mapping[str, str] | None = None
+
+    @property
+    def terms(self) -> str:
+        """A digest of what is public. It must not cover the inputs, or whoever can submit could test guesses."""
+        return digest("submission", self.program.digest, self.grade.model_dump_json(), self.wish.value).hex()
+
+    @property
+    def creates(self) -> set[str]:
+        """The stores that must not overwrite a secret."""
+        return self.program.stores.keys() - self.program.loads.keys() - self.program.replaces
 
     def task(self, name: str) -> Task:
         program = self.program
@@ -52,6 +70,8 @@ class Submission:
             finish=partial(outputs_to_json, program),
             program=program,
             wish=self.wish,
+            creates=self.creates,
+            params=self.params,
         )
 
 
@@ -71,12 +91,10 @@ def read_submission(data: bytes, party: int, parties: int) -> Submission:
     program = Program.from_json(body.program, parties)
     grade = Grade(protocol=body.protocol, security=body.security, insecure=body.insecure)
     inputs = read_inputs(program, party, body.inputs)
-    given = json.dumps(body.inputs, sort_keys=True, default=str)
-    fingerprint = digest("submission", program.digest, grade.model_dump_json(), given).hex()
     price = cost(program, grade)
     if wish == Wish.ASK:
         require_recordable(program, grade.security, price)
-    return Submission(program, grade, price, inputs, body.timeout, fingerprint, wish)
+    return Submission(program, grade, price, inputs, body.timeout, wish, body.params)
 
 
 def _wish(body: SubmissionBody) -> Wish:

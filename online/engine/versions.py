@@ -5,7 +5,8 @@ robust protocol. It reports success in the same transaction. So a store has take
 confirmed it, and the next computation finds out by asking everyone. docs/secrets.md gives the argument.
 """
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Collection, Mapping
 from types import TracebackType
 from typing import Self
 
@@ -24,7 +25,7 @@ from triplemint.online.dtypes import dtype_to_json
 from triplemint.online.engine.secrets import Holding, Secrets, Version
 
 # A holding travels as JSON, padded to a length that two of the longest versions fit.
-HOLDING_BYTES = 1024
+HOLDING_BYTES = 1280
 # Party 1 gives up on a locked name before the others give up on party 1, so that they learn why.
 _LOCK_PATIENCE = 0.9
 
@@ -36,13 +37,14 @@ class SecretReport(BaseModel):
     stored: dict[str, int] = {}
     discarded: dict[str, int] = Field({}, description="Left by a computation that succeeded at no party.")
     recovered: list[str] = Field([], description="dgkn: secrets of which this party's share was missing or wrong.")
-    weaker: list[str] = Field([], description="Loaded secrets that were stored at a lower level than this run's.")
+    weaker: list[str] = Field([], description="Loaded secrets whose level is below this run's, and so is the result's.")
 
 
 class SecretUse:
     """`with SecretUse(…) as use:` `await use.agree(…)`, run a schedule with `use` as its keeper, `use.confirm(…)`.
 
-    `given` are sharings that the schedule loads and that are not stored secrets.
+    `given` are sharings that the schedule loads and that are not stored secrets. `creates` are the stores that must
+    not overwrite a secret. After `agree`, `level` is the weakest of the run's own and those of its loads.
     """
 
     def __init__(
@@ -53,14 +55,17 @@ class SecretUse:
         loads: Mapping[str, Layout],
         stores: Mapping[str, Layout],
         given: Mapping[str, Packed],
+        creates: Collection[str] = (),
     ) -> None:
         self.report = SecretReport()
+        self.level = grade
         self.given = dict(given)
         self._secrets = secrets
         self._computation = computation
         self._grade = grade
         self._loads = loads
         self._stores = stores
+        self._creates = creates
         self._locked: set[str] = set()
         self._old: dict[str, Version] = {}
         self._new: dict[str, Version] = {}
@@ -83,8 +88,9 @@ class SecretUse:
             version = self._settle(name, holdings[name], session.party)
             if name in self._loads:
                 self._load(session, name, version, holdings[name])
-            if name in self._stores:
-                self._new[name] = self._next(session, name, holdings[name])
+            if name in self._creates:
+                self._require_new(name, holdings[name], session.party)
+        self._new = {name: self._next(session, name, holdings[name]) for name in names if name in self._stores}
 
     def loaded(self, recovered: Mapping[str, bytes]) -> None:
         for name in sorted(recovered.keys() & self._old.keys()):
@@ -102,7 +108,7 @@ class SecretUse:
 
     def confirm(self, *, everywhere: bool) -> None:
         """Once the back end has the acknowledgements. Record the computation's success in the same transaction."""
-        with self._secrets.db.transaction():
+        with self._secrets.db.transaction() if self._new else contextlib.nullcontext():
             for name, version in self._new.items():
                 self._secrets.confirm(name, version, everywhere=everywhere)
                 self.report.stored[name] = version.version
@@ -151,19 +157,34 @@ class SecretUse:
                 f'a store of "{name}" was in doubt, and was settled the other way for a secret stored with it.',
                 hint="some party's word on the two differs. See `triplemint secrets list` before you submit again.",
             )
-        if name in self._stores and version.computation == self._computation:
-            raise AlreadyStored(
-                f'an earlier run of "{version.computation}" stored version {version.version} of "{name}", even if it '
-                "failed here. This run would apply it twice.",
-                hint="go on to the next computation; or, to apply it again, use another name.",
-            )
-        shift = _fit(name, version, self._loads[name], self._grade.protocol)
-        if version.security < self._grade.security or (version.insecure and not self._grade.insecure):
+        if name in self._stores:
+            self._require_first_run(name, version)
+        shift = _fit(name, version, self._loads[name], self._grade)
+        if _is_below(version, self._grade):
             self.report.weaker.append(name)
+            self.level = Grade(
+                protocol=self.level.protocol,
+                security=min(self.level.security, version.security),
+                insecure=self.level.insecure or version.insecure,
+            )
         shares = b"" if session.party in lacking else self._secrets.shares(name, version)
         self.given[name] = Packed(shares, shift, frozenset(lacking))
         self._old[name] = version
         self.report.loaded[name] = version.version
+
+    def _require_first_run(self, name: str, version: Version) -> None:
+        if number := self._secrets.stored_by(name, version, self._computation):
+            raise AlreadyStored(
+                f'an earlier run of "{self._computation}" stored version {number} of "{name}", even if it failed here '
+                "or its result was deleted. This run would apply it twice.",
+                hint="go on to the next computation; or, to apply it again, use another name.",
+            )
+
+    def _require_new(self, name: str, holdings: Mapping[int, Holding], party: int) -> None:
+        for holder in (party, *holdings):
+            if version := holdings[holder].current:
+                self._require_first_run(name, version)
+                raise _exists(name, version, "this party" if holder == party else f"party {holder}")
 
     def _next(self, session: Session, name: str, holdings: Mapping[int, Holding]) -> Version:
         highest = max((v.version for h in holdings.values() for v in (h.current, h.pending) if v), default=0)
@@ -171,8 +192,10 @@ class SecretUse:
             raise Conflict(f'some party says that "{name}" has its last version.', hint="use another name.")
         layout = self._stores[name]
         return Version(
-            **self._grade.model_dump(),
+            **self.level.model_dump(),
+            made_at=self._grade if self.report.weaker else None,
             version=highest + 1,
+            since=self._old[name].since if name in self._old else highest + 1,
             id=session.id.hex(),
             computation=self._computation,
             shape=layout.shape,
@@ -184,23 +207,55 @@ class SecretUse:
         self._locked = self._locked - names
 
 
-def require_loadable(secrets: Secrets, name: str, wanted: Layout, protocol: ProtocolName) -> None:
+def require_loadable(secrets: Secrets, name: str, wanted: Layout, grade: Grade) -> None:
     """What one party can tell alone. Under a robust protocol that is nothing: it may have missed a version."""
     holding = secrets.holding(name)
-    if PROTOCOLS[protocol].robust or holding.pending:
+    if PROTOCOLS[grade.protocol].robust or holding.pending:
         return
     if holding.current is None:
         raise _unknown(name, "this party does not have")
-    _fit(name, holding.current, wanted, protocol)
+    _fit(name, holding.current, wanted, grade)
 
 
-def _fit(name: str, version: Version, wanted: Layout, protocol: ProtocolName) -> int:
-    if version.protocol != protocol:
+def require_creatable(secrets: Secrets, name: str, computation: str) -> None:
+    """A repeat of the computation that stored the secret is refused later, so that parties in doubt learn why."""
+    if (version := secrets.holding(name).current) and not secrets.stored_by(name, version, computation):
+        raise _exists(name, version, "this party")
+
+
+def titled(name: str) -> str:
+    """A stored secret as its users know it."""
+    return f'the collection "{name.split("/")[1]}"' if "/" in name else f'the secret "{name}"'
+
+
+def level_text(grade: Grade) -> str:
+    return f"security {grade.security}" + " with insecure stock" * grade.insecure
+
+
+def _is_below(grade: Grade, other: Grade) -> bool:
+    return grade.security < other.security or (grade.insecure and not other.insecure)
+
+
+def _fit(name: str, version: Version, wanted: Layout, grade: Grade) -> int:
+    if version.protocol != grade.protocol:
         raise SecretUnfit(
-            f'the secret "{name}" was stored under {version.protocol}, and cannot be loaded under {protocol}.',
+            f"{titled(name)} was stored under {version.protocol}, and cannot be loaded under {grade.protocol}.",
             hint=f"run the program with --protocol {version.protocol}.",
         )
+    if _is_below(grade, least := version.least_to_load):
+        raise SecretUnfit(
+            f"{titled(name)} was made at {level_text(least)}, and a run at {level_text(grade)} could leak it.",
+            hint=f"run the program with --security {least.security}{'' if least.insecure else ' and no --insecure'}.",
+        )
     return widening(name, version.layout, wanted)
+
+
+def _exists(name: str, version: Version, holder: str) -> Conflict:
+    return Conflict(
+        f'the program would overwrite the secret "{name}" without loading it: {holder} has version {version.version}, '
+        f'stored by "{version.computation}".',
+        hint=f'store under another name; or, to overwrite it, write p.store("{name}", …, replace=True).',
+    )
 
 
 def _read_holding(sender: int, data: bytes, position: int) -> Holding:
@@ -236,7 +291,7 @@ def _mismatch(name: str, newest: Version, holdings: Mapping[int, Holding], party
     return TriplemintError(
         f'party {holder} {claim} version {version.version} of the secret "{name}", stored by "{version.computation}", '
         f"and {name_parties(lacking)} {'do' if len(lacking) > 1 else 'does'} not.",
-        hint=f"{hint} Restore a newer one, or store the secret anew.",
+        hint=f"{hint} Restore a newer one, or store the secret anew with replace=True.",
         party=lacking[0],
         **({} if holder == party else {"reported_by": holder}),
     ).with_code("secret_mismatch")

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import itertools
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 from triplemint.common.channel import FrameChannel
@@ -13,7 +13,9 @@ from triplemint.common.labels import DIGEST_BYTES
 from triplemint.common.session import Session, compute
 from triplemint.common.stock import KINDS, Grade, Kind
 from triplemint.online.backends.interface import Notary, Seat
-from triplemint.online.live.batches import Machine
+from triplemint.online.cost import schedule_cost
+from triplemint.online.footprint import FIXED_MEMORY, SETTLED_ELEMENT
+from triplemint.online.live.batches import Machine, Work
 from triplemint.online.live.consent import agree_on_steps
 from triplemint.online.live.limits import MAX_BATCH_STEPS, MAX_BATCH_WORK
 from triplemint.online.live.line import Line
@@ -23,6 +25,11 @@ from triplemint.online.live.steps import OK, Answer, Reader, Step
 
 # Room in a peer's backlog for agreeing, which comes before and after a batch's own traffic.
 AGREEMENT_BYTES = 65_536 + MAX_BATCH_STEPS * DIGEST_BYTES
+# A batch of fewer elements takes a few megabytes, and less time than a look at the free memory would.
+_SMALL_BATCH = 16_384
+
+# Holds so many bytes of the engine's memory for a block, or raises.
+Claim = Callable[[int], contextlib.AbstractContextManager[object]]
 
 
 def grade_of(start: Start) -> Grade:
@@ -49,6 +56,7 @@ class Conversation:
         reserves: Reserves,
         reserving: Reserving,
         notary: Notary,
+        claim: Claim = contextlib.nullcontext,
     ) -> None:
         self._session = session
         self._channel = channel
@@ -56,6 +64,7 @@ class Conversation:
         self._line = line
         self._reserves = reserves
         self._reserving = reserving
+        self._claim = claim
         self._reader = Reader(session.party, len(session.parties), grade_of(start))
         self._machine = Machine(start.protocol, Seat(session, reserves, notary))
         # Steps that were accepted, and the answers to those between them that were not.
@@ -114,11 +123,25 @@ class Conversation:
         if first.goes_alone:
             answers = [await (self._end() if first.reserve is None else self._reserve_more(first.reserve))]
         else:
-            opened = await self._machine.run([step.work for step in steps])
-            elements = sum(len(value) for values in opened for value in values.values())
-            answers = await compute(elements, lambda: list(map(Step.answer, steps, opened)))
+            with await self._memory_for([step.work for step in steps if step.work]):
+                opened = await self._machine.run([step.work for step in steps])
+                elements = sum(len(value) for values in opened for value in values.values())
+                answers = await compute(elements, lambda: list(map(Step.answer, steps, opened)))
         await self._answer_in_order({step.number: answer for step, answer in zip(steps, answers, strict=True)})
         return first.op
+
+    async def _memory_for(self, works: Sequence[Work]) -> contextlib.AbstractContextManager[object]:
+        if (weight := sum(work.weight for work in works)) < _SMALL_BATCH:
+            return contextlib.nullcontext()
+        grade, parties = grade_of(self._start), len(self._session.parties)
+
+        def estimate() -> int:
+            sizes = (schedule_cost(work.schedule, grade, parties).memory for work in works)
+            # Under orlandi, a session works out the commitments of all its values from time to time.
+            settled = sum(work.schedule.most_live for work in works) * (grade.protocol == "orlandi")
+            return FIXED_MEMORY + sum(size - FIXED_MEMORY for size in sizes) + SETTLED_ELEMENT * settled
+
+        return self._claim(await compute(weight // 16, estimate))
 
     async def _reserve(self, wanted: Mapping[Kind, int]) -> None:
         for kind, count in (await self._reserves.reserve(self._session, wanted, self._reserving)).items():

@@ -137,8 +137,9 @@ class Sessions:
         notary = Notary(folder.signing_key.sign, folder.cluster.verify, start.timeout, folder.settings.relay_delay)
         reserves = Reserves(grade_of(start), start.timeout, partial(Supply, engine.node, protocol=start.protocol))
         reserving: Any = partial(reserve, channel=channel)
+        claim = partial(engine.runner.memory.claim, name)
         try:
-            await Conversation(session, channel, start, line, reserves, reserving, notary).run()
+            await Conversation(session, channel, start, line, reserves, reserving, notary, claim).run()
         finally:
             engine.mesh.in_background(reserves.release())
 

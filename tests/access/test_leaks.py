@@ -50,7 +50,7 @@ def test_the_search_finds_a_plant(plant):
 @tm.program
 def keep_products(p):
     products = p.input("x", 1, LENGTH) * p.input("y", 2, LENGTH)
-    p.store("products", products)
+    p.store("products", products, replace=True)
     p.output("sum", products.sum())
 
 

@@ -120,12 +120,12 @@ def test_a_finished_name_gives_its_transcript_again_until_it_is_deleted(cluster,
     submit(cluster, 2, "again", transcript=True)
     with cluster.client(2) as client, pytest.raises(Conflict, match="has not ended"):
         client.transcript("again")
-    with pytest.raises(Conflict, match="another word on a transcript"):
+    with pytest.raises(Conflict, match="already submitted"):
         submit(cluster, 2, "again", refuse_transcript=True)
     submit(cluster, 1, "again")
     with cluster.client(1) as client, http(cluster, 1, "engine") as rest:
         client.follow("again")
-        client.run(dot, name="again", inputs=dot_inputs(1, 2), params={"length": 2}, transcript=tmp_path / "late")
+        client.save_transcript("again", tmp_path / "late")
         Command("computations", "transcript", "again", tmp_path / "copy", "--dir", cluster.folders[1].path).finish()
         route = "/v1/computations/again/transcript"
         assert rest.get(route).content == (tmp_path / "late").read_bytes() == (tmp_path / "copy").read_bytes()
@@ -146,5 +146,5 @@ def test_a_computation_that_nobody_asked_a_transcript_of_has_none_and_takes_no_r
     assert signed["stats"]["check_rounds"] == plain["stats"]["check_rounds"] + 3
     with cluster.client(1) as client, pytest.raises(NotFound, match="no party asked"):
         client.transcript("plain")
-    with pytest.raises(Conflict, match="already run, without a transcript"):
+    with pytest.raises(Conflict, match="already ran"):
         submit(cluster, 1, "plain", transcript=True)

@@ -100,7 +100,7 @@ class EngineStore:
 
 def add_result(results, name):
     computation = Computation(name=name, program="dot", program_digest="", created_at=datetime.now(UTC))
-    results.add(record := Record(computation=computation, fingerprint=""))
+    results.add(record := Record(computation=computation))
     record.change(state="succeeded")
     results.update(record, {"dot": name})
 

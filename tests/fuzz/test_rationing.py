@@ -173,8 +173,8 @@ async def test_waiting_computations_hold_only_so_much(folder, monkeypatch, limit
     engine = Engine(folder)
     async with engine.running():
         taking = intake.Intake(engine)
-        await taking.submit("first", body)
-        await taking.submit("first", body)
+        await taking.submit("first", body, "key")
+        await taking.submit("first", body, "key")
         with pytest.raises(Busy):
             await taking.submit("second", body)
         await engine.delete("first")

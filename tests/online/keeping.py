@@ -22,8 +22,8 @@ POINTS = ["before writing", "after writing", "after telling one peer", "before c
 
 
 @tm.program
-def put(p, value=5):
-    p.store("total", value)
+def put(p, value=5, replace=True):
+    p.store("total", value, replace=replace)
 
 
 @tm.program
@@ -115,7 +115,8 @@ class Keepers:
             party = session.party
             own = {key: value for key, value in (inputs or {}).items() if program.inputs[key].party == party}
             stock = CyclingStock(parties, party, grade.protocol)
-            with SecretUse(self.secrets[party], name, grade, program.loads, program.stores, {}) as use:
+            creates = program.stores.keys() - program.loads.keys() - program.replaces
+            with SecretUse(self.secrets[party], name, grade, program.loads, program.stores, {}, creates) as use:
                 arm((kills or {}).get(party), use, session)
                 await asyncio.sleep(0.02 * (party == late))
                 await use.agree(session, 60)

@@ -14,6 +14,7 @@ from tests.parties import assert_caught, lying, plus_one, tampering
 from triplemint.common.errors import Busy, Conflict, NotFound
 from triplemint.common.field import Vector, signed
 from triplemint.common.shamir import interpolate
+from triplemint.common.stock import Grade
 from triplemint.local import LocalCluster
 from triplemint.online.engine import secrets as store
 from triplemint.online.engine.secrets import Holding, Version
@@ -92,6 +93,57 @@ async def test_a_secret_from_a_lower_level_loads_and_the_result_says_so(keepers)
         assert (done.outcome.outputs, done.report.weaker) == ({"total": 5}, weaker)
 
 
+@under("orlandi", "dgkn")
+@pytest.mark.parametrize("level", [{"security": 39}, {"security": 60, "insecure": True}])
+async def test_a_secret_is_not_loaded_at_a_lower_level_than_it_was_made_at(keepers, level):
+    await keepers.run(put)
+    results = await keepers.attempt(show, level=level)
+    assert codes(results) == {"secret_unfit"}
+    assert "--security 40 and no --insecure" in results[1].hint
+
+
+@under("bgw")
+async def test_storing_a_weak_secret_again_neither_raises_its_level_nor_exposes_what_was_added(keepers):
+    await keepers.run(put, level={"security": 20, "insecure": True})
+    await keepers.run(add)
+    await keepers.run(add)
+    secret = keepers.secrets[1].describe("total")
+    assert (secret.security, secret.insecure, secret.made_at) == (20, True, Grade(protocol="bgw"))
+    assert codes(await keepers.attempt(show, level={"security": 20, "insecure": True})) == {"secret_unfit"}
+
+    await keepers.run(put)
+    assert (await keepers.attempt(show))[1].report.weaker == []
+
+
+@under("bgw")
+async def test_a_store_overwrites_a_secret_that_it_did_not_load_only_if_it_says_so(keepers):
+    await keepers.run(put, name="first", replace=False)
+    assert codes(await keepers.attempt(put, value=0, replace=False)) == {"conflict"}
+    assert codes(await keepers.attempt(put, name="first", replace=False)) == {"already_stored"}
+    assert await keepers.run(show) == {"total": 5}
+
+    keepers.secrets[1].delete("total")
+    assert "party 2 has version 1" in (await keepers.attempt(put, replace=False))[1].detail
+    await keepers.run(put, value=9, replace=True)
+    assert await keepers.run(show) == {"total": 9}
+
+
+@under("bgw", "dgkn")
+async def test_an_update_is_not_applied_again_after_later_ones_until_the_secret_starts_afresh(keepers):
+    await keepers.run(put)
+    await keepers.attempt(add, name="q2", kills={3: "before confirming"})
+    await keepers.run(add, name="q3")
+    keepers.restart()
+    assert codes(await keepers.attempt(add, name="q2")) == {"already_stored"}
+    assert await keepers.run(show) == {"total": 7}
+
+    await keepers.run(put)
+    await keepers.run(add, name="q2")
+    for secrets in keepers.secrets.values():
+        secrets.delete("total")
+        assert not secrets.db.execute("SELECT * FROM updates").fetchall()
+
+
 @under(*PROTOCOLS)
 async def test_after_a_crash_at_any_point_a_store_has_happened_exactly_if_some_party_succeeded(keepers):
     everyone, value, seen = list(keepers.folders), 5, set()
@@ -139,8 +191,8 @@ async def test_a_cheater_that_claims_a_success_late_cannot_have_a_computation_ap
 
 @tm.program
 def balances(p, a=10, b=0):
-    p.store("a", a)
-    p.store("b", b)
+    p.store("a", a, replace=True)
+    p.store("b", b, replace=True)
 
 
 @tm.program
@@ -164,7 +216,7 @@ async def test_a_cheater_cannot_keep_half_of_a_computations_stores(keepers, firs
     await transfer_in_doubt(keepers, "b")
     if first == "fails to replace a":
         false = keepers.secrets[3].holding("a").current.model_copy(update={"version": 9})
-        replace = tm.program(lambda p: p.store("a", 7))
+        replace = tm.program(lambda p: p.store("a", 7, replace=True))
         await keepers.attempt(replace, cheats={3: claiming(Holding(current=false))}, kills={3: "before writing"})
     else:
         await keepers.run(look, names=first[-1])
@@ -350,7 +402,8 @@ async def test_a_version_that_cannot_be_read_names_its_sender(keepers, change):
 def test_the_longest_versions_fit_a_message():
     dtype = {"type": "fixed", "bits": 248, "fraction_bits": 248}
     fields = {"version": 2**53, "id": "0" * 64, "computation": "x" * 160, "shape": (10,) * 16, "dtype": dtype}
-    version = Version(protocol="paillier", security=128, **fields)
+    level = Grade(protocol="paillier", security=128)
+    version = Version(**level.model_dump(), since=2**53, made_at=level, **fields)
     assert len(Holding(current=version, pending=version).model_dump_json()) <= HOLDING_BYTES
 
 

@@ -66,11 +66,11 @@ def test_it_has_its_identity_inventory_jobs_rule_token_and_result(cluster, fixtu
             reader.order(1)
 
 
-def test_a_submission_that_it_had_finished_is_known_again(cluster, fixtures):
+def test_a_name_that_it_had_finished_does_not_run_again(cluster, fixtures):
     program = tm.Program.from_json(read(fixtures, "program"), 4)
     assert program.digest.hex() == read(fixtures, "facts")["program_digest"]
-    with cluster.client(1) as client:
-        assert client.run(program, name="earlier", inputs={"x": [2, 3]}, security=SECURITY, timeout=1)["dot"] == -280
+    with cluster.client(1) as client, pytest.raises(tm.InvalidInput, match="already ran on"):
+        client.run(program, name="earlier", inputs={"x": [2, 3]}, security=SECURITY, timeout=1)
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)

@@ -82,6 +82,7 @@ def test_parties_that_submit_different_terms_all_get_program_mismatch_and_no_sto
 
     assert errors(computations) == [("program_mismatch", 3), ("program_mismatch", 3), ("program_mismatch", 1)]
     assert f"another {term}" in computations[0]["error"]["detail"]
+    assert ('--param "length=2", and party 3 gave another value' in computations[0]["error"]["detail"]) == (length == 3)
     assert agreed_inventory(cluster) == before
 
 
@@ -128,13 +129,12 @@ def test_a_restarted_engine_keeps_its_results_encrypted_and_fails_what_it_was_do
     assert cluster.client(1).computation("cut")["error"]["code"] == "interrupted"
 
 
-def test_the_same_submission_again_is_harmless_and_another_under_the_name_is_a_conflict(cluster):
+def test_a_finished_name_is_a_conflict_until_its_result_is_deleted(cluster):
     assert_dot_is_right(run_dot(cluster, "once", 2), 2)
     before = agreed_inventory(cluster)
 
-    assert_dot_is_right(run_dot(cluster, "once", 2), 2)
     with pytest.raises(tm.InvalidInput) as refusal:
-        cluster.client(1).submit(dot, name="once", inputs={"x": [5, 6]}, params={"length": 2})
+        cluster.client(1).run(dot, name="once", inputs=dot_inputs(1, 2), params={"length": 2})
 
     assert refusal.value.code == "conflict"
     assert agreed_inventory(cluster) == before

@@ -1,7 +1,9 @@
 """Commands that run programs on a cluster, and look after the computations."""
 
+import contextlib
 import shlex
-from collections.abc import Mapping
+import signal
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -13,10 +15,10 @@ from triplemint.cli import options as opt
 from triplemint.cli.output import messages, print_json, print_table, printable, results
 from triplemint.cli.programs import load_program
 from triplemint.cli.secrets import print_report
-from triplemint.client import Document, Party, succeeded
-from triplemint.common.errors import InsufficientStock, InvalidInput, name_parties
+from triplemint.client import UNFINISHED, Document, Party, new_idempotency_key, succeeded
+from triplemint.common.errors import Conflict, InsufficientStock, InvalidInput, TriplemintError, name_parties
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY, DEFAULT_TIMEOUT
-from triplemint.files import write_outputs
+from triplemint.files import check_output_path, write_outputs
 from triplemint.online.display import Outputs, output_text
 
 computations = typer.Typer(no_args_is_help=True, help="What ran, and who is being waited for.")
@@ -35,6 +37,9 @@ def run(
     refuse_transcript: Annotated[
         bool, typer.Option("--refuse-transcript", help="Fail rather than sign a transcript for another party.")
     ] = False,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Submit and return. The computation runs when the others have joined.")
+    ] = False,
     param: opt.Params = None,
     timeout: Annotated[float, typer.Option(help="Seconds to wait for the other parties.")] = DEFAULT_TIMEOUT,
     protocol: opt.Protocol = DEFAULT_PROTOCOL,
@@ -48,7 +53,13 @@ def run(
     folder: opt.PartyDir = None,
     as_json: opt.AsJson = False,
 ) -> None:
-    """Run this party's side of a computation. It starts when every party has run the same program and name."""
+    """Run this party's side of a computation. It starts when every party has run the same program and name.
+
+    Ctrl-C withdraws it, unless it has started.
+    """
+    if detach and output:
+        hint = f"write the file later, with `triplemint computations show {shlex.quote(name)} --wait --output FILE`."
+        raise InvalidInput("--detach returns before there is a result for --output.", hint=hint)
     sources = given.InputOptions(inputs, decimal, separator, sheet)
     sources.check_output(output)
     if transcript:
@@ -59,9 +70,20 @@ def run(
     compiled = load_program(program, param, client.parties)
     level = opt.level(protocol, security, insecure)
     level |= {"transcript": transcript is not None, "refuse_transcript": refuse_transcript}
-    client.submit(compiled, name=name, inputs=sources.read(compiled), timeout=timeout, **level)
-    computation = _follow(client, name)
-    if as_json or not computation["error"]:
+    values, params, key = sources.read(compiled), opt.assignments("--param", param), new_idempotency_key()
+    with _withdrawing(client, name, key):
+        computation = client.submit(
+            compiled, name=name, inputs=values, params=params, timeout=timeout, idempotency_key=key, **level
+        )
+        if not detach:
+            computation = _follow(client, name)
+    if detach:
+        _print_computation(computation, as_json)
+        messages.print(f"To wait for the result: triplemint computations show {name} --wait")
+        if transcript:
+            messages.print(f"Then: triplemint computations transcript {name} {shlex.quote(str(transcript))}")
+        return
+    if as_json or not computation["error"] or computation["outputs"]:
         _print_computation(computation, as_json)
     try:
         succeeded(computation)
@@ -72,7 +94,7 @@ def run(
         error.hint = f"triplemint jobs create --for {shlex.join(words)} --wait"
         raise
     if output:
-        write_outputs(output, Outputs(computation["outputs"], computation["fraction_bits"]))
+        _write_outputs(output, computation)
     if transcript:
         client.save_transcript(name, transcript)
         messages.print(
@@ -105,13 +127,23 @@ def list_computations(
 @computations.command()
 def show(
     name: Name,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait until it has ended, and exit as `run` would.")] = False,
+    output: given.OutputFile = None,
     cluster: opt.ClusterFile = None,
     party: opt.PartyNumber = None,
     folder: opt.PartyDir = None,
     as_json: opt.AsJson = False,
 ) -> None:
     """Show a computation, with its outputs."""
-    _print_computation(opt.find_party(cluster, party, folder).computation(name), as_json)
+    if output:
+        check_output_path(output)
+    client = opt.find_party(cluster, party, folder)
+    computation = _follow(client, name) if wait else client.computation(name)
+    _print_computation(computation, as_json)
+    if wait:
+        succeeded(computation)
+    if output:
+        _write_outputs(output, computation)
 
 
 @computations.command("transcript")
@@ -157,11 +189,61 @@ def _follow(client: Party, name: str) -> Document:
             messages.print(f'"{name}": {state}')
             said = state
 
+    return client.follow(name, say)
+
+
+@contextlib.contextmanager
+def _withdrawing(client: Party, name: str, key: str) -> Iterator[None]:
+    """Withdraw the submission if the block is left early: by Ctrl-C, `kill`, a closed terminal or an error."""
+    # A signal that is ignored, as under nohup, stays ignored.
+    numbers = [n for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
+
+    def leave(number: int, frame: object) -> None:
+        # A second Ctrl-C must not cut the withdrawal short.
+        for each in numbers:
+            signal.signal(each, signal.SIG_IGN)
+        raise SystemExit(128 + number)
+
+    handlers = {number: signal.signal(number, leave) for number in numbers}
     try:
-        return client.follow(name, say)
-    except KeyboardInterrupt:
-        messages.print(f'"{name}" stays submitted. To withdraw it: triplemint computations delete {name}')
+        yield
+    except SystemExit:
+        messages.print(_withdraw(client, name, key))
         raise
+    except InvalidInput:
+        raise
+    except Exception:
+        with contextlib.suppress(TriplemintError):
+            client.withdraw(name, key)
+        raise
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _withdraw(client: Party, name: str, key: str) -> str:
+    try:
+        state = client.withdraw(name, key)["state"]
+    except TriplemintError as error:
+        return f'"{name}" may still be submitted: {error.detail} To withdraw it: triplemint computations delete {name}'
+    if state == "cancelled":
+        return f'"{name}" was withdrawn, and its inputs were not used.'
+    return f'It is too late to withdraw "{name}". To see how it ends: triplemint computations show {name} --wait'
+
+
+def _write_outputs(file: Path, computation: Document) -> None:
+    name = computation["name"]
+    if computation["outputs"] is None:
+        raise Conflict(
+            f'"{name}" has no outputs to write: its state is {computation["state"]}.',
+            hint="add --wait." if computation["state"] in UNFINISHED else None,
+        )
+    try:
+        write_outputs(file, Outputs(computation["outputs"], computation["fraction_bits"]))
+    except (OSError, InvalidInput) as problem:
+        detail = problem.detail if isinstance(problem, InvalidInput) else f"cannot write {file}: {problem.strerror}."
+        hint = f"the engine has the outputs: triplemint computations show {name} --output FILE"
+        raise TriplemintError(detail, hint=hint) from None
 
 
 def _state(computation: Document) -> str:
@@ -185,12 +267,16 @@ def _print_computation(computation: Document, as_json: bool) -> None:
     for name in computation["zeroed_inputs"]:
         results.print(printable(f'Input "{name}" was not of its type, and counted as 0.'))
     if computation["secrets"]:
-        print_report(computation["secrets"])
+        print_report(computation)
+    if computation["unsaved"]:
+        results.print("The engine's disk is full, so it holds this in memory. Free some space before you stop it.")
     if signed := computation.get("transcript"):
         asking = name_parties(signed["asked_by"])
         results.print(f"All parties signed a transcript of {signed['bytes']:,} bytes, which {asking} asked for.")
     if computation["error"]:
         results.print(printable(computation["error"]["detail"]))
+        if computation["outputs"]:
+            results.print("These outputs had been opened and checked before it failed:")
     return print_outputs(computation["outputs"] or {}, computation["fraction_bits"])
 
 

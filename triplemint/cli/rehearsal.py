@@ -20,6 +20,7 @@ from triplemint.online import cost as costs
 from triplemint.online import simulation
 from triplemint.online.collections.planning import whole_needs
 from triplemint.online.display import Outputs, fraction_bits_of
+from triplemint.online.footprint import size_text
 from triplemint.online.program import Program
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ def cost(
     folder: opt.PartyDir = None,
     as_json: opt.AsJson = False,
 ) -> None:
-    """Print the stock and the rounds that one run takes. Needs no cluster."""
+    """Print the stock, the rounds and the memory that one run takes. Needs no cluster."""
     level = grade(protocol=protocol, security=security)
     compiled = _load(program, param, level, parties or _count_parties(cluster, party, folder))
     if explain:
@@ -132,6 +133,7 @@ def _explain(program: Program, level: Grade, as_json: bool) -> None:
         return print_json({**document, "lines": [line._asdict() for line in lines], "stock_time": asdict(time)})
     needs = ", ".join(f"{count:,} {kind}s" for kind, count in total.needs.items() if count) or "no stock"
     results.print(f"One run takes {needs} and {total.rounds:,} rounds.")
+    results.print(f"Each engine needs up to {size_text(total.memory)} of memory for it.")
     for name, once in whole_needs(program, level).items():
         results.print(f'Opening "{name}" takes {once["random"]:,} randoms, and closing it {once["triple"]:,} triples.')
     if not lines:

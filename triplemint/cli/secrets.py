@@ -24,7 +24,8 @@ def list_secrets(
     if as_json:
         print_json({"secrets": found})
     elif found:
-        print_table(["name", "version", "shape", "type", "protocol", "stored by", "at (UTC)"], map(_row, found))
+        headers = ["name", "version", "shape", "type", "protocol", "stored by", "at (UTC)", "security"]
+        print_table(headers, map(_row, found))
     else:
         results.print("No stored secrets.")
 
@@ -47,15 +48,16 @@ def delete(
         results.print(f"This party's shares of {which} were erased. The other parties must erase their own.")
 
 
-def print_report(report: Document) -> None:
+def print_report(computation: Document) -> None:
     """What a computation did with stored secrets."""
+    report = computation["secrets"]
     for name, version in report["discarded"].items():
         results.print(f'Discarded version {version} of "{name}": its computation succeeded at no party.')
     for name, version in report["loaded"].items():
         recovered = " This party's share was missing or wrong, and was recovered." * (name in report["recovered"])
         results.print(f'Loaded version {version} of "{name}".{recovered}')
-    for name in report.get("weaker", []):
-        results.print(f'Warning: "{name}" was stored at a lower security level, so the result has only that level.')
+    for name in report["weaker"]:
+        results.print(f'"{name}" has a lower level than this run, so the result has security {_level(computation)}.')
     for name, version in report["stored"].items():
         results.print(f'Stored version {version} of "{name}".')
 
@@ -68,4 +70,8 @@ def _row(secret: Document) -> list[object]:
         version += f" ({secret['previous']} kept)"
     layout = tuple(secret["shape"]), dtype_from_json(secret["dtype"])
     when = secret["stored_at"][:19].replace("T", " ")
-    return [secret["name"], version, *layout, secret["protocol"], secret["computation"], when]
+    return [secret["name"], version, *layout, secret["protocol"], secret["computation"], when, _level(secret)]
+
+
+def _level(document: Document) -> str:
+    return f"{document['security']}{' (insecure)' * document['insecure']}"

@@ -1,0 +1,71 @@
+"""Keeping a computation's record up to date as it runs."""
+
+from collections.abc import Callable, Collection
+from datetime import UTC, datetime
+
+from triplemint.common.errors import Cancelled, CheckFailed, TriplemintError
+from triplemint.common.stock import Grade
+from triplemint.online.audit.transcript import Transcript
+from triplemint.online.engine.results import Record, Results, Stats, TranscriptInfo
+from triplemint.online.engine.runs import Observer
+from triplemint.online.engine.versions import SecretReport
+from triplemint.online.interpreter import Outcome
+
+
+class Recorder(Observer):
+    """`stores` names the secrets that the computation stores. `started` says that its inputs are in use."""
+
+    def __init__(self, record: Record, results: Results, stores: Collection[str] = ()) -> None:
+        self.record = record
+        self.stores = stores
+        self.started = False
+        self._results = results
+        self._opened: Callable[[], Outcome] | None = None
+        self._transcript: bytes | None = None
+
+    def agreed(self, report: SecretReport, level: Grade) -> None:
+        self.record.change(secrets=report, security=level.security, insecure=level.insecure)
+        self._results.update(self.record)
+
+    def reserving(self, reservation: str) -> None:
+        self.record.reservation = reservation
+        self._results.update(self.record)
+
+    def running(self) -> None:
+        self.record.change(state="running")
+
+    def starting(self) -> None:
+        self.started = True
+
+    def opened(self, outcome: Callable[[], Outcome]) -> None:
+        self._opened = outcome
+
+    def transcribed(self, transcript: Transcript, asked_by: list[int]) -> None:
+        self._transcript = transcript.to_bytes()
+        info = TranscriptInfo(digest=transcript.digest.hex(), bytes=len(self._transcript), asked_by=asked_by)
+        self.record.change(transcript=info)
+
+    def succeeded(self, outcome: Outcome, stats: Stats) -> None:
+        self.record.change(
+            state="succeeded",
+            ended_at=datetime.now(UTC),
+            stats=stats,
+            cheaters=outcome.cheaters,
+            zeroed_inputs=outcome.zeroed_inputs,
+        )
+        # A store takes effect only with the commit that confirms it, so that success cannot wait in memory.
+        save = self._results.update if self.stores else self._results.conclude
+        save(self.record, outcome.outputs, self._transcript)
+
+    def failed(self, error: TriplemintError) -> None:
+        """Outputs that were opened are kept, since the other parties may have them and a repeat may be refused."""
+        state = "cancelled" if isinstance(error, Cancelled) else "failed"
+        self.record.change(state=state, ended_at=datetime.now(UTC), error=error.info())
+        if report := self.record.computation.secrets:
+            report.stored.clear()
+        outputs = None
+        if self._opened and not isinstance(error, CheckFailed):
+            outcome = self._opened()
+            outputs = outcome.outputs or None
+            self.record.change(cheaters=outcome.cheaters, zeroed_inputs=outcome.zeroed_inputs)
+        self._results.conclude(self.record, outputs, self._transcript)

@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-slow soak lint lock clean
 .PHONY: test-cheaters test-checks test-faults test-networks test-input test-audit test-arithmetic
-.PHONY: test-packaging test-floors test-compose
+.PHONY: test-precision test-packaging test-floors test-compose
 .PHONY: bench-protocols bench-sessions bench-timing bench-record bench-page
 
 install: .venv/.installed
@@ -42,7 +42,7 @@ test-networks: install
 
 # The full runs that docs/limits.md describes.
 test-input: install
-	$(BIN)/pytest -m exhaustive --capture=no tests/fuzz
+	$(BIN)/pytest -m exhaustive --capture=no tests/fuzz tests/online/test_memory.py
 
 # The full run that docs/audit.md describes.
 test-audit: install
@@ -51,6 +51,10 @@ test-audit: install
 # The field and the group against other implementations, on millions of values.
 test-arithmetic: install
 	$(BIN)/pytest -m exhaustive tests/common
+
+# The 100,000 random expressions that docs/precision.md describes.
+test-precision: install
+	$(BIN)/pytest -m exhaustive --capture=no tests/online/test_expressions.py
 
 test-packaging: install
 	$(BIN)/pytest -m packaging

@@ -34,7 +34,7 @@ from triplemint.common.sockets import keep_alive, listen
 from triplemint.common.spool import Spool
 from triplemint.common.tasks import spawn
 
-WIRE_VERSION = "2"
+WIRE_VERSION = "3"
 MAX_PARKED_PER_PEER = 512
 MAX_DELIVERIES_PER_PEER = 256
 MAX_UNDELIVERED_BYTES_PER_PEER = 256 << 20

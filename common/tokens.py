@@ -131,7 +131,6 @@ class Tokens:
             tokens = dict(self._read())
             yield tokens
             write_private(self._path, _File(tokens=tokens).model_dump_json(indent=2) + "\n")
-            os.fsync(folder)
         finally:
             os.close(folder)
 

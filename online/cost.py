@@ -69,7 +69,7 @@ def explain(program: Program, grade: Grade) -> list[LineCost]:
     lines: dict[Source, dict[Kind, int]] = defaultdict(lambda: dict.fromkeys(KINDS, 0))
     for origin, kind, count in _price(program.schedule(grade.security), grade, program.parties).spending:
         if count:
-            lines[program.sources[origin] if program.sources else Source(program.name, origin)][kind] += count
+            lines[program.source(origin)][kind] += count
     rows = [LineCost(*source, needs) for source, needs in sorted(lines.items())]
     # A bit is made from a triple, and a random takes far less time than either.
     return sorted(rows, key=lambda row: (-row.needs["triple"] - row.needs["bit"], -row.needs["random"]))

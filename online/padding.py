@@ -87,7 +87,7 @@ def reduced(x: Traced, axes: Sequence[int], result: Traced) -> Traced:
     for rows in x.rows:
         numbers = rows.numbers.reshape(padded_shape(rows.shape, rank))
         first = numbers[tuple(0 if axis in axes else slice(None) for axis in range(rank))]
-        if _is_one_row(first, result.dimensions):
+        if np.size(first) == 1 < numbers.size or _is_one_row(first, result.dimensions):
             continue
         if first.size == numbers.size:
             left.append(replace(rows, numbers=_trimmed(first), zeroed=False))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Coroutine, Mapping, MutableMapping
 from typing import Any, NamedTuple, TypeVar
 
 from triplemint.common import stock
-from triplemint.common.errors import InvalidInput
+from triplemint.common.errors import Conflict, InvalidInput
 from triplemint.common.field import Vector, vector
 from triplemint.common.stock import Grade
 from triplemint.online.backends.clear import Clear
@@ -104,6 +104,11 @@ def simulate_in_python(
         raise InvalidInput("this program is already compiled.", hint="pass params and parties to its compile().")
     if secrets is not None and not isinstance(secrets, MutableMapping):
         raise InvalidInput("the secrets must be given by name.", hint='write secrets={"total": …}.')
+    for name in sorted((program.stores.keys() & (secrets or {})) - program.loads.keys() - program.replaces):
+        raise Conflict(
+            f"the program would overwrite the secret {quoted(name)} without loading it.",
+            hint=f"store under another name; or, to overwrite it, write p.store({quoted(name)}, …, replace=True).",
+        )
     outputs, stored = rehearse(program, {} if inputs is None else inputs, stock.grade(**level), secrets)
     if secrets is not None:
         secrets.update(arrays_from_json(program.stores, stored))

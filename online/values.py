@@ -14,6 +14,7 @@ from triplemint.online.compiler.inputs import Input, TableInput, encode_input, e
 from triplemint.online.compiler.lowering import Output
 from triplemint.online.compiler.real.undefined import NULL
 from triplemint.online.compiler.stored import Layout
+from triplemint.online.display import Outputs, fraction_bits_of
 from triplemint.online.document import integer_to_json, quoted, suggestion
 from triplemint.online.dtypes import Category, ColumnType, Fixed
 from triplemint.online.elements import InvalidElement, read_array, read_table
@@ -91,10 +92,11 @@ def arrays_from_json(specs: Mapping[str, Output | Layout], documents: Mapping[st
             return [converted(item, convert) for item in value]
         return None if value is None else convert(value)
 
-    return {
+    values = {
         name: converted(value, fixed if isinstance(specs[name].dtype, Fixed) else int)
         for name, value in documents.items()
     }
+    return Outputs(values, fraction_bits_of(specs))
 
 
 def _written(values: list[int], dtype: ColumnType) -> list[Any]:

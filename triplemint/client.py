@@ -25,7 +25,6 @@ from triplemint.common.formats import refuse_newer_json
 from triplemint.common.identity import Service
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_TIMEOUT, NAME_PATTERN, grade
 from triplemint.online.cost import cost
-from triplemint.online.display import Outputs, fraction_bits_of
 from triplemint.online.engine.parameters import as_texts
 from triplemint.online.program import Program
 from triplemint.online.tracing import ProgramFunction
@@ -117,6 +116,11 @@ class Party:
 
     def inventory(self) -> list[Document]:
         return list(self._call("node", "GET", "inventory")["pools"])
+
+    def discard(self, kind: str, *, count: int | None = None, **level: Any) -> Document:
+        """Give up available stock of exactly one pool, at all parties. Returns `discarded` and the `pools`."""
+        body = {"kind": kind, **level} | ({} if count is None else {"count": count})
+        return self._call("node", "POST", "inventory/discard", json=body)
 
     def set_refill(
         self, low: int, target: int, *, protocol: str = DEFAULT_PROTOCOL, kind: str = "triple", **options: Any
@@ -236,7 +240,7 @@ class Party:
         outputs = outputs_from_json(compiled, succeeded(computation)["outputs"])
         if transcript is not None:
             self.save_transcript(name, transcript)
-        return Outputs(outputs, fraction_bits_of(compiled.outputs))
+        return outputs
 
     def transcript(self, name: str) -> bytes:
         """Every party has it, if any party asked for one."""

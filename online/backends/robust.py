@@ -16,6 +16,7 @@ from triplemint.common.field import ELEMENT_BYTES, Vector
 from triplemint.common.reed_solomon import Fingerprinter, Fingerprints, vartime_decode, vartime_extend
 from triplemint.common.session import Session, compute, decode
 from triplemint.common.shamir import interpolate
+from triplemint.common.tasks import spawn
 from triplemint.online.backends.post import scatter
 
 
@@ -66,7 +67,7 @@ class RobustOpener:
     def listen(self, prelude: Callable[[int], Awaitable[None]]) -> None:
         """From here on no wait has a deadline. `prelude(peer)` reads what a peer sends before its first opening."""
         self._session.channel.timeout = math.inf
-        self._listeners = [asyncio.create_task(self._listen(peer, prelude)) for peer in self._session.peers]
+        self._listeners = [spawn(self._listen(peer, prelude)) for peer in self._session.peers]
 
     def close(self) -> None:
         for listener in self._listeners:

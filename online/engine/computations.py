@@ -18,6 +18,7 @@ from triplemint.common.logs import log_about
 from triplemint.common.mesh import Mesh
 from triplemint.common.policy import require_allowed
 from triplemint.common.protocols import TRAITS
+from triplemint.common.tasks import spawn
 from triplemint.online.display import fraction_bits_of
 from triplemint.online.document import quoted
 from triplemint.online.engine.metrics import EngineMeters
@@ -110,9 +111,7 @@ class Engine:
         self._results.add(record)
         recorder = Recorder(record, self._results, program.stores)
         gathering = Gathering(self.mesh, f"computation/{name}")
-        self._active[name] = _Active(
-            recorder, gathering, asyncio.create_task(self._live(recorder, gathering, submission))
-        )
+        self._active[name] = _Active(recorder, gathering, spawn(self._live(recorder, gathering, submission)))
 
     def under_way(self) -> list[Computation]:
         return [active.record.computation for active in self._active.values()]

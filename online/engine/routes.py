@@ -36,7 +36,7 @@ async def serve_engine(folder: PartyFolder) -> None:
 
 def create_engine_app(engine: Engine) -> FastAPI:
     folder = engine.folder
-    app = create_app(folder, "engine", max_body=MAX_BODY)
+    app = create_app(folder, "engine", max_body=MAX_BODY, trouble=lambda: engine.db.damage)
     v1, intake = v1_router(), Intake(engine)
     body = {"required": True, "content": {"application/json": {"schema": SubmissionBody.model_json_schema()}}}
 

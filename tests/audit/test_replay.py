@@ -24,6 +24,7 @@ FORMULAS = {
     "matrices": lambda x, y: (x[:, None] * y) @ np.arange(6).reshape(3, 2) + (x @ y),
     "comparison": lambda x, y: tm.where(x < y, x, y) + (x == y),
     "division": lambda x, y: x / y,
+    "null": lambda x, y: x / (y - 3),
     "wide division": lambda x, y: (x * y) ** 8 // 7,
     "root": lambda x, y: tm.sqrt(abs(x)),
     "order": lambda x, y: tm.sort(x) + y.argmax(),
@@ -43,6 +44,16 @@ async def test_the_auditor_derives_the_outputs_that_the_parties_got(formula):
     report = tm.audit(side.transcript.to_bytes(), program=applied)
     assert report["outputs"] == side.outputs == tm.simulate(applied, inputs)
     assert report["recompiled"] and report["program_verified"] and not report["signers_verified"]
+
+
+async def test_the_bit_that_guards_a_store_is_no_output_of_the_transcript():
+    @tm.program
+    def keep(p):
+        p.store("ratio", p.input("x", 1, dtype=tm.Int(4)) // p.input("y", 2, dtype=tm.Int(4)))
+
+    side = (await recorded(keep, {"x": 7, "y": 2}))[1]
+    report = tm.audit(side.transcript.to_bytes(), program=keep, any_signers=True)
+    assert (report["outputs"], list(report["stored"]), report["program_verified"]) == ({}, ["ratio"], True)
 
 
 async def test_tables_random_values_and_inputs_in_any_order_are_audited_among_three_parties():

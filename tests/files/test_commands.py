@@ -122,6 +122,15 @@ def test_explain_accounts_for_all_the_stock_by_line_and_states_the_basis_of_its_
     assert "Basis: " in words
 
 
+def test_explain_names_the_line_at_which_an_iteration_is_rounded(triplemint, tmp_path):
+    lines = ["import triplemint as tm", "@tm.program", "def grow(p):", '    x = p.input("x", 1, dtype=tm.Fixed(31, 16))']
+    lines += ["    for _ in range(20):", "        x = (x * x + 0.1).clip(-99, 99)", '    p.output("x", x)']
+    (tmp_path / "grow.py").write_text("\n".join(lines))
+    options = "cost", "grow.py", "--explain", "--protocol", "dgkn"
+    assert "grow.py:6: The iteration is rounded at this clip" in triplemint(*options).out
+    assert [note["line"] for note in json.loads(triplemint(*options, "--json").out)["precision"]] == [6]
+
+
 @pytest.mark.parametrize(("protocol", "words"), [("dgkn", "4 parties"), ("paillier", "2 parties"), ("bgw", "no stock")])
 def test_explain_speaks_of_the_smallest_cluster_that_a_protocol_allows(triplemint, protocol, words):
     assert words in triplemint("cost", "scaled.py", "--explain", "--protocol", protocol).out

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import triplemint as tm
 from tests.system.clusters import Command
 from triplemint.files import write_outputs
 from triplemint.online.display import Outputs, output_text, shortest_decimal
@@ -55,4 +56,10 @@ def test_simulate_prints_short_decimals_for_outputs_and_stores(tmp_path):
     )
     out = Command("simulate", program, "--input", "x=19.99", "--output", tmp_path / "x.csv").finish().out
     assert out == "x = 19.99\nstored kept (tm.Fixed(31, 16)) = 19.99\n"
+    assert (tmp_path / "x.csv").read_text().split() == ["x", "19.99"]
+
+
+def test_what_tm_simulate_returns_is_written_with_short_decimals(tmp_path):
+    program = tm.program(lambda p: p.output("x", p.input("x", 1, dtype=tm.Fixed(31, 16))))
+    write_outputs(tmp_path / "x.csv", tm.simulate(program, {"x": 19.99}))
     assert (tmp_path / "x.csv").read_text().split() == ["x", "19.99"]

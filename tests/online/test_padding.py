@@ -24,7 +24,7 @@ np.median(x); np.sort(x)[1:-1].mean(); x[:-2].sum(); m[1:-1:2, 0].sum(); (y[1:] 
 np.sqrt(y).min(); np.median(np.sqrt(y)); (x - x.mean()) @ (y - y.mean()); (x + 1) @ k; k.mean(0); k.T @ (m + 1)
 np.average(x, weights=y); np.average(y, weights=x * 0 + 2); np.average(m, axis=0, weights=y); np.diff(x).sum()
 m.mean(); m.mean(0); m.max(0); m.min(); m.sum(1).min(); m.max(1).mean(); np.median(m, axis=0)
-np.median(m, axis=1).min()
+np.median(m, axis=1).min(); m[:, :1].mean(0); x[None].sum(1) + 1
 m.T.std(1); (m - m.mean(0)).max(); (m @ [1, 2] + 3).mean(); (m + 1).T @ (m + 1); m.ravel().max(); m[:, 1].min()
 m.prod(1).mean(); m.cumsum(1).max(); x.cumsum().max(); x[1:].mean(); x[::2].max(); np.sort(y)[0]; np.sort(x).mean()
 np.concatenate([x, z]).mean(); np.median(np.concatenate([y, z])); np.concatenate([y, [200]]).min()

@@ -53,6 +53,17 @@ async def test_a_running_total_is_opened_only_after_the_last_quarter(keepers):
 
 
 @under(*PROTOCOLS)
+async def test_an_undefined_value_is_stored_at_no_party_and_the_old_one_stays(keepers):
+    @tm.program
+    def share_out(p):
+        p.store("total", (p.input("amount", 1, dtype=tm.Int(4)) // p.input("heads", 2, dtype=tm.Int(4))), replace=True)
+
+    assert await keepers.run(share_out, {"amount": 7, "heads": 2}) == {}
+    assert codes(await keepers.attempt(share_out, {"amount": 7, "heads": 0})) == {"undefined_store"}
+    assert list((await keepers.run(show)).values()) == [3]
+
+
+@under(*PROTOCOLS)
 async def test_products_constants_and_empty_arrays_are_stored_and_load_as_wider_types(keepers):
     @tm.program
     def first(p):

@@ -83,3 +83,12 @@ def test_a_simulation_takes_a_loaded_secret_as_it_takes_an_input():
         tm.simulate(program)
     with pytest.raises(tm.InvalidElement):
         tm.simulate(program, {"x": [1, 0]})
+
+
+def test_a_simulation_overwrites_a_secret_that_it_did_not_load_only_if_the_program_says_so():
+    program, held = tm.program(lambda p, replace: p.store("total", 0, replace=replace)), {"total": 5}
+    with pytest.raises(tm.InvalidInput, match="replace=True"):
+        tm.simulate(program, params={"replace": False}, secrets=held)
+    assert held == {"total": 5}
+    tm.simulate(program, params={"replace": True}, secrets=held)
+    assert held == {"total": 0}

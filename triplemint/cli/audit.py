@@ -12,7 +12,8 @@ from triplemint.cli.output import print_json, printable, results
 from triplemint.cli.programs import load_program
 from triplemint.common.errors import InvalidInput, name_parties
 from triplemint.common.json_text import read_json
-from triplemint.online.audit.auditor import read_fingerprint, verify
+from triplemint.online.audit.auditor import output_layouts, read_fingerprint, verify
+from triplemint.online.display import fraction_bits_of
 from triplemint.online.document import quoted
 from triplemint.online.program import Program
 
@@ -31,12 +32,13 @@ def audit(
     """Check that a computation's outputs follow from its committed inputs. Needs no cluster. Exit 3 if they do not."""
     pinned = None if fingerprint is None else read_fingerprint(fingerprint)
     transcript = read_transcript(file)
-    report = verify(transcript, pinned, _agreed(program, param, len(transcript.body.read_header().parties)))
+    header = transcript.body.read_header()
+    report = verify(transcript, pinned, _agreed(program, param, len(header.parties)))
     if as_json:
         return print_json(report)
     for line in _lines(report):
         results.print(printable(line))
-    return print_outputs(report["outputs"])
+    return print_outputs(report["outputs"], fraction_bits_of(output_layouts(header.ports)))
 
 
 def _agreed(reference: str | None, params: list[str] | None, parties: int) -> Program | None:

@@ -280,6 +280,6 @@ def _print_computation(computation: Document, as_json: bool) -> None:
     return print_outputs(computation["outputs"] or {}, computation["fraction_bits"])
 
 
-def print_outputs(outputs: Document, fraction_bits: Mapping[str, int] | None = None) -> None:
+def print_outputs(outputs: Document, fraction_bits: Mapping[str, int]) -> None:
     for name, value in outputs.items():
-        results.print(printable(f"{name} = {output_text(value, (fraction_bits or {}).get(name))}"))
+        results.print(printable(f"{name} = {output_text(value, fraction_bits.get(name))}"))

@@ -11,7 +11,7 @@ import typer
 from triplemint.cli import inputs as given
 from triplemint.cli import options as opt
 from triplemint.cli.compute import print_outputs
-from triplemint.cli.output import duration, print_json, print_table, results
+from triplemint.cli.output import duration, print_json, print_table, printable, results
 from triplemint.cli.programs import load_program
 from triplemint.common.protocols import least_parties, require_fit
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY, KINDS, Grade, grade
@@ -128,8 +128,10 @@ def _explain(program: Program, level: Grade, as_json: bool) -> None:
 
     total, lines = costs.cost(program, level), costs.explain(program, level)
     time = estimate(total.needs, level, max(program.parties, least_parties(level.protocol)))
+    notes = program.precision_notes(level.security)
     if as_json:
         document = total.to_json() | _collections(program, level)
+        document["precision"] = [{**source._asdict(), "note": note} for source, note in notes]
         return print_json({**document, "lines": [line._asdict() for line in lines], "stock_time": asdict(time)})
     needs = ", ".join(f"{count:,} {kind}s" for kind, count in total.needs.items() if count) or "no stock"
     results.print(f"One run takes {needs} and {total.rounds:,} rounds.")
@@ -146,6 +148,12 @@ def _explain(program: Program, level: Grade, as_json: bool) -> None:
         rows.append((f"{len(rest):,} more", *(sum(line.needs[kind] for line in rest) for kind in KINDS), ""))
     results.print()
     print_table(["line", *(f"{kind}s" for kind in KINDS), "code"], rows)
+    if notes:
+        results.print("\nAt these lines the field cannot hold the worst case:")
+    for source, note in notes[:_LINES_SHOWN]:
+        results.print(printable(f"{Path(source.file).name}:{source.line}: {note}"))
+    if len(notes) > _LINES_SHOWN:
+        results.print(f"--json lists {len(notes) - _LINES_SHOWN:,} more.")
     return results.print(f"\n{_basis(time, total.needs['random'])}")
 
 

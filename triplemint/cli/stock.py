@@ -214,8 +214,7 @@ def discard(
         typer.confirm(f"Discard {sum(counts):,} items at all parties, for good?", abort=True, err=True)
     discarded = 0
     for pool, most in zip(chosen, counts, strict=True):
-        body = {key: pool[key] for key in wanted} | {"count": most}
-        answer = client._call("node", "POST", "inventory/discard", json=body)
+        answer = client.discard(count=most, **{key: pool[key] for key in wanted})
         discarded += answer["discarded"]
     if as_json:
         return print_json({"discarded": discarded, "pools": answer["pools"]})

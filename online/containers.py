@@ -9,7 +9,7 @@ import numpy as np
 
 from triplemint.online.compiler.arrays import Shape
 from triplemint.online.limits import MAX_AXES
-from triplemint.online.spellings import folded, marks_total
+from triplemint.online.spellings import folded, marks_total, total_column
 
 
 def _is_pandas(value: object, *classes: str) -> bool:
@@ -21,6 +21,10 @@ def _is_pandas(value: object, *classes: str) -> bool:
 def is_missing(cell: object) -> bool:
     pandas = sys.modules.get("pandas")
     return cell is None or cell is np.ma.masked or (pandas is not None and (cell is pandas.NA or cell is pandas.NaT))
+
+
+def is_interval(cell: object) -> bool:
+    return _is_pandas(cell, "Interval")
 
 
 def items(value: Any) -> Sequence[Any] | None:
@@ -121,11 +125,14 @@ def indexes_differ(columns: Sequence[Any]) -> bool:
 
 
 def ends_in_total(value: Any, used: Sequence[str]) -> bool:
-    """Whether a pandas object's last row is labelled as a total, in its index or in its first column not in use."""
+    """Whether a pandas object's last row is labelled as a total, in its index or in a column that is not in use."""
     if not _is_pandas(value, "DataFrame", "Series") or not len(value):
         return False
     labels = [(name, value.index.get_level_values(k)[-1]) for k, name in enumerate(value.index.names)]
     in_use = set(map(folded, used))
     if used and _is_pandas(value, "DataFrame"):
-        labels += [(name, value.iat[-1, k]) for k, name in enumerate(value.columns) if folded(name) not in in_use][:1]
+        names = list(value.columns)
+        columns = [k for k, name in enumerate(names) if folded(name) in in_use]
+        if total_column(names, value.iloc[-1].tolist(), columns) is not None:
+            return True
     return any(marks_total(label) for name, label in labels if folded(name) not in in_use)

@@ -20,12 +20,13 @@ from triplemint.online.compiler.rounding import nearest
 from triplemint.online.document import SAFE_INTEGER, quoted, suggestion
 from triplemint.online.dtypes import Bit, Category, ColumnType, DType, FieldType, Fixed
 from triplemint.online.numerals import decimal_text, exact
-from triplemint.online.spellings import BIT_WORDS, CURRENCY, folded, marks_missing, readings
+from triplemint.online.spellings import BIT_WORDS, CURRENCY, folded, marks_infinity, marks_missing, marks_time, readings
 
 # Rounding down to 200 digits never changes the integer part of a number that fits the field.
 _ROUNDING_DOWN = Context(prec=200, rounding=ROUND_FLOOR, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[])
 _TIMES = (np.datetime64, np.timedelta64, datetime.date, datetime.time, datetime.timedelta)
 _FILL_IN = "fill it in, or remove the row."
+_TRUE_OR_FALSE = "is true or false, not a number", "write 0 or 1, or declare its type as tm.Bit."
 
 
 class InvalidElement(InvalidInput):
@@ -171,6 +172,8 @@ def label_finder(dtype: Category) -> Callable[[object], int | None]:
     positions |= {str(label): position for position, label in enumerate(dtype.labels)}
 
     def find(cell: object) -> int | None:
+        if not isinstance(cell, str | int) and containers.is_interval(cell):
+            cell = str(cell)
         if isinstance(cell, str):
             if cell in positions:
                 return positions[cell]
@@ -230,7 +233,7 @@ def _number_reader(dtype: DType) -> Callable[[object], int]:
 
 def _number(cell: object, dtype: DType) -> int | Fraction:
     if isinstance(cell, bool | np.bool_) and dtype != Bit:
-        raise _Unfit("is true or false, not a number", "write 0 or 1, or declare the input with dtype=tm.Bit.")
+        raise _Unfit(*_TRUE_OR_FALSE)
     # NumPy counts a timedelta64 among its integers.
     if isinstance(cell, _TIMES):
         _refuse_missing(cell)
@@ -241,11 +244,24 @@ def _number(cell: object, dtype: DType) -> int | Fraction:
         number = _written_number(cell.strip(), dtype)
     if number is None:
         _refuse_missing(cell)
+        if cause := why_no_number(cell):
+            raise _Unfit(*cause)
         example = "-12.5" if isinstance(dtype, Fixed) else "1" if dtype == Bit else "-125"
         raise _Unfit("is not a number", f"write a plain number, such as {example}.")
     if isinstance(cell, float | np.floating) and not isinstance(dtype, Fixed) and abs(int(number)) > SAFE_INTEGER:
         raise _Unfit("is a float too large to be an exact integer", "give it as an int or as decimal text.")
     return number
+
+
+def why_no_number(cell: object) -> tuple[str, str] | None:
+    """The problem and the hint for a cell that is true or false, infinite, or a date or duration written as text."""
+    if isinstance(cell, bool) or (isinstance(cell, str) and folded(cell) in BIT_WORDS):
+        return _TRUE_OR_FALSE
+    if marks_infinity(str(cell) if isinstance(cell, float | np.floating | Decimal) else cell):
+        return "is infinite", "put a finite number there, or remove the row."
+    if marks_time(cell):
+        return "is a date, a time or a duration", "convert it to a number in the unit that you mean."
+    return None
 
 
 def _written_number(text: str, dtype: DType) -> int | Fraction | None:
@@ -264,8 +280,9 @@ def _refuse_missing(cell: object) -> None:
         raise _Unfit("is empty or masked, so its value is missing", _FILL_IN)
     if marks_missing(cell):
         raise _Unfit("is text that marks a missing value", _FILL_IN)
-    if isinstance(cell, float | np.floating | Decimal) and not (Decimal(str(cell)).is_finite()):
-        raise _Unfit("is not a finite number, so its value is missing", _FILL_IN)
+    if isinstance(cell, float | np.floating | Decimal) and Decimal(str(cell)).is_nan():
+        # pandas stores None as NaN in most kinds of column.
+        raise _Unfit("is None or NaN, so its value is missing", _FILL_IN)
 
 
 def _out_of_range(dtype: DType) -> _Unfit:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Collection, Sequence
 from decimal import Decimal
 from typing import Literal
 
@@ -14,6 +15,15 @@ BIT_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 _MISSING_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "missing", "\\n", "."})
 _TOTAL = re.compile(r"((grand |sub)?totals?|all|overall|totale|totaal|sum|summe|somme|gesamt|i alt|average|mean) ?:?")
+# `to_json` writes a label of a MultiIndex as a tuple, such as ('All', '').
+_FIRST_LEVEL = re.compile(r"\('([^']*)'(?:, '')+\)")
+# The names, once folded, that pandas gives to an index that had none.
+_INDEX_NAME = re.compile(r"|index|level \d+|unnamed: \d+")
+_INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
+_CLOCK = r"\d\d?:\d\d(:\d\d(\.\d+)?)?"
+_TIME = re.compile(
+    rf"\d{{4}}-\d\d-\d\d([ T]{_CLOCK}(Z|[-+]\d\d:\d\d)?)?|{_CLOCK}|-?\d+ days?(,? \+?{_CLOCK})?|P-?\d+DT[\d.HMS]+"
+)
 _LONGEST_NAME = 1000
 _MAX_LENGTH = 400
 # Typographic minus signs, spaces and apostrophes, and full-width punctuation.
@@ -73,9 +83,39 @@ def marks_missing(cell: object) -> bool:
     return isinstance(cell, str) and cell.strip().casefold() in _MISSING_WORDS
 
 
+def marks_infinity(cell: object) -> bool:
+    return isinstance(cell, str) and bool(_INFINITY.fullmatch(cell.strip()))
+
+
+def marks_time(cell: object) -> bool:
+    """Whether the cell is a date, a time or a duration as pandas writes it, such as "1 days"."""
+    return isinstance(cell, str) and bool(_TIME.fullmatch(cell.strip()))
+
+
 def marks_total(cell: object) -> bool:
     """Whether the cell is the label of a row of totals, such as the "All" of a pivot table."""
-    return isinstance(cell, str) and bool(_TOTAL.fullmatch(folded(cell)))
+    if not isinstance(cell, str):
+        return False
+    levels = _FIRST_LEVEL.fullmatch(cell)
+    return bool(_TOTAL.fullmatch(folded(levels[1] if levels else cell)))
+
+
+def label_columns(names: Sequence[object], used: Collection[int]) -> list[int]:
+    """The unused columns that may label a row: an index, the first other, and the second if it precedes the data."""
+    start, in_use = min(used, default=0), set(used)
+    index = {k for k in range(start) if _INDEX_NAME.fullmatch(folded(names[k]))}
+    others = [k for k in range(len(names)) if k not in in_use and k not in index]
+    return sorted([*index, *others[:1], *(k for k in others[1:2] if k < start)])
+
+
+def total_column(names: Sequence[object], row: Sequence[object], used: Collection[int]) -> int | None:
+    """The column that labels the row as a total, if any. An index or a row's number may stand before that label."""
+    for column in label_columns(names, used):
+        if marks_total(cell := row[column]):
+            return column
+        if isinstance(cell, str) and not readings(cell) and not _INDEX_NAME.fullmatch(folded(names[column])):
+            break
+    return None
 
 
 def _without_currency(text: str) -> str:

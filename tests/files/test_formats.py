@@ -63,7 +63,7 @@ def test_two_sheets_that_fit_are_refused_until_one_is_named(files):
         (datetime.date(2024, 1, 2), "is a date"),
         ("=1+1", "is a formula with no saved result"),
         ("#DIV/0!", "is text"),
-        (True, "is text"),
+        (True, "is true or false"),
         ("1.250", "is ambiguous"),
         (1.2345678901234e18, "has more digits than a spreadsheet keeps"),
     ],

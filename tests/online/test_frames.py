@@ -123,7 +123,7 @@ PIVOT = pd.DataFrame({"team": ["a", "b"], "pay": [1, 2]}).pivot_table("pay", "te
         ({"Pay": [1], "PAY": [2]}, "two columns called"),
         ({"pay": ["1,250"]}, "its comma may mark decimals or thousands"),
         ({"pay": ["$1", "€2"]}, "another currency"),
-        ({"pay": ["yes"]}, "is not a number"),
+        ({"pay": ["yes"]}, "is true or false, not a number"),
     ],
 )
 def test_a_table_with_two_readings_is_refused(table, complaint):

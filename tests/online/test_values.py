@@ -4,6 +4,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import triplemint as tm
@@ -57,8 +58,10 @@ async def test_every_way_to_write_a_number_is_read_exactly(dtype, given, expecte
         (tm.Bit, 2, "not a bit"),
         (tm.Field, P, "outside tm.Field"),
         (MONEY, "16383.999999", "-16384 to just below 16384"),
-        (MONEY, float("nan"), "not a finite number"),
-        (MONEY, Decimal("Infinity"), "not a finite number"),
+        (MONEY, float("nan"), "NaN, so its value is missing"),
+        (MONEY, Decimal("Infinity"), "is infinite"),
+        (MONEY, "-inf", "is infinite"),
+        (MONEY, "987654 days", "a duration"),
         (MONEY, "987654,5", "not a number"),
         pytest.param(MONEY, "9" * 10**6, "not a number", id="a million digits"),
         (MONEY, None, "empty"),
@@ -88,6 +91,29 @@ def test_an_element_that_is_not_of_its_type_is_refused_by_index_and_not_quoted(d
 def test_an_input_of_another_shape_is_refused_with_both_shapes(shape, given, complaint):
     with pytest.raises(tm.InvalidInput, match=complaint):
         tm.simulate(echo(tm.Int(8), shape), {"x": given})
+
+
+def counting(labels):
+    return tm.program(lambda p: p.output("n", p.table("x", 1, {"g": tm.Category(labels)}, 4)["g"].sum(axis=0)))
+
+
+def test_an_interval_from_cut_is_the_label_that_it_prints_as():
+    program, frame = counting(["(0, 10]", "(10, 30]"]), pd.DataFrame({"g": pd.cut([5, 20, 30], [0, 10, 30])})
+    assert tm.simulate(program, {"x": frame}) == {"n": [1, 2]}
+    with pytest.raises(tm.InvalidElement, match="not one of the column's labels"):
+        tm.simulate(program, {"x": {"g": pd.cut([5], [0, 10], right=False)}})
+
+
+@pytest.mark.parametrize("dtype", ["category", "str", object])
+def test_none_among_labels_is_called_missing(dtype):
+    with pytest.raises(tm.InvalidElement, match=r"\[1\] is (None or NaN|empty or masked), so its value is missing"):
+        tm.simulate(counting(["a"]), {"x": pd.DataFrame({"g": ["a", None]}, dtype=dtype)})
+
+
+def test_a_total_is_found_behind_an_index_that_became_a_column():
+    program = tm.program(lambda p: p.output("sum", p.table("x", 1, {"pay": MONEY}, 4)["pay"].sum()))
+    with pytest.raises(tm.InvalidInput, match="looks like a total"):
+        tm.simulate(program, {"x": pd.DataFrame({"team": ["a", "All"], "pay": [2, 2]}).reset_index()})
 
 
 def test_a_misspelt_or_missing_input_gets_the_right_name():

@@ -9,7 +9,7 @@ from operator import itemgetter
 from triplemint.common.errors import InvalidInput
 from triplemint.files.grid import EMPTY, MAX_CELLS, Cell, Row, check_size
 from triplemint.files.selection import Selection, Wanted
-from triplemint.online.spellings import marks_total
+from triplemint.online.spellings import total_column
 
 _SPARE_CELLS = 20_000
 
@@ -106,10 +106,13 @@ def _gap(selection: Selection, first: int, numbers: Sequence[int]) -> InvalidInp
 
 
 def _total(selection: Selection, last: Row) -> InvalidInput | None:
-    for column in sorted(set(last.filled()).difference(selection.columns))[:1]:
-        if marks_total(last.cell(column)):
-            return InvalidInput(
-                f"{selection.place(last.number, column)}: the last row looks like a total, which would count as data.",
-                hint="remove that row or, if it is data, move it up.",
-            )
-    return None
+    in_use = set(selection.columns)
+    columns = sorted(in_use.union(last.filled()))
+    names = [selection.header.name(column) if selection.header else "" for column in columns]
+    found = total_column(names, list(map(last.cell, columns)), [k for k, c in enumerate(columns) if c in in_use])
+    if found is None:
+        return None
+    return InvalidInput(
+        f"{selection.place(last.number, columns[found])}: the last row looks like a total, which would count as data.",
+        hint="remove that row or, if it is data, move it up.",
+    )

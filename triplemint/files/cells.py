@@ -15,7 +15,7 @@ from triplemint.files.grid import EMPTY, Cell, Unusable
 from triplemint.online.compiler.rounding import nearest
 from triplemint.online.document import SAFE_INTEGER, quoted
 from triplemint.online.dtypes import BitType, Category, ColumnType, DType, Fixed
-from triplemint.online.elements import label_finder
+from triplemint.online.elements import label_finder, why_no_number
 from triplemint.online.spellings import BIT_WORDS, CURRENCY, MARKS, Mark, folded, marks_missing, readings
 
 Value = int | Decimal | str
@@ -121,7 +121,7 @@ class CellReader:
             if isinstance(dtype, BitType) and folded(cell) in BIT_WORDS:
                 return BIT_WORDS[folded(cell)]
             hint = "write a number alone, with no unit or %. Remove a row of units, notes or totals."
-            raise self._unfit(position, "is text, not a number", hint)
+            raise self._unfit(position, *(why_no_number(cell) or ("is text, not a number", hint)))
         elif whole and _SHORTENED.fullmatch(cell):
             hint = "give the column a number format that shows all digits, and save it again."
             raise self._refusal(position, "was shortened by a spreadsheet, and has lost digits", hint)

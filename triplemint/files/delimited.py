@@ -31,7 +31,7 @@ from triplemint.files.row_names import (
 )
 from triplemint.files.selection import Selection, Wanted, select
 from triplemint.files.text import decode
-from triplemint.online.spellings import Mark
+from triplemint.online.spellings import Mark, marks_time
 
 _SAMPLE_CELLS = 20_000
 _PIECE_LENGTH = 1 << 20
@@ -46,6 +46,9 @@ def read_delimited(source: str, data: bytes, wanted: Wanted, separator: str | No
         # Ties go to the first.
         candidates = "\t;|, " if decimal == "," else ",\t;| "
         samples = {candidate: _sample(source, text, candidate) for candidate in candidates}
+        if (below := samples[","].grid.rows[1:]) and all(marks_time(row.cell(0)) for row in below):
+            # The space in a cell such as "3 days" separates nothing.
+            del samples[" "]
         sample = _best(samples, wanted, decimal)
     else:
         sample = _sample(source, text, separator)
@@ -131,13 +134,14 @@ def _top(source: str, text: str, separator: str, padded: bool) -> Sample:
 
 def _best(samples: dict[str, Sample], wanted: Wanted, decimal: Mark | None) -> Sample:
     selections = {separator: _selection(sample, wanted) for separator, sample in samples.items()}
-    doubtful = {c for c in (" ," if decimal == "," else " ") if not samples[c].has_pandas_index}
+    doubtful = {c for c in (" ," if decimal == "," else " ") if c in samples and not samples[c].has_pandas_index}
     scores = {c: _score(samples[c].grid, selections[c], wanted, c in doubtful) for c in samples}
     best = max(scores, key=scores.__getitem__)
     if scores[best][1] <= 0:
-        # No row is sound. If row names may be the cause, this says so.
+        # No row is sound. If row names may be the cause, this says so. They are not if no number follows them.
         for sample in samples.values():
-            header_above_row_names(sample, wanted)
+            if any(is_number(cell) for row in sample.grid.rows for cell in row.cells[1:]):
+                header_above_row_names(sample, wanted)
     if (selection := selections[best]) and all(len(row.cells) == 1 for row in selection.rows):
         # Read as one column, the numbers may hold commas or spaces that in truth separate two.
         start = selection.header or next(iter(selection.rows), None)
@@ -184,5 +188,13 @@ def _score(sample: Grid, selection: Selection | None, wanted: Wanted, doubtful: 
         for row in selection.rows
     )
     named = len(selection.header.filled()) + len(selection.index) if selection.header else 0
-    lines_up = named > 1 or len(selection.columns) == wanted.width > 1
-    return bool(sound) and lines_up and not doubtful, sound / (len(selection.rows) or 1), 0 if sound else named
+    # A header such as "\tgrade" names its column under any separator. Only the right one shows the index before it.
+    header = selection.header
+    widths = {len(row.cells) for row in selection.rows}
+    has_index = header is not None and header.cell(0) == "" and widths == {len(header.cells)}
+    lines_up = named > 1 or has_index or len(selection.columns) == wanted.width > 1
+    return (
+        bool(sound) and lines_up and not doubtful,
+        sound / (len(selection.rows) or 1),
+        0 if sound else named + has_index,
+    )

@@ -36,7 +36,13 @@ class Unusable(NamedTuple):
 EMPTY = Unusable("is empty, so its value is missing", "fill it in, or remove the row.")
 NOT_FINITE = Unusable("is NaN or infinite, so its value is missing", "put a number there, or remove the row.")
 DATE = Unusable("is a date or a time", "convert it to a number in the unit that you mean.")
-NESTED = Unusable("is a list or an object", "give one number or label there.")
+DAYS = Unusable(
+    "could be either a duration, which pandas writes as days, or a number whose format hides its fraction",
+    "convert a duration to a number in the unit that you mean. For a number, choose a format that shows its decimals.",
+)
+NESTED = Unusable(
+    "is a list or an object", "give one number or label there. Convert a column from pd.cut with .astype(str)."
+)
 
 # Text is stripped, and an empty cell is "". The only cell of a row may also be EMPTY, which keeps the row.
 Cell = str | int | float | np.floating[Any] | Decimal | bool | Unusable
@@ -58,6 +64,10 @@ class Row(NamedTuple):
     def cell(self, column: int) -> Cell:
         return self.cells[column] if column < len(self.cells) else ""
 
+    def name(self, column: int) -> str:
+        """The cell as a column's header. A cell that is neither text nor a number names nothing."""
+        return "" if isinstance(cell := self.cell(column), Unusable) else str(cell)
+
     def filled(self) -> list[int]:
         return [column for column, cell in enumerate(self.cells) if cell != ""]
 
@@ -75,6 +85,8 @@ class Grid:
     typed_by_hand: bool = True
     separator: str | None = None
     header: Row | None = None
+    # Whether the file formats the first of these rows as a header above the second.
+    formats_as_header: Callable[[Row, Row], bool] = field(default=lambda first, second: False, repr=False)
 
     @classmethod
     def of(cls, source: str, records: Callable[[], Iterable[Record]], **properties: Any) -> "Grid":

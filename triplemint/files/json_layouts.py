@@ -18,6 +18,7 @@ from triplemint.online.limits import MAX_DIGITS
 from triplemint.online.spellings import folded
 
 _UNNAMED_INDEX = re.compile(r"index|level_\d+")
+_INTEGER = re.compile(r"-?[0-9]+")
 _SPACE = re.compile(r"[ \t\r\n]*")
 
 
@@ -27,6 +28,11 @@ def read_json(source: str, data: bytes, wanted: Wanted, *, lines: bool) -> Grid:
     An object may also hold several inputs, each under its name. With `lines`, each line is one item of a list.
     """
     documents = _parse(source, data, wanted)
+    if not documents and not lines:
+        raise InvalidInput(f"{source} is empty.", hint="save or export it again.")
+    if documents == ([] if lines else [{}]):
+        # pandas writes a frame without rows so, as JSON Lines and with orient="index".
+        return _from_list(source, [], wanted)
     is_list_of_records = isinstance(first := documents[0], list) and any(isinstance(item, dict) for item in first[:1])
     document = first if len(documents) == 1 and (is_list_of_records or not lines) else documents
     if isinstance(document, dict) and _holds_input(source, document, wanted):
@@ -36,12 +42,11 @@ def read_json(source: str, data: bytes, wanted: Wanted, *, lines: bool) -> Grid:
     if _is_split(document):
         return _from_split(source, document, wanted)
     if _has_schema(document):
-        # An index that had no name is not data.
-        keys = document["schema"].get("primaryKey")
-        unnamed = [key for key in keys if _UNNAMED_INDEX.fullmatch(str(key))] if isinstance(keys, list) else []
-        return _from_records(source, document["data"], wanted, index=unnamed)
+        return _from_table(source, document["schema"], document["data"], wanted)
     if document and all(isinstance(value, dict) for value in document.values()):
         return _from_nested_objects(source, document, wanted)
+    if _is_series(source, document, wanted):
+        return typed_grid(source, document.items, ["", *wanted.headers])
     wanted.check_width(source, len(document))
     return _from_columns(source, document, wanted)
 
@@ -88,11 +93,40 @@ def _has_schema(document: dict[str, Any]) -> bool:
     return isinstance(document["data"], list) and all(isinstance(row, dict) for row in document["data"])
 
 
+def _is_series(source: str, document: dict[str, Any], wanted: Wanted) -> bool:
+    """Whether the object is {row: value} for the one column that is wanted. `Series.to_json` leaves out its name."""
+    if len(wanted.headers) != 1 or _INTEGER.fullmatch(wanted.headers[0]) or _has_columns(document, wanted):
+        return False
+    if any(isinstance(value, list | dict) for value in document.values()):
+        return False
+    if all(map(_INTEGER.fullmatch, document)):
+        return True
+    raise InvalidInput(
+        f"{source} has no column {quoted(wanted.headers[0])}. "
+        "Its keys could be either the columns of one row, or the index of a pandas Series.",
+        hint='to choose a column, write @FILE:COLUMN. Write a Series with to_json(orient="records").',
+    )
+
+
+def _from_table(source: str, schema: dict[str, Any], records: list[dict[str, Any]], wanted: Wanted) -> Grid:
+    # An index that had no name is not data.
+    keys, fields = schema.get("primaryKey"), schema.get("fields")
+    unnamed = [key for key in keys if _UNNAMED_INDEX.fullmatch(str(key))] if isinstance(keys, list) else []
+    if not records and isinstance(fields, list):
+        names = [str(field.get("name")) for field in fields if isinstance(field, dict)]
+        return typed_grid(source, tuple, [name for name in names if name not in unnamed or name in wanted.headers])
+    return _from_records(source, records, wanted, index=unnamed)
+
+
 def _from_split(source: str, document: dict[str, Any], wanted: Wanted) -> Grid:
     is_series = "name" in document
     names = [str(name) for name in ([document["name"]] if is_series else document["columns"])]
+    if is_series and document["name"] is None and len(wanted.headers) == 1:
+        names = list(wanted.headers)
     rows = [[value] for value in document["data"]] if is_series else document["data"]
-    labels, kept = document.get("index", []), wanted.among(names)
+    # A label of a MultiIndex is a list here, and a tuple in text in the other layouts.
+    labels = [str(tuple(label)) if isinstance(label, list) else label for label in document.get("index", [])]
+    kept = wanted.among(names)
     return typed_grid(
         source,
         lambda: ([label, *(row[k] for k in kept)] for label, row in zip_longest(labels[: len(rows)], rows)),
@@ -199,6 +233,4 @@ def _parse(source: str, data: bytes, wanted: Wanted) -> list[Any]:
             f"{source}, line {problem.lineno}, column {problem.colno}: this is not JSON ({problem.msg}).",
             hint="correct it there. JSON has no comments, and no comma after a last item.",
         ) from None
-    if not documents:
-        raise InvalidInput(f"{source} is empty.", hint="save or export it again.")
     return documents

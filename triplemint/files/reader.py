@@ -13,7 +13,7 @@ from triplemint.files.block import Block
 from triplemint.files.cells import CellReader, Value
 from triplemint.files.formats import read_file
 from triplemint.files.grid import Cell
-from triplemint.files.selection import Wanted
+from triplemint.files.selection import Wanted, counts_from
 from triplemint.online.compiler.inputs import Input, TableInput
 from triplemint.online.document import quoted, suggestion
 from triplemint.online.dtypes import Category
@@ -79,7 +79,7 @@ def _table_wanted(spec: TableInput, headers: tuple[str, ...]) -> Wanted:
 
 
 def _table(spec: TableInput, block: Block, mark: Mark | None) -> dict[str, list[Value]]:
-    if block.selection.may_start_with_header:
+    if block.selection.possible_header:
         raise _header_or_data(block)
     if len(block.numbers) > spec.max_rows or block.cut:
         raise InvalidInput(
@@ -101,7 +101,7 @@ def _table(spec: TableInput, block: Block, mark: Mark | None) -> dict[str, list[
 
 def _array(spec: Input, wanted: Wanted, block: Block, mark: Mark | None) -> Any:
     if not block.fits(wanted):
-        if block.selection.may_start_with_header and wanted.fits(len(block.numbers) - 1, block.width):
+        if wanted.fits(len(block.numbers) - 1, block.width) and block.selection.possible_header:
             raise _header_or_data(block)
         if block.width == wanted.width and len(block.cells) <= (wanted.size or 0) + _STRAY_CELLS:
             # A stray row of text, or a gap, says more than the count that it spoils.
@@ -120,10 +120,14 @@ def _array(spec: Input, wanted: Wanted, block: Block, mark: Mark | None) -> Any:
 
 
 def _header_or_data(block: Block) -> InvalidInput:
-    names = ",".join(map(str, range(min(block.width, 20)))) + ",…" * (block.width > 20)
+    if counts_from(0, block.cells[: block.width]):
+        names = ",".join(map(str, range(min(block.width, 20)))) + ",…" * (block.width > 20)
+    else:
+        # The row may be data, so its cells are not quoted.
+        names = f"COLUMN{',COLUMN' * (block.width > 1)}{',…' * (block.width > 2)} with the names in that row"
     return InvalidInput(
         f"{block.selection.grid.source}, row {block.numbers[0]}: the first row could be either data, "
-        "or the header that pandas writes for columns without names.",
+        f"or {block.selection.possible_header}.",
         hint=f"if it is the header, write @FILE:{names}. If it is data, add a header above it.",
     )
 

@@ -1,21 +1,24 @@
 """Finding, in the top rows of a grid, the header and the columns that an input needs."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from triplemint.common.errors import InvalidInput, TooLarge
-from triplemint.files.grid import EMPTY, MAX_CELLS, MAX_WIDTH, Cell, Grid, Row, is_number
+from triplemint.files.grid import DAYS, EMPTY, MAX_CELLS, MAX_WIDTH, NESTED, Cell, Grid, Row, is_number
 from triplemint.online.document import quoted, suggestion
+from triplemint.online.elements import why_no_number
 from triplemint.online.limits import MAX_NAME
-from triplemint.online.spellings import folded, marks_missing
+from triplemint.online.spellings import folded, label_columns, marks_missing
 
 # A header is looked for among this many rows that are not empty.
 HEADER_ROWS = 100
 # So many rows more than an input takes are read, so that a refusal can say what is amiss.
 SPARE_ROWS = 2000
 _SUGGESTED_FROM = 1000
+_YEAR = re.compile(r"(19[0-9]{2}|20[0-9]{2}|2100)(\.0)?")
 
 
 @dataclass(frozen=True)
@@ -56,12 +59,12 @@ class Wanted:
         return height * width == self.size and (width == self.width or across or not self.size)
 
     def among(self, names: Sequence[str]) -> list[int]:
-        """The columns that are worth reading: those that are wanted, and the first other, which may label a total."""
+        """The columns that are worth reading: those that are wanted, and those that may label a total."""
         asked, present = set(map(folded, self.headers)), list(map(folded, names))
         if not asked or not asked.issubset(present):
             return list(range(len(names)))
-        other = next((column for column, name in enumerate(present) if name not in asked), None)
-        return [column for column, name in enumerate(present) if name in asked or column == other]
+        used = [column for column, name in enumerate(present) if name in asked]
+        return sorted(used + label_columns(names, used))
 
 
 @dataclass(frozen=True)
@@ -76,8 +79,8 @@ class Selection:
     by_name: bool = False
 
     def title(self, column: int) -> str:
-        name = self.header.cell(column) if self.header else ""
-        return quoted(str(name)) if name != "" else str(column + 1)
+        name = self.header.name(column) if self.header else ""
+        return quoted(name) if name else str(column + 1)
 
     def place(self, row: int, column: int) -> str:
         return f"{self.grid.source}, row {row}, column {self.title(column)}"
@@ -89,11 +92,21 @@ class Selection:
         return any(cell != "" for cell in row.cells[len(self.header.cells) :])
 
     @property
-    def may_start_with_header(self) -> bool:
-        """Whether the first row of data is 0, 1, 2, …, which is the header that pandas gives to unnamed columns."""
+    def possible_header(self) -> str | None:
+        """For a message: the kind of header that the first row of data may be instead, if there is one."""
         if self.header or not self.grid.typed_by_hand or not self.rows:
-            return False
-        return all(str(self.rows[0].cell(column)) == str(k) for k, column in enumerate(self.columns))
+            return None
+        first, *below = self.rows
+        names = [first.name(column) for column in self.columns]
+        if counts_from(0, names):
+            return "the header that pandas writes for columns without names"
+        if below and self.grid.formats_as_header(first, below[0]):
+            return "a header, since the workbook formats it as one"
+        if len(set(names)) == len(names) and all(map(_YEAR.fullmatch, names)):
+            # Years below it show that the first row is data like the others.
+            is_data = below and all(_YEAR.fullmatch(row.name(column)) for row in below for column in self.columns)
+            return None if is_data else "a header of years"
+        return None
 
 
 def select(grid: Grid, wanted: Wanted) -> Selection:
@@ -113,6 +126,7 @@ def select(grid: Grid, wanted: Wanted) -> Selection:
         unnamed = not header or counts_from(0, [header.cell(column) for column in selection.columns])
         if unnamed and len(selection.columns) == wanted.width:
             return selection
+        grid = replace(grid, header=header)
     raise _missing_column(grid, wanted.headers)
 
 
@@ -156,7 +170,7 @@ def _missing_column(grid: Grid, headers: tuple[str, ...]) -> InvalidInput:
     if not header:
         hint = f"add a first row that names the columns: {', '.join(headers)}."
         return InvalidInput(f"{grid.source} has no header, so no column {quoted(headers[0])}.", hint=hint)
-    present = [str(header.cell(column)) for column in header.filled()]
+    present = [name for name in map(header.name, header.filled()) if name]
     absent = names.difference(map(folded, present))
     missing = next(name for name in headers if folded(name) in absent)
     others = [name[:MAX_NAME] for name in present[:_SUGGESTED_FROM] if folded(name) not in names]
@@ -204,6 +218,8 @@ def _split_header(grid: Grid, wanted: Wanted) -> tuple[Row | None, list[Row]]:
     """The header is the last row of words above the first full row of numbers. What stands above it is a title."""
     top = grid.rows
     numeric = [index for index, row in enumerate(top) if _has_values(row)]
+    # In a file without numbers, cells such as "True" or "3 days" are the data, to be read as bits or refused by name.
+    numeric = numeric or [index for index, row in enumerate(top) if any(map(why_no_number, row.cells))]
     if not numeric:
         if wanted.size != 0:
             raise InvalidInput(f"{grid.source} holds no numbers.", hint="check that it is the right file.")
@@ -219,7 +235,7 @@ def _split_header(grid: Grid, wanted: Wanted) -> tuple[Row | None, list[Row]]:
 
 def _is_value(cell: Cell) -> bool:
     """Whether the cell is a number, or stands in the place of one."""
-    return is_number(cell) or cell == EMPTY or marks_missing(cell)
+    return is_number(cell) or cell in (EMPTY, DAYS, NESTED) or marks_missing(cell)
 
 
 def _is_all_values(row: Row) -> bool:
@@ -227,7 +243,9 @@ def _is_all_values(row: Row) -> bool:
 
 
 def _has_values(row: Row) -> bool:
-    return any(map(is_number, row.cells)) or all(cell in ("", EMPTY) or marks_missing(cell) for cell in row.cells)
+    if DAYS in row.cells or any(map(is_number, row.cells)):
+        return True
+    return all(cell in ("", EMPTY) or marks_missing(cell) for cell in row.cells)
 
 
 def counts_from(first: int, cells: Sequence[Cell]) -> bool:

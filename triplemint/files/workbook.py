@@ -12,7 +12,18 @@ from itertools import islice
 from typing import Any
 
 from triplemint.common.errors import InvalidInput, TooLarge
-from triplemint.files.grid import MAX_UNPACKED_BYTES, Cell, Grid, Record, Unusable, check_size, filled_rows, number_cell
+from triplemint.files.grid import (
+    DAYS,
+    MAX_UNPACKED_BYTES,
+    Cell,
+    Grid,
+    Record,
+    Row,
+    Unusable,
+    check_size,
+    filled_rows,
+    number_cell,
+)
 from triplemint.online.document import SAFE_INTEGER, quoted, suggestion
 from triplemint.online.spellings import folded
 
@@ -21,6 +32,8 @@ MAX_PARTS = 10_000
 _BLANKS_A_CELL = 10
 _ROWS_AT_ONCE = 64
 _FORMULA_TAG = re.compile(rb"<(?:\w+:)?f[\s/>]")
+# The built-in number format "0".
+_WHOLE_NUMBER_STYLE = re.compile(rb'<(?:\w+:)?xf [^<>]{0,200}numFmtId="1"')
 _RECALCULATE = "open the workbook in a spreadsheet, recalculate it with automatic calculation on, and save it again."
 _NO_RESULT = Unusable("is a formula with no saved result", _RECALCULATE)
 
@@ -37,7 +50,11 @@ def read_workbook(source: str, data: bytes, sheet: str | None) -> dict[str, Grid
     if not chosen:
         raise InvalidInput(f"{source} has no sheet {quoted(sheet or '')}.", hint=suggestion(sheet, names))
     return {
-        name: Grid.of(f"{source}, sheet {quoted(name)}" if len(names) > 1 else source, partial(book.records, name))
+        name: Grid.of(
+            f"{source}, sheet {quoted(name)}" if len(names) > 1 else source,
+            partial(book.records, name),
+            formats_as_header=partial(book.formats_as_header, name),
+        )
         for name in chosen
     }
 
@@ -66,7 +83,10 @@ class _Workbook:
         self._source = source
         self._values = openpyxl.load_workbook(io.BytesIO(archive), read_only=True, data_only=True)
         self._formulas = openpyxl.load_workbook(io.BytesIO(archive), read_only=True) if has_formulas else None
-        self._calculated = not has_formulas or _is_calculated(archive)
+        has_whole_number_style = bool(_WHOLE_NUMBER_STYLE.search(archive))
+        self._calculated = not (has_formulas or has_whole_number_style) or _is_calculated(archive)
+        # pandas writes a duration as days in the format "0". A spreadsheet has formats of its own for durations.
+        self._may_hold_days = has_whole_number_style and not self._calculated
         self._blanks = 0
         self.visible = {sheet.title: sheet.sheet_state == "visible" for sheet in self._values.worksheets}
 
@@ -78,6 +98,21 @@ class _Workbook:
             if not some:
                 return
             yield from some
+
+    def formats_as_header(self, name: str, first: Row, second: Row) -> bool:
+        """Whether only the first row is stored as text, or only the first is bold."""
+        is_text = [all(isinstance(row.cell(column), str) for column in row.filled()) for row in (first, second)]
+        with _refusing_damage(self._source):
+            return is_text == [True, False] or (self._is_bold(name, first) and not self._is_bold(name, second))
+
+    def _is_bold(self, name: str, row: Row) -> bool:
+        sheet: Any = self._values[name]
+        cells = next(sheet.iter_rows(min_row=row.number, max_row=row.number))
+        return all(cell.font.b for cell in cells if cell.value is not None)
+
+    def _value(self, cell: Any) -> Cell:
+        has_fraction = isinstance(cell.value, float) and not cell.value.is_integer()
+        return DAYS if self._may_hold_days and has_fraction and cell.number_format == "0" else _cell(cell.value)
 
     def _counted(self, row: list[Cell]) -> list[Cell]:
         """Count the empty cells and rows that one far-off cell stands for, since they take time to skip."""
@@ -92,7 +127,8 @@ class _Workbook:
         # The size that a sheet states is often wrong, and openpyxl would cut or pad every row to it.
         sheet.reset_dimensions()
         if self._formulas is None:
-            yield from (list(map(_cell, row)) for row in sheet.iter_rows(values_only=True))
+            read = self._value if self._may_hold_days else _cell
+            yield from (list(map(read, row)) for row in sheet.iter_rows(values_only=not self._may_hold_days))
             return
         formulas: Any = self._formulas[name]
         formulas.reset_dimensions()
@@ -107,7 +143,7 @@ class _Workbook:
                 is_formula = formula.data_type == "f" or number <= filled_to.get(column, 0)
                 # A formula whose result is the empty text keeps the type "str".
                 has_result = cell.value or (self._calculated and (cell.value is not None or cell.data_type == "str"))
-                cells.append(_NO_RESULT if is_formula and not has_result else _cell(cell.value))
+                cells.append(_NO_RESULT if is_formula and not has_result else self._value(cell))
             yield cells
 
 

@@ -1,13 +1,15 @@
 """The Celery app. Its one task carries nothing: it means "a batch is waiting at your node"."""
 
+import os
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from celery import Celery
 
 from triplemint.common.folder import PartyFolder
+from triplemint.workers.redis_url import RedisUrl
 
 TASK = "triplemint.batch"
 
@@ -16,17 +18,21 @@ TASK = "triplemint.batch"
 class Broker:
     """`place` is a Redis URL, or the party's folder, where tasks are then files."""
 
-    place: str | Path = field(repr=False)
+    place: RedisUrl | Path
     cluster: str
     party: int
 
     @classmethod
     def of(cls, folder: PartyFolder) -> Self:
-        return cls(folder.settings.broker or folder.path, folder.cluster.id.hex(), folder.party)
+        place = RedisUrl.parse(folder.settings.broker) if folder.settings.broker else folder.path
+        return cls(place, folder.cluster.id.hex(), folder.party)
 
 
 def create_celery(broker: Broker, wanted: threading.Event | None = None) -> Celery:
     """At a worker, `wanted` is set while its node has a batch waiting."""
+    # Celery lets its variables override any configuration. They are meant for some other application on this host.
+    for name in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[name]
     app = Celery("triplemint", set_as_current=False)
     app.conf.update(
         # Tasks hold no data, so parties on one machine may share a Redis, each with a queue of its own.
@@ -42,8 +48,9 @@ def create_celery(broker: Broker, wanted: threading.Event | None = None) -> Cele
         broker_connection_max_retries=None,
         broker_channel_error_retry=True,
     )
-    if isinstance(broker.place, str):
-        url = broker.place
+    if isinstance(broker.place, RedisUrl):
+        url = broker.place.url
+        app.conf.broker_use_ssl = broker.place.tls
         options: dict[str, object] = {"socket_connect_timeout": 3, "socket_timeout": 10}
     else:
         tasks, control = broker.place / "broker/tasks", broker.place / "broker/control"

@@ -20,6 +20,7 @@ from triplemint.workers.attempt import work
 from triplemint.workers.broker import TASK, Broker, create_celery
 from triplemint.workers.home import Home
 from triplemint.workers.presence import Presence
+from triplemint.workers.redis_url import RedisUrl
 
 _PAUSE_SECONDS = 0.1
 _STARVED_SECONDS = 10
@@ -60,6 +61,7 @@ def run_worker(home: Home, broker: str | Path | None, concurrency: int) -> int:
     `broker` is a Redis URL or the party's folder. With neither, the node's own calls take the place of tasks.
     """
     kernel = select_kernel(home.kernel)
+    place = RedisUrl.parse(broker) if isinstance(broker, str) else broker
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
@@ -71,12 +73,12 @@ def run_worker(home: Home, broker: str | Path | None, concurrency: int) -> int:
     code = 0
     if (call := presence.call) and not stopping.is_set():
         ready = f"party {call.party}'s worker is ready, with the {kernel} kernel"
-        if broker is None:
+        if place is None:
             log.info("%s and no broker", ready)
             _answer_calls(home, presence, concurrency, stopping)
         else:
             signals.worker_ready.connect(lambda **_: log.info(ready), weak=False)
-            app = create_celery(Broker(broker, call.cluster, call.party), presence.wanted)
+            app = create_celery(Broker(place, call.cluster, call.party), presence.wanted)
             code = _take_tasks(app, home, presence, f"party{call.party}", concurrency, stopping)
     if presence.refusal:
         raise presence.refusal

@@ -21,10 +21,10 @@ def doctor(
     as_json: opt.AsJson = False,
 ) -> None:
     """Print the cluster's fingerprint, try every link, and check this party. Exit 1 if a check fails."""
-    from triplemint.upkeep import link_checks, own_checks
+    from triplemint.upkeep import broker_check, link_checks, own_checks
 
     own = find_folder(folder, cluster, party)
-    checks = (own_checks.check_keys, own_checks.check_certificates, own_checks.check_disk, own_checks.check_broker)
+    checks = (own_checks.check_keys, own_checks.check_certificates, own_checks.check_disk, broker_check.check_broker)
     findings = [finding for check in checks for finding in check(own)]
     fingerprint, names = None, []
     try:

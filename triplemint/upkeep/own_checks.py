@@ -1,13 +1,11 @@
-"""Checks of a party's own folder, disk, broker and services."""
+"""Checks of a party's own folder, disk and services."""
 
 import shutil
 import ssl
 import stat
 from collections.abc import Iterator
-from urllib.parse import urlsplit
 
 import httpx
-import redis
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
@@ -69,26 +67,6 @@ def check_disk(folder: PartyFolder) -> Iterator[Finding]:
         yield warning("disk", "disk_low", f"it is nearly full: {detail}.", hint)
     else:
         yield ok("disk", detail)
-
-
-def check_broker(folder: PartyFolder) -> Iterator[Finding]:
-    if not (url := folder.settings.broker):
-        yield ok("broker", "tasks go through the folder")
-        return
-    where = "the configured address"
-    try:
-        # Neither the URL nor the library's words are shown, as they may hold the password.
-        where = f"{urlsplit(url).hostname}:{urlsplit(url).port or 6379}"
-        with redis.Redis.from_url(url, socket_connect_timeout=5, socket_timeout=5, retry=None) as server:
-            server.ping()
-    except redis.AuthenticationError:
-        hint = f"correct the password in `broker`, in {SETTINGS_FILE}."
-        yield failure("broker", "no_broker", f"Redis at {where} refuses the password.", hint)
-    except (redis.RedisError, OSError, ValueError, TypeError):
-        hint = f"start Redis, or correct `broker` in {SETTINGS_FILE}. Computations do not need it."
-        yield failure("broker", "no_broker", f"Redis does not answer at {where}, so no stock is made.", hint)
-    else:
-        yield ok("broker", f"Redis answers at {where}")
 
 
 def check_services(folder: PartyFolder) -> Iterator[Finding]:

@@ -84,7 +84,7 @@ class Tokens:
         return list(self._read().values())
 
     def create(self, request: TokenRequest) -> NewToken:
-        now, token = datetime.now(UTC), f"tm1_{secrets.token_urlsafe(32)}"
+        now, token = datetime.now(UTC), _new_token()
         info = TokenInfo(
             name=request.name,
             scopes=[scope for scope in SCOPES if scope in request.scopes],
@@ -105,6 +105,15 @@ class Tokens:
                 if info.name == name:
                     return tokens.pop(key)
             raise NotFound(f'there is no token called "{name[:128]}".', hint="`triplemint tokens list` shows all.")
+
+    def revoke_all(self) -> list[TokenInfo]:
+        """Revoke every token, and replace keys/token. The party's services must not be running."""
+        issued = []
+        with contextlib.suppress(StoreDamaged):
+            issued = self.issued()
+        self._path.unlink(missing_ok=True)
+        write_private(self._path.parent / "keys/token", f"{_new_token()}\n")
+        return issued
 
     def _read(self) -> dict[str, TokenInfo]:
         """Compares the bytes each time: two versions of the file can have the same size, time and inode."""
@@ -134,6 +143,10 @@ class Tokens:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def _new_token() -> str:
+    return f"tm1_{secrets.token_urlsafe(32)}"
 
 
 def digest_of(token: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from triplemint.common.errors import Conflict, InvalidInput, TriplemintError
 from triplemint.online.audit.auditor import output_layouts, read_fingerprint, verify
 from triplemint.online.audit.transcript import MAX_BYTES, Transcript
+from triplemint.online.collections.terms import FingerprintRequired
 from triplemint.online.program import Program
 from triplemint.online.tracing import ProgramFunction
 from triplemint.online.values import arrays_from_json
@@ -20,12 +21,13 @@ def audit(
     transcript: str | os.PathLike[str] | bytes,
     *,
     fingerprint: str | None = None,
+    any_signers: bool = False,
     program: ProgramFunction | Program | None = None,
     params: Mapping[str, object] | None = None,
 ) -> dict[str, Any]:
     """Check a transcript, given as a file or as its bytes. The report's `outputs` are as `Party.run` gives them.
 
-    Without the cluster's `fingerprint` anybody could have signed it, and without `program` it may be of any program.
+    The cluster's `fingerprint` is required, unless `any_signers` is true. Without `program` it may be of any program.
     Raises `CheckFailed` if it was altered or the parties cheated, and `InvalidInput` if it is no transcript.
     """
     pinned = None if fingerprint is None else read_fingerprint(fingerprint)
@@ -38,7 +40,18 @@ def audit(
     elif params:
         raise InvalidInput("params were given without a program to compile.", hint="pass the function as program=…")
     report = verify(read, pinned, program)
+    require_known_signers(report, any_signers=any_signers)
     return report | {"outputs": arrays_from_json(output_layouts(header.ports), report["outputs"])}
+
+
+def require_known_signers(report: Mapping[str, Any], *, any_signers: bool) -> None:
+    """Call it after the other checks, so that a file which fails them is refused for that."""
+    if not (report["signers_verified"] or any_signers):
+        raise FingerprintRequired(
+            "no fingerprint was given, so the transcript proves nothing: anybody can make keys and sign one.",
+            hint="pass --fingerprint, as `triplemint doctor` prints it at a party that you trust. To check all but "
+            "the signers, pass --any-signers (in Python, any_signers=True).",
+        )
 
 
 def read_transcript(file: str | os.PathLike[str]) -> Transcript:

@@ -70,7 +70,7 @@ class Collections:
         return self._call("DELETE", self._path(name))
 
     def needs(self, program: Program, level: Grade) -> Counter[Kind]:
-        """The stock that opening and closing a program's collections will still take."""
+        """The stock that closing a program's collections will still take."""
         total: Counter[Kind] = Counter()
         for name, whole in whole_needs(program, level).items():
             try:

@@ -5,7 +5,6 @@ import os
 import ssl
 import threading
 import time
-import warnings
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from http import HTTPStatus
 from pathlib import Path
@@ -31,9 +30,10 @@ from triplemint.online.collections.invitations import (
     InvitationUsed,
 )
 from triplemint.online.collections.messages import MAX_ANSWER_BYTES, PATH, Answer, Request, Row, Step
-from triplemint.online.collections.terms import Charter, Key, Signed
+from triplemint.online.collections.terms import Charter, FingerprintRequired, Key, Signed
 from triplemint.online.compiler.inputs import Input, encode_input
 from triplemint.online.elements import InvalidElement, read_array
+from triplemint.proxies import party_client, proxy_variable
 
 DEFAULT_PATIENCE = 30.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
@@ -43,7 +43,7 @@ _MAX_RECEIPT_BYTES = 1 << 20
 class _Unfinished(Signed):
     """A row that may have reached some parties. `value` recognises the value, given the invitation's secret."""
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     collection: Key
     unfinished: Row
     value: Key
@@ -59,25 +59,18 @@ def submit(
     *,
     receipt: str | os.PathLike[str] | None = None,
     fingerprint: str | None = None,
+    trust_invitation: bool = False,
     timeout: float = DEFAULT_PATIENCE,
 ) -> Receipt:
     """Send one value, which no party learns. `invitation` is its text, or a file that holds it.
 
     After a failure, call it again. With a `receipt` file, another process can also finish the try. `fingerprint` is the
-    cluster's, from a source other than the invitation; without it there is a warning. `timeout` is how long each step
-    waits for a party.
+    cluster's, from a source other than the invitation. It is required unless all parties are on loopback, or
+    `trust_invitation` is true. `timeout` is how long each step waits for a party.
     """
     invited = invitation if isinstance(invitation, Invitation) else read_invitation(invitation)
     charter, ticket = invited.charter, invited.ticket
-    if fingerprint is None:
-        warnings.warn(
-            f"no fingerprint was given. Unless a party that you trust says that it is {charter.fingerprint.hex()}, "
-            "whoever invited you could read your value. Pass it as `fingerprint`.",
-            stacklevel=2,
-        )
-    elif "".join(fingerprint.split()).lower() != charter.fingerprint.hex():
-        detail = f"the invitation is from another cluster, whose fingerprint is {charter.fingerprint.hex()}."
-        raise InvitationInvalid(detail, hint="send nothing; check the fingerprint with a party that you trust.")
+    require_trusted(charter, fingerprint, trust_invitation=trust_invitation)
     if not 0 < timeout <= MAX_TIMEOUT:
         raise InvalidInput("the timeout is out of range.", hint=f"give up to {MAX_TIMEOUT:,} seconds, and above 0.")
     bits, path = _encode(charter, value), None if receipt is None else Path(receipt)
@@ -112,6 +105,20 @@ def submit(
     return result
 
 
+def require_trusted(charter: Charter, fingerprint: str | None, *, trust_invitation: bool) -> None:
+    """Anybody can make up a cluster and invite to it, so the invitation alone does not show who gets the value."""
+    if fingerprint is not None:
+        if "".join(fingerprint.split()).lower() != charter.fingerprint.hex():
+            detail = f"the invitation is from another cluster, whose fingerprint is {charter.fingerprint.hex()}."
+            raise InvitationInvalid(detail, hint="send nothing; check the fingerprint with a party that you trust.")
+    elif not (trust_invitation or all(is_loopback(url.host) for url in _addresses(charter).values())):
+        raise FingerprintRequired(
+            "no fingerprint was given, so whoever invited you could read your value. Nothing was sent.",
+            hint="ask a party that you trust for its cluster's fingerprint, and pass it as --fingerprint. If you trust "
+            "the invitation's sender with your value, pass --trust-invitation (in Python, trust_invitation=True).",
+        )
+
+
 def read_invitation(source: str | os.PathLike[str]) -> Invitation:
     if isinstance(source, str) and ANY_PREFIX.match(source):
         return Invitation.read(source)
@@ -124,6 +131,13 @@ def read_invitation(source: str | os.PathLike[str]) -> Invitation:
             f"this is neither an invitation nor a file that can be read: {problem.strerror}.",
             hint=f"give the text that starts with {PREFIX}, or a file that holds it.",
         ) from None
+
+
+def _addresses(charter: Charter) -> dict[int, httpx.URL]:
+    try:
+        return {party: httpx.URL(member.url) for party, member in enumerate(charter.members, 1)}
+    except httpx.InvalidURL:
+        raise InvitationInvalid("an address in the invitation is not valid.", hint="ask for a new one.") from None
 
 
 def _encode(charter: Charter, value: object) -> Vector:
@@ -184,13 +198,7 @@ class _Parties:
         # A party is known by its signatures, so its certificate need not be one that an authority vouches for.
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-        try:
-            self._clients = {
-                party: httpx.Client(base_url=m.url, verify=tls, trust_env=not is_loopback(httpx.URL(m.url).host))
-                for party, m in self._members.items()
-            }
-        except httpx.InvalidURL:
-            raise InvitationInvalid("an address in the invitation is not valid.", hint="ask for a new one.") from None
+        self._clients = {party: party_client(url, tls) for party, url in _addresses(charter).items()}
         self._pool = ThreadPoolExecutor(len(self._members))
 
     def close(self) -> None:
@@ -217,7 +225,9 @@ class _Parties:
             if time.monotonic() + pause > deadline or self._given_up.wait(pause):
                 # A party can repeat the request for endorsements to the others, and show the row at closing.
                 sent = "the value may already count" if step in ("row", "receipt") else "the value was not sent"
-                detail = f"party {party} ({member.name}) does not answer at {member.url}: {reason}."
+                variable = proxy_variable(self._clients[party].base_url)
+                route = f"{member.url}, through the proxy in {variable}" if variable else member.url
+                detail = f"party {party} ({member.name}) does not answer at {route}: {reason}."
                 raise PeerUnreachable(detail, hint=f"{sent}; it is safe to submit it again.", party=party)
             pause = min(2 * pause, _LONGEST_PAUSE)
 

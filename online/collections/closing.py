@@ -20,6 +20,7 @@ from triplemint.online.backends.orlandi import committed
 from triplemint.online.backends.plain import Plain, traffic, unpack_triples
 from triplemint.online.backends.post import gather, same, scatter
 from triplemint.online.backends.robust import RobustOpener
+from triplemint.online.collections.blinding import reblind
 from triplemint.online.collections.messages import Row
 from triplemint.online.collections.terms import ATTEMPTS, Charter
 from triplemint.online.dtypes import FieldType
@@ -44,7 +45,7 @@ async def fix_rows(session: Session, charter: Charter, held: Mapping[int, Row]) 
         if len(holders) < len(claims):
             owed[holders[0]].append(k)
     size = Row.size(charter)
-    payload = b"".join(held[k].to_bytes() for k in owed[session.party])
+    payload = b"".join(held[k].to_bytes(charter) for k in owed[session.party])
     shown = await session.broadcast("rows", payload, {party: size * len(owed[party]) for party in owed})
 
     def gathered() -> list[Row]:
@@ -100,13 +101,17 @@ async def screen(session: Session, charter: Charter, rows: Sequence[Row], masks:
         valid[numbers[good]] = 1
         return arithmetic.pack(values), arithmetic.pack(arithmetic.constant(Vector.from_int64(valid)))
 
-    return Screened(*await compute(THREAD_WORTHY, packed), numbers[~good].tolist(), sorted(arithmetic.cheaters))
+    values, valid = await compute(THREAD_WORTHY, packed)
+    if terms.protocol == "orlandi":
+        both = await reblind(session, values + valid)
+        values, valid = both[: len(values)], both[len(values) :]
+    return Screened(values, valid, sorted(numbers[~good].tolist()), sorted(arithmetic.cheaters))
 
 
 def closing_traffic(charter: Charter) -> int:
     """A bound on the bytes that one honest party sends to another."""
     terms = charter.terms
-    return traffic(terms.max_rows * (Row.size(charter) // ELEMENT_BYTES + 2 * terms.width + 2), 32)
+    return traffic(terms.max_rows * (Row.size(charter) // ELEMENT_BYTES + 4 * terms.width + 4), 48)
 
 
 class _Arithmetic(Protocol):

@@ -1,6 +1,5 @@
 """A contributor's side of the steps in `messages`, over any way of reaching the parties."""
 
-import contextlib
 from collections.abc import Callable, Mapping
 from typing import Literal
 
@@ -10,10 +9,10 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from pydantic import Field
 
 from triplemint.common.errors import CheckFailed
-from triplemint.common.field import Vector
+from triplemint.common.field import Vector, total
 from triplemint.online.collections import messages
 from triplemint.online.collections.invitations import Invitation
-from triplemint.online.collections.masks import open_mask
+from triplemint.online.collections.masks import SEED_BYTES, expand_part, part_digest
 from triplemint.online.collections.messages import SEALING, Answer, Caller, Request, Row, Step
 from triplemint.online.collections.terms import ATTEMPTS, Charter, Key, Signature, Signed
 
@@ -24,18 +23,20 @@ Ask = Callable[[Step, Request], Mapping[int, Answer]]
 class Receipt(Signed):
     """Every party's word that closing will include this row. It tells nothing of the value."""
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     fingerprint: Key
     charter: Charter
     row: int
     attempt: int
     masked: bytes
+    caller: bytes = b""
+    parts: list[Key] = Field([])
     signatures: list[Signature]
-    liars: list[int] = Field([], description="dgkn: parties whose false shares were corrected. Nobody signs this.")
+    liars: list[int] = Field([], description="Only in version 1: parties whose false shares were corrected.")
 
     def verify(self) -> None:
         """That the cluster with this receipt's fingerprint signed it."""
-        row = Row(row=self.row, attempt=self.attempt, masked=self.masked, endorsements=[])
+        row = Row(row=self.row, attempt=self.attempt, masked=self.masked, caller=self.caller, parts=self.parts)
         statement = messages.receipt_statement(row.statement(self.charter))
         if self.fingerprint != self.charter.fingerprint or not self.charter.signed_by_all(statement, self.signatures):
             raise CheckFailed("the receipt is not signed by all parties of its cluster.", check="signature")
@@ -46,7 +47,6 @@ class Contribution:
 
     def __init__(self, invitation: Invitation, ask: Ask) -> None:
         self.charter = invitation.charter
-        self.liars: list[int] = []
         self._ask = ask
         self._signing, self._sealing = Ed25519PrivateKey.generate(), X25519PrivateKey.generate()
         signing, sealing = (key.public_key().public_bytes_raw() for key in (self._signing, self._sealing))
@@ -57,7 +57,8 @@ class Contribution:
     def send(self, bits: Vector) -> Row:
         """Every step but the last. Only `complete` makes sure that the row counts, but a cheater can make it count."""
         attempt = self.greet()
-        return self.endorse(attempt, bits - self.fetch_mask(attempt, *self.claim(attempt)))
+        mask, parts = self.fetch_mask(attempt)
+        return self.endorse(attempt, bits - mask, parts)
 
     def greet(self) -> int:
         """The first attempt that is unused everywhere. None is spent unless all parties are there."""
@@ -68,31 +69,29 @@ class Contribution:
                 raise CheckFailed(f"party {party} named an attempt that does not exist.", party=party, check="decoding")
         return max(answer.payload[0] for answer in answers.values())
 
-    def claim(self, attempt: int) -> tuple[bytes, list[bytes]]:
-        """The mask's digest, and every party's grant of it."""
-        answers = self._ask("claim", self.request("claim", attempt))
-        for party, answer in answers.items():
-            self.charter.verify(party, messages.grant_statement(self.caller, attempt, answer.payload), answer.signature)
-        if len({answer.payload for answer in answers.values()}) > 1:
+    def fetch_mask(self, attempt: int) -> tuple[Vector, list[bytes]]:
+        """The mask, and the digest of each party's commitments to its part. A party is bound to the seed it sends."""
+        answers = self._ask("mask", self.request("mask", attempt))
+        parts = {j: expand_part(self.charter, self._read_seed(j, attempt, answers[j])) for j in self.charter.parties}
+        digests = [part_digest(self.caller.id, party, part.commit().to_bytes()) for party, part in parts.items()]
+        return total(part.values for part in parts.values()), digests
+
+    def _read_seed(self, party: int, attempt: int, answer: Answer) -> bytes:
+        # Anyone can encrypt to the caller, so only the signature shows whose seed this is.
+        self.charter.verify(party, messages.seed_statement(self.caller, attempt, answer.payload), answer.signature)
+        try:
+            seed = SEALING.decrypt(answer.payload, self._sealing, messages.seed_context(self.caller, attempt, party))
+        except (InvalidTag, ValueError):
+            seed = b""
+        if len(seed) != SEED_BYTES:
             hint = "your value was not sent; tell whoever invited you."
-            raise CheckFailed("the parties signed for different masks.", hint=hint, check="mask")
-        return answers[1].payload, self._signatures(answers)
+            raise CheckFailed(f"party {party}'s part of the mask cannot be read.", hint=hint, party=party, check="mask")
+        return seed
 
-    def fetch_mask(self, attempt: int, agreed: bytes, grants: list[bytes]) -> Vector:
-        items = {}
-        for party, answer in self._ask("mask", self.request("mask", attempt, signatures=grants)).items():
-            # Anyone can encrypt to the caller, so only the signature shows whose shares these are.
-            statement = messages.shares_statement(self.caller, attempt, answer.payload)
-            if self.charter.signed_by(party, statement, answer.signature):
-                with contextlib.suppress(InvalidTag, ValueError):
-                    context = messages.shares_context(self.caller, attempt, party)
-                    items[party] = SEALING.decrypt(answer.payload, self._sealing, context)
-        mask, self.liars = open_mask(self.charter, agreed, items)
-        return mask
-
-    def endorse(self, attempt: int, masked: Vector) -> Row:
-        row = Row(row=self.caller.ticket.row, attempt=attempt, masked=masked.to_bytes(), endorsements=[])
-        answers = self._ask("row", self.request("row", attempt, row.masked))
+    def endorse(self, attempt: int, masked: Vector, parts: list[bytes]) -> Row:
+        caller = self.caller
+        row = Row(row=caller.ticket.row, attempt=attempt, masked=masked.to_bytes(), caller=caller.id, parts=parts)
+        answers = self._ask("row", self.request("row", attempt, row.body(self.charter)))
         for party, answer in answers.items():
             self.charter.verify(party, row.statement(self.charter), answer.signature)
         return row.model_copy(update={"endorsements": self._signatures(answers)})
@@ -100,7 +99,7 @@ class Contribution:
     def complete(self, row: Row) -> Receipt:
         """`row` may be an earlier try's."""
         charter = self.charter
-        answers = self._ask("receipt", self.request("receipt", row.attempt, row.masked, row.endorsements))
+        answers = self._ask("receipt", self.request("receipt", row.attempt, row.body(charter), row.endorsements))
         for party, answer in answers.items():
             charter.verify(party, messages.receipt_statement(row.statement(charter)), answer.signature)
         return Receipt(
@@ -109,8 +108,9 @@ class Contribution:
             row=row.row,
             attempt=row.attempt,
             masked=row.masked,
+            caller=row.caller,
+            parts=row.parts,
             signatures=self._signatures(answers),
-            liars=self.liars,
         )
 
     def request(

@@ -2,8 +2,8 @@
 
 Three rules, each written to disk before the signature that rests on it is given:
 
-1. An attempt is granted to one caller, and shares go out only against all n grants. So if one party is honest, no two
-   callers ever get the same mask.
+1. An attempt is granted to one caller, and only that caller's row is endorsed for it. Privacy does not rest on this
+   rule, since each caller's mask is derived from its own keys.
 2. One row is endorsed for an attempt. So at most one row of an attempt has all n endorsements.
 3. A receipt is given only for the latest row endorsed here, and after it nothing more is endorsed. So no row of a later
    attempt can have all n endorsements, and closing takes the latest that has. Any other row that closing has taken gets
@@ -20,7 +20,7 @@ from triplemint.common.errors import Conflict, InvalidInput
 from triplemint.common.folder import PartyFolder
 from triplemint.online.collections import messages
 from triplemint.online.collections.invitations import InvitationInvalid, InvitationUsed
-from triplemint.online.collections.masks import mask_digest
+from triplemint.online.collections.masks import derive_seed, expand_part, part_digest
 from triplemint.online.collections.messages import SEALING, Answer, Request, Row, Step
 from triplemint.online.collections.store import Slot, Store
 from triplemint.online.collections.terms import ATTEMPTS, Charter, attributed, holds
@@ -47,7 +47,7 @@ class Desk:
         charter, ticket = self._admit(step, request), request.caller.ticket
         slot = self._store.slot(charter, ticket.row)
         state = self._store.records[charter.name].state
-        if step == "receipt" and slot.row and slot.row.statement(charter) == _row(request).statement(charter):
+        if step == "receipt" and slot.row and slot.row.statement(charter) == _row(charter, request).statement(charter):
             if slot.endorsed_attempt > slot.row.attempt and state != "closed":
                 raise CollectionClosed(
                     f'"{charter.name}" is being closed, and a later try may still take the place of this one.',
@@ -69,7 +69,6 @@ class Desk:
             ticket.require_fresh()
         steps: dict[Step, Callable[[Charter, Slot, Request], Answer]] = {
             "hello": self._greet,
-            "claim": self._grant,
             "mask": self._release,
             "row": self._endorse,
             "receipt": self._accept,
@@ -101,34 +100,27 @@ class Desk:
         payload = bytes([slot.attempt + 1])
         return self._signed(messages.hello_statement(request.caller, payload), payload)
 
-    def _grant(self, charter: Charter, slot: Slot, request: Request) -> Answer:
-        caller, row = request.caller, request.caller.ticket.row
-        if request.attempt > slot.attempt:
-            slot = slot.model_copy(update={"attempt": request.attempt, "caller": caller.id})
-            self._store.set_slot(charter, row, slot)
-        _require_granted(slot, request)
-        mask = mask_digest(charter.terms.protocol, self._store.mask(charter, row, request.attempt))
-        return self._signed(messages.grant_statement(caller, request.attempt, mask), mask)
-
     def _release(self, charter: Charter, slot: Slot, request: Request) -> Answer:
-        _require_granted(slot, request)
         caller, attempt = request.caller, request.attempt
-        items = self._store.mask(charter, caller.ticket.row, attempt)
-        grant = messages.grant_statement(caller, attempt, mask_digest(charter.terms.protocol, items))
-        if not charter.signed_by_all(grant, request.signatures):
-            raise InvalidInput("not every party has granted this mask to these keys.", hint=_CLIENT_HINT)
-        context = messages.shares_context(caller, attempt, self._folder.party)
+        context = messages.seed_context(caller, attempt, self._folder.party)
         try:
-            sealed = SEALING.encrypt(items, X25519PublicKey.from_public_bytes(caller.sealing_key), context)
+            key = X25519PublicKey.from_public_bytes(caller.sealing_key)
+            sealed = SEALING.encrypt(self._seed(charter, request), key, context)
         except ValueError:
             raise InvalidInput("nothing can be encrypted to this sealing key.", hint=_CLIENT_HINT) from None
-        return self._signed(messages.shares_statement(caller, attempt, sealed), sealed)
+        if attempt > slot.attempt:
+            slot = slot.model_copy(update={"attempt": attempt, "caller": caller.id})
+            self._store.set_slot(charter, caller.ticket.row, slot)
+        _require_granted(slot, request)
+        return self._signed(messages.seed_statement(caller, attempt, sealed), sealed)
 
     def _endorse(self, charter: Charter, slot: Slot, request: Request) -> Answer:
         _require_granted(slot, request)
-        if not messages.is_row(charter, request.payload):
-            raise InvalidInput(f"a row is {charter.terms.width} elements of the field.", hint=_CLIENT_HINT)
-        row = _row(request)
+        row, party = _row(charter, request), self._folder.party
+        commitments = expand_part(charter, self._seed(charter, request)).commit().to_bytes()
+        # Closing holds this party to the digest, so a false one would stop the closing and blame this party.
+        if row.caller != request.caller.id or row.parts[party - 1] != part_digest(row.caller, party, commitments):
+            raise InvalidInput("the row names another mask than this party gave to its caller.", hint=_CLIENT_HINT)
         statement = row.statement(charter)
         if slot.endorsed_attempt < row.attempt:
             slot = slot.model_copy(update={"endorsed_attempt": row.attempt, "endorsed": statement})
@@ -138,13 +130,16 @@ class Desk:
         return self._signed(statement)
 
     def _accept(self, charter: Charter, slot: Slot, request: Request) -> Answer:
-        row = _row(request)
+        row = _row(charter, request)
         if not row.is_endorsed(charter):
             raise InvalidInput("not every party has endorsed this row.", hint=_CLIENT_HINT)
         if slot.endorsed != row.statement(charter):
             raise _overtaken()
         self._store.set_slot(charter, row.row, slot.model_copy(update={"row": row}))
         return self._receipt(charter, row)
+
+    def _seed(self, charter: Charter, request: Request) -> bytes:
+        return derive_seed(self._store.mask_key(charter), request.caller.id, request.attempt)
 
     def _receipt(self, charter: Charter, row: Row) -> Answer:
         return self._signed(messages.receipt_statement(row.statement(charter)))
@@ -154,9 +149,11 @@ class Desk:
         return Answer(payload=payload, signature=signature)
 
 
-def _row(request: Request) -> Row:
-    row = request.caller.ticket.row
-    return Row(row=row, attempt=request.attempt, masked=request.payload, endorsements=request.signatures)
+def _row(charter: Charter, request: Request) -> Row:
+    if not messages.is_body(charter, request.payload):
+        detail = f"a row is {charter.terms.width} elements of the field, and the digests of its mask."
+        raise InvalidInput(detail, hint=_CLIENT_HINT)
+    return Row.from_body(charter, request.caller.ticket.row, request.attempt, request.payload, request.signatures)
 
 
 def _require_granted(slot: Slot, request: Request) -> None:

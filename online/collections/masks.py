@@ -1,77 +1,94 @@
-"""A mask under each protocol: what is public of it, and how a contributor gets it from the parties' shares."""
+"""A row's mask. It is the sum of one part from each party, and each part is derived from the caller's keys.
 
-import contextlib
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+So two callers never get the same mask, whatever a party has forgotten. A party derives a seed from a key of its own and
+the caller's id. The seed expands to the part, and to the randomness of Pedersen commitments to it. The row names the
+digest of each party's commitments, which binds that party to the part that the contributor used.
+"""
 
-from triplemint.common.commitments import Shares, public_part, unpack_items
+from collections.abc import Sequence
+
+from triplemint.common.commitments import Committed, Committer, Shares, pack_items, publish
 from triplemint.common.errors import CheckFailed
-from triplemint.common.field import Vector, total
-from triplemint.common.labels import digest
-from triplemint.common.protocols import TRAITS, item_bytes
-from triplemint.common.reed_solomon import Fingerprints, vartime_decode
-from triplemint.common.shamir import interpolate
-from triplemint.common.stock import ProtocolName
+from triplemint.common.field import ELEMENT_BYTES, Points, Vector, derived_vector, random_vector, scalar, total
+from triplemint.common.labels import DIGEST_BYTES, digest
+from triplemint.common.protocols import TRAITS
+from triplemint.common.session import THREAD_WORTHY, Session, compute, decode
+from triplemint.common.shamir import interpolate, share
+from triplemint.online.backends.post import deal, same
+from triplemint.online.collections.messages import Row
 from triplemint.online.collections.terms import Charter
 
-_HINT = "your value was not sent; tell whoever invited you."
+SEED_BYTES = DIGEST_BYTES
 
 
-class Opened(NamedTuple):
-    mask: Vector
-    # Parties whose shares were false, and were done without.
-    liars: list[int]
+def derive_seed(mask_key: bytes, caller: bytes, attempt: int) -> bytes:
+    """`caller` is the caller's id, which covers its keys, the collection and the row."""
+    return digest("collection-seed", mask_key, caller, attempt)
 
 
-def mask_digest(protocol: ProtocolName, items: bytes) -> bytes:
-    """The same at every party."""
-    return digest("collection-mask", _SCHEMES[protocol].public(items))
+def expand_part(charter: Charter, seed: bytes) -> Shares:
+    width = charter.terms.width
+    elements = derived_vector(digest("collection-part", charter.id), seed, 3 * width)
+    return Shares(elements[:width], elements[width : 2 * width], elements[2 * width :])
 
 
-def open_mask(charter: Charter, agreed: bytes, items: Mapping[int, bytes]) -> Opened:
-    """From the packed shares of those parties whose answers could be read. `agreed` is the digest that all signed."""
-    terms = charter.terms
-    size = terms.width * item_bytes(terms.protocol, "random")
-    whole = {party: data for party, data in items.items() if len(data) == size}
-    return _SCHEMES[terms.protocol].open(charter, agreed, whole)
+def part_digest(caller: bytes, party: int, commitments: bytes) -> bytes:
+    """It covers the caller and the party, so that nobody can copy a digest now and the commitments at closing."""
+    return digest("collection-part-digest", caller, party, commitments)
 
 
-def _open_committed(charter: Charter, agreed: bytes, items: Mapping[int, bytes]) -> Opened:
-    parts = []
-    for party in charter.parties:
-        with contextlib.suppress(KeyError, ValueError):
-            if mask_digest("orlandi", items[party]) == agreed:
-                parts += unpack_items("random", items[party])
-        if len(parts) < party:
-            detail = f"party {party}'s shares are not of the mask that all parties signed for."
-            raise CheckFailed(detail, hint=_HINT, party=party, check="mask")
-    columns = zip(*((part.shares.values, part.shares.rho1, part.shares.rho2) for part in parts), strict=True)
-    opened = Shares(*map(total, columns))
-    if opened.commit().to_bytes() != parts[0].commitments:
-        raise CheckFailed("some party sent a false share of the mask.", hint=_HINT, check="mask")
-    return Opened(opened.values, [])
+async def share_masks(session: Session, charter: Charter, rows: Sequence[Row], mask_key: bytes) -> bytes:
+    """This party's shares of the rows' masks, end to end, and laid out as stored randoms of the protocol are."""
+    if not rows:
+        return b""
+
+    def own_parts() -> Shares:
+        parts = [expand_part(charter, derive_seed(mask_key, row.caller, row.attempt)) for row in rows]
+        return Shares(*map(Vector.concatenate, zip(*((p.values, p.rho1, p.rho2) for p in parts), strict=True)))
+
+    own = await compute(THREAD_WORTHY, own_parts)
+    published = await session.exchange("parts", await compute(len(own), lambda: own.commit().to_bytes()))
+
+    def checked() -> Committed:
+        size = charter.terms.width * ELEMENT_BYTES
+        for party, data in published.items():
+            for k, row in enumerate(rows):
+                if part_digest(row.caller, party, data[k * size : (k + 1) * size]) != row.parts[party - 1]:
+                    detail = f"party {party}'s part of the mask of row {row.row} is not the one that it endorsed."
+                    raise CheckFailed(detail, party=party, check="mask")
+        return Committed(own, Committer().total(published))
+
+    masks = await compute(THREAD_WORTHY, checked)
+    if charter.terms.protocol == "dgkn":
+        return (await _to_shamir(session, masks)).to_bytes()
+    return await compute(len(masks), lambda: pack_items([masks]))
 
 
-def _open_corrected(charter: Charter, agreed: bytes, items: Mapping[int, bytes]) -> Opened:
-    n, shares = len(charter.members), {}
+async def _to_shamir(session: Session, masks: Committed) -> Vector:
+    """Each party deals its part, and one random combination of the sums is checked against the commitments.
+
+    The weights are drawn after the dealing. One more dealt element, which is uniform, hides the combination.
+    """
+    n = len(session.parties)
     t = TRAITS["dgkn"].threshold(n)
-    for party, data in items.items():
-        with contextlib.suppress(ValueError):
-            shares[party] = Vector.from_bytes(data)
-    fingerprint = Fingerprints().for_length(charter.terms.width)
-    agreeing = vartime_decode({party: fingerprint(part) for party, part in shares.items()}, t, n - t)
-    if agreeing is None:
-        raise CheckFailed(f"more than {t} of the parties sent false shares of the mask.", hint=_HINT, check="mask")
-    mask = interpolate({party: shares[party] for party in agreeing})
-    return Opened(mask, [party for party in charter.parties if party not in agreeing])
+    (blinder,) = (await publish(session, "blinder", [Shares.blind(random_vector(1))])).sharings
+    parts = Vector.concatenate([masks.shares.values, blinder.shares.values])
+    dealt = await deal(session, "part", parts, same(session.parties, len(parts)), lambda values: share(values, t, n))
+    shares = total(dealt.values())
 
+    drawn = derived_vector(session.digest("parts"), await session.flip_coin(), len(masks))
+    weights = Vector.concatenate([drawn, scalar(1)])
+    rho1 = Vector.concatenate([masks.shares.rho1, blinder.shares.rho1])
+    rho2 = Vector.concatenate([masks.shares.rho2, blinder.shares.rho2])
+    own = Vector.concatenate([column.dot(weights) for column in (shares, rho1, rho2)])
+    received = await session.exchange("combination", own.to_bytes())
+    opened = {party: decode(Vector.from_bytes, party, data) for party, data in received.items()}
 
-class _Scheme(NamedTuple):
-    public: Callable[[bytes], bytes]
-    open: Callable[[Charter, bytes, Mapping[int, bytes]], Opened]
-
-
-_SCHEMES: dict[ProtocolName, _Scheme] = {
-    "orlandi": _Scheme(public_part, _open_committed),
-    "dgkn": _Scheme(lambda items: b"", _open_corrected),
-}
+    polynomial = {party: opened[party][:1] for party in session.parties[: t + 1]}
+    if any(interpolate(polynomial, party) != opened[party][:1] for party in session.parties[t + 1 :]):
+        raise CheckFailed("some party cheated: the shares of the masks do not fit together.", check="degree")
+    rhos, points = total(opened.values())[1:], masks.commitments + blinder.commitments
+    expected = await compute(len(masks), lambda: Points.from_bytes(points).vartime_dot(weights))
+    if Points.commit(interpolate(polynomial), rhos[:1], rhos[1:]) != expected:
+        raise CheckFailed("some party cheated: it shared another part of a mask than it committed to.", check="mask")
+    return shares[: len(masks)]

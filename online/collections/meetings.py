@@ -13,8 +13,9 @@ from triplemint.common.session import Session
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY, Kind, ReservationRequest
 from triplemint.online.collections.closing import Screened, closing_traffic, fix_rows, rows_digest, screen
 from triplemint.online.collections.documents import OpenRequest
+from triplemint.online.collections.masks import share_masks
 from triplemint.online.collections.store import Store
-from triplemint.online.collections.terms import ATTEMPTS, URL_BYTES, URL_PATTERN, Charter, Member
+from triplemint.online.collections.terms import URL_BYTES, URL_PATTERN, Charter, Member
 from triplemint.online.compiler.collected import secret_names
 from triplemint.online.dtypes import Bit, dtype_to_json
 from triplemint.online.engine.agreement import agree_on_stock
@@ -24,7 +25,7 @@ from triplemint.online.engine.secrets import Version
 from triplemint.online.engine.supply import Supply
 
 _AGREEMENT_BYTES = 65_536
-# Rows that are sealed or unsealed between two turns of the event loop.
+# Rows that are unsealed between two turns of the event loop.
 _ROWS_AT_ONCE = 256
 
 
@@ -35,7 +36,7 @@ class Meetings:
         self._store = store
 
     async def open(self, name: str, request: OpenRequest, gathering: Gathering) -> None:
-        """Agree on the terms, swap addresses, and set every row's masks aside."""
+        """Agree on the terms, swap addresses, and draw the key from which this party derives its parts of masks."""
         terms, cluster = request.terms, self._folder.cluster
         await gathering.complete(request.timeout)
         async with gathering.channel(timeout=request.timeout, backlog=_AGREEMENT_BYTES) as channel:
@@ -55,12 +56,7 @@ class Meetings:
                 for party, card in enumerate(cluster.cards, 1)
             ]
             charter = Charter(name=name, terms=terms, members=members, nonce=session.id)
-
-            async with self._stock(name, channel, session, terms.opening_needs(), request.timeout) as supply:
-                for start in range(0, terms.max_rows, _ROWS_AT_ONCE):
-                    rows = range(start, min(start + _ROWS_AT_ONCE, terms.max_rows))
-                    items = await supply.take("random", len(rows) * ATTEMPTS * terms.width)
-                    self._store.add_masks(charter, rows, items)
+            self._store.create_mask_key(charter)
             await session.confirm()
             self._store.change(name, state="open", charter=charter)
 
@@ -86,13 +82,14 @@ class Meetings:
             rows = await fix_rows(session, charter, held)
             store.adopt(charter, [row for row in rows if row is not held.get(row.row)])
 
-            masks = []
-            for k, row in enumerate(rows):
-                masks.append(store.mask(charter, row.row, row.attempt))
-                if not k % _ROWS_AT_ONCE:
-                    await asyncio.sleep(0)
+            derived, stored = [row for row in rows if row.caller], [row for row in rows if not row.caller]
             async with self._stock(name, channel, session, charter.terms.closing_needs(len(rows)), timeout) as supply:
-                screened = await screen(session, charter, rows, b"".join(masks), supply)
+                masks = [await share_masks(session, charter, derived, store.mask_key(charter))]
+                for k, row in enumerate(stored):
+                    masks.append(store.stored_mask(charter, row))
+                    if not k % _ROWS_AT_ONCE:
+                        await asyncio.sleep(0)
+                screened = await screen(session, charter, derived + stored, b"".join(masks), supply)
 
             store.change(name, spoiled=screened.spoiled, cheaters=screened.cheaters)
             versions = self._write(charter, rows_digest(charter, rows), screened)

@@ -2,27 +2,26 @@
 
     step      the request holds                the party answers with, and signs
     hello     nothing                          the row's first unused attempt
-    claim     an attempt                       a grant: that attempt's mask is for this caller's keys alone
-    mask      all n grants                     its shares of the mask, encrypted to the caller
-    row       the masked bits                  an endorsement, of one row an attempt
-    receipt   those, and all n endorsements    the receipt
+    mask      an attempt                       the seed of its part of the mask, encrypted to the caller
+    row       the row's body                   an endorsement, of one row an attempt
+    receipt   that, and all n endorsements     the receipt
 
-Both ends sign everything, and shares are encrypted end to end. So nothing rests on the connection.
+Both ends sign everything, and seeds are encrypted end to end. So nothing rests on the connection.
 """
 
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 from cryptography.hazmat.primitives import hpke
 from pydantic import Field
 
 from triplemint.common.field import ELEMENT_BYTES, Vector
-from triplemint.common.labels import digest
+from triplemint.common.labels import DIGEST_BYTES, digest
 from triplemint.common.stock import MAX_PARTIES
 from triplemint.online.collections.invitations import Ticket
 from triplemint.online.collections.terms import ATTEMPTS, Charter, Key, Signature, Signed
 
-Step = Literal["hello", "claim", "mask", "row", "receipt"]
+Step = Literal["hello", "mask", "row", "receipt"]
 
 PATH = "/contribute/v1"
 MAX_REQUEST_BYTES = 32_768
@@ -45,7 +44,7 @@ class Caller(Signed):
 
 
 class Request(Signed):
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     caller: Caller
     attempt: int = Field(strict=True, ge=0, le=ATTEMPTS)
     payload: bytes
@@ -60,38 +59,64 @@ class Answer(Signed):
 
 
 class Row(Signed):
-    """Masked bits, with every party's endorsement. An honest party endorses one row an attempt, so it is unique."""
+    """Masked bits, with every party's endorsement. An honest party endorses one row an attempt, so it is unique.
+
+    The mask was derived for `caller`, and `parts` are the digests of each party's commitments to its part of it. A row
+    that was stored in format 1 has neither: its mask is one of the stored randoms that the collection set aside.
+    """
 
     row: int
     attempt: int
     masked: bytes
-    endorsements: list[Signature]
+    caller: bytes = b""
+    parts: list[Key] = Field([], max_length=MAX_PARTIES)
+    endorsements: list[Signature] = Field([])
 
     def statement(self, charter: Charter) -> bytes:
-        return digest("collection-row", charter.id, self.row, self.attempt, self.masked)
+        mask = (self.caller, *self.parts) if self.caller or self.parts else ()
+        return digest("collection-row", charter.id, self.row, self.attempt, self.masked, *mask)
 
     def is_endorsed(self, charter: Charter) -> bool:
         return charter.signed_by_all(self.statement(charter), self.endorsements)
 
-    def to_bytes(self) -> bytes:
-        return self.masked + b"".join(self.endorsements)
+    def body(self, charter: Charter) -> bytes:
+        """All but the row's numbers and endorsements. Zeros stand for a missing `caller` and `parts`."""
+        return b"".join([self.masked, self.caller, *self.parts]).ljust(self.body_size(charter), b"\0")
+
+    def to_bytes(self, charter: Charter) -> bytes:
+        return self.body(charter) + b"".join(self.endorsements)
 
     @staticmethod
-    def size(charter: Charter) -> int:
-        return charter.terms.width * ELEMENT_BYTES + len(charter.members) * SIGNATURE_BYTES
+    def body_size(charter: Charter) -> int:
+        return charter.terms.width * ELEMENT_BYTES + (1 + len(charter.members)) * DIGEST_BYTES
 
     @classmethod
-    def from_bytes(cls, charter: Charter, row: int, attempt: int, data: bytes) -> "Row":
+    def size(cls, charter: Charter) -> int:
+        return cls.body_size(charter) + len(charter.members) * SIGNATURE_BYTES
+
+    @classmethod
+    def from_body(cls, charter: Charter, row: int, attempt: int, body: bytes, endorsements: list[bytes]) -> Self:
+        """`body` must have the right size."""
         cut = charter.terms.width * ELEMENT_BYTES
-        endorsements = [data[start : start + SIGNATURE_BYTES] for start in range(cut, len(data), SIGNATURE_BYTES)]
-        return cls(row=row, attempt=attempt, masked=data[:cut], endorsements=endorsements)
+        caller, *parts = _pieces(body[cut:], DIGEST_BYTES) if any(body[cut:]) else [b""]
+        return cls(row=row, attempt=attempt, masked=body[:cut], caller=caller, parts=parts, endorsements=endorsements)
+
+    @classmethod
+    def from_bytes(cls, charter: Charter, row: int, attempt: int, data: bytes) -> Self:
+        cut = cls.body_size(charter)
+        return cls.from_body(charter, row, attempt, data[:cut], _pieces(data[cut:], SIGNATURE_BYTES))
 
 
-def is_row(charter: Charter, masked: bytes) -> bool:
+def _pieces(data: bytes, size: int) -> list[bytes]:
+    return [data[start : start + size] for start in range(0, len(data), size)]
+
+
+def is_body(charter: Charter, body: bytes) -> bool:
     try:
-        return len(Vector.from_bytes(masked)) == charter.terms.width
+        Vector.from_bytes(body[: charter.terms.width * ELEMENT_BYTES])
     except ValueError:
         return False
+    return len(body) == Row.body_size(charter)
 
 
 def caller_id(ticket: Ticket, signing_key: bytes, sealing_key: bytes) -> bytes:
@@ -106,18 +131,13 @@ def hello_statement(caller: Caller, payload: bytes) -> bytes:
     return digest("collection-hello", caller.id, payload)
 
 
-def grant_statement(caller: Caller, attempt: int, mask: bytes) -> bytes:
-    """`mask` is a digest of the mask's commitments, where the protocol has them."""
-    return digest("collection-grant", caller.id, attempt, mask)
+def seed_context(caller: Caller, attempt: int, party: int) -> bytes:
+    """Bound into the encryption, so that no party can pass another's seed off as its own."""
+    return digest("collection-seed-sealing", caller.id, attempt, party)
 
 
-def shares_context(caller: Caller, attempt: int, party: int) -> bytes:
-    """Bound into the encryption, so that no party can pass another's shares off as its own."""
-    return digest("collection-sealing", caller.id, attempt, party)
-
-
-def shares_statement(caller: Caller, attempt: int, sealed: bytes) -> bytes:
-    return digest("collection-shares", caller.id, attempt, sealed)
+def seed_statement(caller: Caller, attempt: int, sealed: bytes) -> bytes:
+    return digest("collection-seed-answer", caller.id, attempt, sealed)
 
 
 def receipt_statement(row_statement: bytes) -> bytes:

@@ -17,15 +17,16 @@ from triplemint.online.program import Program
 
 
 def whole_needs(program: Program, grade: Grade) -> dict[str, dict[Kind, int]]:
-    """What opening each collection takes, and closing it when it is full."""
+    """What closing each collection takes when it is full. Opening one takes nothing."""
     needs = {}
+    no_randoms: dict[Kind, int] = {"random": 0}
     for name, spec in program.collections.items():
         try:
             terms = Terms(**grade.model_dump(), max_rows=spec.max_rows, dtype=dtype_to_json(spec.columns[COLUMN]))
         except ValidationError as problems:
             detail = f"the collection {quoted(name)} cannot exist: {explain(problems.errors())}"
             raise InvalidInput(detail, hint="see docs/collections.md.") from None
-        needs[name] = terms.opening_needs() | terms.closing_needs(terms.max_rows)
+        needs[name] = no_randoms | terms.closing_needs(terms.max_rows)
     return needs
 
 

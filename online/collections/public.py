@@ -80,7 +80,10 @@ async def _read(request: HttpRequest) -> Request:
             async for part in request.stream():
                 if len(body := body + part) > MAX_REQUEST_BYTES:
                     raise too_large
-        read_json(body, "the body", hint)
+        document = read_json(body, "the body", hint)
+        if isinstance(document, dict) and document.get("version") == 1:
+            hint = "upgrade triplemint, and submit again with the same invitation."
+            raise InvalidInput("this request is from an older triplemint than the party's.", hint=hint)
         return Request.model_validate_json(body)
     except (TimeoutError, ClientDisconnect):
         raise InvalidInput(f"the body did not arrive within {BODY_SECONDS:g} s.", hint="try again.") from None

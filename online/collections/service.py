@@ -144,7 +144,7 @@ class Collections:
             waiting_for=meeting.gathering.waiting_for if meeting else [],
             rows=len(filled),
             filled=filled,
-            needs={} if record.state == "closed" else needs if record.charter else needs | terms.opening_needs(),
+            needs={} if record.state == "closed" else needs,
         )
 
     def all(self) -> list[Collection]:

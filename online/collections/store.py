@@ -1,5 +1,6 @@
-"""What one party keeps of its collections, sealed: each row's masks, whom it has promised them to, and the rows."""
+"""What one party keeps of its collections, sealed: the key for their masks, what it has signed, and the rows."""
 
+import os
 from datetime import datetime
 from typing import Literal
 
@@ -8,6 +9,7 @@ from pydantic import BaseModel
 from triplemint.common.database import Database
 from triplemint.common.errors import ErrorInfo, StoreDamaged
 from triplemint.common.folder import PartyFolder
+from triplemint.common.labels import digest
 from triplemint.online.collections.messages import Row
 from triplemint.online.collections.terms import ATTEMPTS, Charter, Signed, Terms
 
@@ -32,6 +34,8 @@ MIGRATIONS = [
         PRIMARY KEY (name, row)
     )
     """,
+    # The tables stay. Rows now name their mask, and a new collection has one entry in `masks`, with a random key.
+    "SELECT 1",
 ]
 
 
@@ -52,7 +56,7 @@ class Record(BaseModel):
 
 
 class Slot(Signed):
-    """What this party has signed for one row. `attempt` never goes down, so each mask has one caller for ever."""
+    """What this party has signed for one row. `attempt` never goes down."""
 
     attempt: int = 0
     caller: bytes = b""
@@ -66,13 +70,14 @@ class Store:
     """Every change is on disk when its method returns. Records are kept in memory too."""
 
     def __init__(self, folder: PartyFolder) -> None:
+        self._store_key = folder.store_key
         self._db = Database(folder, "collections", MIGRATIONS)
         found = self._db.execute("SELECT name, record FROM collections ORDER BY seq")
         self.records = {
             name: Record.model_validate_json(self._db.unseal(sealed, "collection", name)) for name, sealed in found
         }
         if self._db.behind:
-            self._stop_all()
+            self.stop_all(f"{self._db.path} lacks its latest changes")
 
     def close(self) -> None:
         self._db.close()
@@ -94,33 +99,33 @@ class Store:
     def forget(self, name: str) -> None:
         self._db.execute("DELETE FROM collections WHERE name = ?", name)
         self.records.pop(name, None)
-        self._empty_log()
+        self._db.empty_log()
 
     def by_id(self, collection: bytes) -> Record | None:
         return next((r for r in self.records.values() if r.charter and r.charter.id == collection), None)
 
-    def add_masks(self, charter: Charter, rows: range, items: bytes) -> None:
-        size = len(items) // len(rows)
-        with self._db.transaction():
-            for k, row in enumerate(rows):
-                sealed = self._db.seal(items[k * size : (k + 1) * size], "masks", charter.id, row)
-                self._db.execute("INSERT INTO masks VALUES (?, ?, ?)", charter.name, row, sealed)
+    def create_mask_key(self, charter: Charter) -> None:
+        sealed = self._db.seal(os.urandom(32), "masks", charter.id, 0)
+        self._db.execute("INSERT INTO masks VALUES (?, 0, ?)", charter.name, sealed)
 
     def conclude(self, name: str, **changes: object) -> None:
-        """Record that a collection has closed or failed, and erase its masks."""
+        """Record that a collection has closed or failed, and erase what its masks come from."""
         record = self.records[name].model_copy(update=changes)
         with self._db.transaction():
             self._db.execute("DELETE FROM masks WHERE name = ?", name)
             self._write(record)
         self.records[name] = record
-        self._empty_log()
+        self._db.empty_log()
 
-    def mask(self, charter: Charter, row: int, attempt: int) -> bytes:
-        """This party's packed shares."""
-        (sealed,) = self._db.execute("SELECT items FROM masks WHERE name = ? AND row = ?", charter.name, row).fetchone()
-        items = self._db.unseal(sealed, "masks", charter.id, row)
+    def mask_key(self, charter: Charter) -> bytes:
+        """Format 1 has shares of stored randoms in the key's place. Callers may know those, but not the store's key."""
+        return digest("collection-mask-key", self._store_key, self._masks_entry(charter, 0))
+
+    def stored_mask(self, charter: Charter, row: Row) -> bytes:
+        """This party's packed shares of the mask of a row that arrived in format 1."""
+        items = self._masks_entry(charter, row.row)
         size = len(items) // ATTEMPTS
-        return items[(attempt - 1) * size : attempt * size]
+        return items[(row.attempt - 1) * size : row.attempt * size]
 
     def slot(self, charter: Charter, row: int) -> Slot:
         found = self._db.execute("SELECT slot FROM slots WHERE name = ? AND row = ?", charter.name, row).fetchone()
@@ -144,20 +149,21 @@ class Store:
             for row in rows:
                 self.set_slot(charter, row.row, self.slot(charter, row.row).model_copy(update={"row": row}))
 
-    def _stop_all(self) -> None:
-        """A store that has gone back in time could grant a mask for a second time."""
+    def stop_all(self, reason: str) -> list[str]:
+        """Stop the open collections. A store that has gone back in time could endorse a row over one with a receipt."""
         error = StoreDamaged(
-            f"{self._db.path} lacks its latest changes, so this party may have forgotten whom it gave a mask or a "
-            "receipt. The collection takes no more values.",
-            hint="close it with the rows that it has, or delete it and open another.",
+            f"{reason}, so it may have forgotten receipts that it gave. The collection takes no more values.",
+            hint="have every party close it, which keeps the rows that any party holds.",
         )
+        names = [name for name, record in self.records.items() if record.state == "open"]
         with self._db.transaction():
-            for name in [name for name, record in self.records.items() if record.state == "open"]:
+            for name in names:
                 self.change(name, state="stopped", error=error.info())
+        return names
 
-    def _empty_log(self) -> None:
-        """The write-ahead log would keep erased shares until it is next overwritten."""
-        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    def _masks_entry(self, charter: Charter, row: int) -> bytes:
+        (sealed,) = self._db.execute("SELECT items FROM masks WHERE name = ? AND row = ?", charter.name, row).fetchone()
+        return self._db.unseal(sealed, "masks", charter.id, row)
 
     def _slot(self, charter: Charter, row: int, sealed: bytes) -> Slot:
         return Slot.model_validate_json(self._db.unseal(sealed, "slot", charter.id, row))

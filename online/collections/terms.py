@@ -14,7 +14,7 @@ from triplemint.online.dtypes import DType, FieldType, dtype_from_json, dtype_to
 
 MAX_ROWS = 10_000
 MAX_ELEMENTS = 320_000
-# Each row has this many masks, drawn when the collection opens. So no request of a stranger spends stock.
+# The tries that may be started at one row. Each takes a mask of its own.
 ATTEMPTS = 4
 URL_BYTES = 255
 URL_PATTERN = r"^https?://([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?(/[A-Za-z0-9._~-]+)*/?$"
@@ -23,6 +23,12 @@ Url = Annotated[str, Field(pattern=URL_PATTERN, max_length=URL_BYTES)]
 Key = Annotated[bytes, Field(min_length=32, max_length=32)]
 Signature = Annotated[bytes, Field(min_length=64, max_length=64)]
 PartyNumber = Annotated[int, Field(strict=True, ge=1, le=MAX_PARTIES)]
+
+
+class FingerprintRequired(InvalidInput):
+    """An outsider would have to take a file's own word for who the parties are."""
+
+    code = "fingerprint_required"
 
 
 class Signed(Document):
@@ -54,9 +60,7 @@ class Terms(Grade):
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
         if self.protocol not in ("orlandi", "dgkn"):
-            raise ValueError(
-                f"{self.protocol} keeps no stored randoms to mask a contributor's value with; use orlandi or dgkn"
-            )
+            raise ValueError(f"{self.protocol} cannot hold a contributor's value; use orlandi or dgkn")
         if self.max_rows * self.width > MAX_ELEMENTS:
             raise ValueError(f"max_rows times the type's bits is above {MAX_ELEMENTS:,}; lower one of them")
         return self
@@ -76,9 +80,6 @@ class Terms(Grade):
 
     def issuer(self, row: int) -> int:
         return self.issuers[row % len(self.issuers)]
-
-    def opening_needs(self) -> dict[Kind, int]:
-        return {"random": self.max_rows * ATTEMPTS * self.width}
 
     def closing_needs(self, rows: int) -> dict[Kind, int]:
         return {"triple": 0 if isinstance(self.type, FieldType) else rows * self.width}

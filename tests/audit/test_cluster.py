@@ -56,7 +56,11 @@ def test_one_party_asks_and_a_regulator_checks_the_file(cluster, tmp_path):
     assert report["signers_verified"] and report["program_verified"]
 
     (tmp_path / "dot.json").write_text(json.dumps(compiled.to_json()))
-    plain = Command("audit", file, "--program", tmp_path / "dot.json").finish().out
+    refusal = Command("audit", file, *agreed, "--json").finish(2).json
+    assert refusal["error"]["code"] == "fingerprint_required" and fingerprint not in str(refusal)
+    with pytest.raises(tm.InvalidInput, match="any_signers"):
+        tm.audit(file)
+    plain = Command("audit", file, "--any-signers", "--program", tmp_path / "dot.json").finish().out
     assert all(words in plain for words in ("dot = 29", "UNVERIFIED", fingerprint, "1 party1, 2 party2", "you gave"))
 
     data = file.read_bytes()
@@ -83,7 +87,10 @@ def test_from_python_with_stored_secrets_a_comparison_and_a_private_output(clust
         return client.run(compare, name="compare", inputs=inputs[1], transcript=tmp_path / f"compare{client.id}")
 
     assert at_every_party(cluster, act) == [{"above": 1, "margin": 0.75}, {"above": 1}]
-    first, second = tm.audit(tmp_path / "put", program=put), tm.audit(tmp_path / "compare1", program=compare)
+    first, second = (
+        tm.audit(tmp_path / "put", program=put, any_signers=True),
+        tm.audit(tmp_path / "compare1", program=compare, any_signers=True),
+    )
     assert (second["outputs"], second["private_outputs"]) == ({"above": 1}, {"margin": [1]})
     assert second["loaded"] == {"limit": {"digest": first["stored"]["limit"]["digest"], "shift": 1}}
 

@@ -114,9 +114,9 @@ def described_audit(data):
 @pytest.mark.parametrize("fixtures", TRANSCRIPTS[:1], ids=lambda path: path.name)
 def test_it_agrees_on_a_released_transcript(fixtures):
     data = (fixtures / "run.transcript").read_bytes()
-    assert described_audit(data).items() <= tm.audit(data).items()
+    assert described_audit(data).items() <= tm.audit(data, any_signers=True).items()
 
 
 def test_it_agrees_on_a_new_transcript_and_on_a_forged_one(rich):
-    assert described_audit(rich.to_bytes()).items() <= tm.audit(rich.to_bytes()).items()
+    assert described_audit(rich.to_bytes()).items() <= tm.audit(rich.to_bytes(), any_signers=True).items()
     assert not described_audit(signed_again(rich, opened=opened_with(rich, -1)).to_bytes())["ok"]

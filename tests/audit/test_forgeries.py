@@ -35,7 +35,7 @@ def fingerprint_of(transcript):
 
 def test_the_forgers_tools_leave_an_unchanged_transcript_good(small):
     for transcript in (signed_again(small), proved_again(small), proved_again(small, header=header_with(small))):
-        assert tm.audit(transcript.to_bytes())["outputs"] == {"z": -37}
+        assert tm.audit(transcript.to_bytes(), any_signers=True)["outputs"] == {"z": -37}
 
 
 @pytest.mark.parametrize("forge", [signed_again, proved_again])
@@ -77,7 +77,12 @@ async def test_an_input_out_of_its_range_is_refused_although_all_parties_let_it_
     def vote(p):
         p.output("votes", p.input("x", 1, dtype=tm.Bit) + p.input("y", 2, dtype=tm.Bit))
 
-    assert tm.audit((await cheating_together(vote, {"x": 1, "y": 1}, monkeypatch)).to_bytes())["outputs"]["votes"] == 2
+    assert (
+        tm.audit((await cheating_together(vote, {"x": 1, "y": 1}, monkeypatch)).to_bytes(), any_signers=True)[
+            "outputs"
+        ]["votes"]
+        == 2
+    )
     monkeypatch.setattr("triplemint.online.values.encode_input", lambda spec, values: scalar(50))
     assert refused(await cheating_together(vote, {"x": 1, "y": 1}, monkeypatch)) == "openings"
 
@@ -160,7 +165,7 @@ def test_nothing_may_be_added_and_every_number_has_one_spelling(small):
     ):
         assert refused(signed_again(small, **sections)) == "format"
     with pytest.raises(tm.CheckFailed, match="another number of commitments"):
-        tm.audit(signed_again(small, commitments=body.commitments * 2).to_bytes())
+        tm.audit(signed_again(small, commitments=body.commitments * 2).to_bytes(), any_signers=True)
     assert refused(signed(replace(small, proof=b"\xff" * 64))) == "format"
 
 
@@ -182,7 +187,7 @@ async def test_the_fingerprint_pins_the_signers(small):
 
 def test_the_agreed_program_is_compared_with_its_parameters(small):
     assert refused(small, program=product, params={"bonus": 6}) == "program"
-    report = tm.audit(small.to_bytes(), program=product, params={"bonus": 5})
+    report = tm.audit(small.to_bytes(), program=product, params={"bonus": 5}, any_signers=True)
     assert report["program_verified"] and report["program_digest"] == product.compile(2).digest.hex()
 
 
@@ -190,17 +195,19 @@ def test_after_the_compiler_has_changed_the_steps_are_still_checked_and_the_repo
     unknown = json.dumps({"version": 1, "operations": "of a kind that no longer compiles"}).encode()
     earlier = proved_again(small, program=unknown)
     monkeypatch.setattr(auditor, "COMPILER", COMPILER + 1)
-    assert tm.audit(small.to_bytes())["recompiled"]
-    report = tm.audit(earlier.to_bytes())
+    assert tm.audit(small.to_bytes(), any_signers=True)["recompiled"]
+    report = tm.audit(earlier.to_bytes(), any_signers=True)
     assert report["outputs"] == {"z": -37} and not report["recompiled"]
     relabelled = proved_again(small, program=program_text(product.compile(2, {"bonus": 6})))
-    assert not tm.audit(relabelled.to_bytes(), program=product, params={"bonus": 6})["program_verified"]
+    assert not tm.audit(relabelled.to_bytes(), program=product, params={"bonus": 6}, any_signers=True)[
+        "program_verified"
+    ]
     assert refused(proved_again(earlier, opened=opened_with(earlier, 4))) == "openings"
 
 
 def test_naming_a_later_compiler_does_not_skip_the_comparison_with_the_program(small):
     with pytest.raises(NotATranscript, match="newer triplemint"):
-        tm.audit(proved_again(small, header=header_with(small, compiler=COMPILER + 1)).to_bytes())
+        tm.audit(proved_again(small, header=header_with(small, compiler=COMPILER + 1)).to_bytes(), any_signers=True)
     assert refused(proved_again(small, header=header_with(small, compiler=0))) == "format"
 
 

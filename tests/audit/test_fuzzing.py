@@ -25,7 +25,7 @@ JSON_VALUES = [None, True, -1, 0, 1, 2, 26, 249, 2**22, 2**64, 1.5, "", "x", "\u
 def verdict(data):
     """The check that refuses it. Any error but these two fails the test."""
     try:
-        tm.audit(data)
+        tm.audit(data, any_signers=True)
     except NotATranscript:
         return "no transcript"
     except tm.CheckFailed as error:
@@ -92,7 +92,7 @@ def mutated_bytes(rng, data):
 
 def mutations(original, seed, count):
     """Signed again by all; and where the stock allows it, proved again too, so that the last checks are reached."""
-    rng, verdicts, outputs = random.Random(seed), Counter(), tm.audit(original.to_bytes())["outputs"]
+    rng, verdicts, outputs = random.Random(seed), Counter(), tm.audit(original.to_bytes(), any_signers=True)["outputs"]
     structured = {"header": mutated_json, "program": mutated_json, "steps": mutated_steps}
     while verdicts.total() < count:
         section = rng.choice(["header", "program", "steps", "steps", "commitments", "opened"])
@@ -107,7 +107,9 @@ def mutations(original, seed, count):
                 data = proved_again(original, **{section: changed}).to_bytes()
                 # All parties together may rename their run, or prove another true statement about their stock.
                 if (found := verdict(data)) == "accepted" and section != "program":
-                    assert tm.audit(data)["outputs"] == outputs or auditor.COMPILER > transcript.COMPILER
+                    assert (
+                        tm.audit(data, any_signers=True)["outputs"] == outputs or auditor.COMPILER > transcript.COMPILER
+                    )
         verdicts[found] += 1
     return verdicts
 
@@ -195,9 +197,9 @@ def test_a_file_beyond_the_limit_is_not_read_to_its_end(small, tmp_path, monkeyp
         file.write(small.to_bytes())
         file.truncate(1 << 40)
     with pytest.raises(tm.CheckFailed, match="longer than"):
-        tm.audit(tmp_path / "huge")
+        tm.audit(tmp_path / "huge", any_signers=True)
     with pytest.raises(NotATranscript):
-        tm.audit("/dev/zero")
+        tm.audit("/dev/zero", any_signers=True)
     assert refused(signed(replace(small, body=replace(small.body, header=b"[" * 100_000)))) == "format"
 
 

@@ -40,7 +40,7 @@ async def test_the_auditor_derives_the_outputs_that_the_parties_got(formula):
 
     inputs = {"x": [100, -7, 3], "y": [9, -128, 3]}
     side = (await recorded(applied, inputs))[1]
-    report = tm.audit(side.transcript.to_bytes(), program=applied)
+    report = tm.audit(side.transcript.to_bytes(), program=applied, any_signers=True)
     assert report["outputs"] == side.outputs == tm.simulate(applied, inputs)
     assert report["recompiled"] and report["program_verified"] and not report["signers_verified"]
 
@@ -57,7 +57,7 @@ async def test_tables_random_values_and_inputs_in_any_order_are_audited_among_th
 
     inputs = {"first": 9, "second": 4, "staff": {"grade": ["b", "b"], "pay": [10, 20], "id": [1, 2]}}
     side = (await recorded(pay, inputs, parties=3))[2]
-    report = tm.audit(side.transcript.to_bytes())
+    report = tm.audit(side.transcript.to_bytes(), any_signers=True)
     assert report["outputs"] == side.outputs
     assert (side.outputs["by_grade"], side.outputs["difference"]) == ([0, 30], 5)
     assert report["inputs"] == {"first": 3, "staff": 1, "second": 3}
@@ -77,7 +77,7 @@ async def test_what_one_computation_stored_has_the_same_digest_where_the_next_lo
     first = await recorded(put, {"x": [1.25, -3]})
     given = {party: {"b": Packed(side.kept["b"], shift=3)} for party, side in first.items()}
     second = await recorded(show, {}, given=given)
-    stored, loading = (tm.audit(sides[1].transcript.to_bytes()) for sides in (first, second))
+    stored, loading = (tm.audit(sides[1].transcript.to_bytes(), any_signers=True) for sides in (first, second))
     assert loading["outputs"] == {"b": [2.25, -2]}
     assert loading["loaded"] == {"b": {"digest": stored["stored"]["b"]["digest"], "shift": 3}}
     assert stored["stored"]["a"] != stored["stored"]["b"]
@@ -109,7 +109,7 @@ async def test_a_transcript_holds_no_share_no_stock_no_input_and_no_private_outp
 
     protocol = side_of(secretive.compile(3), {"x": x, "y": y, "small": 3})
     sides = await run_parties(3, protocol, dict.fromkeys((1, 2, 3), listening))
-    data, report = sides[1].transcript.to_bytes(), tm.audit(sides[1].transcript.to_bytes())
+    data, report = sides[1].transcript.to_bytes(), tm.audit(sides[1].transcript.to_bytes(), any_signers=True)
     assert (report["outputs"], report["private_outputs"]) == ({"public": 1}, {"private": [2, 3]})
     assert sides[2].outputs["private"] == x * y
 

@@ -126,5 +126,5 @@ def opened_with(transcript, place, more=1):
 def refused(transcript, **options):
     """The name of the check that refuses it."""
     with pytest.raises(tm.CheckFailed) as caught:
-        tm.audit(transcript if isinstance(transcript, bytes) else transcript.to_bytes(), **options)
+        tm.audit(transcript if isinstance(transcript, bytes) else transcript.to_bytes(), any_signers=True, **options)
     return caught.value.check

@@ -76,7 +76,11 @@ class _Collection(WithEngines):
 
         contribution = Contribution(self.invite(row), ask)
         sent = contribution.send(vector(BITS[value]))
-        ask("receipt", contribution.request("receipt", 1, sent.masked, sent.endorsements), receipts or self.desks)
+        ask(
+            "receipt",
+            contribution.request("receipt", 1, sent.body(self.charter()), sent.endorsements),
+            receipts or self.desks,
+        )
 
     async def rows(self):
         """A value for each row, or None for one that is not valid."""
@@ -205,17 +209,16 @@ class Answering(_Contributing):
         self.honest.append(CONTRIBUTOR)
 
     def signed_answers(self, adversary, party, step, request, answer):
-        """Shares are altered before they are sealed."""
+        """A seed is altered before it is sealed."""
         caller, attempt, payload = request.caller, request.attempt, answer.payload
         if not payload:
             return [answer]
-        context, key = messages.shares_context(caller, attempt, party), self._caller._sealing
+        context, key = messages.seed_context(caller, attempt, party), self._caller._sealing
         if step == "mask":
             payload = SEALING.decrypt(payload, key, context)
         statement = {
             "hello": partial(messages.hello_statement, caller),
-            "claim": partial(messages.grant_statement, caller, attempt),
-            "mask": partial(messages.shares_statement, caller, attempt),
+            "mask": partial(messages.seed_statement, caller, attempt),
         }[step]
         lies = adversary.pass_on(party, CONTRIBUTOR, "signed", step, payload)
         lies = [SEALING.encrypt(lie, key.public_key(), context) for lie in lies] if step == "mask" else lies
@@ -228,7 +231,6 @@ class Answering(_Contributing):
     async def judge(self, adversary, results):
         if not isinstance(receipt := results[CONTRIBUTOR], Exception):
             receipt.verify()
-            self.require_only_cheater(receipt.liars)
             assert await self.closed_row() == -1, "wrong output: a row with a receipt is not the value"
         elif self.is_held():
             assert await self.closed_row() in (-1, None), "wrong output: a row is not the value"

@@ -50,9 +50,12 @@ class Engines:
         for stack in self._stacks.values():
             await stack.aclose()
 
+    async def stop(self, party):
+        await self._stacks.setdefault(party, contextlib.AsyncExitStack()).aclose()
+
     async def restart(self, party):
-        stack = self._stacks.setdefault(party, contextlib.AsyncExitStack())
-        await stack.aclose()
+        await self.stop(party)
+        stack = self._stacks[party]
         engine = self.engines[party] = Engine(self.folders[party])
         engine.node._transport = httpx.MockTransport(lambda request: self._node(party, request))
         await stack.enter_async_context(engine.running())
@@ -87,6 +90,10 @@ class Engines:
     def caller(self, invitation):
         return Contribution(invitation, self.ask)
 
+    def ask_receipt(self, contribution, row, parties):
+        request = contribution.request("receipt", row.attempt, row.body(self.charter), row.endorsements)
+        return self.ask("receipt", request, parties)
+
     def bits(self, value):
         spec = Input("value", 0, (), self.charter.terms.type)
         return encode_input(spec, read_array(spec, value))
@@ -100,18 +107,18 @@ class Engines:
             collections.close(NAME, 120)
         return await self.ended()
 
-    def submit_program(self, party, name, **params):
+    def submit_program(self, party, name, transcript=False, **params):
         terms = self.charter.terms
         program = reveal.compile(len(self.folders), {"max_rows": terms.max_rows, "dtype": terms.type, **params})
-        body = json.dumps({"program": program.to_json(), "protocol": self.protocol}).encode()
+        body = json.dumps({"program": program.to_json(), "protocol": self.protocol, "transcript": transcript}).encode()
         self.engines[party].submit(name, read_submission(body, party, len(self.folders)))
 
-    async def read(self):
+    async def read(self, transcript=False):
         """(values, valid) of the closed collection, through a program."""
         self._runs += 1
         name = f"reveal{self._runs}"
         for party in self.folders:
-            self.submit_program(party, name)
+            self.submit_program(party, name, transcript)
         for engine in self.engines.values():
             assert await engine.changes.until(lambda e=engine: not e.is_active(name), 120)
         first, *others = (engine.get(name) for engine in self.engines.values())

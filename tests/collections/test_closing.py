@@ -8,10 +8,13 @@ import pytest
 import triplemint as tm
 from tests.collections.engines import NAME, reveal
 from tests.parties import plus_one
-from triplemint.common.errors import CheckFailed, Conflict, InvalidInput, NotFound
-from triplemint.common.field import P, vector
+from triplemint.common.commitments import Shares
+from triplemint.common.errors import CheckFailed, Conflict, InvalidInput, NotFound, Refused
+from triplemint.common.field import P, Points, scalar, vector
 from triplemint.common.session import Session
-from triplemint.online.collections import meetings
+from triplemint.online.audit import recording
+from triplemint.online.audit.transcript import Transcript
+from triplemint.online.collections import blinding, closing, masks, meetings
 from triplemint.online.collections.desk import CollectionClosed
 from triplemint.online.collections.documents import InviteRequest, OpenRequest
 from triplemint.online.collections.invitations import InvitationUsed
@@ -55,11 +58,11 @@ async def test_an_empty_collection_closes(engines):
 
 
 async def test_a_collection_takes_the_stock_that_it_says(orlandi):
-    assert orlandi.dealt == {"random": 3 * ATTEMPTS * 4}
+    assert not orlandi.dealt
     assert orlandi.collections[1].get(NAME).needs == {"triple": 12}
     orlandi.submit(await orlandi.invite(), 1)
     assert (await orlandi.close())[1].needs == {}
-    assert orlandi.dealt["triple"] == 4
+    assert orlandi.dealt == {"triple": 4}
 
 
 async def test_non_bits_spoil_only_their_own_row(engines):
@@ -100,21 +103,87 @@ async def test_a_party_that_makes_up_a_later_row_is_named_and_nothing_closes(orl
     assert await orlandi.result() == ([5, 0, 0], [1, 0, 0])
 
 
-@pytest.mark.parametrize("where", ["bits", "mask"])
-async def test_a_party_that_alters_its_side_of_a_row_cannot_spoil_it(engines, where):
+async def test_a_party_that_alters_its_side_of_a_row_cannot_spoil_it(engines):
     await engines.open()
     engines.submit(await engines.invite(), 5)
-    if where == "bits":
-        alter_rows(engines, 1, lambda rows: {0: rows[0].model_copy(update={"masked": plus_one(rows[0].masked)})})
-    else:
-        mask = engines.store(1).mask
-        engines.store(1).mask = lambda *place: plus_one(mask(*place)[:32]) + mask(*place)[32:]
+    alter_rows(engines, 1, lambda rows: {0: rows[0].model_copy(update={"masked": plus_one(rows[0].masked)})})
     found = (await engines.close())[2]
     if engines.protocol == "dgkn":
         assert (found.state, found.spoiled, found.cheaters) == ("closed", [], [1])
     else:
         assert (found.state, found.error.code) == ("stopped", "check_failed")
     assert engines.engines[2].meters.registry.get_sample_value("triplemint_failed_checks_total") == 1
+
+
+async def test_a_party_that_closes_with_another_part_of_a_mask_is_named(engines):
+    # Nothing screens an element of the field, so the row would silently hold another value.
+    await engines.open(dtype=tm.Field)
+    engines.submit(await engines.invite(), 5)
+    engines.store(1).mask_key = lambda charter: bytes(32)
+    found = (await engines.close())[2]
+    assert (found.state, found.error.check, found.error.party) == ("stopped", "mask", 1)
+    await engines.restart(1)
+    assert await engines.result() == ([5, 0, 0], [1, 0, 0])
+
+
+@pytest.mark.parametrize(("shifted", "check"), [((1, 2, 3, 4), "mask"), ((4,), "degree")])
+async def test_under_dgkn_a_party_that_deals_false_shares_of_its_part_closes_nothing(dgkn, monkeypatch, shifted, check):
+    dgkn.submit(await dgkn.invite(), 5)
+    deal = masks.deal
+
+    def cheat(session, kind, values, lengths, share):
+        def false_shares(values):
+            return {j: part + scalar(j in shifted) for j, part in share(values).items()}
+
+        return deal(session, kind, values, lengths, false_shares if session.party == 1 else share)
+
+    monkeypatch.setattr(masks, "deal", cheat)
+    assert {(found.state, found.error and found.error.check) for found in (await dgkn.close()).values()} == {
+        ("stopped", check)
+    }
+
+
+async def test_a_party_cannot_change_a_value_while_the_rows_are_committed_to_anew(orlandi, monkeypatch):
+    publish = blinding.publish
+
+    def cheat(session, kind, shares):
+        (zeros,) = shares
+        return publish(session, kind, [Shares.blind(zeros.values + scalar(session.party == 3))])
+
+    monkeypatch.setattr(blinding, "publish", cheat)
+    found = (await orlandi.close())[1]
+    assert (found.state, found.error and found.error.check) == ("stopped", "blinding")
+
+
+@pytest.mark.parametrize("closed_in_format", [1, 2])
+async def test_a_transcript_does_not_show_which_rows_were_filled(orlandi, monkeypatch, closed_in_format):
+    async def unchanged(session, packed):
+        return packed
+
+    orlandi.submit(await orlandi.invite(), 5)
+    monkeypatch.setattr(recording, "_REBLINDED_AT_ONCE", 2)
+    if closed_in_format == 1:
+        monkeypatch.setattr(closing, "reblind", unchanged)
+    await orlandi.close()
+
+    reports = []
+    for name in ("reveal1", "reveal2"):
+        assert await orlandi.read(transcript=True) == ([5, 0, 0], [1, 0, 0])
+        file = orlandi.engines[1].transcript(name)
+        reports.append(tm.audit(file, fingerprint=orlandi.charter.fingerprint.hex()))
+        commitments = Transcript.from_bytes(file).body.commitments
+        points = {commitments[start : start + 32] for start in range(0, len(commitments), 32)}
+        unblinded = {Points.commit(scalar(bit), scalar(0), scalar(0)).to_bytes() for bit in (0, 1)}
+        assert len(points - unblinded) == 6
+    assert (reports[0]["loaded"] == reports[1]["loaded"]) == (closed_in_format == 2)
+
+
+@pytest.mark.parametrize(
+    ("level", "rule"), [({"security": 39}, "min_security"), ({"insecure": True}, "allow_insecure")]
+)
+async def test_a_collection_below_the_party_s_policy_is_not_opened(orlandi, level, rule):
+    with pytest.raises(Refused, match=rule):
+        orlandi.collections[1].open("weak", OpenRequest(max_rows=1, dtype=INT4, **level))
 
 
 async def test_a_party_whose_address_cannot_be_read_is_named_and_nothing_opens(engines):
@@ -128,7 +197,7 @@ async def test_a_party_whose_address_cannot_be_read_is_named_and_nothing_opens(e
 async def test_a_row_that_reached_one_party_only_is_included_everywhere(orlandi):
     contribution = orlandi.caller(await orlandi.invite())
     row = contribution.send(orlandi.bits(5))
-    orlandi.ask("receipt", contribution.request("receipt", row.attempt, row.masked, row.endorsements), [2])
+    orlandi.ask_receipt(contribution, row, [2])
     assert await orlandi.result() == ([5, 0, 0], [1, 0, 0])
     contribution.complete(row).verify()
 
@@ -153,7 +222,7 @@ async def test_a_row_gets_no_receipt_between_two_closings_if_a_later_one_can_rep
     contributor = orlandi.caller(invitation)
     row, own = contributor.send(orlandi.bits(5)), orlandi.caller(invitation).send(orlandi.bits(0))
     await close_until_the_rows_are_fixed(orlandi, monkeypatch, row)
-    request = contributor.request("receipt", row.attempt, row.masked, row.endorsements)
+    request = contributor.request("receipt", row.attempt, row.body(orlandi.charter), row.endorsements)
     with pytest.raises(CollectionClosed):
         orlandi.ask("receipt", request, [1])
 
@@ -182,7 +251,7 @@ async def test_a_party_cannot_bring_back_a_closing_that_lacks_a_row_with_all_its
         await orlandi.close()
     assert all(collections._secrets_held(NAME) for collections in orlandi.collections.values())
     await close_until_the_rows_are_fixed(orlandi, monkeypatch, row)
-    orlandi.ask("receipt", contributor.request("receipt", row.attempt, row.masked, row.endorsements), [1, 2])
+    orlandi.ask_receipt(contributor, row, [1, 2])
 
     # A run would take party 3's word that the first closing had succeeded, so no honest party may start one.
     for party in (1, 2):
@@ -279,12 +348,16 @@ async def test_a_deleted_collection_s_invitations_do_not_serve_its_successor(orl
         orlandi.submit(invitation, 1)
 
 
-async def test_masks_are_sealed_on_disk_and_erased_by_closing(orlandi):
+@pytest.mark.parametrize("end", ["close", "delete"])
+async def test_the_key_of_the_masks_is_sealed_on_disk_and_is_erased_from_the_store_and_its_log(orlandi, end):
+    def on_disk(data):
+        return any(data in file.read_bytes() for file in orlandi.folders[1].path.glob("*.db*"))
+
     store = orlandi.store(1)
-    share = store.mask(orlandi.charter, 0, 1)[:32]
-    assert not any(share in file.read_bytes() for file in orlandi.folders[1].path.glob("*.db*"))
-    await orlandi.close()
-    assert store._db.execute("SELECT COUNT(*) FROM masks").fetchone()[0] == 0
+    (sealed,) = store._db.execute("SELECT items FROM masks").fetchone()
+    assert on_disk(sealed) and not on_disk(store._masks_entry(orlandi.charter, 0))
+    await (orlandi.close() if end == "close" else orlandi.collections[1].delete(NAME))
+    assert not on_disk(sealed)
 
 
 def test_a_simulation_refuses_more_rows_than_the_collection_takes():

@@ -1,33 +1,39 @@
 """What a contributor, and a party that has seen an invitation, can and cannot do."""
 
 import os
+import shutil
 import sqlite3
 import time
 
 import pytest
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
 
-import triplemint as tm
 from tests.collections.engines import NAME
 from tests.parties import plus_one
 from triplemint.common.errors import CheckFailed, Conflict, InvalidInput
-from triplemint.common.field import Points, Vector, random_vector, scalar
+from triplemint.common.field import Vector, integers
 from triplemint.online.collections import messages
 from triplemint.online.collections.desk import AttemptsExhausted, CollectionClosed
 from triplemint.online.collections.invitations import Invitation, InvitationExpired, InvitationInvalid, InvitationUsed
+from triplemint.online.collections.masks import derive_seed, expand_part, part_digest
 from triplemint.online.collections.messages import SEALING, Row
 from triplemint.online.collections.terms import ATTEMPTS
 
 
-def alter_mask(engines, party, alter):
-    store = engines.store(party)
-    mask = store.mask
-    store.mask = lambda *place: alter(mask(*place))
+def send_seed(engines, party, seed):
+    """The party signs and sends this in place of its seed."""
 
+    def lie(step, request, answer):
+        if step != "mask":
+            return answer
+        caller, attempt = request.caller, request.attempt
+        key = X25519PublicKey.from_public_bytes(caller.sealing_key)
+        sealed = SEALING.encrypt(seed, key, messages.seed_context(caller, attempt, party))
+        return engines.collections[party].desk._signed(messages.seed_statement(caller, attempt, sealed), sealed)
 
-def first_plus_one(items):
-    return plus_one(items[:32]) + items[32:]
+    engines.lies[party] = lie
 
 
 def steps_seen(engines):
@@ -39,7 +45,12 @@ def steps_seen(engines):
 async def test_a_receipt_is_signed_by_all_and_binds_the_row(orlandi):
     receipt = orlandi.submit(await orlandi.invite(), 5)
     receipt.verify()
-    for change in ({"row": 1}, {"masked": plus_one(receipt.masked)}, {"signatures": receipt.signatures[:2]}):
+    for change in (
+        {"row": 1},
+        {"masked": plus_one(receipt.masked)},
+        {"signatures": receipt.signatures[:2]},
+        {"parts": receipt.parts[::-1]},
+    ):
         with pytest.raises(CheckFailed):
             receipt.model_copy(update=change).verify()
 
@@ -85,7 +96,7 @@ async def test_forged_invitations_are_refused_and_spend_nothing(orlandi):
     ]
     for invitation in forged:
         with pytest.raises(InvitationInvalid):
-            orlandi.caller(invitation).claim(1)
+            orlandi.caller(invitation).fetch_mask(1)
     assert [orlandi.store(1).slot(charter, row).attempt for row in range(3)] == [0, 0, 0]
 
 
@@ -108,25 +119,44 @@ async def test_an_invitation_with_other_keys_or_terms_does_not_read(orlandi):
 async def test_a_request_cannot_be_altered_on_its_way(orlandi):
     contribution = orlandi.caller(await orlandi.invite())
     with pytest.raises(InvitationInvalid):
-        orlandi.ask("claim", contribution.request("claim", 1).model_copy(update={"attempt": ATTEMPTS}))
+        orlandi.ask("mask", contribution.request("mask", 1).model_copy(update={"attempt": ATTEMPTS}))
 
 
-async def test_no_mask_goes_to_two_callers_even_after_a_restart(engines):
+async def test_an_attempt_goes_to_one_caller_even_after_a_restart(engines):
     await engines.open()
     invitation = await engines.invite()
     contributor, snoop = engines.caller(invitation), engines.caller(invitation)
-    agreed, grants = contributor.claim(1)
-    mask = contributor.fetch_mask(1, agreed, grants)
+    mask = contributor.fetch_mask(1)
     for party in engines.folders:
         await engines.restart(party)
         with pytest.raises(Conflict):
-            engines.ask("claim", snoop.request("claim", 1), [party])
-        with pytest.raises(Conflict):
-            engines.ask("mask", snoop.request("mask", 1, signatures=grants), [party])
-    assert contributor.fetch_mask(1, *contributor.claim(1)) == mask
-    assert snoop.fetch_mask(2, *snoop.claim(2)) != mask
+            engines.ask("mask", snoop.request("mask", 1), [party])
+    assert contributor.fetch_mask(1) == mask
+    assert snoop.fetch_mask(2)[0] != mask[0]
     with pytest.raises(Conflict):
-        snoop.claim(1)
+        snoop.fetch_mask(1)
+
+
+async def test_no_mask_goes_to_two_callers_even_if_every_party_goes_back_to_a_snapshot(engines, tmp_path):
+    async def copy_folders(source, target):
+        for party in engines.folders:
+            await engines.stop(party)
+        shutil.rmtree(target, ignore_errors=True)
+        shutil.copytree(source, target)
+        for party in engines.folders:
+            await engines.restart(party)
+
+    await engines.open()
+    invitation = await engines.invite()
+    await copy_folders(tmp_path / "cluster", tmp_path / "snapshot")
+    first = engines.submit(invitation, 5)
+    await copy_folders(tmp_path / "snapshot", tmp_path / "cluster")
+    second = engines.submit(invitation, 5)
+
+    # Each is the same bits less a mask.
+    assert first.attempt == second.attempt
+    assert 0 not in integers(Vector.from_bytes(first.masked) - Vector.from_bytes(second.masked))
+    assert await engines.result() == ([5, 0, 0], [1, 0, 0])
 
 
 @pytest.mark.parametrize("forgotten", ["a grant", "the closing"])
@@ -134,46 +164,28 @@ async def test_a_party_whose_store_was_restored_from_a_copy_grants_nothing_more(
     orlandi.submit(await orlandi.invite(), 5)
     invitation, copy = await orlandi.invite(), sqlite3.connect(":memory:")
     orlandi.store(1)._db._connection.backup(copy)
-    await orlandi.close() if forgotten == "the closing" else orlandi.caller(invitation).claim(1)
+    await orlandi.close() if forgotten == "the closing" else orlandi.caller(invitation).fetch_mask(1)
     copy.backup(orlandi.store(1)._db._connection)
     copy.close()
     for _ in range(2):
         await orlandi.restart(1)
         with pytest.raises(CollectionClosed):
-            orlandi.ask("claim", orlandi.caller(invitation).request("claim", 1), [1])
+            orlandi.ask("mask", orlandi.caller(invitation).request("mask", 1), [1])
     if forgotten == "a grant":
         assert orlandi.collections[1].get(NAME).error.code == "store_damaged"
         assert await orlandi.result() == ([5, 0, 0], [1, 0, 0])
 
 
-async def test_a_contributor_that_gives_no_fingerprint_is_warned_before_anything_is_sent(orlandi):
-    invitation = (await orlandi.invite()).text()
-    with pytest.warns(UserWarning, match=orlandi.charter.fingerprint.hex()), pytest.raises(InvalidInput, match="value"):
-        tm.submit(invitation, 1000)
-
-
-async def test_no_share_is_released_without_every_party_s_grant(dgkn):
-    """Otherwise one honest party's share, and the snoop's own, would give it a mask that the others gave away."""
-    invitation = await dgkn.invite()
-    contributor, snoop = dgkn.caller(invitation), dgkn.caller(invitation)
-    theirs = dgkn.ask("claim", contributor.request("claim", 1), [3, 4])
-    own = dgkn.ask("claim", snoop.request("claim", 1), [1, 2])
-    for answers in (own, own | theirs):
-        with pytest.raises(InvalidInput, match="granted"):
-            dgkn.ask("mask", snoop.request("mask", 1, signatures=[a.signature for a in answers.values()]), [2])
-
-
-async def test_a_party_that_replays_the_contributor_s_request_cannot_read_the_shares(orlandi):
+async def test_a_party_that_replays_the_contributor_s_request_cannot_read_the_seed(orlandi):
     invitation = await orlandi.invite()
     contributor, snoop = orlandi.caller(invitation), orlandi.caller(invitation)
-    request = contributor.request("mask", 1, signatures=contributor.claim(1)[1])
-    sealed = orlandi.ask("mask", request)[2].payload
-    assert orlandi.store(2).mask(orlandi.charter, 0, 1)[:32] not in sealed
+    sealed = orlandi.ask("mask", contributor.request("mask", 1))[2].payload
+    assert derive_seed(orlandi.store(2).mask_key(orlandi.charter), contributor.caller.id, 1) not in sealed
     with pytest.raises(InvalidTag):
-        SEALING.decrypt(sealed, snoop._sealing, messages.shares_context(contributor.caller, 1, 2))
+        SEALING.decrypt(sealed, snoop._sealing, messages.seed_context(contributor.caller, 1, 2))
 
 
-@pytest.mark.parametrize("step", ["hello", "claim", "row", "receipt"])
+@pytest.mark.parametrize("step", ["hello", "mask", "row", "receipt"])
 async def test_nobody_can_answer_in_a_party_s_name(orlandi, step):
     def forge(taken, request, answer):
         return answer.model_copy(update={"signature": os.urandom(64)}) if taken == step else answer
@@ -194,70 +206,42 @@ async def test_a_party_that_names_an_attempt_which_does_not_exist_is_named(orlan
 
 
 async def test_nobody_on_the_way_can_hand_the_contributor_a_mask_of_its_own(dgkn):
-    known = random_vector(4).to_bytes()
     contribution = dgkn.caller(await dgkn.invite())
 
     def swap(party):
-        sealed = SEALING.encrypt(
-            known, contribution._sealing.public_key(), messages.shares_context(contribution.caller, 1, party)
-        )
-        return lambda step, request, answer: answer.model_copy(update={"payload": sealed}) if step == "mask" else answer
+        context = messages.seed_context(contribution.caller, 1, party)
+        sealed = SEALING.encrypt(bytes(32), contribution._sealing.public_key(), context)
+        return lambda step, request, answer: answer.model_copy(update={"payload": sealed})
 
     dgkn.lies = {party: swap(party) for party in dgkn.folders}
     with pytest.raises(CheckFailed):
-        contribution.send(dgkn.bits(5))
+        contribution.fetch_mask(1)
 
 
-async def test_a_false_share_is_noticed_before_the_value_is_sent(orlandi):
-    alter_mask(orlandi, 3, first_plus_one)
+@pytest.mark.parametrize("seed", [b"", bytes(64)])
+async def test_a_party_whose_seed_cannot_be_read_is_named_before_the_value_is_sent(orlandi, seed):
+    send_seed(orlandi, 3, seed)
     seen = steps_seen(orlandi)
     with pytest.raises(CheckFailed) as caught:
         orlandi.submit(await orlandi.invite(), 5)
-    assert caught.value.check == "mask"
+    assert (caught.value.check, caught.value.party) == ("mask", 3)
     assert "row" not in seen
 
 
-@pytest.mark.parametrize("signs_for_it", [True, False])
-async def test_a_false_share_with_a_commitment_to_match_is_noticed(orlandi, signs_for_it):
-    def shifted(items):
-        point = Points.from_bytes(items[96:128]) + Points.commit(scalar(1), Vector.zeros(1), Vector.zeros(1))
-        return first_plus_one(items[:96]) + point.to_bytes() + items[128:]
-
-    contribution = orlandi.caller(await orlandi.invite())
-    if signs_for_it:
-        alter_mask(orlandi, 1, shifted)
-        with pytest.raises(CheckFailed, match="different masks"):
-            contribution.claim(1)
-        return
-
-    def lie(step, request, answer):
-        if step != "mask":
-            return answer
-        items = shifted(orlandi.store(1).mask(orlandi.charter, 0, 1))
-        sealed = SEALING.encrypt(
-            items, contribution._sealing.public_key(), messages.shares_context(request.caller, 1, 1)
-        )
-        return orlandi.collections[1].desk._signed(messages.shares_statement(request.caller, 1, sealed), sealed)
-
-    orlandi.lies[1] = lie
-    with pytest.raises(CheckFailed) as caught:
-        contribution.send(orlandi.bits(5))
-    assert (caught.value.check, caught.value.party) == ("mask", 1)
-
-
-@pytest.mark.parametrize("alter", [first_plus_one, lambda items: b"\xff" * len(items), lambda items: items[32:]])
-async def test_under_dgkn_a_false_share_is_corrected(dgkn, alter):
-    alter_mask(dgkn, 1, alter)
-    assert dgkn.submit(await dgkn.invite(), -5).liars == [1]
-    await dgkn.restart(1)
-    assert await dgkn.result() == ([-5, 0, 0], [1, 0, 0])
-
-
-async def test_under_dgkn_too_many_false_shares_stop_the_contributor(dgkn):
-    for party in (1, 2):
-        alter_mask(dgkn, party, lambda items: random_vector(4).to_bytes())
-    with pytest.raises(CheckFailed):
-        dgkn.caller(await dgkn.invite()).send(dgkn.bits(5))
+@pytest.mark.parametrize("false", ["digest", "caller"])
+async def test_a_contributor_cannot_make_an_honest_party_fail_the_closing(engines, false):
+    await engines.open()
+    cheat = engines.caller(await engines.invite())
+    mask, parts = cheat.fetch_mask(1)
+    caller = cheat.caller.id
+    if false == "digest":
+        parts[1] = bytes(32)
+    else:
+        seed, caller = derive_seed(engines.store(2).mask_key(engines.charter), caller, 1), os.urandom(32)
+        parts[1] = part_digest(caller, 2, expand_part(engines.charter, seed).commit().to_bytes())
+    row = Row(row=0, attempt=1, masked=(engines.bits(5) - mask).to_bytes(), caller=caller, parts=parts)
+    with pytest.raises(InvalidInput, match="another mask"):
+        engines.ask("row", cheat.request("row", 1, row.body(engines.charter)), [2])
 
 
 async def test_attempts_are_bounded_and_take_no_stock(orlandi):
@@ -266,7 +250,7 @@ async def test_attempts_are_bounded_and_take_no_stock(orlandi):
     for _ in range(ATTEMPTS):
         contribution = orlandi.caller(invitation)
         attempt = contribution.greet()
-        masks.add(contribution.fetch_mask(attempt, *contribution.claim(attempt)).to_bytes())
+        masks.add(contribution.fetch_mask(attempt)[0].to_bytes())
     with pytest.raises(AttemptsExhausted):
         orlandi.submit(invitation, 5)
     assert (len(masks), orlandi.dealt) == (ATTEMPTS, dealt)
@@ -275,8 +259,8 @@ async def test_attempts_are_bounded_and_take_no_stock(orlandi):
 async def test_different_values_to_different_parties_spoil_only_that_row(engines):
     await engines.open()
     cheat = engines.caller(await engines.invite())
-    mask = cheat.fetch_mask(1, *cheat.claim(1))
-    one, other = ((engines.bits(value) - mask).to_bytes() for value in (1, 2))
+    mask, parts = cheat.fetch_mask(1)
+    one, other = (b"".join([(engines.bits(value) - mask).to_bytes(), cheat.caller.id, *parts]) for value in (1, 2))
     answers = engines.ask("row", cheat.request("row", 1, one), [1])
     answers |= engines.ask("row", cheat.request("row", 1, other), list(engines.folders)[1:])
     with pytest.raises(Conflict):
@@ -293,12 +277,12 @@ async def test_different_values_to_different_parties_spoil_only_that_row(engines
 async def test_a_row_that_is_not_field_elements_or_not_the_caller_s_is_refused(orlandi):
     invitation = await orlandi.invite()
     cheat = orlandi.caller(invitation)
-    cheat.claim(1)
-    for payload in (b"\xff" * 128, bytes(96), bytes(129), b""):
+    rest = b"".join([cheat.caller.id, *cheat.fetch_mask(1)[1]])
+    for payload in (b"\xff" * 128 + rest, bytes(96) + rest, bytes(128) + rest + b"x", b""):
         with pytest.raises(InvalidInput, match="elements"):
             orlandi.ask("row", cheat.request("row", 1, payload))
     with pytest.raises(Conflict):
-        orlandi.caller(invitation).endorse(1, Vector.zeros(4))
+        orlandi.caller(invitation).endorse(1, Vector.zeros(4), [bytes(32)] * 3)
 
 
 async def test_a_row_gets_no_receipt_once_a_later_one_is_endorsed(orlandi):

@@ -103,8 +103,8 @@ def test_its_backup_brings_back_a_party_with_its_secrets_and_no_stock(cluster, f
     cluster.stop([(2, "serve"), (2, "engine")], signal.SIGKILL)
     shutil.rmtree(lost.path)
     with (fixtures / "party2.backup").open("rb") as sealed:
-        restored = restore(sealed, PASSPHRASE, lost.path)
-    restored = restored.reconfigure(**{name: getattr(lost.settings, name) for name in PORT_SETTINGS})
+        restored = restore(sealed, PASSPHRASE, lost.path).folder
+    restored = restored.reconfigure(**{name: getattr(lost.settings, name) for name in PORT_SETTINGS}, **WEAK_POLICY)
     restored.add_peers([folder.card for party, folder in cluster.folders.items() if party != 2])
     cluster.start_all(workers=0)
     assert load(cluster, "orlandi", "restored") == [1.25, -7]

@@ -102,7 +102,7 @@ def test_a_backup(tmp_path):
         backup.restore(io.BytesIO(data), PASSPHRASE, tmp_path / "restored")
 
 
-@pytest.mark.parametrize("store", ["node", "engine"])
+@pytest.mark.parametrize("store", STORES)
 def test_a_store_is_neither_backed_up_in_part_nor_restored(party, store, monkeypatch):
     set_format(party / f"{store}.db", version := len(STORES[store]) + 1)
     with refused_as_newer(party):
@@ -129,7 +129,7 @@ def test_an_invitation(tmp_path):
 
 @pytest.mark.parametrize("file", ["receipt.json", "receipt.json.private"])
 def test_a_receipt(tmp_path, file):
-    (tmp_path / file).write_text(later((FIXTURES / "receipt.json").read_text()))
+    (tmp_path / file).write_text(later(later((FIXTURES / "receipt.json").read_text())))
     fingerprint = read(FIXTURES, "facts")["fingerprint"]
     with refused_as_newer(tmp_path):
         tm.submit(FIXTURES / "invitation.txt", 1, fingerprint=fingerprint, receipt=tmp_path / "receipt.json")

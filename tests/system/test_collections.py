@@ -55,8 +55,7 @@ def test_outsiders_bid_with_nothing_but_an_invitation(cluster, tmp_path):
     invitations = opened(cluster, "lot")
     (tmp_path / "invitation").write_text("\r\n".join(invitations[1][k : k + 76] for k in range(0, 9999, 76)))
     command = ("submit", tmp_path / "invitation", "--value", 90, "--receipt", tmp_path / "receipt.json")
-    said = Command(*command).finish().err
-    assert cluster.folders[1].cluster.id.hex() in said and "whoever invited you" in " ".join(said.split())
+    assert cluster.folders[1].cluster.id.hex() in Command(*command).finish().err
     tm.Receipt.model_validate_json((tmp_path / "receipt.json").read_text()).verify()
     tm.submit(invitations[0], 70, fingerprint=cluster.folders[1].cluster.id.hex())
     tm.submit(invitations[3], "12")
@@ -83,7 +82,7 @@ def test_a_try_that_breaks_off_at_any_step_is_safe_to_repeat(cluster, tmp_path, 
             tm.submit(invitations[row], value, **options)
         assert ("may already count" in failure.value.hint) == (at in ("row", "receipt"))
 
-    for step in ("hello", "claim", "row"):
+    for step in ("hello", "mask", "row"):
         fail(1, 99, step)
     assert tm.submit(invitations[1], 20).attempt == 3
     for row, kept in ((2, None), (3, tmp_path / "receipt.json")):
@@ -117,6 +116,7 @@ def test_the_parties_routes_want_a_token_and_possible_terms(cluster):
     with http(cluster, 1, "engine") as engine:
         assert [engine.put("/v1/collections/x", json=terms | change).status_code for change in wrong] == [422] * 7
         assert engine.get("/v1/collections", headers={"Authorization": ""}).status_code == 401
+        assert "upgrade triplemint" in engine.post("/contribute/v1/hello", json={"version": 1}).json()["hint"]
         assert "/contribute/v1/{step}" in engine.get("/openapi.json").json()["paths"]
 
 

@@ -1,6 +1,7 @@
 import contextlib
 import functools
 import io
+import json
 import shutil
 import sqlite3
 import stat
@@ -9,8 +10,9 @@ import tarfile
 import pytest
 
 from tests.api.nodes import Nodes
-from triplemint.common.errors import InvalidInput
+from triplemint.common.errors import InvalidInput, Unauthorized
 from triplemint.common.folder import PartyFolder
+from triplemint.common.tokens import Tokens
 from triplemint.upkeep import envelope
 from triplemint.upkeep.backup import back_up, restore
 
@@ -41,7 +43,7 @@ def opened(data):
 def lose_and_restore(nodes, party, data):
     nodes.crash(party)
     shutil.rmtree(nodes.folders[party].path)
-    nodes.folders[party] = restore(io.BytesIO(data), PASSPHRASE, nodes.folders[party].path)
+    nodes.folders[party] = restore(io.BytesIO(data), PASSPHRASE, nodes.folders[party].path).folder
     nodes.restart(party)
 
 
@@ -53,12 +55,30 @@ def test_a_restored_folder_is_the_same_party_and_as_private(folders, command, tm
     files = {path.relative_to(folder.path): path.read_bytes() for path in folder.path.rglob("*") if path.is_file()}
 
     assert "elsewhere.key is outside" in command("backup", "--dir", folder.path, tmp_path / "b").err
-    command("restore", "--dir", new := tmp_path / "new", tmp_path / "b")
+    command("restore", "--dir", new := tmp_path / "new", tmp_path / "b", "--keep-tokens")
 
     assert {path.relative_to(new): path.read_bytes() for path in new.rglob("*") if path.is_file()} == files
     assert {stat.S_IMODE(path.stat().st_mode) for path in (tmp_path / "b", *new.rglob("*"))} == {0o600, 0o700}
     assert PartyFolder(new).party == 2
     assert folder.token.encode() not in (tmp_path / "b").read_bytes()
+
+
+def test_no_token_that_was_revoked_or_replaced_after_the_backup_comes_back(folders, command, tmp_path):
+    path, own = folders[1].path, folders[1].token
+    issued = command("tokens", "create", "ana", "--scope", "jobs,compute", "--dir", path).out.strip()
+    command("backup", "--dir", path, tmp_path / "b")
+    command("tokens", "revoke", "ana", "--dir", path)
+    shutil.rmtree(path)
+
+    said = command("restore", "--dir", path, tmp_path / "b").out
+
+    tokens = Tokens(restored := PartyFolder(path))
+    for token in (issued, own):
+        with pytest.raises(Unauthorized):
+            tokens.scopes(token)
+    assert json.loads((path.parent / "cluster.json").read_text())["parties"][0]["token"] == restored.token
+    (again,) = (line.split()[1:] for line in said.splitlines() if "tokens create" in line)
+    assert tokens.scopes(command(*again).out.strip()) == ["read", "jobs", "compute"]
 
 
 def test_a_backup_holds_no_stock_even_in_a_table_that_it_does_not_know(nodes):
@@ -79,7 +99,7 @@ def test_a_backup_sees_no_half_of_a_transaction(folders, tmp_path):
         engine.executescript("BEGIN; DELETE FROM secrets; INSERT INTO secrets VALUES (2)")
         data = saved(folders[1])
 
-    restored = restore(io.BytesIO(data), PASSPHRASE, tmp_path / "new")
+    restored = restore(io.BytesIO(data), PASSPHRASE, tmp_path / "new").folder
     with contextlib.closing(sqlite3.connect(restored.store_path("engine"))) as engine:
         assert engine.execute("SELECT x FROM secrets").fetchall() == [(1,)]
 

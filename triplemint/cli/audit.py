@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from triplemint.auditing import read_transcript
+from triplemint.auditing import read_transcript, require_known_signers
 from triplemint.cli import options as opt
 from triplemint.cli.compute import print_outputs
 from triplemint.cli.output import print_json, printable, results
@@ -20,8 +20,11 @@ from triplemint.online.program import Program
 def audit(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A transcript, from `run --transcript`.")],
     fingerprint: Annotated[
-        str | None, typer.Option(help="The cluster's, as `doctor` prints it. Without it, anybody could have signed.")
+        str | None, typer.Option(help="The cluster's, as `doctor` prints it at a party that you trust. Required.")
     ] = None,
+    any_signers: Annotated[
+        bool, typer.Option("--any-signers", help="Check without a fingerprint. Anybody could have signed.")
+    ] = False,
     program: Annotated[
         str | None, typer.Option(metavar="PROGRAM.py[:NAME]", help="The agreed program, or its JSON from `compile`.")
     ] = None,
@@ -32,6 +35,7 @@ def audit(
     pinned = None if fingerprint is None else read_fingerprint(fingerprint)
     transcript = read_transcript(file)
     report = verify(transcript, pinned, _agreed(program, param, len(transcript.body.read_header().parties)))
+    require_known_signers(report, any_signers=any_signers)
     if as_json:
         return print_json(report)
     for line in _lines(report):

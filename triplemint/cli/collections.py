@@ -13,7 +13,7 @@ from triplemint.cli.output import messages, print_json, print_table, printable, 
 from triplemint.client import Document
 from triplemint.common.errors import InvalidInput, name_parties
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY, DEFAULT_TIMEOUT
-from triplemint.contributor import DEFAULT_PATIENCE, read_invitation
+from triplemint.contributor import DEFAULT_PATIENCE, read_invitation, require_trusted
 from triplemint.contributor import submit as send
 from triplemint.online.dtypes import Bit, DType, Field, Fixed, Int, dtype_from_json
 
@@ -150,29 +150,36 @@ def submit(
         Path | None, typer.Option(metavar="FILE", help="Where to keep the receipt. The default is in this folder.")
     ] = None,
     fingerprint: Annotated[
-        str | None, typer.Option(help="The cluster's fingerprint, as a party that you trust gave it.")
+        str | None, typer.Option(help="The cluster's, from a party that you trust. Required off loopback.")
     ] = None,
+    trust_invitation: Annotated[
+        bool,
+        typer.Option("--trust-invitation", help="Send without a fingerprint. Whoever invited you can read the value."),
+    ] = False,
     timeout: Annotated[float, typer.Option(help="Seconds to keep trying a party.")] = DEFAULT_PATIENCE,
     as_json: opt.AsJson = False,
 ) -> None:
     """Send one value to a collection, as an outsider. No party learns it. After a failure, run it again."""
     invited = read_invitation(invitation.removeprefix("@"))
     charter, row = invited.charter, invited.ticket.row
+    require_trusted(charter, fingerprint, trust_invitation=trust_invitation)
     names = ", ".join(member.name for member in charter.members)
     messages.print(f'Row {row} of "{charter.name}", one {charter.terms.type}, held by {names}.')
     messages.print(f"Their cluster's fingerprint: {charter.fingerprint.hex()}")
-    if fingerprint is None:
-        messages.print("Unless a party that you trust gave you the same, whoever invited you could read your value.")
-        fingerprint = charter.fingerprint.hex()
     if value is None:
         asked = sys.stdin.isatty()
         value = typer.prompt("Value", hide_input=True, err=True) if asked else sys.stdin.read(_MAX_VALUE_CHARACTERS + 1)
     if len(value) > _MAX_VALUE_CHARACTERS:
         raise InvalidInput(f"the value has more than {_MAX_VALUE_CHARACTERS:,} characters.", hint="give one number.")
     path = receipt or Path(f"{charter.name}-{charter.id.hex()[:8]}-row{row}.receipt.json")
-    signed = send(invited, value.strip(), receipt=path, fingerprint=fingerprint, timeout=timeout)
-    if signed.liars:
-        messages.print(f"False shares from {name_parties(signed.liars)} were corrected. Tell whoever invited you.")
+    signed = send(
+        invited,
+        value.strip(),
+        receipt=path,
+        fingerprint=fingerprint,
+        trust_invitation=trust_invitation,
+        timeout=timeout,
+    )
     if as_json:
         print_json(signed.model_dump(mode="json"))
     else:

@@ -3,6 +3,7 @@
 import contextlib
 import getpass
 import os
+import shlex
 import sys
 import tempfile
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from triplemint.cli import options as opt
-from triplemint.cli.output import messages, print_json, results
+from triplemint.cli.output import messages, print_json, printable, results
 from triplemint.common.errors import Conflict, InvalidInput
 from triplemint.common.folder import CARD_FILE, PartyFolder
 from triplemint.common.identity import CERTIFICATE_DAYS
@@ -31,7 +32,7 @@ def backup(
     passphrase_file: PassphraseFile = None,
     as_json: opt.AsJson = False,
 ) -> None:
-    """Save this party's keys, settings, cards, tokens and stored secrets under a passphrase. Never its stock."""
+    """Save this party's keys, settings, secrets, collections and results under a passphrase. Never its stock."""
     own, piped = find_folder(folder, cluster, party), str(file) == "-"
     if piped and (as_json or sys.stdout.isatty()):
         raise InvalidInput("standard output cannot take the backup.", hint="name a file, or pipe it without --json.")
@@ -62,6 +63,9 @@ def backup(
 def restore(
     file: Annotated[Path, typer.Argument(help="A backup, or - for standard input.")],
     folder: Annotated[Path, typer.Option("--dir", help="A new or empty folder for the party.")],
+    keep_tokens: Annotated[
+        bool, typer.Option("--keep-tokens", help="Keep the backup's tokens, even those that were revoked since.")
+    ] = False,
     passphrase_file: PassphraseFile = None,
     as_json: opt.AsJson = False,
 ) -> None:
@@ -69,13 +73,24 @@ def restore(
     if str(file) != "-" and (not file.exists() or file.is_dir()):
         raise InvalidInput(f"there is no file {file}.", hint="give a file that `triplemint backup` wrote.")
     with contextlib.nullcontext(sys.stdin.buffer) if str(file) == "-" else file.open("rb") as sealed:
-        own = backups.restore(sealed, _passphrase(passphrase_file, twice=False), folder)
+        passphrase = _passphrase(passphrase_file, twice=False)
+        own, revoked, stopped = backups.restore(sealed, passphrase, folder, keep_tokens=keep_tokens)
     if as_json:
-        return print_json({"name": own.card.name, "dir": str(own.path)})
+        tokens = [token.model_dump(mode="json") for token in revoked]
+        return print_json(
+            {"name": own.card.name, "dir": str(own.path), "revoked_tokens": tokens, "stopped_collections": stopped}
+        )
     results.print(f"Restored {own.card.name} in {folder}. Stop its old services for good, then start these.")
     results.print("Every party's stock is void from then on: order more.")
-    results.print("Tokens and cards are as they were at the backup. Before you start the services, revoke again what")
-    results.print("was revoked since, replace keys/token if you had, and add the other parties' current cards.")
+    if not keep_tokens:
+        results.print("All earlier tokens are revoked, and keys/token is new.")
+    if usable := [token for token in revoked if not token.expired]:
+        results.print("Create anew those that are still wanted:")
+    for token in usable:
+        scopes, place = ",".join(token.scopes), shlex.quote(str(folder))
+        results.print(printable(f"  triplemint tokens create {shlex.quote(token.name)} --scope {scopes} --dir {place}"))
+    for name in stopped:
+        results.print(f'"{name}" takes no more values. Every party runs: triplemint collections close {name}')
     return results.print(f"Then run: triplemint doctor --dir {folder}")
 
 

@@ -1,11 +1,12 @@
 """Backups: a tar archive of what a party cannot make again, in an envelope.
 
-Stock must never come back, as it may have been spent since. So no store is copied and then emptied: each is made anew,
-and only the tables listed here are filled. A table that someone adds later is left out until it is listed.
+Stock must never come back, as it may have been spent since. So the node's store is not copied and then emptied: it is
+made anew, and only the tables listed here are filled. The engine's stores hold no such stock, and are copied whole.
 """
 
 import contextlib
 import errno
+import json
 import os
 import shutil
 import sqlite3
@@ -13,13 +14,17 @@ import tarfile
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from triplemint.api import schema
+from triplemint.client import CLUSTER_FILE_VERSION
 from triplemint.common.errors import Conflict, InvalidInput, StoreDamaged
-from triplemint.common.folder import SETTINGS_FILE, PartyFolder
+from triplemint.common.folder import SETTINGS_FILE, PartyFolder, write_private
 from triplemint.common.formats import refuse_newer
-from triplemint.common.identity import SERVICES, Service
+from triplemint.common.identity import StoreName
+from triplemint.common.tokens import TOKENS_FILE, TokenInfo, Tokens
+from triplemint.local import CLUSTER_FILE
+from triplemint.online.collections import store as collections
 from triplemint.online.engine import results
 from triplemint.upkeep.envelope import decrypt, encrypt
 
@@ -27,8 +32,20 @@ MIN_PASSPHRASE = 12
 
 # Members that clash, or have an impossible name or size.
 _FROM_THE_ARCHIVE = (errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.ENAMETOOLONG, errno.EINVAL)
-_KEPT_TABLES: dict[Service, tuple[str, ...]] = {"node": ("owner", "refills"), "engine": ("owner", "secrets")}
-_FORMATS: dict[Service, int] = {"node": len(schema.MIGRATIONS), "engine": len(results.MIGRATIONS)}
+_KEPT_NODE_TABLES = ("owner", "refills")
+# In the order in which they are read. A collection that closes meanwhile is then saved with its result in engine.db.
+_FORMATS: dict[StoreName, int] = {
+    "node": len(schema.MIGRATIONS),
+    "collections": len(collections.MIGRATIONS),
+    "engine": len(results.MIGRATIONS),
+}
+
+
+class Restored(NamedTuple):
+    folder: PartyFolder
+    revoked: list[TokenInfo]
+    # The collections that were open at the backup.
+    stopped: list[str]
 
 
 def back_up(folder: PartyFolder, passphrase: str) -> Iterator[bytes]:
@@ -41,7 +58,7 @@ def back_up(folder: PartyFolder, passphrase: str) -> Iterator[bytes]:
         with tarfile.open(fileobj=plain, mode="w", dereference=True) as archive:
             for path in _files(folder):
                 archive.add(path, path.relative_to(folder.path).as_posix())
-            for service in SERVICES:
+            for service in _FORMATS:
                 if (store := folder.store_path(service)).exists():
                     _extract_store(store, Path(scratch, store.name), service)
                     archive.add(Path(scratch, store.name), store.name)
@@ -54,8 +71,11 @@ def left_out(folder: PartyFolder) -> list[Path]:
     return [path for path in _rest_files(folder) if not path.is_relative_to(folder.path)]
 
 
-def restore(sealed: BinaryIO, passphrase: str, path: Path) -> PartyFolder:
-    """`path` becomes a party's folder only when all has been read and checked."""
+def restore(sealed: BinaryIO, passphrase: str, path: Path, *, keep_tokens: bool = False) -> Restored:
+    """`path` becomes a party's folder only when all has been read and checked.
+
+    A backup cannot tell which of its tokens were revoked later, so all are revoked unless `keep_tokens` is true.
+    """
     if path.exists() and (not path.is_dir() or any(entry.name != "lost+found" for entry in path.iterdir())):
         raise Conflict(f"{path} is not empty.", hint="restore into a new folder: keys are never overwritten.")
     path.mkdir(0o700, parents=True, exist_ok=True)
@@ -65,16 +85,38 @@ def restore(sealed: BinaryIO, passphrase: str, path: Path) -> PartyFolder:
         plain.seek(0)
         _unpack(plain, Path(scratch))
         (unpacked := PartyFolder(Path(scratch))).read_cards()
-        for service in SERVICES:
+        for service in _FORMATS:
             _refuse_newer_store(unpacked.store_path(service), service)
+        revoked = [] if keep_tokens else Tokens(unpacked).revoke_all()
+        stopped = _stop_collections(unpacked)
         for entry in sorted(Path(scratch).iterdir(), key=lambda entry: entry.name == SETTINGS_FILE):
             entry.rename(path / entry.name)
-    return PartyFolder(path)
+    _update_cluster_file(folder := PartyFolder(path))
+    return Restored(folder, revoked, stopped)
+
+
+def _update_cluster_file(folder: PartyFolder) -> None:
+    """`triplemint dev` keeps a copy of each party's keys/token beside the folders."""
+    file = folder.path.parent / CLUSTER_FILE
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        cluster = json.loads(file.read_bytes())
+        for entry in cluster["parties"] if cluster["version"] == CLUSTER_FILE_VERSION else ():
+            if (entry["dir"], entry["name"]) == (folder.path.name, folder.card.name):
+                entry["token"] = folder.token
+                write_private(file, json.dumps(cluster, indent=2) + "\n")
+
+
+def _stop_collections(folder: PartyFolder) -> list[str]:
+    """Damage in the store is for the engine to report, and must not keep the keys from being restored."""
+    if folder.store_path("collections").exists():
+        with contextlib.suppress(StoreDamaged), contextlib.closing(collections.Store(folder)) as store:
+            return store.stop_all("this party was restored from a backup")
+    return []
 
 
 def _files(folder: PartyFolder) -> list[Path]:
     keys = [path for path in (folder.path / "keys").iterdir() if path.suffix != ".partial"]
-    named = [folder.path / SETTINGS_FILE, folder.path / "tokens.json", *folder.card_files(), *_rest_files(folder)]
+    named = [folder.path / SETTINGS_FILE, folder.path / TOKENS_FILE, *folder.card_files(), *_rest_files(folder)]
     return sorted({path for path in (*keys, *named) if path.is_file() and path.is_relative_to(folder.path)})
 
 
@@ -83,13 +125,13 @@ def _rest_files(folder: PartyFolder) -> list[Path]:
     return [Path(os.path.normpath(folder.path / name)) for name in names if name]
 
 
-def _extract_store(source: Path, target: Path, service: Service) -> None:
+def _extract_store(source: Path, target: Path, service: StoreName) -> None:
     try:
         with contextlib.closing(sqlite3.connect(target.as_uri(), uri=True, isolation_level=None, timeout=60)) as copy:
             copy.execute("ATTACH ? AS source", [f"{source.as_uri()}?mode=ro"])
             copy.execute("BEGIN")
             (version,) = copy.execute("PRAGMA source.user_version").fetchone()
-            # It may have tables to keep that are not listed here.
+            # A later format may have to be saved in another way.
             refuse_newer(source, version, _FORMATS[service])
             definitions = copy.execute(
                 "SELECT type, name, sql FROM source.sqlite_master"
@@ -97,7 +139,7 @@ def _extract_store(source: Path, target: Path, service: Service) -> None:
             ).fetchall()
             for kind, name, sql in definitions:
                 copy.execute(sql)
-                if kind == "table" and name in _KEPT_TABLES[service]:
+                if kind == "table" and _is_kept(service, name):
                     copy.execute(f"INSERT INTO main.{name} SELECT * FROM source.{name}")
                 elif (service, name) == ("node", "facts"):
                     # On this the node begins a new epoch, whatever its peers remember of it.
@@ -109,7 +151,12 @@ def _extract_store(source: Path, target: Path, service: Service) -> None:
         raise StoreDamaged(f"{source} cannot be backed up: {problem}.", hint=hint) from None
 
 
-def _refuse_newer_store(store: Path, service: Service) -> None:
+def _is_kept(service: StoreName, table: str) -> bool:
+    """A store computes its checksums anew when it has none."""
+    return table in _KEPT_NODE_TABLES if service == "node" else table != "tallies"
+
+
+def _refuse_newer_store(store: Path, service: StoreName) -> None:
     """Any other fault in it is for its service to report."""
     with (
         contextlib.suppress(sqlite3.DatabaseError),

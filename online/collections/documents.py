@@ -48,7 +48,7 @@ class InvitationList(BaseModel):
 class Collection(Terms):
     name: str
     state: Literal["opening", "open", "closing", "stopped", "closed", "failed"] = Field(
-        description="`stopped`: it takes no more rows, and closing broke off. `failed`: it never opened."
+        description="`stopped`: it takes no more rows, and has yet to be closed. `failed`: it never opened."
     )
     waiting_for: list[int] = Field(description="Parties that have not yet asked to open it, or to close it.")
     invited: int = Field(description="Rows for which this party has issued invitations.")

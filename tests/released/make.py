@@ -2,6 +2,7 @@
 
     python tests/released/make.py cluster tests/released/cluster-2
     python tests/released/make.py transcript tests/released/transcript-2
+    python tests/released/make.py collections tests/released/collections-2
 
 All stock is made by real jobs. Its security level is low, which keeps batches and masks small.
 """
@@ -153,6 +154,22 @@ def pack(scratch, archive_path):
                 archive.addfile(entry, file)
 
 
+def make_collections(scratch, target):
+    """One that is closed and one that is open, each with a value in the first of two rows."""
+    with lasting_cluster(scratch) as cluster, cluster.client(1) as first:
+        cluster.start_all(workers=1)
+        make_stock(cluster, "orlandi", triple=8, random=32)
+        make_stock(cluster, "dgkn", triple=12, random=40)
+        for name, protocol in {"closed": "orlandi", "open": "dgkn"}.items():
+            terms = {"name": name, "max_rows": 2, "dtype": tm.Int(3), "protocol": protocol, "security": SECURITY}
+            everywhere(cluster, lambda client, terms=terms: client.collections.open(**terms))
+            (issued,) = first.collections.invite(name)
+            tm.submit(issued["invitation"], -3, fingerprint=cluster.folders[1].cluster.id.hex())
+        everywhere(cluster, lambda client: client.collections.close("closed"))
+        settled_inventory(first)
+    pack(scratch, target / "folders.tar.xz")
+
+
 def make_transcript(scratch, target):
     with LocalCluster.prepare(scratch, 2, **WEAK_POLICY) as cluster:
         cluster.start_all(workers=1)
@@ -169,4 +186,5 @@ if __name__ == "__main__":
     kind, folder = sys.argv[1], Path(sys.argv[2]).absolute()
     folder.mkdir()
     with tempfile.TemporaryDirectory() as directory:
-        {"cluster": make_cluster, "transcript": make_transcript}[kind](Path(directory), folder)
+        makers = {"cluster": make_cluster, "transcript": make_transcript, "collections": make_collections}
+        makers[kind](Path(directory), folder)

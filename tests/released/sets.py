@@ -5,6 +5,7 @@ import tarfile
 from pathlib import Path
 
 CLUSTERS = sorted(Path(__file__).parent.glob("cluster-*"))
+COLLECTIONS = sorted(Path(__file__).parent.glob("collections-*"))
 TRANSCRIPTS = sorted(Path(__file__).parent.glob("transcript-*"))
 
 

@@ -133,7 +133,7 @@ def delete(
     folder: opt.PartyDir = None,
     as_json: opt.AsJson = False,
 ) -> None:
-    """Erase this party's masks, rows and shares of a collection, for good."""
+    """Erase this party's rows and shares of a collection, for good."""
     collection = opt.find_party(cluster, party, folder).collections.delete(name)
     if as_json:
         print_json(collection)

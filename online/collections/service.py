@@ -136,7 +136,7 @@ class Collections:
     def get(self, name: str) -> Collection:
         record, meeting, filled = self._record(name), self._active.get(name), self._store.filled(name)
         terms = record.terms
-        needs = terms.closing_needs(len(filled) if record.state == "stopped" else terms.max_rows)
+        needs = terms.closing_needs(len(filled) if record.gathered else terms.max_rows)
         return Collection(
             **terms.model_dump(),
             **record.model_dump(include={"name", "invited", "spoiled", "cheaters", "error", "created_at"}),

@@ -49,6 +49,8 @@ class Record(BaseModel):
     charter: Charter | None = None
     # This party has issued invitations for so many of its rows, from the first on.
     invited: int = 0
+    # Whether a closing has gathered the other parties' rows. Until then there may be more than this party holds.
+    gathered: bool = False
     spoiled: list[int] = []
     cheaters: list[int] = []
     error: ErrorInfo | None = None
@@ -148,6 +150,7 @@ class Store:
         with self._db.transaction():
             for row in rows:
                 self.set_slot(charter, row.row, self.slot(charter, row.row).model_copy(update={"row": row}))
+            self.change(charter.name, gathered=True)
 
     def stop_all(self, reason: str) -> list[str]:
         """Stop the open collections. A store that has gone back in time could endorse a row over one with a receipt."""

@@ -30,6 +30,7 @@ async def test_an_open_collection_comes_back_stopped_and_closes_with_rows_from_b
 
     found = engines.collections[2].get(NAME)
     assert (found.state, found.filled) == ("stopped", [0])
+    assert found.needs["triple"] >= 2 * 4
     assert "restored from a backup" in found.error.detail
     with pytest.raises(CollectionClosed):
         engines.submit(await engines.invite(), 1)

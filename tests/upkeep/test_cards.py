@@ -37,7 +37,7 @@ def test_a_later_card_replaces_an_earlier_and_never_the_other_way(folders):
 def test_a_rotation_that_is_refused_changes_nothing(folders, command):
     before = {path: path.read_bytes() for path in folders[1].path.rglob("*") if path.is_file()}
 
-    assert "without a scheme" in command("rotate", "--dir", folders[1].path, "--host", "https://x/", code=2).err
+    assert "it has a scheme" in command("rotate", "--dir", folders[1].path, "--host", "https://x/", code=2).err
     assert before == {path: path.read_bytes() for path in folders[1].path.rglob("*") if path.is_file()}
 
 

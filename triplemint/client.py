@@ -76,6 +76,11 @@ class Party:
         return int(self._identity["parties"])
 
     @property
+    def fingerprint(self) -> str:
+        """The cluster's, which auditors and contributors compare with the one that they were given."""
+        return str(self._identity["cluster"])
+
+    @property
     def collections(self) -> Collections:
         return Collections(partial(self._call, "engine"), _segment)
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 from pydantic import ValidationError
 
 from triplemint.common.errors import InvalidInput, explain
 from triplemint.common.stock import Grade, Kind
+from triplemint.online import containers
 from triplemint.online.collections.terms import Terms
 from triplemint.online.compiler.collected import COLUMN, secret_names
 from triplemint.online.compiler.inputs import Input, TableInput
@@ -17,24 +17,24 @@ from triplemint.online.program import Program
 
 
 def whole_needs(program: Program, grade: Grade) -> dict[str, dict[Kind, int]]:
-    """What opening each collection takes, and closing it when it is full."""
+    """What closing each collection takes when it is full. Opening one takes nothing."""
     needs = {}
+    no_randoms: dict[Kind, int] = {"random": 0}
     for name, spec in program.collections.items():
         try:
             terms = Terms(**grade.model_dump(), max_rows=spec.max_rows, dtype=dtype_to_json(spec.columns[COLUMN]))
         except ValidationError as problems:
             detail = f"the collection {quoted(name)} cannot exist: {explain(problems.errors())}"
             raise InvalidInput(detail, hint="see docs/collections.md.") from None
-        needs[name] = terms.opening_needs() | terms.closing_needs(terms.max_rows)
+        needs[name] = no_randoms | terms.closing_needs(terms.max_rows)
     return needs
 
 
 def simulated_secrets(program: Program, spec: TableInput, inputs: Mapping[str, object]) -> dict[str, object]:
     """From a list with None for each empty row, or from the table that a file gives."""
     given = inputs.get(spec.name)
-    rows = given.get(COLUMN) if isinstance(given, Mapping) else given
-    rows = rows.tolist() if isinstance(rows, np.ndarray) else rows
-    if not isinstance(rows, list | tuple | range) or len(rows) > spec.max_rows:
+    rows = containers.items(given.get(COLUMN) if isinstance(given, Mapping) else given)
+    if rows is None or len(rows) > spec.max_rows:
         raise InvalidInput(
             f"a simulation needs the rows of the collection {quoted(spec.name)}, as a list of up to {spec.max_rows:,}.",
             hint=f"pass --input '{spec.name}=[…]' with null for an empty row, or --input {spec.name}=@FILE:COLUMN.",

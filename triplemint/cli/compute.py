@@ -98,7 +98,8 @@ def run(
     if transcript:
         client.save_transcript(name, transcript)
         messages.print(
-            f"The transcript is in {transcript}. Check it with: triplemint audit {shlex.quote(str(transcript))}"
+            f"The transcript is in {transcript}. Check it with: "
+            f"triplemint audit {shlex.quote(str(transcript))} --fingerprint {client.fingerprint}"
         )
 
 

@@ -137,7 +137,7 @@ def _explain(program: Program, level: Grade, as_json: bool) -> None:
     results.print(f"One run takes {needs} and {total.rounds:,} rounds.")
     results.print(f"Each engine needs up to {size_text(total.memory)} of memory for it.")
     for name, once in whole_needs(program, level).items():
-        results.print(f'Opening "{name}" takes {once["random"]:,} randoms, and closing it {once["triple"]:,} triples.')
+        results.print(f'Closing "{name}" takes {once["triple"]:,} triples.')
     if not lines:
         return None
     rows = [

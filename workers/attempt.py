@@ -16,6 +16,7 @@ from triplemint.common.logs import log_about
 from triplemint.common.mesh import WIRE_VERSION
 from triplemint.common.outbox import Outbox
 from triplemint.common.session import Session
+from triplemint.common.tasks import spawn
 from triplemint.offline.batch import Batch
 from triplemint.offline.lease import LEASE_PATH, UPLOAD, Assignment, Failed, Finished, Progress, Revealing, note_frame
 from triplemint.offline.recipes import RECIPES, make_batch
@@ -69,7 +70,7 @@ async def _attempt(node: ClientConnection, assignment: Assignment, kernel: str) 
         timeout=assignment.round_timeout,
         backlog=RECIPES[batch.spec.protocol].backlog(batch, assignment.parties),
     )
-    reader = asyncio.create_task(_read(node, channel))
+    reader = spawn(_read(node, channel))
     where = f"job {assignment.job}, batch {assignment.position}"
     try:
         with channel.concluding():

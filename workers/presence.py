@@ -13,6 +13,7 @@ from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from triplemint.common.errors import ErrorInfo, InvalidInput, TriplemintError, from_info
+from triplemint.common.tasks import spawn
 from triplemint.offline.lease import HEARTBEAT_SECONDS, PRESENCE_PATH, SILENCE_SECONDS, Call
 from triplemint.workers.home import Home
 
@@ -56,7 +57,7 @@ class Presence:
             await asyncio.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
 
     async def _listen(self, node: ClientConnection) -> None:
-        beating = asyncio.create_task(_beat(node))
+        beating = spawn(_beat(node))
         try:
             while True:
                 self.call = Call.model_validate_json(await asyncio.wait_for(node.recv(), SILENCE_SECONDS))

@@ -4,7 +4,7 @@ The run itself is as without a transcript, and has passed its own checks before 
 are opened here are those of one more linear check on values that all parties know.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,14 +14,14 @@ from triplemint.common.field import ELEMENT_BYTES, Vector, total
 from triplemint.common.opening import Opener
 from triplemint.common.session import THREAD_WORTHY, Session, compute, decode
 from triplemint.common.sharing import Shared
-from triplemint.common.stock import SHARING_BYTES, Grade, Kind
+from triplemint.common.stock import Grade, Kind
 from triplemint.online.audit.equation import Equation
 from triplemint.online.audit.steps import read_steps
 from triplemint.online.audit.tracing import program_text, trace
 from triplemint.online.audit.transcript import COMPILER, Body, Header, Signer, Transcript
 from triplemint.online.backends.interface import Notary, Packed, Seat, Stock, split
 from triplemint.online.backends.orlandi import Orlandi
-from triplemint.online.collections.blinding import has_constants, reblind
+from triplemint.online.collections.blinding import ReblindingOrlandi, has_constants, unblinded_collections
 from triplemint.online.compiler.schedule import Schedule
 from triplemint.online.program import Program
 
@@ -30,8 +30,6 @@ ROUNDS = 3
 _SOURCES = ("random", "bit", "triple", "load", "store")
 # The columns of a packed sharing.
 _RHO1, _RHO2, _COMMITMENT = 1, 2, 3
-# The commitments to this many elements fit the room that a run's backlog has beside the program's own traffic.
-_REBLINDED_AT_ONCE = 1024
 
 
 class Recording:
@@ -133,34 +131,28 @@ class _RecordedOpener(Opener):
         return opened
 
 
-class _RecordedOrlandi(Orlandi):
+class _RecordedOrlandi(ReblindingOrlandi):
     def __init__(self, schedule: Schedule, seat: Seat, notes: _Notes) -> None:
         opener = _RecordedOpener(seat.session, schedule, notes.opened.append)
         super().__init__(schedule, seat._replace(stock=_RecordedStock(seat.stock, notes)), opener)
         self._notes = notes
-        self._loaded: Iterator[bytes] = iter(())
 
     async def recover(self, given: Sequence[Packed]) -> list[bytes]:
         self._notes.shifts = {load.name: packed.shift for load, packed in zip(self._schedule.loads, given, strict=True)}
-        recovered = await super().recover(given)
-        loads = {load.name: data for load, data in zip(self._schedule.loads, recovered, strict=True)}
-        # A collection that was closed in format 1 has commitments that show which rows were filled.
-        for collection in dict.fromkeys(name.rpartition("/")[0] for name in loads if name.startswith("collection/")):
-            names = [name for name in loads if name.startswith(f"{collection}/")]
-            if any(has_constants(loads[name]) for name in names):
-                loads |= {name: await self._reblind(loads[name]) for name in names}
-        self._notes.sharings["load"] = list(loads.values())
-        self._loaded = iter(loads.values())
-        return recovered
-
-    def unpack(self, data: bytes) -> Shared:
-        """The run uses the loads as they were recorded. What is stored does not change."""
-        return super().unpack(next(self._loaded))
-
-    async def _reblind(self, packed: bytes) -> bytes:
-        size, session = _REBLINDED_AT_ONCE * SHARING_BYTES, self._opener.session
-        return b"".join([await reblind(session, packed[k : k + size]) for k in range(0, len(packed), size)])
+        return await super().recover(given)
 
     async def pack(self, secret: Shared) -> bytes:
-        self._notes.sharings["store"].append(packed := await super().pack(secret))
+        """Constants are blinded now, so that a later transcript can load the very commitments that this one stores."""
+        packed = await super().pack(secret)
+        if has_constants(packed):
+            packed = await self._reblind(packed)
+        self._notes.sharings["store"].append(packed)
         return packed
+
+    async def _prepare(self, loads: Mapping[str, bytes]) -> list[bytes]:
+        self._notes.sharings["load"] = await super()._prepare(loads)
+        return self._notes.sharings["load"]
+
+    def _exposed(self, loads: Mapping[str, bytes]) -> set[str]:
+        """Any stored secret may be a copy of a collection's rows from before those were blinded."""
+        return unblinded_collections(loads) | {name for name, packed in loads.items() if has_constants(packed)}

@@ -38,7 +38,7 @@ async def fix_rows(session: Session, charter: Charter, held: Mapping[int, Row]) 
             raise malformed(party, "an attempt that does not exist")
     latest = [max(attempts[k] for attempts in claims.values()) for k in numbers]
 
-    # Where all claim the same attempt, the honest parties hold the same row already.
+    # Where all claim the same attempt, nobody shows the row. `compare_rows` confirms that it is the same.
     owed: dict[int, list[int]] = {party: [] for party in session.parties}
     for k in numbers:
         holders = [party for party in session.parties if claims[party][k] == latest[k]]
@@ -61,8 +61,19 @@ async def fix_rows(session: Session, charter: Charter, held: Mapping[int, Row]) 
     return await compute(THREAD_WORTHY, gathered)
 
 
-def rows_digest(charter: Charter, rows: Sequence[Row]) -> bytes:
-    return digest("collection-rows", charter.id, *(row.statement(charter) for row in rows))
+async def compare_rows(session: Session, charter: Charter, rows: Sequence[Row]) -> None:
+    """Fail unless all parties have fixed the same rows.
+
+    Nobody is named. Parties that all went back to a snapshot can endorse two rows for one attempt, so honest parties
+    may differ here, and the later checks would have them accuse each other.
+    """
+    own = await compute(THREAD_WORTHY, lambda: digest("collection-rows", *(row.statement(charter) for row in rows)))
+    if set((await session.exchange("rows-digest", own)).values()) != {own}:
+        raise CheckFailed(
+            "the parties hold different rows for one attempt: some party cheated, or all went back to earlier data.",
+            hint="if a party was restored, restore data from the same time as the others'; or open a new collection.",
+            check="rows",
+        )
 
 
 class Screened(NamedTuple):

@@ -76,7 +76,8 @@ async def _to_shamir(session: Session, masks: Committed) -> Vector:
     dealt = await deal(session, "part", parts, same(session.parties, len(parts)), lambda values: share(values, t, n))
     shares = total(dealt.values())
 
-    drawn = derived_vector(session.digest("parts"), await session.flip_coin(), len(masks))
+    coin = await session.flip_coin()
+    drawn = derived_vector(session.digest("parts"), coin, len(masks))
     weights = Vector.concatenate([drawn, scalar(1)])
     rho1 = Vector.concatenate([masks.shares.rho1, blinder.shares.rho1])
     rho2 = Vector.concatenate([masks.shares.rho2, blinder.shares.rho2])

@@ -11,7 +11,7 @@ from triplemint.common.errors import InsufficientStock
 from triplemint.common.gathering import Gathering
 from triplemint.common.session import Session
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY, Kind, ReservationRequest
-from triplemint.online.collections.closing import Screened, closing_traffic, fix_rows, rows_digest, screen
+from triplemint.online.collections.closing import Screened, closing_traffic, compare_rows, fix_rows, screen
 from triplemint.online.collections.documents import OpenRequest
 from triplemint.online.collections.masks import share_masks
 from triplemint.online.collections.store import Store
@@ -72,7 +72,7 @@ class Meetings:
             if self.is_stored(name):
                 return
             session = await Session.start(channel, self._folder.cluster.id, {"collection": charter.id})
-            store.change(name, state="stopped")
+            store.change(name, state="stopped", restored=False)
             # No honest party has confirmed an earlier closing, or it would not be here. A cheater could later say that
             # it has, and so drop a row that this closing takes and gives a receipt for.
             with secrets.db.transaction():
@@ -80,6 +80,7 @@ class Meetings:
                     secrets.discard_pending(secret)
             held = store.rows(charter)
             rows = await fix_rows(session, charter, held)
+            await compare_rows(session, charter, rows)
             store.adopt(charter, [row for row in rows if row is not held.get(row.row)])
 
             derived, stored = [row for row in rows if row.caller], [row for row in rows if not row.caller]
@@ -92,7 +93,7 @@ class Meetings:
                 screened = await screen(session, charter, derived + stored, b"".join(masks), supply)
 
             store.change(name, spoiled=screened.spoiled, cheaters=screened.cheaters)
-            versions = self._write(charter, rows_digest(charter, rows), screened)
+            versions = self._write(charter, session, screened)
             await session.confirm()
             with secrets.db.transaction():
                 for secret, version in versions.items():
@@ -109,10 +110,13 @@ class Meetings:
             self._engine.mesh.in_background(supply.release())
             self._store.change(name, reservation=None)
 
-    def _write(self, charter: Charter, rows: bytes, screened: Screened) -> dict[str, Version]:
-        """As pending. If one party confirms them, all hold them, and the next computation finds that out."""
+    def _write(self, charter: Charter, session: Session, screened: Screened) -> dict[str, Version]:
+        """As pending. If one party confirms them, all hold them, and the next computation finds that out.
+
+        Each closing gives other shares, even of the same rows, so the versions' id is the session's.
+        """
         terms, secrets = charter.terms, self._engine.secrets
-        describe = partial(Version, version=1, id=rows.hex(), computation=f"collection/{charter.name}")
+        describe = partial(Version, version=1, id=session.id.hex(), computation=f"collection/{charter.name}")
         parts = ((terms.dtype, screened.values), (dtype_to_json(Bit), screened.valid))
         versions = {}
         with secrets.db.transaction():

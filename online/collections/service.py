@@ -18,6 +18,7 @@ from triplemint.common.logs import log_about
 from triplemint.common.policy import require_allowed
 from triplemint.common.protocols import require_fit
 from triplemint.common.settings import is_loopback
+from triplemint.common.tasks import spawn
 from triplemint.online.collections.desk import Desk
 from triplemint.online.collections.documents import Collection, InviteRequest, IssuedInvitation, OpenRequest
 from triplemint.online.collections.invitations import Invitation
@@ -166,10 +167,9 @@ class Collections:
         for name, wanted in submission.program.collections.items():
             if self._secrets_held(name) and name not in self._store.records:
                 continue
-            terms = self._record(name).terms
+            terms = (record := self._record(name)).terms
             if not self._secrets_held(name):
-                hint = f"every party must first run `triplemint collections close {name}`."
-                raise Conflict(f'the collection "{name}" is not closed.', hint=hint)
+                _require_recoverable(record)
             found = (wanted.max_rows, wanted.columns[COLUMN], submission.grade.protocol)
             if found != (terms.max_rows, terms.type, terms.protocol):
                 raise InvalidInput(
@@ -206,7 +206,7 @@ class Collections:
                 failure = TriplemintError("the engine failed.", hint="its log has the cause.").with_code("internal")
                 self._end(name, failure)
 
-        self._active[name] = _Meeting(gathering, asyncio.create_task(live()))
+        self._active[name] = _Meeting(gathering, spawn(live()))
 
     async def _stop(self, name: str, reason: TriplemintError) -> None:
         meeting = self._active[name]
@@ -218,17 +218,34 @@ class Collections:
     def _end(self, name: str, error: TriplemintError | None) -> None:
         self._active.pop(name, None)
         self.changes.notify()
-        state = self._record(name).state
-        if error and state == "opening":
+        record = self._record(name)
+        if error and record.state == "opening":
             self._store.conclude(name, state="failed", error=error.info())
-        elif error and state != "closed":
-            info = error.info()
-            if self._secrets_held(name):
+        elif error and record.state != "closed":
+            info, hint = error.info(), record.advice_after_restore if record.restored else None
+            if self._secrets_held(name) and not hint:
                 hint = "if it is closed at any other party, run the program all the same; otherwise close it again."
+            if hint:
                 info = info.model_copy(update={"detail": f"{error.detail} Hint: {hint}", "hint": hint})
             self._store.change(name, error=info)
         record = self._store.records[name]
         self._engine.meters.count_cheating(error, record.cheaters if record.state == "closed" else ())
         log.info(
             'collection "%s" is %s %s', name, record.state, error.code if error else "", extra={"collection": name}
+        )
+
+
+def _require_recoverable(record: Record) -> None:
+    """Refuse a run at a party that has no shares of a collection, unless it lost them and the run can recover them.
+
+    Any other party without shares knows that no closing has succeeded, and must not take a peer's word that one has.
+    """
+    name = record.name
+    if not record.restored and record.state != "closed":
+        hint = f"every party must first run `triplemint collections close {name}`."
+        raise Conflict(f'the collection "{name}" is not closed.', hint=hint)
+    if not record.is_recoverable:
+        raise Conflict(
+            f'this party has no shares of the collection "{name}": it was restored to a time before closing.',
+            hint=record.advice_after_restore if record.restored else "restore a newer backup, made after closing.",
         )

@@ -10,6 +10,7 @@ from triplemint.common.database import Database
 from triplemint.common.errors import ErrorInfo, StoreDamaged
 from triplemint.common.folder import PartyFolder
 from triplemint.common.labels import digest
+from triplemint.online.backends import PROTOCOLS
 from triplemint.online.collections.messages import Row
 from triplemint.online.collections.terms import ATTEMPTS, Charter, Signed, Terms
 
@@ -51,10 +52,30 @@ class Record(BaseModel):
     invited: int = 0
     # Whether a closing has gathered the other parties' rows. Until then there may be more than this party holds.
     gathered: bool = False
+    # Whether this party went back in time and has joined no closing since, so that it may have missed one.
+    restored: bool = False
     spoiled: list[int] = []
     cheaters: list[int] = []
     error: ErrorInfo | None = None
     reservation: str | None = None
+
+    @property
+    def is_recoverable(self) -> bool:
+        """Whether a run can rebuild this party's shares of the closed collection from the other parties'."""
+        return PROTOCOLS[self.terms.protocol].robust
+
+    @property
+    def advice_after_restore(self) -> str:
+        """This party cannot tell whether the others have closed the collection since."""
+        closed = (
+            "run the program, which recovers this party's shares"
+            if self.is_recoverable
+            else "restore a newer backup, made after closing"
+        )
+        return (
+            f"if the other parties have closed it, {closed}; "
+            f"otherwise have every party run `triplemint collections close {self.name}`."
+        )
 
 
 class Slot(Signed):
@@ -153,15 +174,17 @@ class Store:
             self.change(charter.name, gathered=True)
 
     def stop_all(self, reason: str) -> list[str]:
-        """Stop the open collections. A store that has gone back in time could endorse a row over one with a receipt."""
-        error = StoreDamaged(
-            f"{reason}, so it may have forgotten receipts that it gave. The collection takes no more values.",
-            hint="have every party close it, which keeps the rows that any party holds.",
-        )
+        """Stop the open collections, and return their names. Mark all that may have been closed since as `restored`.
+
+        A store that has gone back in time could endorse a row over one with a receipt.
+        """
+        detail = f"{reason}, so it may have forgotten receipts that it gave. The collection takes no more values."
         names = [name for name, record in self.records.items() if record.state == "open"]
         with self._db.transaction():
-            for name in names:
-                self.change(name, state="stopped", error=error.info())
+            for name, record in list(self.records.items()):
+                if record.state in ("open", "stopped"):
+                    error = StoreDamaged(detail, hint=record.advice_after_restore)
+                    self.change(name, state="stopped", restored=True, error=error.info())
         return names
 
     def _masks_entry(self, charter: Charter, row: int) -> bytes:

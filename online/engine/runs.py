@@ -22,6 +22,7 @@ from triplemint.online.audit.transcript import PROTOCOL, Signer, Transcript
 from triplemint.online.backends import PROTOCOLS
 from triplemint.online.backends.interface import Notary, Packed
 from triplemint.online.backends.synchronisation import compare_clocks
+from triplemint.online.collections.blinding import backend_for
 from triplemint.online.compiler.schedule import Schedule
 from triplemint.online.compiler.stored import Layout
 from triplemint.online.cost import Cost
@@ -175,7 +176,7 @@ class Runner:
                     error.detail = error.detail.replace(session.id.hex(), task.name)
                     raise
                 await agree_on_stock(session, assignment)
-            start = recording.start if recording else None
+            start = recording.start if recording else backend_for(grade.protocol)
             observer.starting()
             outcome = await run_schedule(
                 task.schedule, grade, session, supply, task.inputs, notary, use, task.finish, start, observer.opened

@@ -83,6 +83,22 @@ async def test_what_one_computation_stored_has_the_same_digest_where_the_next_lo
     assert stored["stored"]["a"] != stored["stored"]["b"]
 
 
+async def test_a_stored_secret_with_public_elements_has_the_same_digest_where_it_is_loaded():
+    @tm.program
+    def put(p):
+        p.store("a", tm.concatenate([p.input("x", party=1, shape=1), [7]]))
+
+    @tm.program
+    def show(p):
+        p.output("a", p.load("a", 2))
+
+    first = await recorded(put, {"x": [4]})
+    second = await recorded(show, {}, given={party: {"a": Packed(side.kept["a"])} for party, side in first.items()})
+    stored, loading = (tm.audit(sides[1].transcript.to_bytes(), any_signers=True) for sides in (first, second))
+    assert loading["outputs"] == {"a": [4, 7]}
+    assert loading["loaded"]["a"]["digest"] == stored["stored"]["a"]["digest"]
+
+
 def test_the_rich_transcript_has_every_kind_of_step_but_a_load(rich):
     assert {step.op for step in read_steps(rich.body.steps)} == set(Op) - {Op.LOAD}
 

@@ -107,21 +107,24 @@ class Engines:
             collections.close(NAME, 120)
         return await self.ended()
 
-    def submit_program(self, party, name, transcript=False, **params):
+    def submit_program(self, party, name, transcript=False, function=reveal, **params):
         terms = self.charter.terms
-        program = reveal.compile(len(self.folders), {"max_rows": terms.max_rows, "dtype": terms.type, **params})
+        program = function.compile(len(self.folders), {"max_rows": terms.max_rows, "dtype": terms.type, **params})
         body = json.dumps({"program": program.to_json(), "protocol": self.protocol, "transcript": transcript}).encode()
         self.engines[party].submit(name, read_submission(body, party, len(self.folders)))
+
+    async def run(self, name, function=reveal, transcript=False):
+        """Each party's record of the computation."""
+        for party in self.folders:
+            self.submit_program(party, name, transcript, function)
+        for engine in self.engines.values():
+            assert await engine.changes.until(lambda e=engine: not e.is_active(name), 120)
+        return {party: engine.get(name) for party, engine in self.engines.items()}
 
     async def read(self, transcript=False):
         """(values, valid) of the closed collection, through a program."""
         self._runs += 1
-        name = f"reveal{self._runs}"
-        for party in self.folders:
-            self.submit_program(party, name, transcript)
-        for engine in self.engines.values():
-            assert await engine.changes.until(lambda e=engine: not e.is_active(name), 120)
-        first, *others = (engine.get(name) for engine in self.engines.values())
+        first, *others = (await self.run(f"reveal{self._runs}", transcript=transcript)).values()
         assert first.outputs and all(other.outputs == first.outputs for other in others), first
         return first.outputs["values"], first.outputs["valid"]
 

@@ -10,14 +10,14 @@ from tests.collections.engines import NAME, reveal
 from tests.parties import plus_one
 from triplemint.common.commitments import Shares
 from triplemint.common.errors import CheckFailed, Conflict, InvalidInput, NotFound, Refused
-from triplemint.common.field import P, Points, scalar, vector
+from triplemint.common.field import P, Vector, derived_vector, scalar, vector
 from triplemint.common.session import Session
-from triplemint.online.audit import recording
-from triplemint.online.audit.transcript import Transcript
+from triplemint.common.shamir import interpolate
 from triplemint.online.collections import blinding, closing, masks, meetings
 from triplemint.online.collections.desk import CollectionClosed
 from triplemint.online.collections.documents import InviteRequest, OpenRequest
 from triplemint.online.collections.invitations import InvitationUsed
+from triplemint.online.collections.store import Slot
 from triplemint.online.collections.terms import ATTEMPTS
 
 INT4 = {"type": "int", "bits": 4}
@@ -103,10 +103,27 @@ async def test_a_party_that_makes_up_a_later_row_is_named_and_nothing_closes(orl
     assert await orlandi.result() == ([5, 0, 0], [1, 0, 0])
 
 
-async def test_a_party_that_alters_its_side_of_a_row_cannot_spoil_it(engines):
+async def test_parties_that_hold_different_rows_of_one_attempt_fail_and_name_nobody(engines):
+    await engines.open()
+    invitation = await engines.invite()
+    forgotten = engines.caller(invitation).send(engines.bits(5))
+    # What is left when all go back to a snapshot, and party 2 then restores a later backup.
+    for party in engines.folders:
+        engines.store(party).set_slot(engines.charter, 0, Slot())
+    assert engines.submit(invitation, 5).attempt == forgotten.attempt
+    engines.store(2).adopt(engines.charter, [forgotten])
+    found = (await engines.close()).values()
+    assert {(each.state, each.error.check, each.error.party) for each in found} == {("stopped", "rows", None)}
+
+
+async def test_a_party_that_alters_its_side_of_a_row_cannot_spoil_it(engines, monkeypatch):
+    def cheat(session, charter, rows, *rest):
+        altered = [row.model_copy(update={"masked": plus_one(row.masked)}) for row in rows]
+        return closing.screen(session, charter, altered if session.party == 1 else rows, *rest)
+
     await engines.open()
     engines.submit(await engines.invite(), 5)
-    alter_rows(engines, 1, lambda rows: {0: rows[0].model_copy(update={"masked": plus_one(rows[0].masked)})})
+    monkeypatch.setattr(meetings, "screen", cheat)
     found = (await engines.close())[2]
     if engines.protocol == "dgkn":
         assert (found.state, found.spoiled, found.cheaters) == ("closed", [], [1])
@@ -143,6 +160,69 @@ async def test_under_dgkn_a_party_that_deals_false_shares_of_its_part_closes_not
     }
 
 
+@pytest.mark.parametrize("guess", ["equal weights", "weights without the coin"])
+async def test_under_dgkn_dealt_errors_that_cancel_under_guessed_weights_close_nothing(dgkn, monkeypatch, guess):
+    dgkn.submit(await dgkn.invite(), 5)
+    deal = masks.deal
+
+    def cheat(session, kind, values, *rest):
+        if session.party == 1:
+            weights = vector([1, 1])
+            if guess == "weights without the coin":
+                weights = derived_vector(session.digest("parts"), bytes(32), len(values) - 1)
+            values += Vector.concatenate([weights[1:2], -weights[:1], Vector.zeros(len(values) - 2)])
+        return deal(session, kind, values, *rest)
+
+    monkeypatch.setattr(masks, "deal", cheat)
+    found = (await dgkn.close()).values()
+    assert {(each.state, each.error and each.error.check) for each in found} == {("stopped", "mask")}
+
+
+async def test_under_dgkn_the_opened_combination_of_the_masks_is_blinded(dgkn, monkeypatch):
+    receipt = dgkn.submit(await dgkn.invite(), 5)
+    mask = dgkn.bits(5) - Vector.from_bytes(receipt.masked)
+    exchange, seen, shares = Session.exchange, {}, {}
+
+    def draw(*arguments):
+        if len(drawn := derived_vector(*arguments)) == len(mask):
+            seen["weights"] = drawn
+        return drawn
+
+    def overhear(session, kind, payload, *rest):
+        if kind == "combination":
+            shares[session.party] = Vector.from_bytes(payload)[:1]
+        return exchange(session, kind, payload, *rest)
+
+    monkeypatch.setattr(masks, "derived_vector", draw)
+    monkeypatch.setattr(Session, "exchange", overhear)
+    assert await dgkn.result() == ([5, 0, 0], [1, 0, 0])
+    assert interpolate(shares) != mask.dot(seen["weights"])
+
+
+@pytest.mark.parametrize("copied_from", ["another party", "another caller"])
+async def test_a_party_that_copies_the_digest_of_a_part_and_then_its_commitments_is_named(
+    orlandi, monkeypatch, copied_from
+):
+    for value in (5, 2):
+        orlandi.submit(await orlandi.invite(), value)
+    first, second = orlandi.store(1).rows(orlandi.charter).values()
+    keys = {party: orlandi.store(party).mask_key(orlandi.charter) for party in orlandi.folders}
+    # Party 3 and the second contributor put a copied digest in the second row. No other party can tell.
+    party, row = (1, second) if copied_from == "another party" else (3, first)
+    forged = second.model_copy(update={"parts": [*second.parts[:2], row.parts[party - 1]]})
+    for holder in orlandi.folders:
+        orlandi.store(holder).adopt(orlandi.charter, [forged])
+    derive_seed = masks.derive_seed
+
+    def cheat(key, caller, attempt):
+        copies = (key, caller) == (keys[3], second.caller)
+        return derive_seed(keys[party], row.caller, attempt) if copies else derive_seed(key, caller, attempt)
+
+    monkeypatch.setattr(masks, "derive_seed", cheat)
+    found = (await orlandi.close())[1]
+    assert (found.state, found.error and (found.error.check, found.error.party)) == ("stopped", ("mask", 3))
+
+
 async def test_a_party_cannot_change_a_value_while_the_rows_are_committed_to_anew(orlandi, monkeypatch):
     publish = blinding.publish
 
@@ -153,29 +233,6 @@ async def test_a_party_cannot_change_a_value_while_the_rows_are_committed_to_ane
     monkeypatch.setattr(blinding, "publish", cheat)
     found = (await orlandi.close())[1]
     assert (found.state, found.error and found.error.check) == ("stopped", "blinding")
-
-
-@pytest.mark.parametrize("closed_in_format", [1, 2])
-async def test_a_transcript_does_not_show_which_rows_were_filled(orlandi, monkeypatch, closed_in_format):
-    async def unchanged(session, packed):
-        return packed
-
-    orlandi.submit(await orlandi.invite(), 5)
-    monkeypatch.setattr(recording, "_REBLINDED_AT_ONCE", 2)
-    if closed_in_format == 1:
-        monkeypatch.setattr(closing, "reblind", unchanged)
-    await orlandi.close()
-
-    reports = []
-    for name in ("reveal1", "reveal2"):
-        assert await orlandi.read(transcript=True) == ([5, 0, 0], [1, 0, 0])
-        file = orlandi.engines[1].transcript(name)
-        reports.append(tm.audit(file, fingerprint=orlandi.charter.fingerprint.hex()))
-        commitments = Transcript.from_bytes(file).body.commitments
-        points = {commitments[start : start + 32] for start in range(0, len(commitments), 32)}
-        unblinded = {Points.commit(scalar(bit), scalar(0), scalar(0)).to_bytes() for bit in (0, 1)}
-        assert len(points - unblinded) == 6
-    assert (reports[0]["loaded"] == reports[1]["loaded"]) == (closed_in_format == 2)
 
 
 @pytest.mark.parametrize(
@@ -216,6 +273,22 @@ async def close_until_the_rows_are_fixed(engines, monkeypatch, shown):
         assert {found.state for found in (await engines.close()).values()} == {"stopped"}
 
 
+async def close_until_the_shares_are_pending(engines, monkeypatch):
+    """Party 3 stops the closing once every party has written its shares, and before any has confirmed them."""
+    confirm, written = Session.confirm, asyncio.Barrier(len(engines.folders))
+
+    async def stop_at_the_end(session):
+        if engines.collections[session.party]._secrets_held(NAME):
+            await written.wait()
+            raise CheckFailed("party 3 stopped.", check="broadcast")
+        await confirm(session)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Session, "confirm", stop_at_the_end)
+        await engines.close()
+    assert all(collections._secrets_held(NAME) for collections in engines.collections.values())
+
+
 @pytest.mark.parametrize("replaced", [True, False])
 async def test_a_row_gets_no_receipt_between_two_closings_if_a_later_one_can_replace_it(orlandi, monkeypatch, replaced):
     invitation = await orlandi.invite()
@@ -238,18 +311,7 @@ async def test_a_row_gets_no_receipt_between_two_closings_if_a_later_one_can_rep
 async def test_a_party_cannot_bring_back_a_closing_that_lacks_a_row_with_all_its_receipts(orlandi, monkeypatch):
     contributor = orlandi.caller(await orlandi.invite())
     row = contributor.send(orlandi.bits(5))
-    confirm, written = Session.confirm, asyncio.Barrier(len(orlandi.folders))
-
-    async def stop_at_the_end(session):
-        if orlandi.collections[session.party]._secrets_held(NAME):
-            await written.wait()
-            raise CheckFailed("party 3 stopped.", check="broadcast")
-        await confirm(session)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Session, "confirm", stop_at_the_end)
-        await orlandi.close()
-    assert all(collections._secrets_held(NAME) for collections in orlandi.collections.values())
+    await close_until_the_shares_are_pending(orlandi, monkeypatch)
     await close_until_the_rows_are_fixed(orlandi, monkeypatch, row)
     orlandi.ask_receipt(contributor, row, [1, 2])
 
@@ -259,6 +321,17 @@ async def test_a_party_cannot_bring_back_a_closing_that_lacks_a_row_with_all_its
             orlandi.submit_program(party, "early")
     alter_rows(orlandi, 3, lambda rows: {0: row})
     assert await orlandi.result() == ([5, 0, 0], [1, 0, 0])
+
+
+async def test_a_meeting_whose_end_cannot_be_recorded_is_logged(orlandi, monkeypatch, caplog):
+    def fail(name, error):
+        raise OSError("the disk is gone")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(orlandi.collections[1], "_end", fail)
+        orlandi.collections[1].close(NAME, 0.01)
+        await asyncio.wait([orlandi.collections[1]._active[NAME].task])
+    assert "the background task" in caplog.text and "the disk is gone" in caplog.text
 
 
 async def test_one_party_alone_does_not_stop_the_rows(orlandi):

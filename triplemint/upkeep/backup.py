@@ -19,7 +19,7 @@ from typing import BinaryIO, NamedTuple
 from triplemint.api import schema
 from triplemint.client import CLUSTER_FILE_VERSION
 from triplemint.common.errors import Conflict, InvalidInput, StoreDamaged
-from triplemint.common.folder import SETTINGS_FILE, PartyFolder, write_private
+from triplemint.common.folder import SETTINGS_FILE, PartyFolder, sync, write_private
 from triplemint.common.formats import refuse_newer
 from triplemint.common.identity import StoreName
 from triplemint.common.tokens import TOKENS_FILE, TokenInfo, Tokens
@@ -184,7 +184,7 @@ def _unpack(plain: BinaryIO, folder: Path) -> None:
                 with (folder / place).open("wb") as file:
                     shutil.copyfileobj(content, file)
                     file.flush()
-                    os.fsync(file.fileno())
+                    sync(file.fileno())
     except (tarfile.TarError, ValueError, OverflowError, MemoryError, RecursionError):
         raise foreign from None
     except OSError as problem:

@@ -46,6 +46,23 @@ def test_a_transcript_does_not_show_which_rows_of_its_closed_collection_were_fil
     assert not any(Points.commit(scalar(bit), scalar(0), scalar(0)).to_bytes() in commitments for bit in (0, 1))
 
 
+def test_nor_does_a_transcript_of_a_copy_that_a_run_without_a_transcript_stored(cluster, tmp_path):
+    @tm.program
+    def keep(p):
+        p.store("filled", p.collection("closed", 2, tm.Int(3)).valid)
+
+    @tm.program
+    def count(p):
+        p.output("count", p.load("filled", 2, tm.Bit).sum())
+
+    file = tmp_path / "transcript"
+    at_every_party(cluster, lambda client: client.run(keep, name="keep", security=SECURITY))
+    at_every_party(cluster, lambda client: client.run(count, name="count", security=SECURITY, transcript=file))
+    assert tm.audit(file, fingerprint=cluster.folders[1].cluster.id.hex())["outputs"] == {"count": 1}
+    commitments = Transcript.from_bytes(file.read_bytes()).body.commitments
+    assert not any(Points.commit(scalar(bit), scalar(0), scalar(0)).to_bytes() in commitments for bit in (0, 1))
+
+
 def test_its_open_dgkn_collection_takes_another_row_and_closes_with_both(cluster):
     with cluster.client(1) as client:
         invitation = Invitation.read(client.collections.invite("open")[0]["invitation"])

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from triplemint.common.errors import Conflict, InvalidInput, TriplemintError
+from triplemint.common.folder import sync
 from triplemint.online.audit.auditor import output_layouts, read_fingerprint, verify
 from triplemint.online.audit.transcript import MAX_BYTES, Transcript
 from triplemint.online.collections.terms import FingerprintRequired
@@ -94,7 +95,7 @@ def write_transcript(file: str | os.PathLike[str], data: bytes, name: str) -> No
             with draft.open("wb") as stream:
                 stream.write(data)
                 stream.flush()
-                os.fsync(stream.fileno())
+                sync(stream.fileno())
             if os.path.lexists(path) and not (path.is_file() and path.read_bytes() == data):
                 raise _exists(file, again)
             draft.replace(path)

@@ -275,6 +275,9 @@ def _spare(protocol: ProtocolName, parties: int) -> int:
 
 
 def _unknown(name: str, who: str) -> UnknownSecret:
+    if "/" in name:
+        hint = "close it first at every party. If a party was restored, restore a backup made after the closing."
+        return UnknownSecret(f"{who} {titled(name)}.", hint=hint)
     hint = "run the program that stores it first; `triplemint secrets list` shows what there is."
     return UnknownSecret(f'{who} a secret called "{name}".', hint=hint)
 
@@ -289,9 +292,9 @@ def _mismatch(name: str, newest: Version, holdings: Mapping[int, Holding], party
     if holder != party:
         claim, hint = "says that it has", f"if that is true, {hint}"
     return TriplemintError(
-        f'party {holder} {claim} version {version.version} of the secret "{name}", stored by "{version.computation}", '
+        f'party {holder} {claim} version {version.version} of {titled(name)}, stored by "{version.computation}", '
         f"and {name_parties(lacking)} {'do' if len(lacking) > 1 else 'does'} not.",
-        hint=f"{hint} Restore a newer one, or store the secret anew with replace=True.",
+        hint=f"{hint} Restore a newer one" + ("." if "/" in name else ", or store the secret anew with replace=True."),
         party=lacking[0],
         **({} if holder == party else {"reported_by": holder}),
     ).with_code("secret_mismatch")

@@ -28,6 +28,7 @@ def everything(p):
     p.output("a", tm.where(bits, -x @ y, tm.sqrt(abs(y)) / x[[1, 0], 1]), to=[2])
     p.output("b", tm.concatenate([tm.sort(x % 3), x.T // x]).argmax() + (y * 0.25 - 1 == y).sum())
     p.output("c", (y.clip(0, 1).astype(tm.Int(2)) < 1) * p.random())
+    p.output("least", table.flag.min())
     p.store("d", p.load("e", 2, tm.Int(4)) + x)
 
 

@@ -19,7 +19,7 @@ PARAMS = ["bidders=4", "bits=8"]
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     with running(
-        tmp_path_factory.mktemp("cluster"), 3, 0, {"random": 800, "triple": 500, "bit": 800}
+        tmp_path_factory.mktemp("cluster"), 3, 0, {"random": 800, "triple": 500, "bit": 1100}
     ) as running_cluster:
         yield running_cluster
 

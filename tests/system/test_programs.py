@@ -18,7 +18,7 @@ def means(p):
     staff = p.table("staff", 1, {"grade": tm.Category(["G1", "G2", 7]), "pay": tm.Fixed(10, 4)}, max_rows=4)
     by_grade = staff.pay @ staff.grade / staff.grade.sum(0)
     p.output("means", by_grade)
-    p.output("scaled", by_grade.max() * p.input("scale", 2, dtype=tm.Int(64)))
+    p.output("scaled", by_grade[1:].max() * p.input("scale", 2, dtype=tm.Int(64)))
 
 
 def test_a_cluster_gives_the_simulators_outputs_at_the_predicted_cost(tmp_path):
@@ -27,7 +27,7 @@ def test_a_cluster_gives_the_simulators_outputs_at_the_predicted_cost(tmp_path):
         outputs = at_every_party(cluster, lambda client: client.run(means, name="means", inputs=INPUTS[client.id]))
         stats = at_every_party(cluster, lambda client: client.computation("means")["stats"])
 
-    expected = {"means": [0, 3.625, 0.5], "scaled": Fraction(29, 8) * (2**60 + 1)}
+    expected = {"means": [None, 3.625, 0.5], "scaled": Fraction(29, 8) * (2**60 + 1)}
     assert outputs == [expected, expected]
     assert tm.simulate(means, INPUTS[1] | INPUTS[2]) == expected
     assert [(each["used"], each["rounds"]) for each in stats] == [(price.needs, price.rounds)] * 2

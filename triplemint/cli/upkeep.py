@@ -14,7 +14,7 @@ import typer
 from triplemint.cli import options as opt
 from triplemint.cli.output import messages, print_json, printable, results
 from triplemint.common.errors import Conflict, InvalidInput
-from triplemint.common.folder import CARD_FILE, PartyFolder
+from triplemint.common.folder import CARD_FILE, PartyFolder, sync
 from triplemint.common.identity import CERTIFICATE_DAYS
 from triplemint.upkeep import backup as backups
 
@@ -50,7 +50,7 @@ def backup(
             with partial.open("wb") as output:
                 output.writelines(chunks)
                 output.flush()
-                os.fsync(output.fileno())
+                sync(output.fileno())
             partial.rename(file)
     for path in backups.left_out(own):
         messages.print(f"{path} is outside the folder, and is not in the backup.")
@@ -90,7 +90,9 @@ def restore(
         scopes, place = ",".join(token.scopes), shlex.quote(str(folder))
         results.print(printable(f"  triplemint tokens create {shlex.quote(token.name)} --scope {scopes} --dir {place}"))
     for name in stopped:
-        results.print(f'"{name}" takes no more values. Every party runs: triplemint collections close {name}')
+        results.print(
+            f'"{name}" takes no more values. For the next step: triplemint collections show {name} --dir {folder}'
+        )
     return results.print(f"Then run: triplemint doctor --dir {folder}")
 
 

@@ -26,7 +26,8 @@ TOP_WEIGHT = 100_000
 _LEAST_TOP = 5
 
 
-class Unusable(NamedTuple):
+@dataclass(frozen=True)
+class Unusable:
     """A cell that can be neither a number nor a label. It is refused only if an input needs it."""
 
     problem: str

@@ -93,9 +93,9 @@ class CellReader:
         """The refusal of a cell that is no value. A missing value is the likelier cause, if the cell shows one."""
         cell = self._block.cells[position]
         if isinstance(cell, Unusable):
-            problem, hint = cell
+            problem, hint = cell.problem, cell.hint
         elif cell == "":
-            problem, hint = EMPTY
+            problem, hint = EMPTY.problem, EMPTY.hint
         elif marks_missing(cell):
             problem, hint = "is text that marks a missing value", EMPTY.hint
         return self._refusal(position, problem, hint)

@@ -1,6 +1,7 @@
 """Rounding exact fractions. Every result is the one true floor or nearest value, whatever the masks were."""
 
 import math
+import operator
 from fractions import Fraction
 
 import numpy as np
@@ -20,7 +21,13 @@ def nearest(numerator: int, denominator: int) -> int:
 
 def rounded_bounds(q: Quotient, bits: int, *, down: bool = False) -> tuple[int, int]:
     """The bounds of the integers behind `rounded`."""
-    low, high = (math.floor(bound * 2**bits + Fraction(not down, 2)) for bound in q.bounds)
+    top, to_whole = q.top, operator.floordiv if down else nearest
+    ends = (
+        map(Fraction.as_integer_ratio, q.known)
+        if q.known
+        else ((top.low, top.denominator), (top.high, top.denominator))
+    )
+    low, high = (to_whole(numerator << bits, denominator) for numerator, denominator in ends)
     return (low, high) if q.dividing is None else (min(low, 0), max(high, 0))
 
 
@@ -32,7 +39,7 @@ def rounded(q: Quotient, bits: int, *, down: bool = False) -> Array:
         if q.bottom is None and top.denominator == 1 << bits:
             return quotients.plain(top).top
         if (fractions := _public_fractions(q)) is not None:
-            to_whole = int.__floordiv__ if down else nearest
+            to_whole = operator.floordiv if down else nearest
             values = [to_whole(numerator << bits, denominator) for numerator, denominator in fractions]
             return quotients.plain(constant(circuit, values, top.shape, 1 << bits)).top
         low, high = rounded_bounds(q, bits, down=down)

@@ -22,7 +22,7 @@ from triplemint.online.compiler.circuit import Circuit, Precision
 from triplemint.online.compiler.collected import COLUMN, secret_names
 from triplemint.online.compiler.inputs import Input, TableInput, enter_input, enter_table
 from triplemint.online.compiler.quotients import Quotient
-from triplemint.online.compiler.real import arithmetic, choices, structure, undefined
+from triplemint.online.compiler.real import arithmetic, choices, division, structure, undefined
 from triplemint.online.compiler.real.approximation import approximate, is_short, revealed, settled, shown
 from triplemint.online.compiler.real.value import Value, bounds_at, dtype_of, integers, of_type
 from triplemint.online.compiler.schedule import Entry, Exit, Port, Schedule, schedule
@@ -75,6 +75,8 @@ class Lowering:
         # The clips at which a value was rounded and then taken as exact, with the fraction bits that it kept.
         self.rounded_clips: dict[int, int] = {}
         self.highest_party = 0
+        # The numbers of the latest operation's operands, once they have been checked.
+        self.latest_operands: Sequence[int] = ()
         self._entries: list[Entry] = []
         self._exits: list[Exit] = []
         self._empty_lists = 0
@@ -89,7 +91,7 @@ class Lowering:
         within(len(self.results) + 1, MAX_OPERATIONS, "operations")
         number = self.circuit.origin = len(self.results)
         wanted = self.circuit.precision.wanted = self.plan.wanted.get(number)
-        fields = Fields(operation, "an operation")
+        fields, self.latest_operands = Fields(operation, "an operation"), ()
         name = fields.name("op")
         if name in _ON_ARRAYS:
             arity, function = _ON_ARRAYS[name]
@@ -176,6 +178,7 @@ class Lowering:
             if not known or (operand := self.results[reference]) is None:
                 raise InvalidInput('"args" must hold the numbers of earlier operations that give an array.')
             operands.append(operand)
+        self.latest_operands = references
         return operands
 
     def _party(self, party: object) -> int:
@@ -359,9 +362,9 @@ _ON_ARRAYS: dict[str, tuple[int, Callable[..., Value]]] = {
     "sub": (2, arithmetic.subtract),
     "mul": (2, arithmetic.multiply),
     "matmul": (2, arithmetic.matmul),
-    "div": (2, arithmetic.divide),
-    "floordiv": (2, arithmetic.floor_divide),
-    "mod": (2, arithmetic.remainder),
+    "div": (2, division.divide),
+    "floordiv": (2, division.floor_divide),
+    "mod": (2, division.remainder),
     "abs": (1, arithmetic.absolute),
     "sqrt": (1, arithmetic.sqrt),
     "lt": (2, choices.less),

@@ -6,7 +6,6 @@ chooses: each forward pass bounds the errors for itself, and adds a run-time che
 """
 
 import contextlib
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -42,20 +41,21 @@ class Passes:
         self.operations.append(operation)
 
     def _add_with_narrower_quotients(self, operation: object, overflow: Overflow) -> None:
+        ends = {len(self.operations), *self.draft.latest_operands}
         for bits in _LIMITS:
             with contextlib.suppress(Overflow):
-                if narrower := self._limiting([*self.operations, operation], {len(self.operations)}, bits):
+                if narrower := self._limiting(ends, bits):
                     narrower.add(operation)
                     self.draft, self._retries = narrower, self._retries + 1
                     return
         raise overflow
 
-    def _limiting(self, operations: Sequence[Any], ends: set[int], bits: int) -> Lowering | None:
+    def _limiting(self, ends: set[int], bits: int) -> Lowering | None:
         """A draft in which the quotients that lead to these operations have a limit; None if none is wider."""
         precision, behind = self.draft.circuit.precision, set(ends)
-        for number in reversed(range(max(ends, default=-1) + 1)):
+        for number in reversed(range(len(self.operations))):
             if number in behind:
-                behind.update(operations[number].get("args", ()))
+                behind.update(self.operations[number].get("args", ()))
         wide = [number for number, width in precision.widths.items() if number in behind and width > bits + 1]
         if not wide:
             return None
@@ -74,7 +74,7 @@ class Passes:
         for bits in _LIMITS:
             cramped, iterated = self.draft.circuit.precision.cramped, hopeless if bits >= _ITERATED_LIMIT else set()
             with contextlib.suppress(Overflow):
-                narrower = self._limiting(self.operations, cramped | iterated, bits)
+                narrower = self._limiting(cramped | iterated, bits)
                 if narrower and (iterated or len(narrower.circuit.precision.cramped) < len(cramped)):
                     self.draft = narrower
         # Other fraction bits give slightly other ranges, which on rare occasions no longer fit.

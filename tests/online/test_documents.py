@@ -56,6 +56,12 @@ def test_a_program_is_the_same_after_a_trip_through_json_under_any_name():
     assert cost(received, Grade()) == cost(program, Grade())
 
 
+def test_an_input_that_overflows_is_refused_whatever_else_it_holds():
+    wide = {"op": "input", "name": "x", "party": 1, "shape": [], "dtype": {"type": "int", "bits": 240}, "args": 5}
+    with pytest.raises(tm.InvalidInput, match="the field holds 211"):
+        Program.from_json(document_of(wide), 2)
+
+
 def test_the_format_describes_every_operation_and_its_example_runs():
     collecting = tm.program(lambda p: p.output("rows", p.collection("bids", 2, tm.Bit).valid.sum()))
     used = {operation["op"] for f in (everything, collecting) for operation in f.compile().to_json()["operations"]}

@@ -17,7 +17,8 @@ from triplemint.online.compiler.circuit import Overflow
 from triplemint.online.compiler.quotients import Quotient
 from triplemint.online.compiler.real import errors
 from triplemint.online.compiler.real.approximation import fitted, settled, without_root
-from triplemint.online.compiler.real.arithmetic import ROOT_SPARE_BITS, absolute, floor_divide, product_marks, subtract
+from triplemint.online.compiler.real.arithmetic import ROOT_SPARE_BITS, absolute, product_marks, subtract
+from triplemint.online.compiler.real.division import floor_divide
 from triplemint.online.compiler.real.undefined import either
 from triplemint.online.compiler.real.value import (
     Value,

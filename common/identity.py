@@ -160,3 +160,12 @@ def _is_signature(signing_key: str, statement: bytes, signature: bytes) -> bool:
 def _with_padded_numbers(name: str) -> str:
     """So that party2 comes before party10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(64), name)
+
+
+def read_fingerprint(text: str) -> bytes:
+    """A cluster's fingerprint, as a person passes it on."""
+    digits = "".join(text.split()).lower()
+    if not re.fullmatch("[0-9a-f]{64}", digits):
+        hint = "give the 64 digits that `triplemint doctor` prints at one of the parties."
+        raise InvalidInput("this is not a fingerprint.", hint=hint)
+    return bytes.fromhex(digits)

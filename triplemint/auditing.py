@@ -8,7 +8,8 @@ from typing import Any
 
 from triplemint.common.errors import Conflict, InvalidInput, TriplemintError
 from triplemint.common.folder import sync
-from triplemint.online.audit.auditor import output_layouts, read_fingerprint, verify
+from triplemint.common.identity import read_fingerprint
+from triplemint.online.audit.auditor import output_layouts, verify
 from triplemint.online.audit.transcript import MAX_BYTES, Transcript
 from triplemint.online.collections.terms import FingerprintRequired
 from triplemint.online.program import Program

@@ -20,6 +20,7 @@ from triplemint.common.formats import refuse_newer_json
 from triplemint.common.labels import digest
 from triplemint.common.settings import is_loopback
 from triplemint.common.stock import MAX_TIMEOUT
+from triplemint.common.identity import read_fingerprint
 from triplemint.online.collections.contribution import Contribution, Receipt
 from triplemint.online.collections.invitations import (
     ANY_PREFIX,
@@ -108,8 +109,9 @@ def submit(
 def require_trusted(charter: Charter, fingerprint: str | None, *, trust_invitation: bool) -> None:
     """Anybody can make up a cluster and invite to it, so the invitation alone does not show who gets the value."""
     if fingerprint is not None:
-        if "".join(fingerprint.split()).lower() != charter.fingerprint.hex():
-            detail = f"the invitation is from another cluster, whose fingerprint is {charter.fingerprint.hex()}."
+        if read_fingerprint(fingerprint) != charter.fingerprint:
+            # The invitation's own fingerprint is not shown, as passing that would defeat the check.
+            detail = "the invitation is from another cluster than the one with this fingerprint."
             raise InvitationInvalid(detail, hint="send nothing; check the fingerprint with a party that you trust.")
     elif not (trust_invitation or all(is_loopback(url.host) for url in _addresses(charter).values())):
         raise FingerprintRequired(
@@ -228,7 +230,8 @@ class _Parties:
                 variable = proxy_variable(self._clients[party].base_url)
                 route = f"{member.url}, through the proxy in {variable}" if variable else member.url
                 detail = f"party {party} ({member.name}) does not answer at {route}: {reason}."
-                raise PeerUnreachable(detail, hint=f"{sent}; it is safe to submit it again.", party=party)
+                direct = f" To go without the proxy, unset {variable}." if variable else ""
+                raise PeerUnreachable(detail, hint=f"{sent}; it is safe to submit it again.{direct}", party=party)
             pause = min(2 * pause, _LONGEST_PAUSE)
 
     def _post(self, party: int, step: Step, body: str, deadline: float) -> tuple[int, bytes]:

@@ -33,13 +33,6 @@ from triplemint.online.program import Program
 from triplemint.online.values import arrays_to_json
 
 
-def read_fingerprint(text: str) -> bytes:
-    digits = "".join(text.split()).lower()
-    if not re.fullmatch("[0-9a-f]{64}", digits):
-        raise InvalidInput("this is not a fingerprint.", hint="give the 64 digits that `triplemint doctor` prints.")
-    return bytes.fromhex(digits)
-
-
 def verify(transcript: Transcript, fingerprint: bytes | None = None, agreed: Program | None = None) -> dict[str, Any]:
     """The report on a transcript that passes every check. Raises `CheckFailed` for any other."""
     body, header = transcript.body, transcript.body.read_header()

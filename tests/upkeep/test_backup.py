@@ -78,6 +78,7 @@ def test_no_token_that_was_revoked_or_replaced_after_the_backup_comes_back(folde
             tokens.scopes(token)
     assert json.loads((path.parent / "cluster.json").read_text())["parties"][0]["token"] == restored.token
     (again,) = (line.split()[1:] for line in said.splitlines() if "tokens create" in line)
+    assert again[again.index("--expires") + 1] == f"{90 * 24}h"
     assert tokens.scopes(command(*again).out.strip()) == ["read", "jobs", "compute"]
 
 

@@ -12,7 +12,8 @@ from triplemint.cli.output import print_json, printable, results
 from triplemint.cli.programs import load_program
 from triplemint.common.errors import InvalidInput, name_parties
 from triplemint.common.json_text import read_json
-from triplemint.online.audit.auditor import output_layouts, read_fingerprint, verify
+from triplemint.common.identity import read_fingerprint
+from triplemint.online.audit.auditor import output_layouts, verify
 from triplemint.online.display import fraction_bits_of
 from triplemint.online.document import quoted
 from triplemint.online.program import Program

@@ -34,6 +34,8 @@ def main() -> None:
         _app_for(arguments)(arguments, prog_name="triplemint")
     except TriplemintError as error:
         sys.exit(output.report(error, as_json="--json" in arguments))
+    except KeyboardInterrupt:
+        sys.exit(130)
     except OSError as problem:
         where = f"{problem.filename}: " if problem.filename else ""
         detail, hint = f"{where}{problem.strerror or problem}.", "check the path, its rights and the disk."

@@ -14,7 +14,9 @@ from triplemint.cli.programs import load_program
 from triplemint.cli.watch import watch
 from triplemint.client import Document, succeeded
 from triplemint.common.errors import InvalidInput, NotFound
-from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY
+from triplemint.common.protocols import TRAITS
+from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY, KINDS
+from triplemint.online.document import quoted, suggestion
 
 jobs = typer.Typer(no_args_is_help=True, help="Order stock, and follow the orders.")
 inventory = typer.Typer()
@@ -194,6 +196,9 @@ def discard(
     as_json: opt.AsJson = False,
 ) -> None:
     """Give up available stock for good, at all parties, and free its disk space. Needs an admin token."""
+    for option, given, known in (("--protocol", protocol, TRAITS), ("--kind", kind, KINDS)):
+        if given is not None and given not in known:
+            raise InvalidInput(f"{option} cannot be {quoted(given)}.", hint=suggestion(given, known))
     client = opt.find_party(cluster, party, folder)
     wanted = {"protocol": protocol, "kind": kind, "security": security, "insecure": insecure or None}
     chosen = [
@@ -218,7 +223,7 @@ def discard(
         discarded += answer["discarded"]
     if as_json:
         return print_json({"discarded": discarded, "pools": answer["pools"]})
-    results.print(f"Discarded {discarded:,} items at all parties. Active jobs and refill rules go on making more.")
+    results.print(f"Discarded {discarded:,} items at all parties. Any jobs and refill rules go on making more.")
     return print_pools(answer["pools"])
 
 

@@ -3,7 +3,9 @@
 import contextlib
 import getpass
 import os
+import math
 import shlex
+from datetime import UTC, datetime
 import sys
 import tempfile
 from pathlib import Path
@@ -85,10 +87,11 @@ def restore(
     if not keep_tokens:
         results.print("All earlier tokens are revoked, and keys/token is new.")
     if usable := [token for token in revoked if not token.expired]:
-        results.print("Create anew those that are still wanted:")
+        results.print("The backup does not know which of these were revoked since. Create anew only those still in use:")
     for token in usable:
-        scopes, place = ",".join(token.scopes), shlex.quote(str(folder))
-        results.print(printable(f"  triplemint tokens create {shlex.quote(token.name)} --scope {scopes} --dir {place}"))
+        left = token.expires_at and math.ceil((token.expires_at - datetime.now(UTC)).total_seconds() / 3600)
+        options = ["--scope", ",".join(token.scopes), "--expires", "never" if left is None else f"{left}h", "--dir", str(folder)]
+        results.print(printable(f"  triplemint tokens create {shlex.join([token.name, *options])}"))
     for name in stopped:
         results.print(
             f'"{name}" takes no more values. For the next step: triplemint collections show {name} --dir {folder}'

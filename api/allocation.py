@@ -5,6 +5,7 @@ A node that missed some decisions gets them when it returns, and spends their it
 """
 
 import logging
+import time
 from collections import deque
 from typing import Any
 
@@ -13,13 +14,15 @@ from triplemint.api.discards import Discards
 from triplemint.api.echoes import Echoes
 from triplemint.api.reservations import Grant, Holding, ReservationRecord, Reservations
 from triplemint.api.stock_store import StockStore
-from triplemint.api.view import LEADER, PAGE, Decision, Discard, View
+from triplemint.api.view import LEADER, PAGE, Decision, Discard, Range, View
 from triplemint.common.database import DiskFull
 from triplemint.common.errors import InsufficientStock, Refused, TriplemintError
 from triplemint.common.labels import digest
 from triplemint.common.stock import KINDS
 
 _REFUSAL_HINT = "party 1 is faulty or cheating; ask its operator."
+# Every decision costs every node a write, so a peer gets at most one empty discard in this time.
+_EMPTY_DISCARD_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +37,7 @@ class Allocation:
         self._reservations = reservations
         self._echoes = echoes
         self._discards = discards
+        self._next_empty_discard: dict[int, float] = {}
 
     @property
     def _applied(self) -> int:
@@ -59,6 +63,7 @@ class Allocation:
     def reset(self) -> None:
         self._db.execute("DELETE FROM decisions")
         self._context.set_fact("applied", 0)
+        self._context.set_fact("discards answered", {})
         self._echoes.reset()
 
     def _decide(self) -> None:
@@ -77,14 +82,21 @@ class Allocation:
                 self._apply(Decision(number=self._applied + 1, tickets=tickets, shortage=available))
 
     def _decide_discards(self) -> None:
-        asked = {peer: (view.discard, view.applied) for peer, view in self._context.views.items()}
-        for party, (discard, applied) in {LEADER: (self._discards.wanted, self._applied), **asked}.items():
+        if own := self._discards.saved_request:
+            self._answer_discard(LEADER, own, self._stock.choose_to_discard(own))
+        for peer, view in self._context.views.items():
             # A peer goes on showing its request until the decision on it has arrived.
-            on_its_way = "SELECT 1 FROM decisions WHERE number > ? AND json_extract(document, '$.discard') IS NOT NULL"
-            if discard and not self._db.execute(on_its_way, applied).fetchall():
-                ranges = {discard.kind: self._stock.choose_to_discard(discard)}
-                tickets = {party: discard.ticket}
-                self._apply(Decision(number=self._applied + 1, tickets=tickets, ranges=ranges, discard=discard))
+            answered = self._context.fact("discards answered", {}).get(str(peer))
+            if view.discard and view.discard.ticket != answered and view.applied <= self._applied:
+                if ranges := self._stock.choose_to_discard(view.discard):
+                    self._answer_discard(peer, view.discard, ranges)
+                elif time.monotonic() >= self._next_empty_discard.get(peer, 0.0):
+                    self._next_empty_discard[peer] = time.monotonic() + _EMPTY_DISCARD_SECONDS
+                    self._answer_discard(peer, view.discard, [])
+
+    def _answer_discard(self, asker: int, discard: Discard, ranges: list[Range]) -> None:
+        tickets = {asker: discard.ticket}
+        self._apply(Decision(number=self._applied + 1, tickets=tickets, ranges={discard.kind: ranges}, discard=discard))
 
     def _answered(self, tickets: dict[int, str]) -> bool:
         """Whether a peer still shows a wish only because an earlier decision on it has not reached it."""
@@ -128,8 +140,8 @@ class Allocation:
         ranges = decision.ranges.get(discard.kind, [])
         try:
             with self._db.transaction():
-                for items in ranges:
-                    self._stock.assign(discard, discard.kind, items)
+                asker = self._discards.asker(discard, decision.tickets)
+                self._stock.discard(discard, ranges)
                 self._record(decision)
         except Refused as reason:
             detail = f"party {self._context.party} refused party 1's choice of stock to discard: {reason.detail}."
@@ -138,8 +150,13 @@ class Allocation:
             self._discards.decided(discard, Refused(detail, hint=_REFUSAL_HINT, party=LEADER))
         else:
             if count := sum(map(len, ranges)):
-                asker = min(decision.tickets, default=LEADER)
-                log.info("discarded %d %s %ss, as party %d asked", count, discard.protocol, discard.kind, asker)
+                what = f"{count} {discard.protocol} {discard.kind}s"
+                if asker == self._context.party:
+                    log.info("discarded %s, as this party asked", what)
+                elif self._context.leads:
+                    log.warning("discarded %s, as party %d asked", what, asker)
+                else:
+                    log.warning("discarded %s: party 1 says that party %d asked", what, asker)
             self._reservations.erasure.discarded({items.batch for items in ranges})
             self._discards.decided(discard, count)
         self._context.changes.notify()
@@ -183,7 +200,12 @@ class Allocation:
             self._echoes.record(decision.number, assignment)
             self._context.set_fact("applied", decision.number)
             self._context.advance_clock()
+            if decision.discard:
+                self._discards.record_answer(decision.discard)
             if self._context.leads:
+                if decision.discard:
+                    answered = {str(asker): ticket for asker, ticket in decision.tickets.items()}
+                    self._context.set_fact("discards answered", self._context.fact("discards answered", {}) | answered)
                 everywhere = min(view.applied for view in self._context.views.values())
                 self._db.execute("DELETE FROM decisions WHERE number <= ?", everywhere)
                 self._db.execute("INSERT INTO decisions VALUES (?, ?)", decision.number, decision.model_dump_json())

@@ -216,10 +216,12 @@ class Node:
                     seen = changes.count
 
     def _void(self, party: int | None, reason: str, reported_by: int | None) -> None:
+        facts: dict[str, Any] = {"reported_by": reported_by} if reported_by else {}
         error = TriplemintError(
             f"all stock was voided: {reason}",
             hint="never restore or copy a node's store; order new stock.",
             party=party,
+            **facts,
         ).with_code("stock_voided")
         self.incidents.note(None, party, error.detail, reported_by)
         self.stock.void()

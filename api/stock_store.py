@@ -126,6 +126,17 @@ class StockStore:
         self._update(batch.id, "assigned = ?", items.stop)
         return batch
 
+    def discard(self, discard: Discard, ranges: list[Range]) -> None:
+        """Spend `ranges`, unless they go beyond the request. The caller's transaction undoes a refused discard."""
+        for items in ranges:
+            before = self.assign(discard, discard.kind, items)
+            if before.pool.security != discard.security:
+                raise Refused("it names stock of a higher level than was asked for")
+            if items.start != before.assigned:
+                raise Refused("it skips items, which would be lost too")
+        if sum(map(len, ranges)) > discard.count:
+            raise Refused("it has more items than were asked for")
+
     def read(self, protocol: ProtocolName, kind: Kind, items: Range) -> bytes:
         width = item_bytes(protocol, kind)
         rows = self._db.execute(

@@ -121,6 +121,11 @@ class View(Document):
 
     epoch: Counter = 0
     rolled_back: Party | None = Field(None, description="The party whose out-of-date store began this epoch.")
+    rollback_sources: list[Party] = Field(
+        default_factory=list,
+        max_length=MAX_PARTIES,
+        description="The parties through which that claim reached the sender, in order. Empty if it found out itself.",
+    )
     clock: Counter = 0
     witnessed: Counter = Field(0, description="The highest clock that the sender has seen from the receiver.")
 

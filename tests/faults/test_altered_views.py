@@ -39,6 +39,7 @@ ALTERATIONS = {
     list: {
         "emptied": lambda value, ids: [],
         "doubled": lambda value, ids: value * 2,
+        "one more party": lambda value, ids: [*value, 2],
         "every id": lambda value, ids: [known for known in ids if len(known) == 32],
     },
     dict: {

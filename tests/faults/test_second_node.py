@@ -94,7 +94,7 @@ def test_every_party_names_the_one_whose_store_went_back_whoever_tells_it(nodes)
         nodes.tell(sender, receiver)
 
     incidents = [nodes[party].incidents.latest(1)[0] for party in (1, 2, 3)]
-    assert [(each.party, each.reported_by) for each in incidents] == [(3, None), (3, 1), (3, None)]
+    assert [(each.party, each.reported_by) for each in incidents] == [(3, None), (3, 1), (3, 1)]
     assert "party 1 reports that party 3's store went back in time" in incidents[1].detail
 
 

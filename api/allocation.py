@@ -153,7 +153,7 @@ class Allocation:
                 what = f"{count} {discard.protocol} {discard.kind}s"
                 if asker == self._context.party:
                     log.info("discarded %s, as this party asked", what)
-                elif self._context.leads:
+                elif LEADER in (self._context.party, asker):
                     log.warning("discarded %s, as party %d asked", what, asker)
                 else:
                     log.warning("discarded %s: party 1 says that party %d asked", what, asker)

@@ -40,17 +40,22 @@ async def compare_clocks(session: Session, notary: Notary, began: float) -> None
     readings = {peer: _CLOCK.unpack(said[peer])[0] / 1000 for peer in session.peers}
     # The least by which each peer's clock is ahead of this party's, or behind it if negative.
     offsets = {peer: reading - min(max(reading, began), now) for peer, reading in readings.items()}
-    if not (apart := sorted((peer for peer in offsets if abs(offsets[peer]) > limit), key=offsets.__getitem__)):
+    ahead = [peer for peer in offsets if offsets[peer] > limit]
+    behind = [peer for peer in offsets if offsets[peer] < -limit]
+    if not (apart := sorted(ahead if len(ahead) > len(behind) else behind, key=offsets.__getitem__)):
         return
-    if 2 * len(apart) > len(session.peers):
-        wrong, offset, others = session.party, -offsets[apart[len(apart) // 2]], apart
+    # Of two clocks that differ, nobody can tell which is wrong.
+    undecided = len(session.peers) == 1
+    if 2 * len(apart) > len(session.peers) and not undecided:
+        odd, offset, others = session.party, -offsets[apart[len(apart) // 2]], apart
     else:
-        wrong, offset, others = apart[0], offsets[apart[0]], [session.party]
+        odd, offset, others = apart[0], offsets[apart[0]], [session.party]
+    remedy = "have both parties check their clocks" if undecided else f"have party {odd} set its clock"
     raise TriplemintError(
-        f"the clock of party {wrong} is {abs(offset):,.0f} s {'ahead of' if offset > 0 else 'behind'} that of "
+        f"the clock of party {odd} is {abs(offset):,.0f} s {'ahead of' if offset > 0 else 'behind'} that of "
         f"{name_parties(others)}, and this run allows {limit:g} s. No stock was spent.",
-        hint=f"have party {wrong} set its clock, for example with NTP, and submit again.",
-        party=wrong,
+        hint=f"{remedy}, for example with NTP, and submit again.",
+        party=None if undecided else odd,
     ).with_code("clock_skew")
 
 

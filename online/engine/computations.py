@@ -11,7 +11,7 @@ import httpx
 
 from triplemint.common.calls import client_options
 from triplemint.common.changes import Changes
-from triplemint.common.errors import Busy, Cancelled, Conflict, NotFound, TriplemintError, from_info
+from triplemint.common.errors import Busy, Cancelled, Conflict, NotFound, StoreDamaged, TriplemintError, from_info
 from triplemint.common.folder import PartyFolder
 from triplemint.common.gathering import Gathering
 from triplemint.common.logs import log_about
@@ -23,7 +23,7 @@ from triplemint.online.display import fraction_bits_of
 from triplemint.online.document import quoted
 from triplemint.online.engine.metrics import EngineMeters
 from triplemint.online.engine.recorder import Recorder
-from triplemint.online.engine.results import Computation, Record, Results
+from triplemint.online.engine.results import Computation, Damaged, Record, Results
 from triplemint.online.engine.runs import Runner
 from triplemint.online.engine.secrets import Secrets
 from triplemint.online.engine.submission import Submission
@@ -83,7 +83,7 @@ class Engine:
                 detail = f'this Idempotency-Key was used to submit "{name}" with another program or other options.'
                 raise Conflict(detail, hint="use a new key for each new submission.")
             return True
-        if earlier.computation.state not in ("failed", "cancelled"):
+        if self.is_taken(name):
             raise _taken(earlier.computation)
         return False
 
@@ -141,12 +141,15 @@ class Engine:
         records = self._results.page(limit, before)
         return [self._describe(record).model_copy(update={"fraction_bits": {}}) for record in records]
 
-    async def delete(self, name: str) -> Computation:
+    async def delete(self, name: str) -> Computation | Damaged:
         """Withdraw a computation that has not ended; forget one that has."""
         if active := self._active.get(name):
-            await self._stop(active, Cancelled("this party withdrew the computation.", party=self.folder.party))
-            return active.record.computation
-        computation = self.get(name)
+            return await self._cancel(active)
+        computation: Computation | Damaged
+        try:
+            computation = self.get(name)
+        except StoreDamaged:
+            computation = Damaged(name=name)
         self._results.forget(name)
         return computation
 
@@ -156,12 +159,14 @@ class Engine:
         if record is None or record.idempotency_key != idempotency_key:
             return None
         if (active := self._active.get(name)) and not active.recorder.started:
-            return await self.delete(name)
+            return await self._cancel(active)
         return self.get(name)
 
     def is_taken(self, name: str) -> bool:
-        record = self._find(name)
-        return record is not None and record.computation.state not in ("failed", "cancelled")
+        """A name is free again after a failure or a withdrawal, unless a new run would replace opened outputs."""
+        if (record := self._find(name)) is None:
+            return False
+        return record.computation.state not in ("failed", "cancelled") or self._results.outputs(name) is not None
 
     def _find(self, name: str) -> Record | None:
         return self._active[name].record if name in self._active else self._results.find(name)
@@ -170,6 +175,10 @@ class Engine:
         if active := self._active.get(record.computation.name):
             return active.record.computation.model_copy(update={"waiting_for": active.gathering.waiting_for})
         return record.computation.model_copy(update={"unsaved": self._results.is_unsaved(record.computation.name)})
+
+    async def _cancel(self, active: _Active) -> Computation:
+        await self._stop(active, Cancelled("this party withdrew the computation.", party=self.folder.party))
+        return active.record.computation
 
     async def _stop(self, active: _Active, reason: TriplemintError) -> None:
         active.task.cancel()
@@ -205,7 +214,7 @@ class Engine:
             error.facts["in_doubt"] = names
             error.hint = (
                 f"ask the other parties. If it succeeded at any of them, {', '.join(map(quoted, names))} was stored; "
-                "if at none, submit again."
+                "if at none, submit again. If it has outputs, save them and delete it first."
             )
         try:
             recorder.failed(error)
@@ -232,6 +241,13 @@ def _taken(earlier: Computation) -> Conflict:
             f'"{name}" was already submitted on {when}, and is {earlier.state}. This submission was not taken.',
             hint=f"follow the earlier one with `triplemint computations show {name} --wait`, "
             f"or withdraw it with `triplemint computations delete {name}`.",
+        )
+    if earlier.state != "succeeded":
+        return Conflict(
+            f'"{name}" ended early on {when}, after its outputs were opened. A new run under this name would replace '
+            "them, so nothing was run now.",
+            hint=f"save them with `triplemint computations show {name} --output {name}.json`, free the name with "
+            f"`triplemint computations delete {name}`, and submit again.",
         )
     return Conflict(
         f'"{name}" already ran on {when}. Nothing was run now.',

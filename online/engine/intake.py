@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from triplemint.common.errors import Busy, Cancelled
 from triplemint.online.engine.computations import Engine
-from triplemint.online.engine.results import Computation
+from triplemint.online.engine.results import Computation, Damaged
 from triplemint.online.engine.submission import Submission, read_submission
 
 # Further submissions wait. These threads are not the ones on which running computations work.
@@ -35,7 +35,7 @@ class _Compiling:
 
 
 class Withdrawn(BaseModel):
-    """A submission that was withdrawn before the engine had compiled it. It leaves no record."""
+    """A submission of which the engine has no record: it was not yet compiled, or its record was deleted."""
 
     name: str
     state: Literal["cancelled"] = "cancelled"
@@ -83,7 +83,7 @@ class Intake:
         self._withdrawals.append((name, idempotency_key))
         return Withdrawn(name=name)
 
-    async def delete(self, name: str) -> Computation | Withdrawn:
+    async def delete(self, name: str) -> Computation | Withdrawn | Damaged:
         """Withdraw whatever is submitted under a name, or forget its result."""
         unfinished = [compiling for compiling in self._compiling if compiling.name == name and not compiling.withdrawn]
         for compiling in unfinished:

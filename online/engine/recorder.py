@@ -61,6 +61,7 @@ class Recorder(Observer):
         """Outputs that were opened are kept, since the other parties may have them and a repeat may be refused."""
         state = "cancelled" if isinstance(error, Cancelled) else "failed"
         self.record.change(state=state, ended_at=datetime.now(UTC), error=error.info())
+        self.record.change(cancelled_before_start=state == "cancelled" and not self.started)
         if report := self.record.computation.secrets:
             report.stored.clear()
         outputs = None

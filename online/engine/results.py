@@ -2,8 +2,11 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 import logging
+import sqlite3
+from collections.abc import Generator
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
@@ -85,6 +88,7 @@ class Computation(Grade):
     state: Literal["waiting", "running", "succeeded", "failed", "cancelled"] = Field(
         "waiting", description="Under dgkn, `running` begins at the synchronisation point."
     )
+    cancelled_before_start: bool = Field(False, description="It was cancelled before this party's inputs were used.")
     waiting_for: list[int] = Field([], description="Parties that have not submitted yet.")
     outputs: dict[str, Any] | None = Field(
         None,
@@ -105,6 +109,13 @@ class Computation(Grade):
     @property
     def active(self) -> bool:
         return self.state in ("waiting", "running")
+
+
+class Damaged(BaseModel):
+    """A computation whose record could not be read, and has now been deleted."""
+
+    name: str
+    state: Literal["damaged"] = "damaged"
 
 
 class Record(BaseModel):
@@ -179,7 +190,7 @@ class Results:
         if name in self._unsaved:
             return self._unsaved[name].transcript
         row = self.db.execute("SELECT file FROM transcripts WHERE name = ?", name).fetchone()
-        return None if row is None else self.db.unseal(row["file"], "transcript", name)
+        return None if row is None else self._unseal(row["file"], "transcript", name)
 
     def forget(self, name: str) -> None:
         self.db.execute("DELETE FROM computations WHERE name = ?", name)
@@ -187,7 +198,8 @@ class Results:
         self.db.empty_log()
 
     def find(self, name: str) -> Record | None:
-        return next(iter(self._select("name = ?", name)), None)
+        row = self.db.execute("SELECT record FROM computations WHERE name = ?", name).fetchone()
+        return None if row is None else self._read(name, row["record"])
 
     def is_unsaved(self, name: str) -> bool:
         return name in self._unsaved
@@ -196,17 +208,18 @@ class Results:
         if name in self._unsaved:
             return self._unsaved[name].outputs
         (sealed,) = self.db.execute("SELECT outputs FROM computations WHERE name = ?", name).fetchone()
-        return None if sealed is None else dict(json.loads(self.db.unseal(sealed, "outputs", name)))
+        return None if sealed is None else dict(json.loads(self._unseal(sealed, "outputs", name)))
 
     def active(self) -> list[Record]:
-        return self._select("active")
+        return list(self._select("active"))
 
     def page(self, limit: int, before: str | None) -> list[Record]:
         if before is None:
-            return self._select("TRUE ORDER BY seq DESC LIMIT ?", limit)
-        return self._select(
-            "seq < (SELECT seq FROM computations WHERE name = ?) ORDER BY seq DESC LIMIT ?", before, limit
-        )
+            records = self._select("TRUE ORDER BY seq DESC")
+        else:
+            records = self._select("seq < (SELECT seq FROM computations WHERE name = ?) ORDER BY seq DESC", before)
+        with contextlib.closing(records):
+            return list(itertools.islice(records, limit))
 
     def _retry_later(self) -> None:
         def retry() -> None:
@@ -227,30 +240,57 @@ class Results:
     def _migrate_records(self) -> None:
         """Rewrite the records of format 3 without their digest of the inputs, and note the updates that they made."""
         secrets = Secrets(self.db)
-        query = "SELECT name FROM computations WHERE format < ? ORDER BY seq"
         with self.db.transaction():
-            for (name,) in self.db.execute(query, _RECORD_FORMAT).fetchall():
+            names = self.db.execute("SELECT name FROM computations WHERE format < ? ORDER BY seq", _RECORD_FORMAT)
+            for (name,) in names.fetchall():
                 try:
-                    (record,) = self._select("name = ?", name)
-                except StoreDamaged:
-                    # Only requests for this record need to fail.
-                    continue
+                    record = self.find(name)
+                except StoreDamaged as damage:
+                    log.warning("%s", damage)
+                    record = None
+                # A damaged record is emptied, since its digest may still be readable.
                 self.db.execute(
                     "UPDATE computations SET record = ?, format = ? WHERE name = ?",
-                    *(self._seal(record), _RECORD_FORMAT, name),
+                    *(self._seal(record) if record else b"", _RECORD_FORMAT, name),
                 )
-                for secret, number in (record.computation.secrets or SecretReport()).stored.items():
-                    secrets.note_update(secret, name, number)
+                if record and (report := record.computation.secrets):
+                    for secret, number in report.stored.items():
+                        secrets.note_update(secret, name, number)
         self.db.empty_log()
 
     def _seal(self, record: Record) -> bytes:
         return self.db.seal(record.model_dump_json().encode(), "computation", record.computation.name)
 
-    def _select(self, condition: str, *parameters: Any) -> list[Record]:
-        rows = self.db.execute(f"SELECT name, record FROM computations WHERE {condition}", *parameters)
-        return [
-            self._unsaved[name].record
-            if name in self._unsaved
-            else Record.model_validate_json(self.db.unseal(sealed, "computation", name))
-            for name, sealed in rows
-        ]
+    def _unseal(self, sealed: bytes, part: str, name: str) -> bytes:
+        """Nothing else depends on a computation's record, so damage to one does not mark the store as unusable."""
+        damage = self.db.damage
+        try:
+            return self.db.unseal(sealed, part, name)
+        except StoreDamaged:
+            self.db.damage = damage
+            raise StoreDamaged(
+                f'the record of "{name}" in {self.db.path.name} is damaged.',
+                hint=f"check the disk, and remove the record with `triplemint computations delete {name}`.",
+            ) from None
+
+    def _read(self, name: str, sealed: bytes) -> Record:
+        if name in self._unsaved:
+            return self._unsaved[name].record
+        return Record.model_validate_json(self._unseal(sealed, "computation", name))
+
+    def _select(self, condition: str, *parameters: Any) -> Generator[Record, None, None]:
+        """Damaged records are logged and left out."""
+        query = f"SELECT name, record FROM computations WHERE {condition}"
+        with contextlib.closing(self.db.execute(query, *parameters)) as rows:
+            for name, sealed in rows:
+                try:
+                    yield self._read(name, sealed)
+                except StoreDamaged as damage:
+                    log.warning("%s", damage)
+
+
+def holds_input_digests(store: sqlite3.Connection) -> bool:
+    """Whether an engine's store has records of format 3 or older. Opening it as `Results` rewrites them."""
+    columns = {name for (name,) in store.execute("SELECT name FROM pragma_table_info('computations')")}
+    old = f"format < {_RECORD_FORMAT}" if "format" in columns else "TRUE"
+    return bool(columns and store.execute(f"SELECT 1 FROM computations WHERE {old}").fetchone())

@@ -14,7 +14,7 @@ from triplemint.online.collections.service import Collections
 from triplemint.online.engine.computations import Engine
 from triplemint.online.engine.intake import Intake, Withdrawn
 from triplemint.online.engine.metrics import read_engine
-from triplemint.online.engine.results import Computation
+from triplemint.online.engine.results import Computation, Damaged
 from triplemint.online.engine.secrets import SecretList, StoredSecret
 from triplemint.online.engine.submission import SubmissionBody
 from triplemint.online.live.service import add_sessions
@@ -48,8 +48,9 @@ def create_engine_app(engine: Engine) -> FastAPI:
     ) -> Computation:
         """Consent to a computation. It runs once every party has submitted the same program under this name.
 
-        A name that is waiting, running or has succeeded gets 409. To retry safely, send a random `Idempotency-Key`:
-        the same key again gives the first submission's computation, and the new request's inputs are not used.
+        A name that is waiting, running, has succeeded or holds outputs gets 409. To retry safely, send a random
+        `Idempotency-Key`: the same key again gives the first submission's computation, and the new request's inputs
+        are not used.
         """
         await intake.submit(name, await request.body(), idempotency_key, request.is_disconnected)
         return engine.get(name)
@@ -72,10 +73,11 @@ def create_engine_app(engine: Engine) -> FastAPI:
         submission: Annotated[
             str | None, Query(min_length=1, max_length=255, description="A submission's `Idempotency-Key`.")
         ] = None,
-    ) -> Computation | Withdrawn:
+    ) -> Computation | Withdrawn | Damaged:
         """Withdraw a computation that has not ended, or forget one that has.
 
-        With `submission`, withdraw only that one, and only if it has not started. The answer's `state` says if it was.
+        With `submission`, withdraw only that one, and only if it has not started. If the answer is a
+        computation, its `cancelled_before_start` says whether that was in time.
         """
         return await (intake.delete(name) if submission is None else intake.withdraw(name, submission))
 

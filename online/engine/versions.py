@@ -181,10 +181,13 @@ class SecretUse:
             )
 
     def _require_new(self, name: str, holdings: Mapping[int, Holding], party: int) -> None:
-        for holder in (party, *holdings):
-            if version := holdings[holder].current:
-                self._require_first_run(name, version)
-                raise _exists(name, version, "this party" if holder == party else f"party {holder}")
+        """Only this party's own version shows that a store took effect. A peer's is an unverified claim."""
+        if own := self._secrets.holding(name).current:
+            self._require_first_run(name, own)
+            raise _exists(name, own)
+        for holder, holding in holdings.items():
+            if holder != party and holding.current:
+                raise _claimed(name, holding.current, holder)
 
     def _next(self, session: Session, name: str, holdings: Mapping[int, Holding]) -> Version:
         highest = max((v.version for h in holdings.values() for v in (h.current, h.pending) if v), default=0)
@@ -220,7 +223,7 @@ def require_loadable(secrets: Secrets, name: str, wanted: Layout, grade: Grade) 
 def require_creatable(secrets: Secrets, name: str, computation: str) -> None:
     """A repeat of the computation that stored the secret is refused later, so that parties in doubt learn why."""
     if (version := secrets.holding(name).current) and not secrets.stored_by(name, version, computation):
-        raise _exists(name, version, "this party")
+        raise _exists(name, version)
 
 
 def titled(name: str) -> str:
@@ -250,11 +253,21 @@ def _fit(name: str, version: Version, wanted: Layout, grade: Grade) -> int:
     return widening(name, version.layout, wanted)
 
 
-def _exists(name: str, version: Version, holder: str) -> Conflict:
+def _exists(name: str, version: Version) -> Conflict:
     return Conflict(
-        f'the program would overwrite the secret "{name}" without loading it: {holder} has version {version.version}, '
-        f'stored by "{version.computation}".',
+        f'the program would overwrite the secret "{name}" without loading it: this party has version '
+        f'{version.version}, stored by "{version.computation}".',
         hint=f'store under another name; or, to overwrite it, write p.store("{name}", …, replace=True).',
+    )
+
+
+def _claimed(name: str, version: Version, holder: int) -> Conflict:
+    return Conflict(
+        f'party {holder} says that it has version {version.version} of the secret "{name}", stored by '
+        f'"{version.computation}". This party has none. The program would overwrite it without loading it.',
+        hint="ask the other parties whether they have it. Store under another name; or, to overwrite it, write "
+        f'p.store("{name}", …, replace=True).',
+        reported_by=holder,
     )
 
 

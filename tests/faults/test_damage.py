@@ -90,6 +90,7 @@ class EngineStore:
             secrets = Secrets(results.db)
             outputs = [results.outputs(name) for name in ("q1", "q2")]
             return (
+                [results.find(name) for name in ("q1", "q2")],
                 results.page(9, None),
                 results.active(),
                 outputs,

@@ -7,17 +7,20 @@ import json
 import threading
 import time
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
 import triplemint as tm
 from tests.online.engines import body, ended, run_everywhere, running_engines, submit
 from tests.online.keeping import add, put, show
+from triplemint.cli.compute import _withdraw
 from triplemint.common import write_ahead_log
 from triplemint.common.database import Database, DiskFull
-from triplemint.common.errors import Cancelled, Conflict
+from triplemint.common.errors import Cancelled, Conflict, StoreDamaged
 from triplemint.local import LocalCluster
-from triplemint.online.engine import intake
+from triplemint.online.engine import intake, runs
+from triplemint.online.engine.computations import Engine
 from triplemint.online.engine.results import MIGRATIONS, Computation, Results
 from triplemint.online.engine.secrets import Secrets, Version
 from triplemint.online.engine.supply import Supply
@@ -81,6 +84,30 @@ async def test_a_run_whose_inputs_are_in_use_is_not_reported_as_withdrawn(engine
     assert {computation.state for computation in (answer, *await running)} <= {"running", "succeeded"}
 
 
+async def test_the_command_line_says_that_inputs_were_not_used_only_if_that_is_known(engines, monkeypatch):
+    async def interrupt(name):
+        answer = await intake.Intake(engines[1]).withdraw(name, "key")
+        return _withdraw(SimpleNamespace(withdraw=lambda *_: answer.model_dump(mode="json")), name, "key")
+
+    submit(engines[1], "waiting", put, "key")
+    assert "its inputs were not used" in await interrupt("waiting")
+
+    started = asyncio.Barrier(4)
+
+    async def stall(*arguments):
+        await started.wait()
+        await asyncio.Future()
+
+    monkeypatch.setattr(runs, "run_schedule", stall)
+    for engine in engines.values():
+        submit(engine, "q", put, "key")
+    await started.wait()
+    await engines[1].delete("q")
+    assert "cancelled after it had started" in await interrupt("q")
+    await engines[1].delete("q")
+    assert "no record" in await interrupt("q")
+
+
 async def test_a_late_retry_does_not_bring_back_a_withdrawn_computation(engines):
     submit(engines[1], "q", put, "key")
     await engines[1].withdraw("q", "key")
@@ -142,6 +169,13 @@ async def test_a_store_that_meets_a_full_disk_loses_no_party_its_opened_outputs(
     assert (second.state, second.error.code, second.secrets.stored) == ("failed", "disk_full", {})
     assert first.outputs and first.outputs == second.outputs == third.outputs
 
+    with pytest.raises(Conflict, match="after its outputs were opened"):
+        submit(engines[2], "q", draw)
+    assert engines[2].get("q").outputs == first.outputs
+    await engines[2].delete("q")
+    submit(engines[2], "q", show if step == "confirm" else draw)
+    assert engines[2].is_active("q")
+
 
 @pytest.mark.parametrize(("wrong", "seconds"), [(1, 360), (3, -360)])
 async def test_a_wrong_clock_is_named_by_all_before_any_stock_is_reserved(tmp_path, monkeypatch, wrong, seconds):
@@ -178,3 +212,25 @@ def test_a_store_of_format_3_loses_its_digests_of_inputs_and_remembers_its_updat
         assert sealed not in on_disk(folder)
         assert results.find("q2").computation == computation
         assert Secrets(results.db).stored_by("total", current, "q2") == 2
+
+
+@pytest.mark.parametrize("active", [False, True])
+async def test_a_damaged_old_record_fails_only_its_own_requests_and_can_be_deleted(tmp_path, active):
+    folder = LocalCluster.prepare(tmp_path, 2).folders[1]
+    fields = {"program": "add", "program_digest": "", "state": "succeeded", "created_at": datetime.now(UTC).isoformat()}
+    with contextlib.closing(Database(folder, "engine", MIGRATIONS[:3])) as db:
+        insert = "INSERT INTO computations (name, active, record) VALUES (?, ?, ?)"
+        record = json.dumps({"computation": {"name": "good", **fields}, "fingerprint": "f00d"}).encode()
+        db.execute(insert, "good", False, db.seal(record, "computation", "good"))
+        db.execute(insert, "bad", active, damaged := db.seal(record, "computation", "elsewhere"))
+
+    for _ in range(2):
+        async with (engine := Engine(folder)).running():
+            assert [computation.name for computation in engine.page(1, None)] == ["good"]
+            with pytest.raises(StoreDamaged, match='"bad"'):
+                engine.get("bad")
+            assert engine.db.damage is None and damaged not in on_disk(folder)
+
+    async with (engine := Engine(folder)).running():
+        assert (await engine.delete("bad")).state == "damaged"
+        assert not engine.is_taken("bad")

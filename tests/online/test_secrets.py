@@ -134,9 +134,27 @@ async def test_a_store_overwrites_a_secret_that_it_did_not_load_only_if_it_says_
     assert await keepers.run(show) == {"total": 5}
 
     keepers.secrets[1].delete("total")
-    assert "party 2 has version 1" in (await keepers.attempt(put, replace=False))[1].detail
+    assert "party 2 says that it has version 1" in (await keepers.attempt(put, replace=False))[1].detail
     await keepers.run(put, value=9, replace=True)
     assert await keepers.run(show) == {"total": 9}
+
+
+@under("bgw", "dgkn")
+async def test_a_claimed_first_store_is_reported_as_that_partys_word(keepers):
+    made_up = Version(
+        protocol=keepers.protocol, version=1, id="0" * 64, computation="q1", shape=(), dtype={"type": "field"}
+    )
+    results = await keepers.attempt(put, name="q1", replace=False, cheats={3: claiming(Holding(current=made_up))})
+    for party in results.keys() - {3}:
+        assert (results[party].code, results[party].facts["reported_by"]) == ("conflict", 3)
+        assert "party 3 says that it has version 1" in results[party].detail
+        assert keepers.secrets[party].holding("total") == Holding()
+
+
+@under("bgw")
+async def test_a_first_store_that_was_in_doubt_here_is_not_applied_again(keepers):
+    await keepers.attempt(put, name="q1", replace=False, kills={3: "before confirming"})
+    assert codes(await keepers.attempt(put, name="q1", replace=False)) == {"already_stored"}
 
 
 @under("bgw", "dgkn")

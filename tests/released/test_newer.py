@@ -109,6 +109,7 @@ def test_a_store_is_neither_backed_up_in_part_nor_restored(party, store, monkeyp
         list(backup.back_up(PartyFolder(party), PASSPHRASE))
     with monkeypatch.context() as upgraded:
         upgraded.setitem(backup._FORMATS, store, version)
+        upgraded.setattr(backup.results, "holds_input_digests", lambda _: False)
         data = b"".join(backup.back_up(PartyFolder(party), PASSPHRASE))
     with refused_as_newer(party.parent):
         backup.restore(io.BytesIO(data), PASSPHRASE, party.parent / "restored")

@@ -10,9 +10,11 @@ import tarfile
 import pytest
 
 from tests.api.nodes import Nodes
+from triplemint.common.database import Database
 from triplemint.common.errors import InvalidInput, Unauthorized
 from triplemint.common.folder import PartyFolder
 from triplemint.common.tokens import Tokens
+from triplemint.online.engine.results import MIGRATIONS, Results
 from triplemint.upkeep import envelope
 from triplemint.upkeep.backup import back_up, restore
 
@@ -91,6 +93,29 @@ def test_a_backup_holds_no_stock_even_in_a_table_that_it_does_not_know(nodes):
 
     assert nodes.folders[1].token.encode() in plain
     assert not any(sealed[start : start + 32] in plain for start in range(0, len(sealed) - 32, 500))
+
+
+@pytest.mark.parametrize("version", [3, 4])
+def test_a_backup_of_records_that_are_not_yet_migrated_has_their_results_and_no_digest_of_inputs(
+    folders, tmp_path, version
+):
+    fields = {"program": "add", "program_digest": "", "state": "succeeded", "created_at": "2026-01-01T00:00:00Z"}
+    old = {}
+    with contextlib.closing(Database(folders[1], "engine", MIGRATIONS[:version])) as db:
+        for name in (f"q{k}" for k in range(30)):
+            record = {"computation": {"name": name, **fields}, "fingerprint": "f00d"}
+            old[name] = db.seal(json.dumps(record).encode(), "computation", name)
+            insert = "INSERT INTO computations (name, active, record, outputs) VALUES (?, FALSE, ?, ?)"
+            db.execute(insert, name, old[name], db.seal(b'{"y": 7}', "outputs", name))
+        db.execute("INSERT INTO transcripts VALUES ('q0', ?)", db.seal(b"signed", "transcript", "q0"))
+        data = saved(folders[1])
+        assert dict(db.execute("SELECT name, record FROM computations").fetchall()) == old
+
+    plain = opened(data)
+    assert not any(sealed[-48:] in plain for sealed in old.values())
+    with contextlib.closing(Results(restore(io.BytesIO(data), PASSPHRASE, tmp_path / "new").folder)) as results:
+        assert [results.outputs(record.computation.name) for record in results.page(99, None)] == [{"y": 7}] * 30
+        assert results.transcript("q0") == b"signed"
 
 
 def test_a_backup_sees_no_half_of_a_transaction(folders, tmp_path):

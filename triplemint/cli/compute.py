@@ -224,11 +224,15 @@ def _withdrawing(client: Party, name: str, key: str) -> Iterator[None]:
 
 def _withdraw(client: Party, name: str, key: str) -> str:
     try:
-        state = client.withdraw(name, key)["state"]
+        answer = client.withdraw(name, key)
     except TriplemintError as error:
         return f'"{name}" may still be submitted: {error.detail} To withdraw it: triplemint computations delete {name}'
-    if state == "cancelled":
+    if "cancelled_before_start" not in answer:
+        return f'The engine has no record of this submission of "{name}", and will not start it.'
+    if answer["cancelled_before_start"]:
         return f'"{name}" was withdrawn, and its inputs were not used.'
+    if answer["state"] == "cancelled":
+        return f'"{name}" was cancelled after it had started, so the other parties may have a result from its inputs.'
     return f'It is too late to withdraw "{name}". To see how it ends: triplemint computations show {name} --wait'
 
 

@@ -1,7 +1,8 @@
 """Backups: a tar archive of what a party cannot make again, in an envelope.
 
 Stock must never come back, as it may have been spent since. So the node's store is not copied and then emptied: it is
-made anew, and only the tables listed here are filled. The engine's stores hold no such stock, and are copied whole.
+made anew, and only the tables listed here are filled. The engine's stores hold no such stock, and are copied whole,
+except for the digests of inputs that an engine.db of format 3 holds.
 """
 
 import contextlib
@@ -48,6 +49,17 @@ class Restored(NamedTuple):
     stopped: list[str]
 
 
+class _WithStoresIn(PartyFolder):
+    """A party's keys and cards, with copies of its stores in another directory."""
+
+    def __init__(self, folder: PartyFolder, stores: Path) -> None:
+        super().__init__(folder.path)
+        self._stores = stores
+
+    def store_path(self, service: StoreName) -> Path:
+        return self._stores / super().store_path(service).name
+
+
 def back_up(folder: PartyFolder, passphrase: str) -> Iterator[bytes]:
     """The services may run meanwhile: each store is read in one transaction."""
     if len(passphrase) < MIN_PASSPHRASE:
@@ -61,6 +73,8 @@ def back_up(folder: PartyFolder, passphrase: str) -> Iterator[bytes]:
             for service in _FORMATS:
                 if (store := folder.store_path(service)).exists():
                     _extract_store(store, Path(scratch, store.name), service)
+                    if service == "engine":
+                        _drop_input_digests(folder, Path(scratch, store.name))
                     archive.add(Path(scratch, store.name), store.name)
         plain.seek(0)
         yield from encrypt(plain, passphrase)
@@ -149,6 +163,23 @@ def _extract_store(source: Path, target: Path, service: StoreName) -> None:
     except sqlite3.DatabaseError as problem:
         hint = "run as the folder's owner, with room on its disk; if the store is damaged, move it away."
         raise StoreDamaged(f"{source} cannot be backed up: {problem}.", hint=hint) from None
+
+
+def _drop_input_digests(folder: PartyFolder, copy: Path) -> None:
+    """Migrate the copy as the engine would at its next start. The store itself may be in use by an older engine."""
+    with contextlib.closing(sqlite3.connect(copy)) as connection:
+        if not results.holds_input_digests(connection):
+            return
+    with tempfile.TemporaryDirectory(dir=copy.parent) as scratch:
+        migrating = _WithStoresIn(folder, Path(scratch))
+        migrated = copy.rename(migrating.store_path("engine"))
+        try:
+            results.Results(migrating).close()
+        except StoreDamaged as damage:
+            damage.detail = damage.detail.replace(str(migrated), str(folder.store_path("engine")))
+            raise
+        # Only live rows are copied, so no old record survives in the unused part of a page.
+        _extract_store(migrated, copy, "engine")
 
 
 def _is_kept(service: StoreName, table: str) -> bool:

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import signal
 import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -30,6 +31,7 @@ from triplemint.online.program import Program
 from triplemint.online.tracing import ProgramFunction
 from triplemint.online.values import inputs_to_json, outputs_from_json
 from triplemint.session import Session, dial
+from triplemint.signals import exiting_on
 
 Document = dict[str, Any]
 
@@ -202,9 +204,10 @@ class Party:
             # The engine may have taken it, and only the answer been lost.
             return send()
 
-    def withdraw(self, name: str, idempotency_key: str) -> Document:
-        """Withdraw the submission that has this key, unless it has started. The answer's `state` says which."""
-        path, params = f"computations/{_segment(name)}", {"submission": idempotency_key}
+    def withdraw(self, name: str, idempotency_key: str | None = None) -> Document:
+        """Withdraw a computation unless it has started; with a key, only that submission. Its `state` says which."""
+        path = f"computations/{_segment(name)}"
+        params = {"unstarted": "true"} if idempotency_key is None else {"submission": idempotency_key}
         return self._call("engine", "DELETE", path, params=params, timeout=_WITHDRAWAL_SECONDS)
 
     def run(
@@ -222,26 +225,29 @@ class Party:
         """This party's outputs, once all the others have run the same program under the same name.
 
         `transcript` is a new file, for `tm.audit`. The other parties sign it unasked, unless they `refuse_transcript`.
-        If the call is interrupted, the computation is withdrawn unless it has started.
+        An exception, SIGTERM or SIGHUP withdraws the computation unless it has started.
         """
         if transcript is not None:
             require_writable(transcript)
         compiled = self.compile(program, params)
         level |= {"transcript": transcript is not None, "refuse_transcript": refuse_transcript}
         key, params = new_idempotency_key(), None if compiled is program else params or {}
-        try:
-            self.submit(
-                compiled, name=name, inputs=inputs, params=params, timeout=timeout, idempotency_key=key, **level
-            )
-            computation = self.follow(name)
-        except InvalidInput:
-            raise
-        except BaseException as interruption:
+        with exiting_on(signal.SIGTERM, signal.SIGHUP):
             try:
-                self.withdraw(name, key)
-            except TriplemintError as error:
-                interruption.add_note(f'"{name}" could not be withdrawn, and may still be submitted: {error.detail}')
-            raise
+                self.submit(
+                    compiled, name=name, inputs=inputs, params=params, timeout=timeout, idempotency_key=key, **level
+                )
+                computation = self.follow(name)
+            except InvalidInput:
+                raise
+            except BaseException as interruption:
+                try:
+                    self.withdraw(name, key)
+                except TriplemintError as error:
+                    interruption.add_note(
+                        f'"{name}" could not be withdrawn, and may still be submitted: {error.detail}'
+                    )
+                raise
         outputs = outputs_from_json(compiled, succeeded(computation)["outputs"])
         if transcript is not None:
             self.save_transcript(name, transcript)

@@ -17,10 +17,10 @@ from triplemint.common.errors import Conflict, ErrorInfo, InvalidInput, PeerUnre
 from triplemint.common.field import Vector
 from triplemint.common.folder import write_private
 from triplemint.common.formats import refuse_newer_json
+from triplemint.common.identity import read_fingerprint
 from triplemint.common.labels import digest
 from triplemint.common.settings import is_loopback
 from triplemint.common.stock import MAX_TIMEOUT
-from triplemint.common.identity import read_fingerprint
 from triplemint.online.collections.contribution import Contribution, Receipt
 from triplemint.online.collections.invitations import (
     ANY_PREFIX,

@@ -1,6 +1,5 @@
 """Checking a transcript, with no cluster and no secret."""
 
-import re
 from collections.abc import Sequence
 from math import prod
 from typing import Any

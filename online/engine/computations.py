@@ -153,10 +153,10 @@ class Engine:
         self._results.forget(name)
         return computation
 
-    async def withdraw(self, name: str, idempotency_key: str) -> Computation | None:
+    async def withdraw(self, name: str, idempotency_key: str | None) -> Computation | None:
         """Withdraw one submission, unless its inputs are already in use. None if the engine has not taken it."""
         record = self._find(name)
-        if record is None or record.idempotency_key != idempotency_key:
+        if record is None or idempotency_key not in (None, record.idempotency_key):
             return None
         if (active := self._active.get(name)) and not active.recorder.started:
             return await self._cancel(active)
@@ -240,7 +240,7 @@ def _taken(earlier: Computation) -> Conflict:
         return Conflict(
             f'"{name}" was already submitted on {when}, and is {earlier.state}. This submission was not taken.',
             hint=f"follow the earlier one with `triplemint computations show {name} --wait`, "
-            f"or withdraw it with `triplemint computations delete {name}`.",
+            f"or withdraw it with `triplemint computations withdraw {name}`.",
         )
     if earlier.state != "succeeded":
         return Conflict(

@@ -76,21 +76,27 @@ class Intake:
             self._make_room(name, submission)
             engine.submit(name, submission, idempotency_key)
 
-    async def withdraw(self, name: str, idempotency_key: str) -> Computation | Withdrawn:
-        """Withdraw the one submission that has this key, unless it has started. No result is ever deleted."""
+    async def withdraw(self, name: str, idempotency_key: str | None) -> Computation | Withdrawn:
+        """Withdraw what has not started: with a key, only that one submission. No result is ever deleted."""
+        if idempotency_key is None and self._stop_compiling(name):
+            return Withdrawn(name=name)
         if computation := await self._engine.withdraw(name, idempotency_key):
             return computation
+        if idempotency_key is None:
+            return self._engine.get(name)
         self._withdrawals.append((name, idempotency_key))
         return Withdrawn(name=name)
 
     async def delete(self, name: str) -> Computation | Withdrawn | Damaged:
         """Withdraw whatever is submitted under a name, or forget its result."""
+        return Withdrawn(name=name) if self._stop_compiling(name) else await self._engine.delete(name)
+
+    def _stop_compiling(self, name: str) -> bool:
+        """Withdraw the submissions that are still being compiled. True if there were some, and nothing else is left."""
         unfinished = [compiling for compiling in self._compiling if compiling.name == name and not compiling.withdrawn]
         for compiling in unfinished:
             compiling.withdrawn = True
-        if unfinished and not self._engine.is_taken(name):
-            return Withdrawn(name=name)
-        return await self._engine.delete(name)
+        return bool(unfinished) and not self._engine.is_taken(name)
 
     def _make_room(self, name: str, submission: Submission) -> None:
         schedule = submission.program.schedule(submission.grade.security)

@@ -73,13 +73,14 @@ def create_engine_app(engine: Engine) -> FastAPI:
         submission: Annotated[
             str | None, Query(min_length=1, max_length=255, description="A submission's `Idempotency-Key`.")
         ] = None,
+        unstarted: Annotated[bool, Query(description="Withdraw only if it has not started.")] = False,
     ) -> Computation | Withdrawn | Damaged:
         """Withdraw a computation that has not ended, or forget one that has.
 
-        With `submission`, withdraw only that one, and only if it has not started. If the answer is a
-        computation, its `cancelled_before_start` says whether that was in time.
+        With `unstarted`, withdraw it only if it has not started, and with `submission` only if it is also that one.
+        If the answer is a computation, its `cancelled_before_start` says whether that was in time.
         """
-        return await (intake.delete(name) if submission is None else intake.withdraw(name, submission))
+        return await (intake.withdraw(name, submission) if submission or unstarted else intake.delete(name))
 
     @v1.get("/secrets")
     async def list_secrets(

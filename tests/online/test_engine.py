@@ -7,14 +7,13 @@ import json
 import threading
 import time
 from datetime import UTC, datetime
-from types import SimpleNamespace
 
 import pytest
 
 import triplemint as tm
 from tests.online.engines import body, ended, run_everywhere, running_engines, submit
 from tests.online.keeping import add, put, show
-from triplemint.cli.compute import _withdraw
+from triplemint.cli.compute import _withdrawal
 from triplemint.common import write_ahead_log
 from triplemint.common.database import Database, DiskFull
 from triplemint.common.errors import Cancelled, Conflict, StoreDamaged
@@ -87,7 +86,7 @@ async def test_a_run_whose_inputs_are_in_use_is_not_reported_as_withdrawn(engine
 async def test_the_command_line_says_that_inputs_were_not_used_only_if_that_is_known(engines, monkeypatch):
     async def interrupt(name):
         answer = await intake.Intake(engines[1]).withdraw(name, "key")
-        return _withdraw(SimpleNamespace(withdraw=lambda *_: answer.model_dump(mode="json")), name, "key")
+        return _withdrawal(answer.model_dump(mode="json"))
 
     submit(engines[1], "waiting", put, "key")
     assert "its inputs were not used" in await interrupt("waiting")

@@ -3,6 +3,8 @@
 import contextlib
 import resource
 import signal
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -95,6 +97,25 @@ def test_an_interrupted_run_is_withdrawn(cluster, number):
     waiting.process.send_signal(number)
     assert "was withdrawn" in waiting.finish(128 + number).err
     assert client.computation(name)["state"] == "cancelled"
+
+
+def test_a_python_script_that_is_terminated_withdraws_its_run(cluster):
+    client, folder = cluster.client(1), str(cluster.folders[1].path)
+    script = f"{SOURCE}\ntm.connect({folder!r}).run(price, name='script', inputs={{'x': 1}}, protocol='bgw')"
+    with subprocess.Popen([sys.executable, "-c", script]) as process:
+        eventually(lambda: "script" in [computation["name"] for computation in client.computations()])
+        process.terminate()
+    assert (process.returncode, client.computation("script")["state"]) == (128 + signal.SIGTERM, "cancelled")
+
+
+def test_withdrawing_stops_what_waits_and_never_deletes_a_result(cluster):
+    client = cluster.client(1)
+    for name in ("waits", "done"):
+        client.submit(cluster.program, name=name, inputs={"x": 3}, protocol="bgw")
+    others_join(cluster, "done")
+    assert client.withdraw("waits")["cancelled_before_start"]
+    assert "too late" in command(cluster, "computations", "withdraw", "done").finish(1).out
+    assert client.follow("done")["outputs"] == {"price": 3}
 
 
 def test_python_withdraws_an_interrupted_run_and_retries_when_an_answer_is_lost(cluster, monkeypatch):

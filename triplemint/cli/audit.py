@@ -11,8 +11,8 @@ from triplemint.cli.compute import print_outputs
 from triplemint.cli.output import print_json, printable, results
 from triplemint.cli.programs import load_program
 from triplemint.common.errors import InvalidInput, name_parties
-from triplemint.common.json_text import read_json
 from triplemint.common.identity import read_fingerprint
+from triplemint.common.json_text import read_json
 from triplemint.online.audit.auditor import output_layouts, verify
 from triplemint.online.display import fraction_bits_of
 from triplemint.online.document import quoted

@@ -20,6 +20,7 @@ from triplemint.common.errors import Conflict, InsufficientStock, InvalidInput, 
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY, DEFAULT_TIMEOUT
 from triplemint.files import check_output_path, write_outputs
 from triplemint.online.display import Outputs, output_text
+from triplemint.signals import exiting_on
 
 computations = typer.Typer(no_args_is_help=True, help="What ran, and who is being waited for.")
 
@@ -38,7 +39,7 @@ def run(
         bool, typer.Option("--refuse-transcript", help="Fail rather than sign a transcript for another party.")
     ] = False,
     detach: Annotated[
-        bool, typer.Option("--detach", help="Submit and return. The computation runs when the others have joined.")
+        bool, typer.Option("--detach", help="Submit and return. It runs if the others join within --timeout.")
     ] = False,
     param: opt.Params = None,
     timeout: Annotated[float, typer.Option(help="Seconds to wait for the other parties.")] = DEFAULT_TIMEOUT,
@@ -181,6 +182,24 @@ def delete(
         results.print(f'"{name}" was {"withdrawn" if computation["state"] == "cancelled" else "forgotten"}.')
 
 
+@computations.command()
+def withdraw(
+    name: Name,
+    cluster: opt.ClusterFile = None,
+    party: opt.PartyNumber = None,
+    folder: opt.PartyDir = None,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Withdraw a computation that has not started. Exits with 1 if it is too late. No result is ever deleted."""
+    answer = opt.find_party(cluster, party, folder).withdraw(name)
+    if as_json:
+        print_json(answer)
+    else:
+        results.print(_withdrawal(answer))
+    if not answer.get("cancelled_before_start", True):
+        raise typer.Exit(1)
+
+
 def _follow(client: Party, name: str) -> Document:
     said = ""
 
@@ -196,37 +215,26 @@ def _follow(client: Party, name: str) -> Document:
 @contextlib.contextmanager
 def _withdrawing(client: Party, name: str, key: str) -> Iterator[None]:
     """Withdraw the submission if the block is left early: by Ctrl-C, `kill`, a closed terminal or an error."""
-    # A signal that is ignored, as under nohup, stays ignored.
-    numbers = [n for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
-
-    def leave(number: int, frame: object) -> None:
-        # A second Ctrl-C must not cut the withdrawal short.
-        for each in numbers:
-            signal.signal(each, signal.SIG_IGN)
-        raise SystemExit(128 + number)
-
-    handlers = {number: signal.signal(number, leave) for number in numbers}
-    try:
-        yield
-    except SystemExit:
-        messages.print(_withdraw(client, name, key))
-        raise
-    except InvalidInput:
-        raise
-    except Exception:
-        with contextlib.suppress(TriplemintError):
-            client.withdraw(name, key)
-        raise
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
+    with exiting_on(signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        try:
+            yield
+        except SystemExit:
+            try:
+                messages.print(_withdrawal(client.withdraw(name, key)))
+            except TriplemintError as error:
+                advice = f"To withdraw it: triplemint computations withdraw {name}"
+                messages.print(f'"{name}" may still be submitted: {error.detail} {advice}')
+            raise
+        except InvalidInput:
+            raise
+        except Exception:
+            with contextlib.suppress(TriplemintError):
+                client.withdraw(name, key)
+            raise
 
 
-def _withdraw(client: Party, name: str, key: str) -> str:
-    try:
-        answer = client.withdraw(name, key)
-    except TriplemintError as error:
-        return f'"{name}" may still be submitted: {error.detail} To withdraw it: triplemint computations delete {name}'
+def _withdrawal(answer: Document) -> str:
+    name = answer["name"]
     if "cancelled_before_start" not in answer:
         return f'The engine has no record of this submission of "{name}", and will not start it.'
     if answer["cancelled_before_start"]:

@@ -2,12 +2,12 @@
 
 import contextlib
 import getpass
-import os
 import math
+import os
 import shlex
-from datetime import UTC, datetime
 import sys
 import tempfile
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -87,10 +87,17 @@ def restore(
     if not keep_tokens:
         results.print("All earlier tokens are revoked, and keys/token is new.")
     if usable := [token for token in revoked if not token.expired]:
-        results.print("The backup does not know which of these were revoked since. Create anew only those still in use:")
+        results.print("Some of these may have been revoked after the backup. Create anew only those still in use:")
     for token in usable:
         left = token.expires_at and math.ceil((token.expires_at - datetime.now(UTC)).total_seconds() / 3600)
-        options = ["--scope", ",".join(token.scopes), "--expires", "never" if left is None else f"{left}h", "--dir", str(folder)]
+        options = [
+            "--scope",
+            ",".join(token.scopes),
+            "--expires",
+            "never" if left is None else f"{left}h",
+            "--dir",
+            str(folder),
+        ]
         results.print(printable(f"  triplemint tokens create {shlex.join([token.name, *options])}"))
     for name in stopped:
         results.print(

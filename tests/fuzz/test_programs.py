@@ -11,6 +11,7 @@ from tests.live.sessions import PLENTY, given, opening, step
 from tests.online.test_documents import everything
 from triplemint.common.errors import ErrorInfo, InvalidInput, TriplemintError, from_info
 from triplemint.common.stock import Grade, ProtocolName
+from triplemint.online.compiler.stored import UNDEFINED_STORE, UndefinedStore
 from triplemint.online.cost import cost, explain
 from triplemint.online.engine.submission import read_submission
 from triplemint.online.live.messages import read_message, read_start
@@ -35,6 +36,8 @@ def price_and_run(program, rng):
         inputs |= {name: [] for name in program.collections if name not in inputs}
         try:
             json.dumps(rehearse(program, inputs, secrets=secrets).outputs, allow_nan=False)
+        except UndefinedStore:
+            assert UNDEFINED_STORE in [exit_.name for exit_ in schedule.exits]
         except InvalidInput as error:
             if not program.collections:
                 raise AssertionError("the program loaded, and does not run") from error
@@ -51,7 +54,7 @@ def test_grown_programs(sweep):
 
 
 def test_grown_programs_of_huge_shapes(sweep):
-    sweep(6, lambda rng: Grown(rng, HUGE), load_and_run)
+    sweep(16, lambda rng: Grown(rng, HUGE), load_and_run)
 
 
 def test_damaged_submissions(sweep):

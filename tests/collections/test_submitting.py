@@ -54,8 +54,9 @@ def test_nothing_is_sent_without_a_fingerprint_unless_every_party_is_on_loopback
     with pytest.raises(tm.InvalidInput) as refusal:
         tm.submit(invitation.text(), 1)
     assert refusal.value.code == "fingerprint_required"
-    with pytest.raises(tm.InvalidInput, match="another cluster"):
-        tm.submit(invitation.text(), 1, fingerprint="", trust_invitation=True)
+    for fingerprint, complaint in (("", "not a fingerprint"), ("0" * 64, "another cluster")):
+        with pytest.raises(tm.InvalidInput, match=complaint):
+            tm.submit(invitation.text(), 1, fingerprint=fingerprint, trust_invitation=True)
     assert not proxy.asked
 
     assert_sent(invitation, fingerprint=invitation.fingerprint.hex())

@@ -10,7 +10,7 @@ import numpy as np
 
 from triplemint.common.errors import InvalidInput
 from triplemint.online import functions, padding
-from triplemint.online.compiler.arrays import common_shape, size_of, strides_of
+from triplemint.online.compiler.arrays import broadcast_strides, common_shape, size_of
 from triplemint.online.dtypes import Bit, Fixed
 from triplemint.online.functions import concatenate, secrets, stack
 from triplemint.online.indexing import axis_of, starts_from_end, whole, wholes
@@ -71,8 +71,7 @@ def _broadcast_to(x: Secret, shape: Any) -> Secret:
     lengths = tuple(wholes(shape, "a length"))
     if common_shape(x.shape, lengths) != lengths:
         raise InvalidInput(f"the shape {x.shape} cannot be broadcast to {lengths}.", hint="only axes of length 1 grow.")
-    strides = [0 if length == 1 else stride for length, stride in zip(x.shape, strides_of(x.shape), strict=True)]
-    return x.apply("view", x, offset=0, shape=list(lengths), strides=[0] * (len(lengths) - x.ndim) + strides)
+    return x.apply("view", x, offset=0, shape=list(lengths), strides=list(broadcast_strides(x.shape, lengths)))
 
 
 def _tile(x: Secret, reps: Any) -> Secret:

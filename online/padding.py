@@ -14,7 +14,14 @@ import numpy as np
 
 from triplemint.common.errors import InvalidInput
 from triplemint.common.field import Indices
-from triplemint.online.compiler.arrays import Shape, companion_positions, padded_shape, positions, strides_of
+from triplemint.online.compiler.arrays import (
+    Shape,
+    broadcast_strides,
+    companion_positions,
+    padded_shape,
+    positions,
+    strides_of,
+)
 from triplemint.online.trace import Mask, RowKind, Rows, Trace, Traced
 
 # Where one of these operands is 0, so is the result. For the other operations below, all operands must be.
@@ -300,9 +307,7 @@ def _reshaped(x: Traced, shape: Shape) -> Traced:
 def _broadcast(x: Traced, shape: Shape) -> Traced:
     if shape == x.dimensions:
         return x
-    lengths = padded_shape(x.dimensions, len(shape))
-    strides = [stride * (length > 1) for length, stride in zip(lengths, strides_of(lengths), strict=True)]
-    return _record("view", x, offset=0, shape=list(shape), strides=strides)
+    return _record("view", x, offset=0, shape=list(shape), strides=list(broadcast_strides(x.dimensions, shape)))
 
 
 def _taken(x: Traced, places: Indices) -> Traced:

@@ -163,6 +163,12 @@ def transpose(array: Array, axes: Sequence[int]) -> Array:
     return view(array, 0, tuple(array.shape[axis] for axis in axes), tuple(strides[axis] for axis in axes))
 
 
+def swap_with_first(array: Array, axis: int) -> Array:
+    order = list(range(len(array.shape)))
+    order[0], order[axis] = axis, 0
+    return transpose(array, order)
+
+
 def common_shape(*shapes: Shape) -> Shape:
     """The shape that NumPy broadcasts to."""
     if shapes.count(shapes[0]) == len(shapes):
@@ -180,11 +186,14 @@ def common_shape(*shapes: Shape) -> Shape:
     return tuple(result)
 
 
+def broadcast_strides(source: Shape, shape: Shape) -> Shape:
+    """The strides of the view that broadcasts `source` to `shape`."""
+    strides = (0 if length == 1 else step for length, step in zip(source, strides_of(source), strict=True))
+    return (0,) * (len(shape) - len(source)) + tuple(strides)
+
+
 def broadcast(array: Array, shape: Shape) -> Array:
-    if array.shape == shape:
-        return array
-    strides = [0 if length == 1 else step for length, step in zip(array.shape, strides_of(array.shape), strict=True)]
-    return view(array, 0, shape, (0,) * (len(shape) - len(strides)) + tuple(strides))
+    return array if array.shape == shape else view(array, 0, shape, broadcast_strides(array.shape, shape))
 
 
 def paired(a: Array, b: Array) -> tuple[Wire, Wire, Shape]:

@@ -12,7 +12,7 @@ from typing import Any
 from triplemint.online.compiler.circuit import Wire
 from triplemint.online.compiler.lowering import Lowering, Plan
 from triplemint.online.compiler.real.errors import as_float, ceil_log2, distance_from_zero
-from triplemint.online.compiler.real.value import DEFAULT_FRACTION, Value, fraction_of
+from triplemint.online.compiler.real.value import Value, fraction_of
 
 # An output is aimed at a quarter of its last place, so that a result which its type can hold comes out exactly.
 _OUTPUT_BITS = 2
@@ -161,5 +161,5 @@ def _largest_inverse(divisor: Value) -> float:
     least = as_float(divisor.exact.least)
     if divisor.root:
         return 1 / math.sqrt(least)
-    last_place = 2.0 ** -(DEFAULT_FRACTION if divisor.fraction is None else divisor.fraction)
+    last_place = 2.0**-divisor.fraction_or_default
     return 1 / (least if divisor.error is None else max(least, last_place))

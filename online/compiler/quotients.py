@@ -314,9 +314,8 @@ def shared_along(a: Quotient, axes: Sequence[int]) -> Quotient:
     circuit.require(math.prod(bottom.shape[axis] for axis in axes) * max(bottom.magnitude.bit_length() - 1, 1))
     for axis in axes:
         if bottom.shape[axis] > 1:
-            order = list(range(len(a.shape)))
-            order[0], order[axis] = axis, 0
-            bottom, factors = (arrays.transpose(x, order) for x in _cofactors(arrays.transpose(bottom, order)))
+            rows = arrays.swap_with_first(bottom, axis)
+            bottom, factors = (arrays.swap_with_first(x, axis) for x in _cofactors(rows))
             top = arithmetic.multiply(top, factors)
     return made(top, bottom, lambda: a.bounds)
 

@@ -13,7 +13,7 @@ from triplemint.online.compiler.bits import shift_right
 from triplemint.online.compiler.circuit import Circuit, Overflow, Wire
 from triplemint.online.compiler.quotients import HEADROOM, Quotient
 from triplemint.online.compiler.real import errors, undefined
-from triplemint.online.compiler.real.value import DEFAULT_FRACTION, Value, bounds_at, fraction_of
+from triplemint.online.compiler.real.value import Value, bounds_at, fraction_of
 from triplemint.online.compiler.roots import ROOT_ROOM
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ _FEW_BITS = 32
 def wanted_bits(value: Value) -> int:
     if value.wanted is not None:
         return value.wanted
-    return (DEFAULT_FRACTION if value.fraction is None else value.fraction) + SPARE_BITS
+    return value.fraction_or_default + SPARE_BITS
 
 
 def _possible_bits(value: Value, bits: int) -> int:

@@ -18,7 +18,6 @@ from triplemint.online.compiler.real.approximation import (
 )
 from triplemint.online.compiler.real.undefined import Marks, either
 from triplemint.online.compiler.real.value import (
-    DEFAULT_FRACTION,
     Value,
     combined_fraction,
     require_numbers,
@@ -157,4 +156,4 @@ def sqrt(a: Value) -> Value:
         marks = marks if a.never_negative else either(marks, below)
         cut = quotients.multiply(q, Quotient(logic.invert(below)))
         q = quotients.narrowed(cut, Fraction(0), cut.bounds[1])
-    return Value(q, DEFAULT_FRACTION if a.fraction is None else a.fraction, a.error, marks, root=True, natural=True)
+    return Value(q, a.fraction_or_default, a.error, marks, root=True, natural=True)

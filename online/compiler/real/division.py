@@ -65,10 +65,6 @@ def _divide_by_root(a: Value, b: Value, fraction: int) -> Value:
     return product
 
 
-def _shown_bits(value: Value) -> int:
-    return DEFAULT_FRACTION if value.fraction is None else value.fraction
-
-
 def _limited(quotient: Value, *inherited: int | None) -> Value:
     """A quotient within its limit, if it has one. A larger element is undefined, and is replaced by 0."""
     precision, origin, q = quotient.circuit.precision, quotient.circuit.origin, quotient.exact
@@ -89,7 +85,11 @@ def _factor_bits(other: Value, fraction: int) -> int:
 
 def _divide_by_secret(a: Value, b: Value, fraction: int) -> Value:
     """An exact divisor is used however small it is. One that was rounded is trusted only down to some size."""
-    marks, natural, shown = either(a.undefined, b.undefined), a.never_negative and b.never_negative, _shown_bits(b)
+    marks, natural, shown = (
+        either(a.undefined, b.undefined),
+        a.never_negative and b.never_negative,
+        b.fraction_or_default,
+    )
     least = Fraction(1, 1 << 2 * shown + _SMALL_DIVISOR_BITS)
 
     def result(q: Quotient, least: Fraction, *more: Marks) -> Value:

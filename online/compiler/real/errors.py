@@ -223,9 +223,8 @@ def largest_along(exponents: Array, shape: Shape, axes: Sequence[int]) -> Array:
     result = arrays.reshape(exponents, arrays.padded_shape(exponents.shape, len(shape)))
     for axis in axes:
         if result.shape[axis] > 1:
-            order = list(range(len(shape)))
-            order[0], order[axis] = axis, 0
-            result = arrays.transpose(ordering.top_k(1, Quotient(arrays.transpose(result, order)))[0].top, order)
+            rows = Quotient(arrays.swap_with_first(result, axis))
+            result = arrays.swap_with_first(ordering.top_k(1, rows)[0].top, axis)
     return result
 
 

@@ -66,6 +66,11 @@ class Value(Cached):
         return self.exact.top.modular
 
     @property
+    def fraction_or_default(self) -> int:
+        """Its fraction bits; for a whole number, those that its quotient or root gets."""
+        return DEFAULT_FRACTION if self.fraction is None else self.fraction
+
+    @property
     def whole(self) -> bool:
         return self.fraction is None and self.exact.top.denominator == 1
 

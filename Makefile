@@ -2,14 +2,13 @@ PYTHON ?= python3
 UV ?= uv
 BIN := .venv/bin
 RUST := $(shell find native -name target -prune -o -type f -print)
-PACKAGES := api common offline online workers
 # Tests start hundreds of processes, and without cached bytecode each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-slow soak lint lock clean
+.PHONY: install demo test test-slow soak lint docs lock clean
 .PHONY: test-cheaters test-checks test-faults test-networks test-input test-audit test-arithmetic
 .PHONY: test-precision test-packaging test-floors test-compose
-.PHONY: bench-protocols bench-sessions bench-timing bench-record bench-page
+.PHONY: bench-timing bench-record bench-page
 
 install: .venv/.installed
 
@@ -25,45 +24,38 @@ test-slow: install
 soak: test-slow
 	$(BIN)/pytest -m exhaustive --capture=no tests/faults/test_soak.py
 
-# The full runs that docs/checks.md describes.
+# docs/development/testing.md describes the targets from here to test-compose.
 test-cheaters: install
 	$(BIN)/pytest -m exhaustive --capture=no tests/cheating/test_every_message.py
 
 test-checks: install
-	$(BIN)/pytest -m exhaustive tests/cheating/test_checks.py
+	$(BIN)/pytest -m "soak or exhaustive" tests/cheating/test_checks.py
 
-# The sweeps that docs/faults.md describes.
 test-faults: install
 	$(BIN)/pytest -m exhaustive --capture=no tests/faults --ignore tests/faults/test_soak.py
 
-# The full runs that docs/networks.md describes. Those in namespaces need root.
 test-networks: install
 	$(BIN)/pytest -m "soak or exhaustive" tests/networks
 
-# The full runs that docs/limits.md describes.
 test-input: install
-	$(BIN)/pytest -m exhaustive --capture=no tests/fuzz tests/online/test_memory.py
+	$(BIN)/pytest -m exhaustive --capture=no tests/fuzz tests/online/engine/test_memory.py
 
-# The full run that docs/audit.md describes.
 test-audit: install
-	$(BIN)/pytest -m exhaustive --capture=no tests/audit
+	$(BIN)/pytest -m exhaustive --capture=no tests/online/audit
 
-# The field and the group against other implementations, on millions of values.
 test-arithmetic: install
-	$(BIN)/pytest -m exhaustive tests/common
+	$(BIN)/pytest -m exhaustive tests/common tests/offline/orlandi/lattice
 
-# The 100,000 random expressions that docs/precision.md describes.
 test-precision: install
-	$(BIN)/pytest -m exhaustive --capture=no tests/online/test_expressions.py
+	$(BIN)/pytest -m exhaustive --capture=no tests/online/compiler/test_expressions.py
 
 test-packaging: install
 	$(BIN)/pytest -m packaging
 
-# The tests that depend most on libraries, with the oldest versions that pyproject.toml allows. Needs uv. The test
-# tools and triplemint itself come from .venv, which is searched last.
-FLOOR_TESTS ?= tests/access/test_doors.py tests/common/test_mesh.py tests/common/test_surroundings.py \
-	tests/networks/test_sockets.py tests/live/test_websocket.py tests/fuzz/test_rationing.py tests/files \
-	tests/system/test_rest.py tests/system/test_workers.py tests/watch/test_metrics.py
+# The test tools and triplemint itself come from .venv, which is searched after the oldest allowed libraries.
+FLOOR_TESTS ?= tests/access/test_doors.py tests/common/net/test_mesh.py tests/common/runtime/test_environment.py \
+	tests/networks/test_sockets.py tests/online/live/test_websocket.py tests/fuzz/test_rate_limits.py tests/files \
+	tests/system/test_rest.py tests/system/test_workers.py tests/monitoring/test_metrics.py
 SITE := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 test-floors: install
 	rm -rf build/floors
@@ -72,7 +64,6 @@ test-floors: install
 	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE))')" > "$$(build/floors/bin/python $(SITE))/locked.pth"
 	build/floors/bin/python -m pytest -p no:schemathesis $(FLOOR_TESTS)
 
-# Needs root, Docker with Compose, and debootstrap. See docs/containers.md.
 test-compose: install
 	$(BIN)/pytest -m compose --verbose tests/containers
 
@@ -81,41 +72,36 @@ build/mpyc/.installed:
 	build/mpyc/bin/pip install --quiet mpyc gmpy2 numpy uvloop
 	touch $@
 
-build/plots/.installed:
-	$(PYTHON) -m venv build/plots
-	build/plots/bin/pip install --quiet matplotlib
-	touch $@
-
-# The figures of docs/performance.md: all of them, or those that FIGURES names. It wants a quiet machine.
+# Measure the figures of docs/reference/performance.md again: all, or those that FIGURES names. Needs a quiet machine.
 bench-record: install build/mpyc/.installed
-	$(BIN)/python -m benchmarks.record --mpyc-python build/mpyc/bin/python $(FIGURES)
+	$(BIN)/python -m benchmarks.page --record --mpyc-python build/mpyc/bin/python $(FIGURES)
 
-bench-page: install build/plots/.installed
+bench-page: install
 	$(BIN)/python -m benchmarks.page
-	build/plots/bin/python -m benchmarks.plots
 
-bench-protocols: install build/mpyc/.installed
-	$(BIN)/python benchmarks/protocols.py build/mpyc/bin/python
-
-bench-sessions: install
-	$(BIN)/python benchmarks/sessions.py
-
-# See docs/timing.md. The second needs Valgrind.
+# See docs/design/constant-time.md. The second needs Valgrind.
 bench-timing: install
 	$(BIN)/python -m benchmarks.timing
 	$(BIN)/python -m benchmarks.timing_branches
 
-lint: install build/tree
+lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p triplemint
-	cd build/tree && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
+	$(BIN)/python -m tools.generate_docs --check
+	$(BIN)/mkdocs build
 	cargo fmt --manifest-path native/Cargo.toml --all --check
 	PYO3_PYTHON=$(abspath $(BIN)/python) cargo clippy --manifest-path native/Cargo.toml --locked --all-targets -- -D warnings
 
+# Rewrites the generated pages, and builds the site in build/site.
+docs: install
+	$(BIN)/python -m tools.generate_docs
+	$(BIN)/mkdocs build
+
 # Needs uv.
 lock:
-	$(UV) pip compile pyproject.toml --group build --group test --group lint --universal --python-version 3.11 \
+	$(UV) pip compile pyproject.toml --group build --group docs --group test --group lint --universal --python-version 3.11 \
 		--generate-hashes --no-header --quiet --output-file requirements.lock
 
 clean:
@@ -131,13 +117,3 @@ clean:
 	@command -v cargo >/dev/null || { echo "triplemint needs Rust 1.89 or later: see https://rustup.rs" >&2; exit 1; }
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
-
-# mypy and import-linter need the installed shape, so they get a tree of links to the sources. An empty module
-# beside each stub stands for the Rust extension.
-.PHONY: build/tree
-build/tree:
-	@rm -rf $@/triplemint
-	@for file in $$(find triplemint $(PACKAGES) -name '*.py' -o -name '*.pyi'); do \
-		link=$@/triplemint/$${file#triplemint/}; mkdir -p $$(dirname $$link); ln -s "$(CURDIR)/$$file" $$link; \
-		case $$file in *.pyi) touch $${link%i};; esac; \
-	done

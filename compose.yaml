@@ -1,4 +1,4 @@
-# Three parties on one machine, to try triplemint: docker compose up. See docs/containers.md.
+# Three parties on one machine, to try triplemint: docker compose up. See docs/operations/containers.md.
 #
 # Each party has its own volumes and its own network, on which its services are called node, engine and redis. All that
 # parties share is the network `links`, and their public cards. For a real deployment, use docker/party.yaml.

@@ -1,4 +1,4 @@
-"""A node, put together."""
+"""The node: it assembles all the parts, and runs their background loops."""
 
 import asyncio
 import contextlib
@@ -8,34 +8,35 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
-from triplemint.api import orders
-from triplemint.api.allocation import Allocation
-from triplemint.api.certification import Certification
-from triplemint.api.context import Concern, Context
-from triplemint.api.crew import Crew
-from triplemint.api.discards import Discards
-from triplemint.api.disk import Disk
-from triplemint.api.duplicates import Duplicates
-from triplemint.api.echoes import Echoes
-from triplemint.api.gossip import keep_in_touch
-from triplemint.api.history import History
-from triplemint.api.incidents import Incidents
-from triplemint.api.jobs import Jobs
-from triplemint.api.quotas import Quotas
+from triplemint.api.cluster.duplicate_detection import DuplicateDetector
+from triplemint.api.cluster.order_lock import AdvisoryOrderLock
+from triplemint.api.cluster.rollback_detection import RollbackDetector
+from triplemint.api.cluster.state_sync import sync_with_peer
+from triplemint.api.core.context import Context, Reconciler
+from triplemint.api.core.generator_choices import GeneratorChoices
+from triplemint.api.core.migrations import MIGRATIONS
+from triplemint.api.core.peer_state import PeerState
+from triplemint.api.inventory.allocation import Allocation
+from triplemint.api.inventory.assignment_check import AssignmentCrossCheck
+from triplemint.api.inventory.discards import Discards
+from triplemint.api.inventory.disk_space import DiskSpace
+from triplemint.api.inventory.history import History
+from triplemint.api.inventory.reservations import Reservations
+from triplemint.api.inventory.store import StockStore
+from triplemint.api.jobs.batch_commit import BatchCommit
+from triplemint.api.jobs.incidents import Incidents
+from triplemint.api.jobs.quotas import Quotas
+from triplemint.api.jobs.scheduler import Scheduler
+from triplemint.api.jobs.service import Jobs
+from triplemint.api.jobs.worker_registry import WorkerRegistry
+from triplemint.api.orders import Orders
 from triplemint.api.refills import Refills
-from triplemint.api.reservations import Reservations
 from triplemint.api.retention import forget_old
-from triplemint.api.rollback import Rollback
-from triplemint.api.scheduler import Scheduler
-from triplemint.api.schema import MIGRATIONS
-from triplemint.api.stock_store import StockStore
-from triplemint.api.turns import Turns
-from triplemint.api.view import View
-from triplemint.common.database import Database, DiskFull
 from triplemint.common.errors import StoreDamaged, TriplemintError
-from triplemint.common.folder import PartyFolder
-from triplemint.common.mesh import Mesh
-from triplemint.common.tasks import keep_running, spawn
+from triplemint.common.net.mesh import Mesh
+from triplemint.common.party.folder import PartyFolder
+from triplemint.common.runtime.tasks import keep_running, spawn
+from triplemint.common.storage.database import Database, DiskFull
 
 _TICK_SECONDS = 0.5
 _MAX_QUEUED_TASKS = 32
@@ -45,59 +46,66 @@ log = logging.getLogger(__name__)
 
 
 class Node:
-    """`top_up_tasks(k)` sees to it that the broker holds k tasks. It may block, and is called in a thread."""
+    """One party's node. `top_up_tasks(k)` must fill the broker up to k tasks. It may block, and runs in a thread."""
 
     def __init__(self, folder: PartyFolder, top_up_tasks: Callable[[int], None]) -> None:
         self.mesh = Mesh(folder, "node")
-        self.context = context = Context(folder, self.mesh, Database(folder, "node", MIGRATIONS, bulky=("chunks",)))
-        self.disk: Disk = Disk(context, lambda: self.jobs.active.values(), lambda: len(self.scheduler.attempts))
-        self.stock = StockStore(context.db)
+        self.context = context = Context(
+            folder, self.mesh, Database(folder, "node", MIGRATIONS, large_tables=("chunks",))
+        )
+        self.disk: DiskSpace = DiskSpace(
+            context, lambda: self.jobs.active.values(), lambda: len(self.scheduler.attempts)
+        )
         try:
-            # Before anything else writes to the store.
-            self._rollback = Rollback(context, self._void)
+            self.choices = GeneratorChoices(context)
+            self.stock = StockStore(context.db, self.choices.lattice_allowed)
+            # This must come before anything else writes to the store.
+            self._rollback = RollbackDetector(context, self._void_stock)
             self.jobs: Jobs = Jobs(context, Quotas(context, self.stock), self.disk)
             self.reservations = Reservations(context, self.stock)
         except (TriplemintError, OSError):
             context.db.close()
             raise
-        self.reservations.erasure.on_discarded = self.disk.reclaim
+        self.reservations.deleter.on_discarded = self.disk.reclaim
         self.incidents = Incidents(context, self.jobs)
-        self.certification: Certification = Certification(
+        self.batch_commit: BatchCommit = BatchCommit(
             context, self.stock, self.jobs, self.incidents, lambda attempt: attempt in self.scheduler.attempts
         )
         self.scheduler: Scheduler = Scheduler(
-            context, self.disk, self.stock, self.jobs, self.incidents, self.certification.store
+            context, self.disk, self.stock, self.jobs, self.incidents, self.batch_commit.store
         )
-        echoes = Echoes(context, self.reservations)
+        cross_check = AssignmentCrossCheck(context, self.reservations)
         self.discards = Discards(context)
-        self.allocation = Allocation(context, self.stock, self.reservations, echoes, self.discards)
-        self.duplicates = Duplicates(context)
-        self.turns = Turns(context)
-        self.crew = Crew(context, self.scheduler)
-        self.refills = Refills(context, self.stock, self.jobs, functools.partial(orders.order_missing, self))
+        self.allocation = Allocation(context, self.stock, self.reservations, cross_check, self.discards, self.choices)
+        self.duplicates = DuplicateDetector(context)
+        self.order_lock = AdvisoryOrderLock(context)
+        self.workers = WorkerRegistry(context, self.scheduler)
+        self.orders = Orders(context, self.stock, self.jobs, self.order_lock, self.choices)
+        self.refills = Refills(context, self.stock, self.jobs, self.orders.order_missing)
         self.history = History(context, self.stock)
         self.broker_trouble: str | None = None
         self._top_up_tasks = top_up_tasks
         self._reported_damage = False
-        # Batches become available before jobs end or reservations are decided.
-        self._concerns: list[Concern] = [
+        # The order matters: batches must become available before jobs end or reservations are decided.
+        self._reconcilers: list[Reconciler] = [
             self.duplicates,
             self._rollback,
-            self.certification,
+            self.choices,
+            self.batch_commit,
             self.jobs,
             self.allocation,
-            echoes,
+            cross_check,
             self.reservations,
             self.discards,
             self.disk,
             self.scheduler,
-            self.turns,
-            self.crew,
+            self.order_lock,
+            self.workers,
         ]
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Raises `Conflict`, at the start or the end, if this has turned out to be the party's second node."""
+        """Run the node for the block. Raises `Conflict`, on entry or exit, if this is the party's second node."""
         context, tasks = self.context, []
 
         def start(what: str, loop: Callable[..., Awaitable[None]], *arguments: object) -> None:
@@ -111,12 +119,19 @@ class Node:
                         start(f"answering party {peer} about a second node", self.duplicates.keep_answering, peer)
                     await self.duplicates.check_at_start()
                     for peer in context.peers:
-                        start(f"the link to party {peer}", keep_in_touch, context, peer, self.describe, self.hear)
+                        start(
+                            f"the link to party {peer}",
+                            sync_with_peer,
+                            context,
+                            peer,
+                            self.state_for,
+                            self.receive_state,
+                        )
                     start("coordinating", self._coordinate)
-                    start("calling workers", self._call_workers)
+                    start("calling workers", self._queue_tasks)
                     start("refilling", self.refills.keep_stocked)
                     start("tidying", self._keep_tidy)
-                    start("recording the history", self.history.keep)
+                    start("recording the history", self.history.keep_recording)
                     yield
                     self.duplicates.require_alone()
                 finally:
@@ -125,36 +140,40 @@ class Node:
                     await asyncio.wait(tasks)
                     await self.scheduler.stop()
 
-    def describe(self, peer: int) -> View:
+    def state_for(self, peer: int) -> PeerState:
+        """Return the state to send to `peer`."""
         fields: dict[str, Any] = {}
         with contextlib.suppress(StoreDamaged):
-            self.context.db.require_sound()
-            for concern in self._concerns:
-                fields |= concern.describe(peer, self.context.views.get(peer, View()))
-            return View(**fields)
-        # Nothing that a damaged store says is passed on. Peers take a node that shows no ledger to be absent.
-        return View(halted=True)
+            self.context.db.require_undamaged()
+            for reconciler in self._reconcilers:
+                fields |= reconciler.state_for(peer, self.context.peer_states.get(peer, PeerState()))
+            return PeerState(**fields)
+        # Send nothing from a damaged store. Peers treat a node that reports no epoch or clock as absent.
+        return PeerState(halted=True, generator=self.choices.own)
 
-    def hear(self, peer: int, view: View) -> None:
-        if view != self.context.views.get(peer):
+    def receive_state(self, peer: int, state: PeerState) -> None:
+        """Take in a peer's latest state, and act on it."""
+        if state != self.context.peer_states.get(peer):
             admitted = False
-            with self._carrying_on("weighing a view"):
-                self.context.db.require_sound()
-                admitted = self._rollback.admits(peer, view)
+            with self._logging_failures("checking a peer's state"):
+                self.context.db.require_undamaged()
+                admitted = self._rollback.admits(peer, state)
             if not admitted:
                 self.context.forget(peer)
                 return
-            self.context.views[peer] = view
+            self.context.peer_states[peer] = state
+            self.choices.hear(peer, state)
             self.context.changes.notify()
-            # At once, since the next view may no longer say what this one does.
-            self.step()
+            # Act at once, because the peer's next state may no longer contain what this one does.
+            self.reconcile()
 
-    def step(self) -> None:
+    def reconcile(self) -> None:
+        """Run every reconciler once."""
         db = self.context.db
-        for concern in self._concerns:
-            with self._carrying_on(f"a step of {type(concern).__name__}"):
-                db.require_sound()
-                concern.step()
+        for reconciler in self._reconcilers:
+            with self._logging_failures(f"reconciling {type(reconciler).__name__}"):
+                db.require_undamaged()
+                reconciler.reconcile()
         if db.damage:
             self.reservations.close_all(db.damage)
             if not self._reported_damage:
@@ -162,12 +181,12 @@ class Node:
                 log.error("%s", db.damage)
 
     def trouble(self) -> TriplemintError | None:
-        """Why the node cannot serve, if it cannot."""
+        """Return why the node cannot serve, or None."""
         return self.context.db.damage or self.disk.trouble()
 
     @contextlib.contextmanager
-    def _carrying_on(self, doing: str) -> Iterator[None]:
-        """A transaction that failed was undone, and the next step tries again."""
+    def _logging_failures(self, doing: str) -> Iterator[None]:
+        """Log a failure and continue. The failed transaction was rolled back, and the next pass retries it."""
         try:
             yield
         except (DiskFull, StoreDamaged):
@@ -179,13 +198,13 @@ class Node:
         changes = self.context.changes
         while True:
             seen = changes.count
-            self.step()
+            self.reconcile()
             # A write that fails would otherwise be tried again without a pause.
             await asyncio.sleep(_TICK_SECONDS if self.disk.state == "full" else 0)
             await changes.since(seen, _TICK_SECONDS)
 
-    async def _call_workers(self) -> None:
-        """The store says what is left to do, so this also makes up for lost tasks and an emptied broker."""
+    async def _queue_tasks(self) -> None:
+        """Keep enough tasks in the broker. The count comes from the store, so this also replaces lost tasks."""
         changes = self.context.changes
         while True:
             seen = changes.count
@@ -202,7 +221,8 @@ class Node:
             await changes.since(seen, 2.0)
 
     def tidy(self) -> None:
-        self.context.db.require_sound()
+        """Delete old records, and empty the write-ahead log."""
+        self.context.db.require_undamaged()
         forget_old(self.context, self.stock, time.time())
         self.context.db.empty_log()
 
@@ -211,11 +231,11 @@ class Node:
         while True:
             await asyncio.sleep(_TIDY_SECONDS)
             if seen != changes.count:
-                with self._carrying_on("tidying the store"):
+                with self._logging_failures("tidying the store"):
                     self.tidy()
                     seen = changes.count
 
-    def _void(self, party: int | None, reason: str, reported_by: int | None) -> None:
+    def _void_stock(self, party: int | None, reason: str, reported_by: int | None) -> None:
         facts: dict[str, Any] = {"reported_by": reported_by} if reported_by else {}
         error = TriplemintError(
             f"all stock was voided: {reason}",
@@ -227,6 +247,6 @@ class Node:
         self.stock.void()
         self.allocation.reset()
         self.reservations.close_all(error)
-        self.reservations.erasure.batches |= self.stock.with_spent_chunks()
+        self.reservations.deleter.batches |= self.stock.with_spent_chunks()
         for job in list(self.jobs.active):
             self.jobs.end(job, error.info())

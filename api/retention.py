@@ -1,10 +1,10 @@
-"""What a node forgets, so that a peer's flood of orders or incidents cannot fill its store."""
+"""Delete old records, so that a peer's flood of orders or incidents cannot fill the node's store."""
 
-from triplemint.api.context import Context
-from triplemint.api.stock_store import StockStore
+from triplemint.api.core.context import Context
+from triplemint.api.inventory.store import StockStore
 
 BATCH_DAYS = 30
-# Of what a peer can cause at no cost to itself, only so many are kept.
+# Limits on the records that a peer can create at no cost: jobs that never started, and incidents.
 IDLE_JOBS = 10_000
 INCIDENTS = 10_000
 

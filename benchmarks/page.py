@@ -1,68 +1,67 @@
-"""Fill the tables of docs/performance.md from the recorded figures. `make bench-page` runs it.
+"""Fill the tables of docs/reference/performance.md from the recordings in figures/.
 
-A block runs from `<!-- figures NAME… -->` to `<!-- end -->`. A NAME is a table, as in `triples/kernels`; all tables of
-a suite, as in `online/*`; or `targets`. The text around the blocks is left as it is.
+A recording is the JSON output of one `triplemint bench`, with that `command`. To add one, write a file that has only
+the command, and record it. On the page, a block from `<!-- figures SUITE/TABLE… -->` to `<!-- end -->` is generated.
 """
 
+import argparse
+import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import subprocess
+import sys
+from pathlib import Path
 
-from benchmarks.recorded import DOCS, Recorded, recorded
-from benchmarks.targets import targets
-from triplemint.bench.tables import show
+from triplemint.bench.tables import cell_to_text
 
-PAGE = DOCS / "performance.md"
-_BLOCK = re.compile(r"(<!-- figures (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
-_FOLD_ABOVE_ROWS = 14
-# Columns that are left out of a table from a busy machine. A node's CPU grows with the time for which it waits.
-_ON_THE_CLOCK = re.compile(r"wall_|^(per_second|time|node_us|workers_fed)$")
+FIGURES = Path(__file__).with_name("figures")
+PAGE = Path(__file__).parents[1] / "docs/reference/performance.md"
+_BLOCK = re.compile(r"(<!-- figures (.+?) -->\n).*?(?=<!-- end -->)", re.DOTALL)
 
 
-def markdown(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    numeric = [all(re.fullmatch(r"[\d,.]+( ±\d+%)?|–", row[k]) for row in rows) for k in range(len(headings))]
-    lines = [headings, ["---:" if right else "---" for right in numeric], *rows]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+def record(path: Path, mpyc_python: str | None) -> None:
+    """Run a recording's command again, and replace the recording unless other programs disturbed the run."""
+    command = json.loads(path.read_text())["command"]
+    options = ["--json", *(["--mpyc-python", mpyc_python] if mpyc_python else [])]
+    report = json.loads(subprocess.check_output([sys.executable, "-P", "-m", *command.split(), *options]))
+    if report["busy"]:
+        sys.exit(f"{path.stem} was not recorded, because the machine was busy.")
+    path.write_text(json.dumps({"command": command, **report}, ensure_ascii=False) + "\n")
 
 
-def _source(part: Recorded) -> str:
-    """The command for this table alone, and whatever limits the run's worth."""
-    run = part.run
-    command = re.sub(r"( --only \S+)+|(?= --|$)", f" --only {part.name}", run["command"], count=1)
-    facts = [f"yardstick {run['yardstick_ms']:.1f} ms", *["the machine was busy"] * part.busy]
-    return f"`{command}` ({'; '.join(facts)})"
-
-
-def table(parts: Sequence[Recorded]) -> str:
-    """Several recordings of one table are joined."""
-    first = parts[0].table
-
-    def hidden(part: Recorded, key: str) -> bool:
-        return part.busy and bool(_ON_THE_CLOCK.search(key))
-
-    columns = {key: text for key, text in first["columns"].items() if not all(hidden(part, key) for part in parts)}
-    rows = [[show(None if hidden(p, key) else row[key]) for key in columns] for p in parts for row in p.table["rows"]]
-    sources = ", ".join(map(_source, parts))
-    body = "\n\n".join(filter(None, [markdown(list(columns.values()), rows), " ".join(first["notes"]), sources]))
-    if len(rows) > _FOLD_ABOVE_ROWS:
-        return f"<details><summary><b>{first['title']}</b></summary>\n\n{body}\n\n</details>"
-    return f"**{first['title']}**\n\n{body}"
-
-
-def blocks(names: Iterable[str]) -> Iterator[str]:
-    for name in names:
-        if name == "targets":
-            yield markdown(["", "Target", "Measured", "Met"], list(targets()))
-        elif parts := recorded(name):
-            yield from (table([p for p in parts if p.name == key]) for key in dict.fromkeys(p.name for p in parts))
-        else:
-            yield f"`{name}` has not been recorded."
+def markdown(name: str) -> str:
+    """Return a table with the rows of all its recordings, and the command for each. Empty columns are left out."""
+    suite, key = name.split("/")
+    reports = [json.loads(path.read_text()) for path in sorted(FIGURES.glob(f"{suite}*.json"))]
+    reports = [report for report in reports if key in report.get("tables", {})]
+    tables = [report["tables"][key] for report in reports]
+    table, rows = max(tables, key=lambda each: len(each["columns"])), [row for each in tables for row in each["rows"]]
+    columns = [column for column in table["columns"] if any(row.get(column) is not None for row in rows)]
+    lines = [
+        [table["columns"][column] for column in columns],
+        ["---" if isinstance(rows[0].get(column, ""), str) else "---:" for column in columns],
+        *([cell_to_text(row.get(column)) for column in columns] for row in rows),
+    ]
+    commands = [re.sub(r"( --only \S+)+|(?= --|$)", f" --only {key}", report["command"], count=1) for report in reports]
+    sources = [
+        f"`{c}` (yardstick {report['yardstick_ms']:.1f} ms)" for c, report in zip(commands, reports, strict=True)
+    ]
+    grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return "\n\n".join(filter(None, [f"**{table['title']}**", grid, " ".join(table["notes"]), ", ".join(sources)]))
 
 
 def filled(page: str) -> str:
     return _BLOCK.sub(
-        lambda found: "{}\n{}\n\n{}".format(found[1], "\n\n".join(blocks(found[2].split())), found[3]), page
+        lambda block: block[1] + "".join(f"\n{markdown(name)}\n" for name in block[2].split()) + "\n", page
     )
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--record", action="store_true", help="first measure the named recordings again, or all")
+    parser.add_argument("--mpyc-python", help="a Python that has MPyC")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="a file of figures/, without .json")
+    arguments = parser.parse_args()
+    if arguments.record:
+        for recording in [FIGURES / f"{name}.json" for name in arguments.names] or sorted(FIGURES.glob("*.json")):
+            record(recording, arguments.mpyc_python)
     PAGE.write_text(filled(PAGE.read_text()))

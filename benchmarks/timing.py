@@ -1,4 +1,4 @@
-"""Look for secrets in the running time of the Rust code: `python -m benchmarks.timing`. See docs/timing.md.
+"""Look for timing leaks in the Rust code: `python -m benchmarks.timing`. See docs/design/constant-time.md.
 
 Each routine runs on a fixed secret and on random ones, in a random order. The exit code is 1 if the two classes differ
 for a routine that should be constant-time, or do not differ for a control.
@@ -17,17 +17,18 @@ from typing import Literal
 import numpy as np
 
 from benchmarks.timing_statistics import FEWEST, THRESHOLD, Comparison, compare, levelled
-from triplemint.common.field import Accumulator, Points, Vector, expand, extrapolate
-from triplemint.offline import _modexp, modexp_gmpy2
+from triplemint.common.algebra.field import Accumulator, Vector, expand, extrapolate
+from triplemint.common.algebra.group import Points, commit_encoded, use_kernel
+from triplemint.common.algebra.ring import MiddleProduct, RingElement, SmallPolynomial
+from triplemint.offline import _modexp, gmpy2_kernel
 from triplemint.offline.modexp import available_kernels
-from triplemint.offline.publishing import VECTOR_KERNELS, LaneCommitter
 
 Call = Callable[[], object]
 Claim = Literal["constant", "control", "none"]
 
 ROWS = 8
 ELEMENTS = 64
-# Calls that are made ready together, and then timed one after another.
+# This many calls are prepared together, and then timed one after another.
 ROUND = 64
 
 rng = random.Random(0)
@@ -44,14 +45,14 @@ class Case:
 
 
 def odd(data: bytes) -> bytes:
-    """A modulus of full length. Zeros give the sparsest."""
+    """Return an odd modulus of full length. Zeros give the sparsest."""
     return bytes([data[0] | 1]) + data[1:-1] + bytes([data[-1] | 0x80])
 
 
 def kernel_cases(kernel: str) -> Iterator[Case]:
-    """The shapes are those modulo P² at 2048 bits. Exponents are short, as a leak shows best in a short call."""
+    """Yield a kernel's cases, sized as for P² at 2048 bits. Exponents are short, as leaks show best in short calls."""
     rows = {"ifma": 8, "avx2": 4}.get(kernel, 1)
-    new = modexp_gmpy2.Ring if kernel == "gmpy2" else partial(_modexp.Ring, kernel)
+    new = gmpy2_kernel.Ring if kernel == "gmpy2" else partial(_modexp.Ring, kernel)
     root, base = 2**1024 - 105, rng.getrandbits(2040)
     ring = new(root.to_bytes(128, "little"), True, 256)
     comb = ring.comb(base.to_bytes(256, "little"), 4, pow(base, -1, root).to_bytes(128, "little"))
@@ -60,7 +61,7 @@ def kernel_cases(kernel: str) -> Iterator[Case]:
     def case(name: str, size: int, prepare: Callable[[bytes], Call]) -> Case:
         return Case(f"{kernel}: {name}", size, prepare, "none" if kernel == "gmpy2" else "constant")
 
-    def power(ring: _modexp.Ring | modexp_gmpy2.Ring, bases: tuple[bytes, int], exponents: tuple[bytes, int]) -> Call:
+    def power(ring: _modexp.Ring | gmpy2_kernel.Ring, bases: tuple[bytes, int], exponents: tuple[bytes, int]) -> Call:
         return partial(ring.power_product, rows, None, [(bases, exponents)])
 
     def fixed_power(base: bytes) -> Call:
@@ -80,13 +81,13 @@ def kernel_cases(kernel: str) -> Iterator[Case]:
     small = _modexp.Ring(kernel, odd(rng.randbytes(24)), True, 48)
     yield case("comb, building for a secret base", 72, lambda s: partial(small.comb, s[:48], 1, s[48:]))
     yield case("comb, secret table", 256, fixed_power)
-    if kernel in VECTOR_KERNELS:
-        generators = LaneCommitter(kernel).generators
-        yield case(
-            "commitment",
-            3 * 64 * rows,
-            lambda s: partial(generators.combine, [part.to_bytes() for part in vectors(s, 3)]),
-        )
+
+    def commit(secret: bytes) -> Call:
+        return partial(commit_encoded, *vectors(secret, 3))
+
+    # The kernel is chosen for the whole process, so this case must run before the next one is generated.
+    use_kernel(kernel)
+    yield case("commitment", 3 * 64 * 2 * rows, commit)
 
 
 def vectors(secret: bytes, count: int) -> list[Vector]:
@@ -127,13 +128,37 @@ def algebra_cases() -> Iterator[Case]:
     yield Case("control: vartime_scale, 16 secret bits", 2, lambda s: scale(s + b"\x55" * 29), "control")
 
 
-def all_cases() -> list[Case]:
-    kernels = [kernel for kernel in available_kernels() if kernel != "emulated"]
-    return [*(case for kernel in kernels for case in kernel_cases(kernel)), *algebra_cases()]
+def lattice_cases() -> Iterator[Case]:
+    """Yield the lattice generator's cases. A secret is a seed, or the first few coefficients of a polynomial."""
+    seed = rng.randbytes(32)
+    public, noise = RingElement.vartime_uniform(seed, seed), SmallPolynomial.noise(seed, seed)
+    chirp = MiddleProduct(*vectors(rng.randbytes(64 * 2 * ELEMENTS), 1))
+
+    def ring(name: str, prepare: Callable[[RingElement], Call]) -> Case:
+        return Case(f"ring: {name}", 32, lambda s: prepare(RingElement.of(SmallPolynomial.ternary(seed, s))))
+
+    yield Case("ring: ternary sampler", 32, lambda s: partial(SmallPolynomial.ternary, seed, s))
+    yield Case("ring: noise sampler", 32, lambda s: partial(SmallPolynomial.noise, seed, s))
+    yield Case("ring: transform", 32, lambda s: partial(RingElement.of, SmallPolynomial.noise(seed, s)))
+    yield Case("ring: lift", 64 * ELEMENTS, lambda s: partial(RingElement.lift, *vectors(s, 1), noise))
+    yield ring("sum", lambda x: partial(x.__add__, public))
+    yield ring("difference", lambda x: partial(x.__sub__, public))
+    yield ring("product", lambda x: partial(x.__mul__, public))
+    yield ring("centring", lambda x: partial((x * public).centred_mod_p, RingElement.DEGREE))
+    yield ring("to bytes", lambda x: x.to_bytes)
+    yield Case("ring: middle product", 64 * ELEMENTS, lambda s: partial(chirp.apply, *vectors(s, 1)))
+
+
+def all_cases() -> Iterator[Case]:
+    for kernel in available_kernels():
+        if kernel != "emulated":
+            yield from kernel_cases(kernel)
+    yield from algebra_cases()
+    yield from lattice_cases()
 
 
 def measure(case: Case, seconds: float) -> tuple[Comparison, int, float]:
-    """The comparison, the number of calls, and their median time. Times are in nanoseconds."""
+    """Return the comparison, the number of calls, and their median time in nanoseconds."""
     classes: list[bool] = []
     timings: list[int] = []
     clock, end = time.perf_counter_ns, time.process_time() + seconds
@@ -157,15 +182,14 @@ def main() -> int:
     parser.add_argument("--only", default="", help="run the controls, and the routines with this in their name")
     options = parser.parse_args()
 
-    cases = all_cases()
-    if not any(options.only in case.name for case in cases):
+    if not any(options.only in case.name for case in all_cases()):
         parser.error(f'no routine has "{options.only}" in its name')
     print(f"A routine is flagged if |t| > {THRESHOLD}.\n")
     print("| Routine | Calls | Median, µs | Resolution, ns | t | Verdict |\n|---|---:|---:|---:|---:|---|")
 
     gc.disable()
     failures = 0
-    for case in cases:
+    for case in all_cases():
         if options.only in case.name or case.claim == "control":
             found, calls, median = measure(case, options.seconds)
             failed = case.claim == ("constant" if found.differs else "control")

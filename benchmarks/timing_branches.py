@@ -12,9 +12,9 @@ import subprocess
 import sys
 
 MARK = "routine: "
-# Reports whose innermost frame is in an extension. The first use of a secret in Python is not our subject.
+# Only reports whose innermost frame is in an extension count, since Python makes no constant-time claim.
 REPORT = re.compile(r"uninitialised.*\n==\d+== +at 0x\w+: (.*) \(in .*/_(?:modexp|algebra)\.")
-# This one branches, once an element, on whether it is refused.
+# Decoding branches on whether each element is valid.
 MAY_BRANCH = "field: from bytes"
 
 

@@ -1,4 +1,4 @@
-"""Whether two classes of timings differ: Welch's t, as in Reparaz, Balasch and Verbauwhede's dudect.
+"""Test whether two classes of timings differ, by Welch's t, as in Reparaz, Balasch and Verbauwhede's dudect.
 
 Interrupts give timings a long upper tail, which hides a small shift. So the test is repeated with the slowest samples
 cropped, at several quantiles of both classes together, and the largest |t| counts.
@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 Timings = NDArray[np.float64]
 
-# Equal classes pass this about once in 150,000 tests.
+# Equal classes exceed this about once in 150,000 tests.
 THRESHOLD = 4.5
 QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.99)
-# With fewer in a class, t is not near enough to normal.
+# With fewer timings in a class, t is too far from normally distributed.
 FEWEST = 30
 
 
@@ -31,7 +31,7 @@ class Comparison:
 
 
 def levelled(timings: Timings, size: int) -> Timings:
-    """Scale each run of `size` timings to one median. That takes out a machine's slow changes, and knows no class."""
+    """Scale each run of `size` timings to one median. This removes slow drift, without looking at the classes."""
     rounds = timings.reshape(-1, size)
     return (rounds * np.median(timings) / np.median(rounds, axis=1, keepdims=True)).ravel()
 

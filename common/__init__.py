@@ -1,1 +1,1 @@
-"""What every process shares: the field, commitments, sharings, channels, identity, settings and errors."""
+"""What every process shares. Each sub-package has one subject; `errors`, `stock` and `protocols` serve them all."""

@@ -3,10 +3,14 @@
 No share, key or input may be put in one: errors reach logs, clients and other parties.
 """
 
-from collections.abc import Mapping, Sequence
+import difflib
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict
+
+# A longer name is cut short in a message.
+_QUOTED_CHARS = 128
 
 
 class ErrorInfo(BaseModel):
@@ -21,7 +25,7 @@ class ErrorInfo(BaseModel):
 
 
 class TriplemintError(Exception):
-    """The base of every expected failure. `party` is the party concerned, where one is known."""
+    """Base class of all expected failures. `party` is the party concerned, and `facts` are extra JSON fields."""
 
     code: str = "failed"
     status: ClassVar[int] = 500
@@ -38,7 +42,7 @@ class TriplemintError(Exception):
         return f"{self.detail} Hint: {self.hint}" if self.hint else self.detail
 
     def info(self) -> ErrorInfo:
-        """The JSON form. Its `detail` ends with the hint, for clients that show nothing else."""
+        """Return the JSON form. Its `detail` ends with the hint, for clients that show only that field."""
         return ErrorInfo(code=self.code, detail=str(self), hint=self.hint, party=self.party, **self.facts)
 
     def with_code(self, code: str) -> Self:
@@ -126,7 +130,7 @@ class StoreDamaged(TriplemintError):
 
 
 class CheckFailed(TriplemintError):
-    """Some party broke the protocol. The fact `check` names the check that showed it."""
+    """A security check found that some party deviated from the protocol. `check` names the check."""
 
     code = "check_failed"
     exit_code = 3
@@ -137,7 +141,7 @@ class CheckFailed(TriplemintError):
 
 
 def from_info(info: ErrorInfo) -> TriplemintError:
-    """The exception that `info` describes, of the class that its code belongs to."""
+    """Rebuild the exception that `info` describes. Its code selects the class."""
     classes = {cls.code: cls for cls in (*TriplemintError.__subclasses__(), *InvalidInput.__subclasses__())}
     detail = info.detail.removesuffix(f" Hint: {info.hint}")
     error = classes.get(info.code, TriplemintError)(detail, hint=info.hint, party=info.party)
@@ -146,13 +150,13 @@ def from_info(info: ErrorInfo) -> TriplemintError:
 
 
 def name_parties(parties: list[int]) -> str:
-    """For example "party 2", or "parties 2, 3 and 5"."""
+    """Return a phrase such as "party 2" or "parties 2, 3 and 5"."""
     *most, last = sorted(parties)
     return f"parties {', '.join(map(str, most))} and {last}" if most else f"party {last}"
 
 
 def explain(problems: Sequence[Mapping[str, Any]]) -> str:
-    """Pydantic's findings as one sentence, without the values, which may be secret."""
+    """Summarise pydantic's validation errors in one sentence. Values are left out, because they may be secret."""
 
     def describe(problem: Mapping[str, Any]) -> str:
         place = ".".join(str(part)[:60] for part in problem["loc"] if part != "body")
@@ -166,3 +170,19 @@ def explain(problems: Sequence[Mapping[str, Any]]) -> str:
 
     more = f"; and {len(problems) - 5} more" if len(problems) > 5 else ""
     return "; ".join(map(describe, problems[:5])) + more + "."
+
+
+def quoted(name: object) -> str:
+    """Return an untrusted name in quotes, shortened and made printable for use in a message."""
+    text = name[:_QUOTED_CHARS] if isinstance(name, str) else f"<{type(name).__name__}>"
+    return '"' + "".join(char if char.isprintable() else "?" for char in text) + '"'
+
+
+def suggestion(name: object, known: Collection[str]) -> str:
+    """Return a hint for a name that is not among the known ones."""
+    folded = {option.casefold(): option for option in known}
+    if isinstance(name, str) and (near := difflib.get_close_matches(name[:_QUOTED_CHARS].casefold(), folded, n=1)):
+        return f"did you mean {quoted(folded[near[0]])}?"
+    if not known:
+        return "leave it out."
+    return f"use one of {', '.join(map(quoted, list(known)[:20]))}{', …' if len(known) > 20 else '.'}"

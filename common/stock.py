@@ -1,4 +1,4 @@
-"""What stock is, and the documents by which an engine reserves it from its node."""
+"""What stock is, and the models by which an engine reserves it from its node."""
 
 from typing import Annotated, Any, Literal, get_args
 
@@ -29,13 +29,13 @@ Amount = Annotated[int, Field(strict=True, ge=0, le=MAX_COUNT)]
 Seconds = Annotated[float, Field(strict=True, gt=0, le=MAX_TIMEOUT)]
 
 
-class Document(BaseModel):
-    """JSON that comes from outside: unknown fields are refused, and no traceback shows a value."""
+class StrictModel(BaseModel):
+    """The base of models for untrusted JSON: unknown fields are refused, and no traceback shows a value."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
-class Grade(Document):
+class StockSpec(StrictModel):
     """Which pools may serve a request: this protocol, at this security level or above."""
 
     protocol: ProtocolName = DEFAULT_PROTOCOL
@@ -43,23 +43,23 @@ class Grade(Document):
     insecure: bool = Field(False, strict=True, description="Use the separate pools of stock made with short keys.")
 
 
-def grade(**level: Any) -> Grade:
-    """A grade from a user's own words."""
+def stock_spec(**level: Any) -> StockSpec:
+    """Build a `StockSpec` from a user's arguments, or raise `InvalidInput`."""
     try:
-        return Grade(**level)
+        return StockSpec(**level)
     except ValidationError as problems:
         hint = f"give a protocol ({', '.join(get_args(ProtocolName))}) and a security level from 1 to {MAX_SECURITY}."
         raise InvalidInput(explain(problems.errors()), hint=hint) from None
 
 
-class ReservationRequest(Grade):
+class ReservationRequest(StockSpec):
     """All parties must send their own node the same request under the same name; only `timeout` may differ."""
 
     needs: dict[Kind, Amount]
     timeout: Seconds = Field(DEFAULT_TIMEOUT, description="How long to wait for the other parties' requests.")
 
 
-class Reservation(Grade):
+class Reservation(StockSpec):
     name: str
     state: Literal["waiting", "reserved", "spent", "failed"]
     needs: dict[Kind, int]
@@ -70,6 +70,6 @@ class Reservation(Grade):
     error: ErrorInfo | None
 
 
-class TakeRequest(Document):
+class TakeRequest(StrictModel):
     kind: Kind
     chunk: Amount = Field(description="Chunks of a kind are taken in order, from 0, each once.")

@@ -14,12 +14,12 @@ RUN cd /native \
 
 FROM ${PYTHON_IMAGE} AS build
 COPY requirements.lock /
-# The lock has the tools for tests too. All is fetched against its hashes, and only what is needed is installed.
+# The lock file lists the test tools too. All are downloaded and checked by hash, but only what is needed is installed.
 RUN python -m venv /tools \
     && /tools/bin/pip download --quiet --no-cache-dir --require-hashes -r /requirements.lock --dest /wheels \
     && /tools/bin/pip install --quiet --no-index --find-links /wheels --upgrade setuptools
 COPY . /source
-# Without setuptools-rust the wheel holds the Python alone, and the extensions are added below.
+# Without setuptools-rust the wheel holds only the Python code, and the extensions are added below.
 RUN /tools/bin/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir /wheels /source \
     && python -m venv --without-pip /opt/triplemint \
     && /tools/bin/pip --python /opt/triplemint/bin/python install --quiet --no-index --find-links /wheels triplemint

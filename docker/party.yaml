@@ -1,4 +1,4 @@
-# One party of a real deployment. Copy it to a folder of its own as compose.yaml, and follow docs/containers.md.
+# One party of a real deployment. Copy it to a folder of its own as compose.yaml, and follow docs/operations/containers.md.
 #
 # In .env beside it, PEER_ADDRESS is this machine's address at which the other parties connect.
 

@@ -23,7 +23,7 @@ import() {
     tar -C "$root" -c . | docker import "${settings[@]}" - "$name"
 }
 
-# Unpacked and not configured, which takes a tenth of the time.
+# Unpacks packages without configuring them, which takes a tenth of the time.
 add() {
     chroot "$root" apt-get install --quiet --yes --no-install-recommends --download-only "$@" >/dev/null
     for package in "$root"/var/cache/apt/archives/*.deb; do

@@ -30,7 +30,7 @@ def bristol(p, circuit=Path(__file__).parent / "data/greater4.txt"):
         sources, targets = list(map(int, numbers[: int(arity)])), map(int, numbers[int(arity) :])
         if gate not in (*GATES, "EQ"):
             raise tm.InvalidInput(f"{circuit} has a gate {gate}.", hint=f"use {', '.join(GATES)} and EQ only.")
-        # What EQ takes is a constant, not the number of a wire.
+        # The operand of EQ is a constant, not a wire number.
         results = sources if gate == "EQ" else GATES[gate](*(wires[number] for number in sources))
         wires.update(zip(targets, results, strict=True))
 

@@ -17,7 +17,7 @@ def double_auction(p, traders=3, prices=(10, 12, 14, 16, 18, 20, 22, 24)):
     demand, supply = sum(curves).T
 
     covered = supply >= demand
-    # One bit a price, set only at the first that is covered. A product with it picks that row, unseen.
+    # One bit per price, set only at the first that is covered. Multiplying by it selects that row in secret.
     chosen = covered & (covered.argmax() == np.arange(len(prices)))
 
     p.output("cleared", chosen.sum())

@@ -4,7 +4,7 @@ Every party runs this against its own node. Party 1 gives x, party 2 gives y, an
 
     TRIPLEMINT_URL=… TRIPLEMINT_TOKEN=… python own_engine.py --name first --ports 9001 9002 9003 --value 6
 
-It checks no commitment, and its links are bare TCP on this machine: it shows the stock, and stops no cheater.
+This only shows how to use the stock. It checks no commitments and uses plain TCP on loopback, so it stops no cheater.
 """
 
 import argparse
@@ -43,7 +43,7 @@ def dial(port):
 
 
 def join(me, ports):
-    """A link to every other party: dial those before this one, and accept those after it."""
+    """Connect to every other party: dial those with a lower number, and accept those with a higher one."""
     with socket.create_server(("127.0.0.1", ports[me - 1])) as server:
         server.settimeout(60)
         sockets = [*map(dial, ports[: me - 1]), *(server.accept()[0] for _ in ports[me:])]
@@ -63,7 +63,7 @@ def reveal(links, share):
 
 
 def enter(links, value):
-    """An additive share of the sum of all parties' `value`s."""
+    """Return an additive share of the sum of all parties' `value`s."""
     pieces = [secrets.randbelow(P) for _ in links]
     return (value - sum(pieces) + sum(exchange(links, pieces))) % P
 

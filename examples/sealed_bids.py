@@ -6,7 +6,7 @@ that is, a cluster file, the party's number, and its bid for each round. Every p
 the highest bid wins a prize, and the winner pays its bid; a bid that the purse cannot cover counts as 0. If the highest
 bids are equal, nobody wins or pays. The first player with two prizes has won the game, which ends there.
 
-All learn of each round who won it, or that nobody did. No bid is ever opened. In the end each player learns what is
+All learn who won each round, or that nobody did. No bid is ever opened. In the end each player learns what is
 left in its own purse.
 """
 
@@ -22,7 +22,7 @@ MAX_ROUNDS = 5
 
 
 def play(party, bids, name="sealed-bids", **level):
-    """The winner of each round, with None for a tie, and this party's purse. A player out of bids bids 0."""
+    """Return the winner of each round (None for a tie) and this party's purse. A player with no bids left bids 0."""
     with party.session(name, **level) as s:
         players = np.arange(1, s.parties + 1)
         purses = np.full(s.parties, PURSE)

@@ -1,4 +1,4 @@
-# Prometheus alert rules for one party's node and engine. docs/monitoring.md says how to scrape them.
+# Prometheus alert rules for one party's node and engine. docs/operations/monitoring.md says how to scrape them.
 groups:
   - name: triplemint
     rules:

@@ -1,1 +1,1 @@
-"""Preprocessing: Paillier, TripleGen, TripleTest, distillation and the planner."""
+"""Preprocessing: making stock, with a folder for each protocol. `registry` lists the preprocessors."""

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from triplemint.common.errors import InvalidInput
-from triplemint.offline import _modexp, modexp_gmpy2
-from triplemint.offline.modexp_gmpy2 import Rows
+from triplemint.offline import _modexp, gmpy2_kernel
+from triplemint.offline.gmpy2_kernel import Rows
 
 # Shape (count, width): one little-endian number a row.
 Numbers = NDArray[np.uint8]
@@ -27,18 +27,18 @@ MAX_MODULUS_BITS = 8192
 
 
 def to_numbers(values: Iterable[int], width: int) -> Numbers:
-    """Integers as rows. It loops in Python, so it is for constants and tests."""
+    """Convert integers to rows. This loops in Python, so it is for constants and tests."""
     rows = [value.to_bytes(width, "little") for value in values]
     return np.frombuffer(bytearray().join(rows), np.uint8).reshape(len(rows), width)
 
 
 def to_ints(numbers: Numbers) -> list[int]:
-    """Rows as integers. It loops in Python, so it is for constants and tests."""
+    """Convert rows to integers. This loops in Python, so it is for constants and tests."""
     return [int.from_bytes(row.tobytes(), "little") for row in numbers]
 
 
 def vartime_all_below(numbers: Numbers, limit: int) -> bool:
-    """Whether every row is less than `limit`, which must fit the rows' width."""
+    """Return whether every row is less than `limit`, which must fit the rows' width."""
     rows, bound = numbers[:, ::-1], to_numbers([limit], numbers.shape[1])[0, ::-1]
     deciding = (rows != bound).argmax(axis=1)
     return bool((rows[np.arange(len(rows)), deciding] < bound[deciding]).all())
@@ -47,7 +47,7 @@ def vartime_all_below(numbers: Numbers, limit: int) -> bool:
 class Modulus:
     """The integers modulo an odd `root` of 3 or more, or modulo its square, up to 8192 bits in all.
 
-    Say `squared` rather than passing a square: the vector kernels then work on two digits in base `root`, which is
+    Set `squared` rather than passing a square: the vector kernels then work on two digits in base `root`, which is
     faster. `kernel` is a name that `select_kernel` returned. Threads may share one object.
     """
 
@@ -58,13 +58,13 @@ class Modulus:
         self._root, self._squared = root, squared
         self.width = (bits + 7) // 8
         self._ring = (
-            modexp_gmpy2.Ring(_to_bytes(root), squared, self.width)
+            gmpy2_kernel.Ring(_to_bytes(root), squared, self.width)
             if kernel == "gmpy2"
             else _modexp.Ring(kernel, _to_bytes(root), squared, self.width)
         )
 
     def dot(self, *terms: tuple[Operand, Operand]) -> Numbers:
-        """Σ a·b over the terms, row by row."""
+        """Return Σ a·b over the terms, row by row."""
         count = _count(operand for term in terms for operand in term)
         return self._numbers(self._ring.dot(count, _pairs(terms)))
 
@@ -75,7 +75,7 @@ class Modulus:
         return self.dot((a, b))
 
     def product(self, numbers: Numbers) -> int:
-        """The product of all the rows."""
+        """Return the product of all the rows."""
         numbers = self._numbers(self._ring.partial_products(_count([numbers]), _rows(numbers)))
         while len(numbers) > 1:
             half = len(numbers) // 2
@@ -83,9 +83,9 @@ class Modulus:
         return to_ints(numbers)[0]
 
     def power_product(self, *powers: tuple[Operand, Operand], factor: Operand = 1, shift: Operand = 0) -> Numbers:
-        """factor · (1 + shift·root) · Π base^exponent over the powers, row by row, with 0^0 = 1.
+        """Return factor · (1 + shift·root) · Π base^exponent over the powers, row by row, with 0^0 = 1.
 
-        The powers share their squarings, and the shift costs next to nothing.
+        The powers share their squarings, and the shift costs almost nothing.
         """
         count = _count([factor, shift, *(operand for power in powers for operand in power)])
         return self._numbers(self._ring.power_product(count, _unless(factor, 1), _pairs(powers), _unless(shift, 0)))
@@ -102,23 +102,23 @@ class FixedBase:
     def __init__(self, modulus: Modulus, base: int) -> None:
         self._modulus = modulus
         self._base = base.to_bytes(max(modulus.width, (base.bit_length() + 7) // 8), "little")
-        # Only a hostile key has a base with no inverse. It is slower, and gives the same results.
+        # Only a malicious key has a base with no inverse. Its powers are slower to compute, but still right.
         root = modulus._root
         splits = modulus._squared and math.gcd(base, root) == 1
         self._inverse = pow(base, -1, root).to_bytes(modulus.width, "little") if splits else None
-        self._combs: dict[int, _modexp.Comb | modexp_gmpy2.Comb] = {}
+        self._combs: dict[int, _modexp.Comb | gmpy2_kernel.Comb] = {}
         self._lock = threading.Lock()
 
     def power_product(
         self, exponents: Numbers, *powers: tuple[Operand, Operand], factor: Operand = 1, shift: Operand = 0
     ) -> Numbers:
-        """As `Modulus.power_product`, times this base to the `exponents`."""
+        """Return `Modulus.power_product` times this base to the `exponents`."""
         count = _count([exponents, factor, shift, *(operand for power in powers for operand in power)])
         comb = self._comb(exponents.shape[1])
         rows = comb.power_product(count, _unless(factor, 1), _pairs(powers), _rows(exponents), _unless(shift, 0))
         return self._modulus._numbers(rows)
 
-    def _comb(self, width: int) -> _modexp.Comb | modexp_gmpy2.Comb:
+    def _comb(self, width: int) -> _modexp.Comb | gmpy2_kernel.Comb:
         with self._lock:
             if width not in self._combs:
                 if len(self._combs) == self._MAX_TABLES:
@@ -128,12 +128,12 @@ class FixedBase:
 
 
 def available_kernels() -> list[str]:
-    """The kernels that this processor has and that gave the known answers, best first."""
+    """Return the kernels that this processor has and that pass a known-answer test, best first."""
     return [name for name in KERNELS if _works(name)]
 
 
 def select_kernel(name: str = "auto") -> str:
-    """The kernel that `name` stands for. "auto" is the best one here, and never "emulated"."""
+    """Return the kernel that `name` stands for. "auto" is the best one here, and never "emulated"."""
     if name != "auto" and name not in KERNELS:
         problem = f'There is no kernel called "{name}".'
     else:

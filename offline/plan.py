@@ -1,49 +1,55 @@
 """A job, and the plan that cuts it into batches.
 
-A batch makes K = buckets·bucket_size + tested candidates, reveals `tested` of them, and distils the rest in buckets,
-each of which hides up to `tolerated` leaky candidates. These documents only bound their fields: whether a plan is
-sound is for `planner.verify_plan` to say.
+These models only bound their fields. Whether a plan is sound is decided by the planner of the job's preprocessor.
 """
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, FieldSerializationInfo, field_serializer, field_validator, model_validator
+from pydantic import ConfigDict, Field, FieldSerializationInfo, field_serializer, field_validator, model_validator
 
 from triplemint.common.errors import InvalidInput
-from triplemint.common.stock import DEFAULT_PROTOCOL, MAX_COUNT, MAX_SECURITY, Document, Grade, Kind, ProtocolName
+from triplemint.common.stock import (
+    DEFAULT_PROTOCOL,
+    MAX_COUNT,
+    MAX_SECURITY,
+    Kind,
+    ProtocolName,
+    StockSpec,
+    StrictModel,
+)
 
 Distillation = Literal["packed", "paper"]
-Generator = Literal["hyper", "prss"]
+Generator = Literal["paillier", "lattice", "hyper", "prss"]
 KeyBits = Literal[1024, 2048, 3072, 4096]
 PaillierVariant = Literal["subgroup", "main"]
 
 INSECURE_KEY_BITS = 1024
 MAX_BATCH_ITEMS = 65_536
-# Items of bare shares are a quarter of the size, and need no candidates beside them.
+# Items without commitments are a quarter of the size, and need no candidates beside them.
 MAX_PLAIN_BATCH_ITEMS = 262_144
 MAX_PLAN_ENTRIES = 4
 
-# The options of each protocol that has stock. In a job's JSON, the other options are null.
+_PAILLIER_OPTIONS = ("distillation", "key_bits", "paillier")
+# The options of each protocol that has stock. In a job's JSON, the options that do not apply to it are null.
 OPTIONS: dict[ProtocolName, tuple[str, ...]] = {
-    "orlandi": ("distillation", "key_bits", "paillier"),
+    "orlandi": ("generator", *_PAILLIER_OPTIONS),
     "dgkn": ("generator",),
     "paillier": ("key_bits", "paillier"),
 }
+GENERATORS: dict[ProtocolName, tuple[Generator, ...]] = {"orlandi": ("paillier", "lattice"), "dgkn": ("hyper", "prss")}
 
 Size = Annotated[int, Field(strict=True, ge=0, le=MAX_BATCH_ITEMS)]
 
 
-def require_stock(grade: Grade) -> None:
-    """Raise `InvalidInput` unless there can be stock of this grade."""
-    if grade.protocol not in OPTIONS:
-        raise InvalidInput(f"{grade.protocol} needs no stock.", hint="run the program without ordering any.")
-    if grade.insecure and "key_bits" not in OPTIONS[grade.protocol]:
-        raise InvalidInput(
-            f"{grade.protocol} has no keys to shorten, so no insecure stock.", hint="leave insecure out."
-        )
+def require_stock(spec: StockSpec) -> None:
+    """Raise `InvalidInput` unless stock that meets `spec` can be made."""
+    if spec.protocol not in OPTIONS:
+        raise InvalidInput(f"{spec.protocol} needs no stock.", hint="run the program without ordering any.")
+    if spec.insecure and "key_bits" not in OPTIONS[spec.protocol]:
+        raise InvalidInput(f"{spec.protocol} has no keys to shorten, so no insecure stock.", hint="leave insecure out.")
 
 
-class JobSpec(Grade):
+class JobSpec(StockSpec):
     """An order for stock."""
 
     count: int = Field(strict=True, ge=1, le=MAX_COUNT, description="Items to make. A job may end a little above it.")
@@ -54,7 +60,10 @@ class JobSpec(Grade):
     key_bits: KeyBits = Field(2048, description="The size of the Paillier moduli. 1024 needs `insecure`.")
     paillier: PaillierVariant = Field("subgroup", description="The Paillier variant. `subgroup` is the faster.")
     generator: Generator | None = Field(
-        None, description="For dgkn. `prss` serves up to 16 parties. The default is the faster for the cluster."
+        None,
+        description="For orlandi, `paillier` or `lattice`. The default is `lattice` if every party's settings choose "
+        "it, unless the job names an option of `paillier` or asks for over 110 bits. "
+        "For dgkn, `hyper` or `prss` (up to 16 parties). The default is the faster for the cluster.",
     )
 
     @model_validator(mode="before")
@@ -66,14 +75,23 @@ class JobSpec(Grade):
         own = next((options for name, options in OPTIONS.items() if name == protocol), None)
         if own is None:
             return fields
-        foreign = sorted({option for options in OPTIONS.values() for option in options}.difference(own))
-        if given := [option for option in foreign if fields.get(option) is not None]:
+        unused = sorted({option for options in OPTIONS.values() for option in options}.difference(own))
+        if given := [option for option in unused if fields.get(option) is not None]:
             raise ValueError(f"{protocol} has no {given[0]} to choose: leave the field out")
-        return {name: value for name, value in fields.items() if name not in foreign}
+        kept = {name: value for name, value in fields.items() if name not in unused}
+        return _with_implied_generator(kept) if protocol == "orlandi" else kept
 
-    @field_serializer("distillation", "key_bits", "paillier")
-    def _null_if_foreign(self, value: str | int, info: FieldSerializationInfo) -> str | int | None:
+    @field_serializer(*_PAILLIER_OPTIONS)
+    def _null_if_unused(self, value: str | int, info: FieldSerializationInfo) -> str | int | None:
+        if self.protocol == "orlandi":
+            return value if self.generator == "paillier" else None
         return value if info.field_name in OPTIONS[self.protocol] else None
+
+    @model_validator(mode="after")
+    def _generator_is_the_protocols(self) -> Self:
+        if self.generator is not None and self.generator not in (known := GENERATORS[self.protocol]):
+            raise ValueError(f"{self.protocol} has no generator {self.generator}: choose {' or '.join(known)}")
+        return self
 
     @model_validator(mode="after")
     def _has_stock(self) -> Self:
@@ -101,22 +119,36 @@ class JobSpec(Grade):
         return self
 
 
-class BatchPlan(Document):
-    """`repeat` batches of one shape. Without cut-and-choose, only `repeat` and `outputs` are not 0."""
+def _with_implied_generator(fields: dict[str, object]) -> dict[str, object]:
+    """Set the generator of an `orlandi` job to `paillier` if the job names an option that only that generator has."""
+    given = {name: value for name, value in fields.items() if value is not None or name not in _PAILLIER_OPTIONS}
+    named = [name for name in _PAILLIER_OPTIONS if name in given] + ["insecure"] * (given.get("insecure") is True)
+    if named and given.get("generator") == "lattice":
+        raise ValueError(
+            f"the generator lattice has no {named[0]} to choose: leave it out, or use the generator paillier"
+        )
+    return given | {"generator": given.get("generator") or "paillier"} if named else given
+
+
+class BatchPlan(StrictModel):
+    """`repeat` batches, each of which yields `outputs` items. The other fields are 0 unless there is cut-and-choose."""
+
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
 
     repeat: int = Field(strict=True, ge=1, le=MAX_COUNT, description="How many batches have this shape.")
-    buckets: Size = Field(description="Buckets into which the untested candidates are dealt.")
-    bucket_size: Size = Field(description="Candidates in a bucket.")
-    tolerated: Size = Field(description="Leaky candidates that a bucket can hold without harm.")
-    tested: Size = Field(description="Candidates that are revealed, checked and discarded.")
+    buckets: Size = Field(0, description="Buckets into which the untested candidates are dealt.")
+    bucket_size: Size = Field(0, description="Candidates in a bucket.")
+    tolerated: Size = Field(0, description="Leaky candidates that a bucket can hold without harm.")
+    tested: Size = Field(0, description="Candidates that are revealed, checked and discarded.")
     outputs: int = Field(strict=True, ge=1, le=MAX_PLAIN_BATCH_ITEMS, description="Items that one such batch yields.")
 
     @property
     def candidates(self) -> int:
+        """The candidates that cut-and-choose starts from."""
         return self.buckets * self.bucket_size + self.tested
 
 
-class Plan(Document):
+class Plan(StrictModel):
     """The batches of a job, in the order in which they are numbered."""
 
     batches: list[BatchPlan] = Field(min_length=1, max_length=MAX_PLAN_ENTRIES)
@@ -133,7 +165,7 @@ class Plan(Document):
         return sum(entry.repeat for entry in self.batches)
 
     def batch(self, position: int) -> BatchPlan:
-        """The shape of the batch at `position`, for 0 <= position < batch_count."""
+        """Return the shape of the batch at `position`, for 0 <= position < batch_count."""
         start = 0
         for entry in self.batches:
             if start <= position < start + entry.repeat:

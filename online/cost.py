@@ -1,24 +1,25 @@
-"""What a run of a program takes, worked out without running it."""
+"""The cost of running a program, computed without running it."""
 
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from triplemint.common.protocols import least_parties
-from triplemint.common.stock import KINDS, Grade, Kind
+from triplemint.common.protocols import min_parties
+from triplemint.common.stock import KINDS, Kind, StockSpec
 from triplemint.online.backends import PROTOCOLS
-from triplemint.online.backends.interface import Price
+from triplemint.online.backends.interface import CostEstimate
 from triplemint.online.compiler.schedule import Schedule, total_size
-from triplemint.online.footprint import run_memory
+from triplemint.online.memory_estimate import run_memory
 from triplemint.online.program import Program, Source
 
 
 @dataclass(frozen=True)
 class Cost:
-    """`backlog` bounds the bytes that one honest party sends to another.
+    """The stock, rounds, traffic, leakage and memory of one run.
 
-    `leakage` bounds the statistical distance that all `masked_openings` together give away: 2^−security each.
-    `memory` is an upper estimate of the bytes that the run adds to each engine. The other figures are exact.
+    `backlog` bounds the bytes that one honest party sends to another. `leakage` bounds the statistical distance that
+    all `masked_openings` leak together, at 2^−security each. `memory` is an upper estimate of the bytes that the run
+    adds to each engine. The other figures are exact.
     """
 
     needs: dict[Kind, int]
@@ -46,28 +47,26 @@ class LineCost(NamedTuple):
     needs: dict[Kind, int]
 
 
-def cost(program: Program, grade: Grade) -> Cost:
-    return schedule_cost(program.schedule(grade.security), grade, program.parties)
+def cost(program: Program, spec: StockSpec) -> Cost:
+    return schedule_cost(program.schedule(spec.security), spec, program.parties)
 
 
-def schedule_cost(schedule: Schedule, grade: Grade, parties: int) -> Cost:
-    price = _price(schedule, grade, parties)
-    needs = dict.fromkeys(KINDS, 0)
-    for _, kind, count in price.spending:
-        needs[kind] += count
+def schedule_cost(schedule: Schedule, spec: StockSpec, parties: int) -> Cost:
+    estimate = _estimate(schedule, spec, parties)
+    needs = estimate.needs
     openings = sum(total_size(layer.openings) for layer in schedule.layers)
-    leakage = min(openings / 2**grade.security, 1)
-    memory = run_memory(schedule, grade.protocol, max(parties, least_parties(grade.protocol)), needs, price.traffic)
-    return Cost(needs, price.rounds, price.check_rounds, price.traffic, openings, leakage, memory)
+    leakage = min(openings / 2**spec.security, 1)
+    memory = run_memory(schedule, spec.protocol, max(parties, min_parties(spec.protocol)), needs, estimate.traffic)
+    return Cost(needs, estimate.rounds, estimate.check_rounds, estimate.traffic, openings, leakage, memory)
 
 
-def explain(program: Program, grade: Grade) -> list[LineCost]:
-    """The source lines that spend stock, the costliest first. Together they need just what `cost` says.
+def explain(program: Program, spec: StockSpec) -> list[LineCost]:
+    """Return the source lines that use stock, costliest first. Their needs add up to those of `cost`.
 
-    A program read from JSON has no lines: its rows give the program's name, and the numbers of its operations.
+    A program read from JSON has no lines, so its rows give the program's name and the numbers of its operations.
     """
     lines: dict[Source, dict[Kind, int]] = defaultdict(lambda: dict.fromkeys(KINDS, 0))
-    for origin, kind, count in _price(program.schedule(grade.security), grade, program.parties).spending:
+    for origin, kind, count in _estimate(program.schedule(spec.security), spec, program.parties).spending:
         if count:
             lines[program.source(origin)][kind] += count
     rows = [LineCost(*source, needs) for source, needs in sorted(lines.items())]
@@ -75,6 +74,6 @@ def explain(program: Program, grade: Grade) -> list[LineCost]:
     return sorted(rows, key=lambda row: (-row.needs["triple"] - row.needs["bit"], -row.needs["random"]))
 
 
-def _price(schedule: Schedule, grade: Grade, parties: int) -> Price:
-    """A program that was compiled for no cluster is priced for the smallest that can run it."""
-    return PROTOCOLS[grade.protocol].price(schedule, max(parties, least_parties(grade.protocol)))
+def _estimate(schedule: Schedule, spec: StockSpec, parties: int) -> CostEstimate:
+    """Ask the back end. A program that was compiled for no cluster is priced for the smallest that can run it."""
+    return PROTOCOLS[spec.protocol].price(schedule, max(parties, min_parties(spec.protocol)))

@@ -1,4 +1,4 @@
-"""Running a schedule, layer by layer, on any back end."""
+"""Runs a schedule, layer by layer, on any back end."""
 
 import asyncio
 import contextlib
@@ -8,30 +8,34 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from triplemint.common.field import Vector, integers, scalar
-from triplemint.common.session import Session, compute
-from triplemint.common.stock import KINDS, Grade, Kind
+from triplemint.common.algebra.field import Vector, integers, scalar
+from triplemint.common.mpc.session import ProtocolSession, offload, offload_field
+from triplemint.common.stock import KINDS, Kind, StockSpec
 from triplemint.online.backends import PROTOCOLS
-from triplemint.online.backends.interface import Backend, Keeper, Notary, Packed, Seat, Stock, split
+from triplemint.online.backends.interface import (
+    Backend,
+    PackedShares,
+    PartyContext,
+    SecretStorage,
+    Stock,
+    SyncSigner,
+    split,
+)
 from triplemint.online.compiler.circuit import Wire
-from triplemint.online.compiler.schedule import Layer, Port, Schedule, total_size
-from triplemint.online.compiler.stored import UNDEFINED_STORE, UndefinedStore
-from triplemint.online.program import Program
-from triplemint.online.values import Inputs, outputs_to_json
+from triplemint.online.compiler.schedule import Layer, Schedule, StoredWire, total_size
+from triplemint.online.compiler.stored_types import UNDEFINED_STORE, UndefinedStore
 
-__all__ = ["Memory", "Outcome", "Stock", "Wires", "evaluate", "execute", "run_schedule"]
+# The interpreter's overhead for one gate is about the time that this many elements take.
+_GATE_ELEMENTS = 256
+_LAYERS_PER_YIELD = 8
 
-# The interpreter's own work on a gate takes about as long as this many elements.
-_GATE_ELEMENTS = 16
-_LAYERS_A_TURN = 8
-
-# Runs local work, given how many elements it is on.
+# Runs a function, in a thread if the given number of elements makes that worthwhile.
 Worker = Callable[[int, Callable[[], Any]], Awaitable[Any]]
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`outputs` are this party's, as JSON, and have been checked."""
+    """The result of a run at one party. `outputs` are in JSON form and have been checked."""
 
     outputs: dict[str, Any]
     rounds: int
@@ -42,10 +46,10 @@ class Outcome:
     stored_everywhere: bool = True
 
 
-class Memory:
-    """A `Keeper` without a disk."""
+class InMemoryStorage:
+    """A `SecretStorage` that lives in memory."""
 
-    def __init__(self, given: Mapping[str, Packed] | None = None) -> None:
+    def __init__(self, given: Mapping[str, PackedShares] | None = None) -> None:
         self.given = dict(given or {})
         self.recovered: dict[str, bytes] = {}
         self.kept: dict[str, bytes] = {}
@@ -57,65 +61,52 @@ class Memory:
         self.kept = dict(packed)
 
 
-async def execute(
-    program: Program,
-    grade: Grade,
-    session: Session,
-    stock: Stock,
-    inputs: Inputs,
-    notary: Notary | None = None,
-    keeper: Keeper | None = None,
-) -> Outcome:
-    """This party's side of a computation. The parties must have agreed on the program, the grade and the stock."""
-    schedule = await asyncio.to_thread(program.schedule, grade.security)
-    finish = partial(outputs_to_json, program)
-    return await run_schedule(schedule, grade, session, stock, inputs.entered, notary, keeper, finish)
-
-
 async def run_schedule(
     schedule: Schedule,
-    grade: Grade,
-    session: Session,
+    spec: StockSpec,
+    session: ProtocolSession,
     stock: Stock,
     own: Mapping[str, Vector],
-    notary: Notary | None = None,
-    keeper: Keeper | None = None,
+    signer: SyncSigner | None = None,
+    storage: SecretStorage | None = None,
     finish: Callable[[dict[str, Vector]], dict[str, Any]] = dict,
-    start: Callable[[Schedule, Seat], Backend[Any]] | None = None,
+    create_backend: Callable[[PartyContext], Backend[Any]] | None = None,
     on_opened: Callable[[Callable[[], Outcome]], None] = lambda outcome: None,
 ) -> Outcome:
-    """Likewise for any schedule. `finish` makes the outputs from their values, and `start` the back end.
+    """Run this party's side of a schedule. The parties must have agreed on it, on `spec` and on the stock.
 
-    `on_opened` is called once the outputs are checked, and before the stores, which can still fail. It gets a function
-    that makes the outcome so far.
+    `finish` converts the opened values to outputs. `create_backend` replaces the protocol's usual back end. `on_opened`
+    is called once the outputs are checked and before the stores, which can still fail. It receives a function that
+    builds the outcome so far.
     """
-    meter = _Meter(stock)
-    backend = (start or PROTOCOLS[grade.protocol].start)(schedule, Seat(session, meter, notary))
+    counted = _CountingStock(stock)
+    backend = (create_backend or PROTOCOLS[spec.protocol].backend)(PartyContext(session, counted, signer))
 
     def outcome(values: dict[str, Vector], everywhere: bool) -> Outcome:
         zeroed = list(backend.zeroed_inputs)
-        cheaters = sorted({*backend.cheaters, *(entry.party for entry in schedule.entries if entry.name in zeroed)})
-        return Outcome(finish(values), backend.rounds, backend.check_rounds, meter.used, cheaters, zeroed, everywhere)
+        cheaters = sorted({*backend.cheaters, *(entry.party for entry in schedule.inputs if entry.name in zeroed)})
+        return Outcome(finish(values), backend.rounds, backend.check_rounds, counted.used, cheaters, zeroed, everywhere)
 
     with contextlib.closing(backend):
         values = await evaluate(
-            schedule, backend, own, compute, keeper, lambda v: on_opened(partial(outcome, v, False))
+            schedule, backend, own, offload_field, storage, lambda v: on_opened(partial(outcome, v, False))
         )
         everywhere = not schedule.stores or await backend.acknowledge()
-    return await compute(sum(map(len, values.values())), partial(outcome, values, everywhere))
+    return await offload(sum(map(len, values.values())), partial(outcome, values, everywhere))
 
 
 async def evaluate(
     schedule: Schedule,
     backend: Backend[Any],
     own: Mapping[str, Vector],
-    worker: Worker = compute,
-    keeper: Keeper | None = None,
+    worker: Worker = offload_field,
+    storage: SecretStorage | None = None,
     on_opened: Callable[[dict[str, Vector]], None] = lambda values: None,
 ) -> dict[str, Vector]:
-    """The outputs that the back end lets this party see. A schedule that loads or stores needs a keeper."""
-    wires, keeper = Wires(schedule, backend, worker), keeper or Memory()
-    await wires.load(schedule.loads, keeper)
+    """Run a schedule and return the outputs that this party may see. Loads and stores need a `storage`."""
+    backend.begin(schedule)
+    wires, storage = Wires(schedule, backend, worker), storage or InMemoryStorage()
+    await wires.load(schedule.loads, storage)
     outputs = await wires.run(own)
     undefined = outputs.pop(UNDEFINED_STORE, None)
     on_opened(outputs)
@@ -125,12 +116,28 @@ async def evaluate(
             hint="say what to store in that case, as in tm.where(count > 0, total / count, 0).",
         )
     if schedule.stores:
-        keeper.keep({store.name: await backend.pack(wires.read(store.wire)) for store in schedule.stores})
+        storage.keep({store.name: await backend.pack(wires.read(store.wire)) for store in schedule.stores})
     return outputs
 
 
+def evaluate_locally(
+    schedule: Schedule, backend: Backend[Any], own: Mapping[str, Vector], storage: SecretStorage | None = None
+) -> dict[str, Vector]:
+    """Run `evaluate` on a back end that never waits. This needs no event loop, so it also works inside a notebook's."""
+
+    async def inline(elements: int, work: Callable[[], Any]) -> Any:
+        return work()
+
+    coroutine = evaluate(schedule, backend, own, inline, storage)
+    try:
+        while True:
+            coroutine.send(None)
+    except StopIteration as end:
+        return dict(end.value)
+
+
 class Wires:
-    """The values of the wires, each kept until its last use."""
+    """Holds the values of a schedule's wires, each until its last use."""
 
     def __init__(self, schedule: Schedule, backend: Backend[Any], worker: Worker) -> None:
         self._schedule = schedule
@@ -140,9 +147,9 @@ class Wires:
         self._values: dict[int, Any] = {}
 
     async def run(self, own: Mapping[str, Vector]) -> dict[str, Vector]:
-        """From the entries to the exits. Loads are written before, and stores are read after."""
+        """Evaluate from the inputs to the outputs. The caller writes the loads before, and reads the stores after."""
         schedule, backend, worker = self._schedule, self._backend, self._worker
-        self.write([entry.wire for entry in schedule.entries], await backend.enter(own))
+        self.write([entry.wire for entry in schedule.inputs], await backend.input(own))
         for number, layer in enumerate(schedule.layers, 1):
             if layer.randoms or layer.bits:
                 await self.draw("random", layer.randoms)
@@ -151,11 +158,11 @@ class Wires:
                 await worker(_work(layer.local), partial(self.run_local, layer.local))
             if layer.products or layer.openings:
                 await self.run_round(layer)
-            # A party whose peers are ahead never has to wait for them, and would keep the event loop to itself.
-            if number % _LAYERS_A_TURN == 0:
+            # A party whose peers are ahead never has to wait, and would otherwise starve the event loop.
+            if number % _LAYERS_PER_YIELD == 0:
                 await asyncio.sleep(0)
-        values = await backend.leave([self.read(exit_.wire) for exit_ in schedule.exits])
-        return {exit_.name: value for exit_, value in zip(schedule.exits, values, strict=True) if value is not None}
+        values = await backend.output([self.read(out.wire) for out in schedule.outputs])
+        return {out.name: value for out, value in zip(schedule.outputs, values, strict=True) if value is not None}
 
     def read(self, wire: Wire) -> Any:
         self._uses[wire.number] -= 1
@@ -166,21 +173,20 @@ class Wires:
             if self._uses[wire.number]:
                 self._values[wire.number] = value
 
-    async def load(self, loads: Sequence[Port], keeper: Keeper) -> None:
+    async def load(self, loads: Sequence[StoredWire], storage: SecretStorage) -> None:
         def unpack(data: bytes, shift: int) -> Any:
             secret = self._backend.unpack(data)
             return secret * scalar(1 << shift) if shift else secret
 
-        given, recovered = [keeper.given[load.name] for load in loads], {}
-        for load, packed, data in zip(loads, given, await self._backend.recover(given), strict=True):
-            self.write([load.wire], [await self._worker(load.wire.size, partial(unpack, data, packed.shift))])
-            if not hmac.compare_digest(data, packed.data):
-                recovered[load.name] = data
-        keeper.loaded(recovered)
+        given = {load.name: storage.given[load.name] for load in loads}
+        shares = dict(zip(given, await self._backend.recover(list(given.values())), strict=True))
+        for load, data in zip(loads, await self._backend.prepare_loads(shares), strict=True):
+            self.write([load.wire], [await self._worker(load.wire.size, partial(unpack, data, given[load.name].shift))])
+        storage.loaded({name: data for name, data in shares.items() if not hmac.compare_digest(data, given[name].data)})
 
     async def draw(self, kind: Literal["random", "bit"], wires: Sequence[Wire]) -> None:
         if wires:
-            await self._distribute(wires, await self._backend.draw(kind, total_size(wires)))
+            await self._distribute(wires, await self._backend.random(kind, total_size(wires)))
 
     def run_local(self, wires: Sequence[Wire]) -> None:
         backend = self._backend
@@ -199,7 +205,9 @@ class Wires:
             x, y = join([read(w.operands[0]) for w in products]), join([read(w.operands[1]) for w in products])
             return x, y, join([read(wire.operands[0]) for wire in openings])
 
-        multiplied, opened = await self._backend.round(*await self._worker(_work(products + openings), gather))
+        multiplied, opened = await self._backend.multiply_and_open(
+            *await self._worker(_work(products + openings), gather)
+        )
         if products:
             await self._distribute(products, multiplied)
         if openings:
@@ -213,10 +221,11 @@ class Wires:
 
 
 def _work(wires: Sequence[Wire]) -> int:
+    """Estimate the local work on these gates, in elements."""
     return sum([_GATE_ELEMENTS + wire.size + (wire.operands[0].size if wire.operands else 0) for wire in wires])
 
 
-class _Meter:
+class _CountingStock:
     def __init__(self, stock: Stock) -> None:
         self.used = dict.fromkeys(KINDS, 0)
         self._stock = stock

@@ -1,4 +1,4 @@
-"""A program: the validated graph that all parties agree on. docs/program-format.md describes its JSON."""
+"""`Program`, the validated graph of operations that all parties agree on. See docs/reference/program-format.md."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -6,19 +6,19 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from triplemint.common.errors import InvalidInput
-from triplemint.common.formats import refuse_newer
-from triplemint.common.labels import digest
+from triplemint.common.errors import InvalidInput, quoted
+from triplemint.common.mpc.hashing import digest
+from triplemint.common.party.format_version import refuse_newer
 from triplemint.common.stock import DEFAULT_SECURITY, MAX_PARTIES
 from triplemint.online.compiler.circuit import Precision
-from triplemint.online.compiler.collected import collections_among
-from triplemint.online.compiler.inputs import Input, TableInput
-from triplemint.online.compiler.lowering import Lowering, Output
+from triplemint.online.compiler.collection_inputs import collections_among
+from triplemint.online.compiler.lowering import Lowering
 from triplemint.online.compiler.passes import Passes
 from triplemint.online.compiler.schedule import Schedule
-from triplemint.online.compiler.stored import Layout, SecretUnfit, widening
-from triplemint.online.document import Fields, quoted
-from triplemint.online.limits import MAX_OPERATIONS, within
+from triplemint.online.compiler.stored_types import Layout, SecretUnfit, widening
+from triplemint.online.io.json_fields import ObjectReader
+from triplemint.online.io.limits import MAX_OPERATIONS, check_limit
+from triplemint.online.io.specs import Input, Output, TableInput
 
 VERSION = 1
 _COMPILE_HINT = "make the document with `triplemint compile`."
@@ -39,9 +39,9 @@ class Source(NamedTuple):
         return f"{self.file}, line {self.line}"
 
 
-def located(error: InvalidInput, place: object, hint: str | None = None) -> InvalidInput:
-    """The same error, opening with where it arose."""
-    return type(error)(f"{place}: {error.detail}", hint=error.hint or hint, party=error.party, **error.facts)
+def located(error: InvalidInput, location: object, hint: str | None = None) -> InvalidInput:
+    """Return the same error, with its location at the start of the message."""
+    return type(error)(f"{location}: {error.detail}", hint=error.hint or hint, party=error.party, **error.facts)
 
 
 class _Compiled(NamedTuple):
@@ -56,9 +56,9 @@ class _Compiled(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """Make one with `ProgramFunction.compile` or `Program.from_json`.
+    """A compiled program. Make one with `ProgramFunction.compile` or `Program.from_json`.
 
-    `digest` covers what is computed: not the program's name, nor its `sources`, which only a traced program has.
+    `digest` covers what is computed. It omits the name, and the `sources`, which only a traced program has.
     """
 
     name: str
@@ -75,11 +75,11 @@ class Program:
 
     @classmethod
     def from_json(cls, document: object, parties: int) -> "Program":
-        """Validate a document from anywhere, for a cluster of `parties`. Raises only `InvalidInput`."""
+        """Validate an untrusted document for a cluster of `parties`. Raises only `InvalidInput`."""
         if isinstance(document, dict):
             refuse_newer("this version of the program", document.get("version"), VERSION)
         try:
-            fields = Fields(document, "it")
+            fields = ObjectReader(document, "it")
             version = fields.get("version")
             if type(version) is not int or version != VERSION:
                 raise InvalidInput(f'"version" must be {VERSION}.')
@@ -93,7 +93,7 @@ class Program:
                 f"the program was compiled for {fixed} parties, and this cluster has {parties}.",
                 hint=f"compile it with --parties {parties}.",
             )
-        return cls.of(name, parties, fixed is not None, _read(operations, parties, DEFAULT_SECURITY, ()), ())
+        return cls.of(name, parties, fixed is not None, _first_pass(operations, parties, DEFAULT_SECURITY, ()), ())
 
     @classmethod
     def of(
@@ -105,8 +105,8 @@ class Program:
         sources: Sequence[Source],
         start: Source | None = None,
     ) -> "Program":
-        """From the operations that `passes` has accepted. An error of the program as a whole is put at `start`."""
-        lowering, operations = _finished(passes, sources), passes.operations
+        """Finish compiling the operations in `passes`. An error in the program as a whole is located at `start`."""
+        lowering, operations = _final_pass(passes, sources), passes.operations
         try:
             compiled = {lowering.circuit.security: _Compiled.of(lowering)}
         except InvalidInput as error:
@@ -119,7 +119,7 @@ class Program:
 
     @property
     def loads_as_inputs(self) -> dict[str, Input]:
-        """For a simulation, which is given the loaded secrets in the clear. They are no party's."""
+        """The loaded secrets as inputs of no party, for a simulation, which is given them in the clear."""
         return {name: Input(name, 0, layout.shape, layout.dtype) for name, layout in self.loads.items()}
 
     @property
@@ -130,12 +130,12 @@ class Program:
         return {"version": VERSION, "name": self.name} | dict(json.loads(self._graph))
 
     def schedule(self, security: int) -> Schedule:
-        """The circuit at one security level. Longer masks leave less room, so this may raise `InvalidInput`."""
-        return self._at(security).schedule
+        """Return the circuit at a security level. Longer masks leave less room, so this may raise `InvalidInput`."""
+        return self._compiled_at(security).schedule
 
     def precision_notes(self, security: int) -> list[tuple[Source, str]]:
-        """The lines at which the field cannot hold the worst case, and what the compiler does there instead."""
-        compiled, clips = self._at(security), dict[Source, int]()
+        """Return the lines at which the field cannot hold the worst case, and what the compiler does about it."""
+        compiled, clips = self._compiled_at(security), dict[Source, int]()
         for number, bits in compiled.rounded_clips.items():
             clips[self.source(number)] = max(bits, clips.get(self.source(number), 0))
         precision = compiled.precision
@@ -147,13 +147,13 @@ class Program:
         return sorted(notes)
 
     def source(self, number: int) -> Source:
-        """A program read from JSON has no lines. Its name and the number of the operation stand in for them."""
+        """Return an operation's source line or, for a program read from JSON, its name and the operation's number."""
         return self.sources[number] if self.sources else Source(self.name, number)
 
-    def _at(self, security: int) -> _Compiled:
+    def _compiled_at(self, security: int) -> _Compiled:
         if security not in self._compiled:
-            passes = _read(json.loads(self._graph)["operations"], self.parties, security, self.sources)
-            lowering = _finished(passes, self.sources)
+            passes = _first_pass(json.loads(self._graph)["operations"], self.parties, security, self.sources)
+            lowering = _final_pass(passes, self.sources)
             for name, layout in lowering.stores.items():
                 _require_stored_as(name, layout, self.stores[name], security)
             self._compiled[security] = _Compiled.of(lowering)
@@ -161,7 +161,7 @@ class Program:
 
 
 def _require_stored_as(name: str, found: Layout, recorded: Layout, security: int) -> None:
-    """A secret is recorded with the type that it has at the default level, and later programs rely on that type."""
+    """Check that a stored value fits its type at the default security level, which later programs rely on."""
     try:
         widening(name, found, recorded)
     except SecretUnfit:
@@ -171,23 +171,23 @@ def _require_stored_as(name: str, found: Layout, recorded: Layout, security: int
         ) from None
 
 
-def _read(operations: Sequence[object], parties: int, security: int, sources: Sequence[Source]) -> Passes:
-    within(len(operations), MAX_OPERATIONS, "operations")
+def _first_pass(operations: Sequence[object], parties: int, security: int, sources: Sequence[Source]) -> Passes:
+    check_limit(len(operations), MAX_OPERATIONS, "operations")
     passes = Passes(parties, security)
     for number, operation in enumerate(operations):
         try:
             passes.add(operation)
         except InvalidInput as error:
-            raise _at_operation(error, number, sources) from None
+            raise _located_at(error, number, sources) from None
     return passes
 
 
-def _finished(passes: Passes, sources: Sequence[Source]) -> Lowering:
+def _final_pass(passes: Passes, sources: Sequence[Source]) -> Lowering:
     try:
         return passes.finish()
     except InvalidInput as error:
-        raise _at_operation(error, passes.current, sources) from None
+        raise _located_at(error, passes.current, sources) from None
 
 
-def _at_operation(error: InvalidInput, number: int, sources: Sequence[Source]) -> InvalidInput:
+def _located_at(error: InvalidInput, number: int, sources: Sequence[Source]) -> InvalidInput:
     return located(error, sources[number] if sources else f"operation {number} of the program", _COMPILE_HINT)

@@ -1,4 +1,4 @@
-"""A party's inputs and outputs, between JSON or Python and the field. No message here quotes a value."""
+"""Convert a program's inputs and outputs between JSON or Python and the field. No error message quotes a value."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -7,59 +7,48 @@ from typing import Any
 
 import numpy as np
 
-from triplemint.common.errors import InvalidInput
-from triplemint.common.field import Vector, signed
-from triplemint.online.compiler.arrays import Shape
-from triplemint.online.compiler.inputs import Input, TableInput, encode_input, encode_table
-from triplemint.online.compiler.lowering import Output
+from triplemint.common.algebra.field import Vector, signed
+from triplemint.common.errors import InvalidInput, quoted, suggestion
+from triplemint.online.compiler.inputs import encode_input, encode_table
 from triplemint.online.compiler.real.undefined import NULL
-from triplemint.online.compiler.stored import Layout
-from triplemint.online.display import Outputs, fraction_bits_of
-from triplemint.online.document import integer_to_json, quoted, suggestion
-from triplemint.online.dtypes import Category, ColumnType, Fixed
-from triplemint.online.elements import InvalidElement, read_array, read_table
-from triplemint.online.numerals import decimal_text, number_to_json
+from triplemint.online.compiler.stored_types import Layout
+from triplemint.online.io.decimals import decimal_text, number_to_json
+from triplemint.online.io.display import Outputs, fraction_bits_of
+from triplemint.online.io.dtypes import Category, ColumnType, Fixed
+from triplemint.online.io.json_fields import integer_to_json
+from triplemint.online.io.parse_input import read_array, read_table
+from triplemint.online.io.shapes import Shape
+from triplemint.online.io.specs import Input, Output, TableInput
 from triplemint.online.program import Program
-
-__all__ = [
-    "Inputs",
-    "InvalidElement",
-    "arrays_from_json",
-    "arrays_to_json",
-    "inputs_to_json",
-    "outputs_from_json",
-    "outputs_to_json",
-    "read_inputs",
-]
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """Inputs, as the vectors that their owners enter."""
+    """Inputs by name, encoded as the vectors that their owners secret-share."""
 
-    entered: Mapping[str, Vector] = field(repr=False)
+    encoded: Mapping[str, Vector] = field(repr=False)
 
 
 def read_inputs(program: Program, party: int | None, given: Mapping[str, object]) -> Inputs:
-    """One party's inputs, or with None everyone's."""
-    entered = {}
+    """Validate and encode one party's inputs, or every party's if `party` is None."""
+    encoded = {}
     for spec in _expected(program, party, given):
         if isinstance(spec, TableInput):
-            entered[spec.name] = encode_table(spec, read_table(spec, given[spec.name]))
+            encoded[spec.name] = encode_table(spec, read_table(spec, given[spec.name]))
         else:
-            entered[spec.name] = encode_input(spec, read_array(spec, given[spec.name]))
-    return Inputs(entered)
+            encoded[spec.name] = encode_input(spec, read_array(spec, given[spec.name]))
+    return Inputs(encoded)
 
 
 def inputs_to_json(program: Program, party: int, given: Mapping[str, object]) -> dict[str, Any]:
-    """Checked inputs, as the engine takes them: it reads from these exactly what `read_inputs` reads from `given`."""
+    """Validate inputs, and return JSON from which the engine reads exactly what `read_inputs` would read here."""
     documents = {}
     for spec in _expected(program, party, given):
         if isinstance(spec, TableInput):
             columns = read_table(spec, given[spec.name])
-            documents[spec.name] = {name: _written(cells, spec.columns[name]) for name, cells in columns.items()}
+            documents[spec.name] = {name: _cells_to_json(cells, spec.columns[name]) for name, cells in columns.items()}
         else:
-            documents[spec.name] = _nested(_written(read_array(spec, given[spec.name]), spec.dtype), spec.shape)
+            documents[spec.name] = _nested(_cells_to_json(read_array(spec, given[spec.name]), spec.dtype), spec.shape)
     return documents
 
 
@@ -75,14 +64,14 @@ def arrays_to_json(specs: Mapping[str, Output | Layout], values: Mapping[str, Ve
     documents = {}
     for name, value in values.items():
         spec = specs[name]
-        fraction = spec.dtype.fraction_bits if isinstance(spec.dtype, Fixed) else None
-        numbers = [None if number == NULL else number_to_json(number, fraction) for number in signed(value)]
+        frac_bits = spec.dtype.fraction_bits if isinstance(spec.dtype, Fixed) else None
+        numbers = [None if number == NULL else number_to_json(number, frac_bits) for number in signed(value)]
         documents[name] = _nested(numbers, spec.shape)
     return documents
 
 
 def arrays_from_json(specs: Mapping[str, Output | Layout], documents: Mapping[str, Any]) -> dict[str, Any]:
-    """Integers as `int`. Fixed point as `float`, or as `Fraction` where a float would lose bits. Null as None."""
+    """Decode integers as `int`, null as None, and fixed point as `float`, or `Fraction` if a float loses bits."""
 
     def fixed(number: float | str) -> float | Fraction:
         return Fraction(number) if isinstance(number, str) else float(number)
@@ -99,7 +88,7 @@ def arrays_from_json(specs: Mapping[str, Output | Layout], documents: Mapping[st
     return Outputs(values, fraction_bits_of(specs))
 
 
-def _written(values: list[int], dtype: ColumnType) -> list[Any]:
+def _cells_to_json(values: list[int], dtype: ColumnType) -> list[Any]:
     if isinstance(dtype, Category):
         return [dtype.labels[position] for position in values]
     if isinstance(dtype, Fixed):
@@ -112,7 +101,7 @@ def _nested(values: list[Any], shape: Shape) -> Any:
 
 
 def _expected(program: Program, party: int | None, given: Mapping[str, object]) -> list[Input | TableInput]:
-    """The inputs that `given` must hold, once it is known to name just those."""
+    """Return the party's inputs, after checking that `given` names exactly those."""
     if not isinstance(given, Mapping):
         raise InvalidInput("the inputs must be given by name.", hint='write inputs={"x": …}.')
     own = {name: spec for name, spec in program.inputs.items() if party in (None, spec.party)}

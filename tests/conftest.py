@@ -3,7 +3,7 @@ import signal
 
 from hypothesis import settings
 
-from triplemint import local
+from triplemint import local_cluster
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -13,4 +13,4 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # A port is chosen some time before it is bound, so test processes that run side by side each choose among their own.
 _first = 10_000 + 2000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 5)
-local._FREE_PORTS = range(_first, _first + 2000)
+local_cluster._FREE_PORTS = range(_first, _first + 2000)

@@ -7,10 +7,10 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from tests.parties import deal_items
+from triplemint.common.algebra.field import integers, random_vector, total, vector
+from triplemint.common.algebra.shamir import share
 from triplemint.common.errors import CheckFailed
-from triplemint.common.field import integers, random_vector, total, vector
-from triplemint.common.shamir import share
-from triplemint.online.backends.interface import Notary
+from triplemint.online.backends.interface import SyncSigner
 
 
 def additive(values, parties):
@@ -43,5 +43,5 @@ def verify(party, message, signature):
         raise CheckFailed("a false signature", check="signature") from None
 
 
-def notary(party, timeout=3600, relay_delay=5, **hooks):
-    return Notary(signing_key(party).sign, verify, timeout, relay_delay, **hooks)
+def signer(party, timeout=3600, relay_delay=5, **hooks):
+    return SyncSigner(signing_key(party).sign, verify, timeout, relay_delay, **hooks)

@@ -5,11 +5,12 @@ import os
 from functools import reduce
 from operator import add
 
-from triplemint.common.channel import FrameChannel
-from triplemint.common.commitments import Committed, Shares, pack_items, unpack_items
+from triplemint.common.algebra.field import P, integers, random_vector, scalar, total, vector
+from triplemint.common.algebra.group import Points
 from triplemint.common.errors import CheckFailed
-from triplemint.common.field import P, Points, integers, random_vector, scalar, total, vector
-from triplemint.common.session import Session
+from triplemint.common.mpc.channel import FrameChannel
+from triplemint.common.mpc.session import ProtocolSession
+from triplemint.common.pedersen.commitments import Committed, Shares, pack_items, unpack_items
 
 CLUSTER_ID = os.urandom(32)
 
@@ -33,7 +34,7 @@ async def run_parties(parties, protocol, cheats=None, timeout=60):
 
     async def run(channel):
         with channel.concluding():
-            session = await Session.start(channel, CLUSTER_ID, {})
+            session = await ProtocolSession.start(channel, CLUSTER_ID, {})
             cheat = (cheats or {}).get(channel.party)
             return await ((cheat and cheat(session)) or protocol)(session)
 

@@ -2,15 +2,19 @@
 
 from functools import partial
 
-from triplemint.common.field import P, Vector, integers, total
-from triplemint.common.shamir import interpolate
+from triplemint.common.algebra.field import P, Vector, integers, total
+from triplemint.common.algebra.shamir import interpolate
 from triplemint.offline.batch import Batch
+from triplemint.offline.dgkn.hyperinvertible import HyperinvertibleSharings
+from triplemint.offline.dgkn.prss import Prss
 from triplemint.offline.plan import BatchPlan, JobSpec
-from triplemint.offline.recipes import make_batch
+from triplemint.offline.registry import make_batch
+
+GENERATORS = {"hyper": HyperinvertibleSharings.start, "prss": Prss.start}
 
 
 def one_batch(protocol, kind, count, **options):
-    plan = BatchPlan(repeat=1, buckets=0, bucket_size=0, tolerated=0, tested=0, outputs=count)
+    plan = BatchPlan(repeat=1, outputs=count)
     return Batch(JobSpec(protocol=protocol, kind=kind, count=count, **options), plan)
 
 

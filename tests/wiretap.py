@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from triplemint.common.labels import DIGEST_BYTES
+from triplemint.common.mpc.hashing import DIGEST_BYTES
 
 
 class Message(NamedTuple):

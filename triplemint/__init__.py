@@ -1,11 +1,19 @@
-"""Multiparty computation as a service."""
+"""Multiparty computation as a service.
 
+Each public name is imported on first use, so that a node or a worker loads neither the client nor the compiler. To add
+one, import it under `TYPE_CHECKING` and list it in `__all__`.
+"""
+
+import ast
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from triplemint.auditing import audit
-    from triplemint.client import Order, Party, connect
+    from triplemint.client.audit import audit
+    from triplemint.client.contributor import submit
+    from triplemint.client.party import Order, Party, connect
+    from triplemint.client.session import Session
     from triplemint.common.errors import (
         CheckFailed,
         InsufficientStock,
@@ -14,79 +22,32 @@ if TYPE_CHECKING:
         ProgramMismatch,
         TriplemintError,
     )
-    from triplemint.contributor import submit
-    from triplemint.online.collections.contribution import Receipt
-    from triplemint.online.dtypes import Bit, Category, Field, Fixed, Int
-    from triplemint.online.elements import InvalidElement
-    from triplemint.online.functions import concatenate, maximum, minimum, sort, sqrt, stack, top_k, where
+    from triplemint.online.collections.contributor import Receipt
+    from triplemint.online.frontend.functions import concatenate, maximum, minimum, sort, sqrt, stack, top_k, where
+    from triplemint.online.frontend.program_function import ProgramFunction, Tracer, program
+    from triplemint.online.frontend.secret import Secret
+    from triplemint.online.frontend.table import Table
+    from triplemint.online.io.dtypes import Bit, Category, Field, Fixed, Int
+    from triplemint.online.io.parse_input import InvalidElement
     from triplemint.online.program import Program
-    from triplemint.online.secret import Secret
     from triplemint.online.simulation import simulate_in_python as simulate
-    from triplemint.online.table import Table
-    from triplemint.online.tracing import ProgramFunction, Tracer, program
-    from triplemint.session import Session
 
 __all__ = [
-    "Bit",
-    "Category",
-    "CheckFailed",
-    "Field",
-    "Fixed",
-    "InsufficientStock",
-    "Int",
-    "InvalidElement",
-    "InvalidInput",
-    "Order",
-    "Party",
-    "PeerUnreachable",
-    "Program",
-    "ProgramFunction",
-    "ProgramMismatch",
-    "Receipt",
-    "Secret",
-    "Session",
-    "Table",
-    "Tracer",
-    "TriplemintError",
-    "audit",
-    "concatenate",
-    "connect",
-    "maximum",
-    "minimum",
-    "program",
-    "simulate",
-    "sort",
-    "sqrt",
-    "stack",
-    "submit",
-    "top_k",
-    "where",
-]
-
-# Each name is imported when it is first used, so that a node or a worker does not carry the client and the compiler.
-_MODULES = {
-    "auditing": "audit",
-    "client": "Order Party connect",
-    "common.errors": "CheckFailed InsufficientStock InvalidInput PeerUnreachable ProgramMismatch TriplemintError",
-    "contributor": "submit",
-    "online.collections.contribution": "Receipt",
-    "online.dtypes": "Bit Category Field Fixed Int",
-    "online.elements": "InvalidElement",
-    "online.functions": "concatenate maximum minimum sort sqrt stack top_k where",
-    "online.program": "Program",
-    "online.secret": "Secret",
-    "online.simulation": "simulate",
-    "online.table": "Table",
-    "online.tracing": "ProgramFunction Tracer program",
-    "session": "Session",
-}
+    "Bit", "Category", "CheckFailed", "Field", "Fixed", "InsufficientStock", "Int", "InvalidElement", "InvalidInput",
+    "Order", "Party", "PeerUnreachable", "Program", "ProgramFunction", "ProgramMismatch", "Receipt", "Secret",
+    "Session", "Table", "Tracer", "TriplemintError", "audit", "concatenate", "connect", "maximum", "minimum", "program",
+    "simulate", "sort", "sqrt", "stack", "submit", "top_k", "where",
+]  # fmt: skip
 
 
-def _load(name: str) -> Any:
-    for module, names in _MODULES.items():
-        if name in names.split():
-            value = getattr(import_module(f"{__name__}.{module}"), {"simulate": "simulate_in_python"}.get(name, name))
-            return globals().setdefault(name, value)
+def _import_public_name(name: str) -> Any:
+    """Perform the import that the `TYPE_CHECKING` block above declares for `name`."""
+    if name in __all__:
+        for statement in ast.walk(ast.parse(Path(__file__).read_bytes())):
+            if isinstance(statement, ast.ImportFrom) and statement.module:
+                for alias in statement.names:
+                    if name == (alias.asname or alias.name):
+                        return globals().setdefault(name, getattr(import_module(statement.module), alias.name))
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
@@ -94,5 +55,6 @@ def __dir__() -> list[str]:
     return __all__
 
 
+# A type checker that saw a `__getattr__` would accept any misspelt name.
 if not TYPE_CHECKING:
-    __getattr__ = _load
+    __getattr__ = _import_public_name

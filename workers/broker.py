@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from celery import Celery
 
-from triplemint.common.folder import PartyFolder
+from triplemint.common.party.folder import PartyFolder
 from triplemint.workers.redis_url import RedisUrl
 
 TASK = "triplemint.batch"
@@ -16,20 +16,20 @@ TASK = "triplemint.batch"
 
 @dataclass(frozen=True)
 class Broker:
-    """`place` is a Redis URL, or the party's folder, where tasks are then files."""
+    """Where a party's tasks are queued. `location` is a Redis URL, or the party's folder, where tasks are files."""
 
-    place: RedisUrl | Path
+    location: RedisUrl | Path
     cluster: str
     party: int
 
     @classmethod
     def of(cls, folder: PartyFolder) -> Self:
-        place = RedisUrl.parse(folder.settings.broker) if folder.settings.broker else folder.path
-        return cls(place, folder.cluster.id.hex(), folder.party)
+        location = RedisUrl.parse(folder.settings.broker) if folder.settings.broker else folder.path
+        return cls(location, folder.cluster.id.hex(), folder.party)
 
 
 def create_celery(broker: Broker, wanted: threading.Event | None = None) -> Celery:
-    """At a worker, `wanted` is set while its node has a batch waiting."""
+    """Return the party's Celery app. A worker passes `wanted`, which is set while its node has a batch waiting."""
     # Celery lets its variables override any configuration. They are meant for some other application on this host.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
@@ -48,12 +48,12 @@ def create_celery(broker: Broker, wanted: threading.Event | None = None) -> Cele
         broker_connection_max_retries=None,
         broker_channel_error_retry=True,
     )
-    if isinstance(broker.place, RedisUrl):
-        url = broker.place.url
-        app.conf.broker_use_ssl = broker.place.tls
+    if isinstance(broker.location, RedisUrl):
+        url = broker.location.url
+        app.conf.broker_use_ssl = broker.location.tls
         options: dict[str, object] = {"socket_connect_timeout": 3, "socket_timeout": 10}
     else:
-        tasks, control = broker.place / "broker/tasks", broker.place / "broker/control"
+        tasks, control = broker.location / "broker/tasks", broker.location / "broker/control"
         for path in (tasks, control):
             path.mkdir(0o700, parents=True, exist_ok=True)
         url = "filesystem://localhost"
@@ -70,7 +70,7 @@ def create_celery(broker: Broker, wanted: threading.Event | None = None) -> Cele
 
 
 def top_up_tasks(app: Celery, wanted: int) -> None:
-    """Bring the queue up to `wanted` tasks. Blocks. Counting first keeps it short when no worker runs."""
+    """Fill the queue up to `wanted` tasks, and no further, so it stays short when no worker runs. Blocks."""
     with app.connection_for_write() as connection:
         connection.ensure_connection(max_retries=0)
         channel: Any = connection.default_channel

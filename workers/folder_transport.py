@@ -1,4 +1,4 @@
-"""Celery's `filesystem://` transport, mended: there a worker can take a task's file while it is still being written."""
+"""Celery's `filesystem://` transport with atomic writes. In the original, a worker can read a half-written task."""
 
 import json
 import threading
@@ -20,7 +20,7 @@ class _Channel(filesystem.Channel):
         draft.rename(f"{draft}.{queue}.msg")
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
-        # An idle worker looks rarely, since its node tells it when there will be something to find.
+        # An idle worker polls rarely, since its node tells it when a task is coming.
         wanted: threading.Event | None = self.transport_options.get("wanted")
         if wanted:
             wanted.wait(_IDLE_POLL_SECONDS)

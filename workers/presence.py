@@ -1,4 +1,4 @@
-"""A worker process's standing socket to its node, by which it is counted and hears whether a batch is waiting."""
+"""A worker's permanent socket to its node. The node counts workers by it, and announces waiting batches on it."""
 
 import asyncio
 import contextlib
@@ -13,9 +13,9 @@ from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from triplemint.common.errors import ErrorInfo, InvalidInput, TriplemintError, from_info
-from triplemint.common.tasks import spawn
-from triplemint.offline.lease import HEARTBEAT_SECONDS, PRESENCE_PATH, SILENCE_SECONDS, Call
-from triplemint.workers.home import Home
+from triplemint.common.runtime.tasks import spawn
+from triplemint.offline.worker_messages import HEARTBEAT_SECONDS, PRESENCE_PATH, SILENCE_SECONDS, WorkAvailable
+from triplemint.workers.node_address import NodeAddress
 
 _LONGEST_PAUSE = 2.0
 
@@ -23,54 +23,54 @@ log = logging.getLogger(__name__)
 
 
 class Presence:
-    """Runs in a thread of its own, and outlasts a node that is down. A node that says no ends it."""
+    """Keeps the socket open from a thread of its own. It redials a node that is down, and stops if it is refused."""
 
-    def __init__(self, home: Home, slots: int, on_refusal: Callable[[], None]) -> None:
-        self._home = home
+    def __init__(self, node_address: NodeAddress, slots: int, on_refusal: Callable[[], None]) -> None:
+        self._address = node_address
         self._slots = slots
         self._on_refusal = on_refusal
-        self.call: Call | None = None
+        self.latest: WorkAvailable | None = None
         self.refusal: TriplemintError | None = None
         self.wanted = threading.Event()
         self.silences = 0
 
     def start(self) -> None:
-        threading.Thread(target=lambda: asyncio.run(self._keep()), name="presence", daemon=True).start()
+        threading.Thread(target=lambda: asyncio.run(self._stay_connected()), name="presence", daemon=True).start()
 
-    async def _keep(self) -> None:
-        pause, complained = 0.1, False
+    async def _stay_connected(self) -> None:
+        pause, logged = 0.1, False
         while True:
             try:
-                async with await self._home.dial(PRESENCE_PATH, slots=self._slots) as node:
-                    log.info("joined the node at %s", self._home.url)
-                    pause, complained = 0.1, False
+                async with await self._address.dial(PRESENCE_PATH, slots=self._slots) as node:
+                    log.info("joined the node at %s", self._address.url)
+                    pause, logged = 0.1, False
                     await self._listen(node)
             except (OSError, EOFError, WebSocketException, ValidationError) as problem:
                 if refusal := self._as_refusal(problem):
                     self.refusal = refusal
                     return self._on_refusal()
-                if not complained:
-                    log.warning("waiting for the node at %s: %s", self._home.url, str(problem) or "it is silent")
-                    complained = True
+                if not logged:
+                    log.warning("waiting for the node at %s: %s", self._address.url, str(problem) or "it is silent")
+                    logged = True
             finally:
                 self.wanted.clear()
             await asyncio.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
 
     async def _listen(self, node: ClientConnection) -> None:
-        beating = spawn(_beat(node))
+        heartbeats = spawn(_send_heartbeats(node))
         try:
             while True:
-                self.call = Call.model_validate_json(await asyncio.wait_for(node.recv(), SILENCE_SECONDS))
-                (self.wanted.set if self.call.wanted else self.wanted.clear)()
+                self.latest = WorkAvailable.model_validate_json(await asyncio.wait_for(node.recv(), SILENCE_SECONDS))
+                (self.wanted.set if self.latest.wanted else self.wanted.clear)()
         except TimeoutError:
             self.silences += 1
             raise
         finally:
-            beating.cancel()
+            heartbeats.cancel()
 
     def _as_refusal(self, problem: Exception) -> TriplemintError | None:
-        """What waiting will not mend."""
-        url = self._home.url
+        """Return the error to exit with if retrying cannot fix `problem`, and otherwise None."""
+        url = self._address.url
         if isinstance(problem, ssl.SSLCertVerificationError):
             detail = f"the certificate of {url} is not trusted: {problem.verify_message.rstrip('.')}."
             return InvalidInput(detail, hint="give --ca-file with it or its authority's, and a host that it names.")
@@ -83,7 +83,7 @@ class Presence:
         return None
 
 
-async def _beat(node: ClientConnection) -> None:
+async def _send_heartbeats(node: ClientConnection) -> None:
     with contextlib.suppress(ConnectionClosed):
         while True:
             await asyncio.sleep(HEARTBEAT_SECONDS)

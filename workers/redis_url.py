@@ -25,7 +25,7 @@ _FIXED_OPTIONS = {"ssl_cert_reqs": ("required", "cert_required"), "ssl_check_hos
 
 @dataclass(frozen=True)
 class RedisUrl:
-    """`url` is percent-encoded and has no query, so Celery finds the password in it and masks it in its log."""
+    """A parsed URL. `url` is percent-encoded and has no query, so that Celery can mask its password in logs."""
 
     url: str = field(repr=False)
     address: str

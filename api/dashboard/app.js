@@ -1,13 +1,13 @@
-// Signing in, asking the node how things stand, and answering the operator's clicks and keys.
+// Signs in, polls the node's overview, and handles the operator's clicks and keys.
 
 import { call, hasToken, Problem, setToken } from "./client.js";
 import * as dialogs from "./dialogs.js";
 import { byId, h, show } from "./dom.js";
 import * as panels from "./panels.js";
-import { clock, poolKey } from "./words.js";
+import { clock, poolKey } from "./format.js";
 
 const BUSY_MS = 1000;
-const CALM_MS = 3000;
+const IDLE_MS = 3000;
 const TOAST_MS = 5000;
 const CURSOR_KEYS = { ArrowLeft: -1 / 60, ArrowRight: 1 / 60, Home: -1, End: 1 };
 
@@ -21,20 +21,20 @@ let latest = 0;
 async function refresh() {
   clearTimeout(timer);
   if (!hasToken()) return;
-  const mine = ++latest;
-  let news;
+  const request = ++latest;
+  let update;
   try {
     const scopes = state.scopes ?? (await call("GET", "party")).scopes;
     const overview = await call("GET", `overview?span=${byId("span").querySelector(":checked").value}`);
-    news = { scopes, overview, outage: null };
+    update = { scopes, overview, outage: null };
   } catch (problem) {
-    news = { outage: problem };
+    update = { outage: problem };
   }
-  if (mine !== latest) return;
-  if ([401, 403].includes(news.outage?.status)) return signOut(`You were signed out: ${news.outage.message}`);
-  Object.assign(state, news);
-  // A tab that nobody sees costs the node nothing.
-  if (!document.hidden) timer = setTimeout(refresh, state.overview?.active_jobs ? BUSY_MS : CALM_MS);
+  if (request !== latest) return;
+  if ([401, 403].includes(update.outage?.status)) return signOut(`You were signed out: ${update.outage.message}`);
+  Object.assign(state, update);
+  // A hidden tab does not poll.
+  if (!document.hidden) timer = setTimeout(refresh, state.overview?.active_jobs ? BUSY_MS : IDLE_MS);
   draw();
 }
 
@@ -52,11 +52,11 @@ function draw() {
     return;
   }
 
-  const may = { order: scopes.includes("jobs"), resume: scopes.includes("admin"), reach: !outage };
+  const may = { order: scopes.includes("jobs"), resume: scopes.includes("admin"), connect: !outage };
   const { party, status } = overview;
   for (const button of document.querySelectorAll("[data-orders]")) {
     button.hidden = !may.order;
-    button.disabled = !may.reach;
+    button.disabled = !may.connect;
   }
   document.title = `${outage ? "Offline · " : status.halted === null ? "" : "Halted · "}${party.name} · triplemint`;
   show(byId("identity"), h("b", party.name), ` · party ${party.party} of ${status.peers.length + 1}`);
@@ -129,7 +129,7 @@ document.addEventListener("click", async ({ target }) => {
   await refresh();
 });
 
-function point(plot, at) {
+function moveCursor(plot, at) {
   const cursor = plot ? { pool: plot.dataset.plot, at: Math.min(Math.max(at, 0), 1) } : null;
   if (cursor || state.cursor) {
     state.cursor = cursor;
@@ -140,16 +140,16 @@ function point(plot, at) {
 byId("pools").onpointermove = ({ target, clientX }) => {
   const plot = target.closest("[data-plot]");
   const box = plot?.getBoundingClientRect();
-  point(plot, box && (clientX - box.left) / box.width);
+  moveCursor(plot, box && (clientX - box.left) / box.width);
 };
 byId("pools").onkeydown = (event) => {
   if (event.target.dataset.plot && event.key in CURSOR_KEYS) {
     event.preventDefault();
-    point(event.target, (state.cursor?.at ?? 1) + CURSOR_KEYS[event.key]);
+    moveCursor(event.target, (state.cursor?.at ?? 1) + CURSOR_KEYS[event.key]);
   }
 };
-byId("pools").onpointerleave = () => point(null);
-byId("pools").addEventListener("focusout", () => setTimeout(point, 0, null));
+byId("pools").onpointerleave = () => moveCursor(null);
+byId("pools").addEventListener("focusout", () => setTimeout(moveCursor, 0, null));
 byId("span").onchange = refresh;
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 

@@ -1,15 +1,15 @@
 // A pool's level over time, against its refill marks. Positions are percentages, so the chart fits any width.
 
 import { h } from "./dom.js";
-import { clock, compact, number, poolKey, poolName, SPAN_NAMES } from "./words.js";
+import { clock, compact, number, poolKey, poolName, SPAN_NAMES } from "./format.js";
 
-/** The least round number that is not below `value`, and has a round half. */
+/** Return the smallest round number that is at least `value`, and whose half is round too. */
 function ceiling(value) {
   const power = 10 ** Math.floor(Math.log10(Math.max(value, 10)));
   return power * [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10].find((step) => step * power >= value);
 }
 
-/** `cursor` is the fraction of the width at which the operator points, if they do. */
+/** Draw a pool's chart. `cursor` is the pointer's position as a fraction of the width, or null. */
 export function chart(pool, overview, cursor) {
   const { at: now, span_seconds: span } = overview;
   const start = now - span;

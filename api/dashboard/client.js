@@ -1,9 +1,9 @@
 // Calls to the node. The token stays in this tab, and travels only in a header.
 
 const KEY = "triplemint.token.v1";
-const PATIENCE_MS = 15000;
+const TIMEOUT_MS = 15000;
 
-/** `status` is 0 if the node did not answer. */
+/** A failed call. `status` is 0 if the node did not answer. */
 export class Problem extends Error {
   constructor(status, detail) {
     super(detail);
@@ -38,7 +38,7 @@ export async function call(method, path, { body, headers, bearer = token } = {})
       body: body && JSON.stringify(body),
       cache: "no-store",
       redirect: "error",
-      signal: AbortSignal.timeout(PATIENCE_MS),
+      signal: AbortSignal.timeout(TIMEOUT_MS),
     });
     answer = response.status === 204 ? {} : await response.json();
   } catch {

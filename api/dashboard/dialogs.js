@@ -1,9 +1,9 @@
-// The dialogs by which an operator changes something. Each resolves to what it has done, or to null if it was closed.
+// The dialogs for changing something. Each resolves to a confirmation message, or to null if it was closed.
 
 import { call, Problem } from "./client.js";
 import { byId, h, show } from "./dom.js";
-import { prose } from "./panels.js";
-import { number, poolName } from "./words.js";
+import { prose, withoutLattice } from "./panels.js";
+import { number, poolName } from "./format.js";
 
 /** Run `send` for a form, one at a time. A refusal is shown in the form, with what was typed still there. */
 export async function attempt(form, send) {
@@ -20,7 +20,7 @@ export async function attempt(form, send) {
   }
 }
 
-/** `prepare(fields, finishWith)` fills the form in, and returns what submitting it does. */
+/** Open a dialog. `prepare(fields, finishWith)` fills the form in, and returns its submit handler. */
 function open(id, prepare) {
   const dialog = byId(id);
   const form = dialog.querySelector("form");
@@ -41,11 +41,27 @@ function open(id, prepare) {
   });
 }
 
-const offer = (select, words) => select.replaceChildren(...words.map((word) => h("option", word)));
+const setOptions = (select, words) => select.replaceChildren(...words.map((word) => h("option", word)));
+
+/** Offer the generators of the chosen protocol. The first option names none, so that the node chooses. */
+function offerGenerators(overview, fields) {
+  const names = overview.generators[fields.protocol.value] ?? [];
+  setOptions(fields.generator, names);
+  fields.generator.prepend(h("option", { value: "" }, "automatic"));
+  fields.generator.selectedIndex = 0;
+  fields.generator.disabled = !names.length;
+  const note = overview.status.without_lattice.length
+    ? `Automatic means paillier, because ${withoutLattice(overview)}.`
+    : "Every party has chosen lattice, so automatic means lattice up to 110 bits, and paillier above.";
+  show(byId("generator-note"), note);
+  byId("generator-note").hidden = !names.includes("lattice");
+}
 
 export const order = (overview) =>
   open("order", (fields) => {
-    offer(fields.protocol, overview.protocols);
+    setOptions(fields.protocol, overview.protocols);
+    fields.protocol.onchange = () => offerGenerators(overview, fields);
+    offerGenerators(overview, fields);
     const keys = new Map();
     return async () => {
       const body = {
@@ -53,6 +69,7 @@ export const order = (overview) =>
         kind: fields.kind.value,
         protocol: fields.protocol.value,
         security: fields.security.valueAsNumber,
+        ...(fields.generator.value && { generator: fields.generator.value }),
         ...(fields.label.value.trim() && { label: fields.label.value.trim() }),
         ...(fields.priority.value && { priority: fields.priority.valueAsNumber }),
         ...(fields.start.value && { start_at: new Date(fields.start.value).toISOString() }),
@@ -71,7 +88,7 @@ export const order = (overview) =>
 
 export const refill = (overview, pool) =>
   open("refill", (fields, finishWith) => {
-    offer(fields.protocol, pool ? [pool.protocol] : overview.protocols);
+    setOptions(fields.protocol, pool ? [pool.protocol] : overview.protocols);
     fields.protocol.disabled = fields.kind.disabled = Boolean(pool);
     if (pool) {
       for (const name of ["kind", "security"]) fields[name].value = pool[name];

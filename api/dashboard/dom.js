@@ -1,4 +1,4 @@
-// Building the page. Strings only ever become text nodes or attribute values, so nobody's text can become markup.
+// DOM helpers. Strings only become text nodes or attribute values, so untrusted text cannot become markup.
 
 const SVG_TAGS = new Set(["svg", "path"]);
 
@@ -6,7 +6,7 @@ export const byId = (id) => document.getElementById(id);
 
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
-/** `h("p.note", {title: "…"}, "text")`. Attributes and children that are null or false are left out. */
+/** Create an element, as in `h("p.note", {title: "…"}, "text")`. Null or false attributes and children are skipped. */
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = SVG_TAGS.has(tag)
@@ -21,7 +21,7 @@ export function h(selector, ...children) {
   return element;
 }
 
-/** Make `parent` hold these children, and keep the nodes that it has: focus and selections outlast a refresh. */
+/** Update the children of `parent` in place. Existing nodes are reused, so focus and selections survive a refresh. */
 export function show(parent, ...children) {
   const wanted = present(children).map((child) => (child instanceof Node ? child : new Text(child)));
   const keys = new Set(wanted.map(keyOf));
@@ -46,7 +46,7 @@ function update(old, fresh) {
     if (old.data !== fresh.data) old.data = fresh.data;
     return old;
   }
-  // Whether a <details> is open is for the operator to say.
+  // Keep a <details> open or closed as the operator left it.
   for (const name of old.getAttributeNames()) {
     if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
   }

@@ -1,8 +1,8 @@
-// What each part of the page shows of the node's overview. A button names its action, which app.js carries out.
+// Renders each panel from the node's overview. A button names its action, which app.js carries out.
 
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
-import * as say from "./words.js";
+import * as format from "./format.js";
 
 const INCIDENTS_SHOWN = 5;
 const SOON_SECONDS = 3600;
@@ -12,11 +12,12 @@ const DISK_TITLES = { low: "Jobs are paused for lack of disk space", full: "This
 const badge = (tone, text) => h(`span.badge.${tone}`, text);
 const empty = (title, text) => h("div.empty", h("strong", title), h("p", text));
 const isLow = (pool) => pool.refill !== null && pool.refill.available < pool.refill.low;
+const exhausted = (pool) => (pool.withheld ? "None usable" : "Used up");
 const isActive = (job) => job.ended_at === null;
 
-/** The node puts commands between backticks. */
+/** Render a message from the node, with the commands between backticks as code. */
 export function prose(text) {
-  const parts = say.sentence(text).split(/`(triplemint [^`]*)`/);
+  const parts = format.sentence(text).split(/`(triplemint [^`]*)`/);
   return parts.map((part, position) => (position % 2 ? h("code", part) : part));
 }
 
@@ -29,6 +30,22 @@ function partyName({ party, status }, number) {
   return [party, ...status.peers].find((one) => one.party === number)?.name ?? `party ${number}`;
 }
 
+/** Return a clause that names the parties which are not known to have chosen the lattice generator. */
+export function withoutLattice(overview) {
+  const names = overview.status.without_lattice.map((number) => partyName(overview, number));
+  return `${new Intl.ListFormat("en").format(names)} ${names.length > 1 ? "have" : "has"} not chosen lattice`;
+}
+
+function withheld(overview, pool) {
+  return h(
+    "p.paused.warn",
+    `${format.number(pool.withheld)} withheld: they come from the lattice generator, and ${withoutLattice(overview)}. `,
+    "They return once every party sets ",
+    h("code", 'generator = "lattice"'),
+    ".",
+  );
+}
+
 export function halt({ status }, may) {
   if (status.halted === null) return null;
   return h(
@@ -39,7 +56,7 @@ export function halt({ status }, may) {
       h("p", prose(status.halted)),
       h("p", "Stock in hand can still be used. Find the cause first: each new try is a chance for a cheater."),
     ),
-    may.resume ? button("Resume…", "resume", null, null, may.reach) : h("p", "Resuming needs an admin token."),
+    may.resume ? button("Resume…", "resume", null, null, may.connect) : h("p", "Resuming needs an admin token."),
   );
 }
 
@@ -51,24 +68,25 @@ export function disk({ status: { disk } }) {
   );
 }
 
-/** The gravest thing that is wrong, as a tone, a word and a note. */
+/** Return the most serious problem, as [tone, title, note]. */
 function health({ pools, status, trouble }, may) {
-  const names = (some) => some.map(say.poolName).join(", ");
+  const names = (some) => some.map(format.poolName).join(", ");
   const low = pools.filter(isLow);
   const ending = pools.filter((pool) => !pool.refill && !pool.coming && (pool.seconds_left ?? Infinity) < SOON_SECONDS);
-  const unstaffed = [status, ...status.peers].filter((party) => !party.workers);
-  const cramped = status.peers.filter((peer) => peer.disk_low);
-  const space = `${say.megabytes(status.disk.free_bytes)} free, too little to make stock`;
-  if (!may.reach) return ["warn", "Unknown", "The node does not answer"];
+  const withoutWorkers = [status, ...status.peers].filter((party) => !party.workers);
+  const lowOnDisk = status.peers.filter((peer) => peer.disk_low);
+  const space = `${format.megabytes(status.disk.free_bytes)} free, too little to make stock`;
+  if (!may.connect) return ["warn", "Unknown", "The node does not answer"];
   if (status.halted !== null) return ["bad", "Halted", "No jobs are accepted"];
   if (status.disk.state === "full") return ["bad", "Disk full", space];
   if (status.peers.some((peer) => !peer.connected)) return ["bad", "Party down", "No stock can be made or reserved"];
   if (status.disk.state === "low") return ["warn", "Disk low", space];
-  if (cramped.length) return ["warn", "Held up", `No disk space at ${cramped.map((peer) => peer.name).join(", ")}`];
+  if (lowOnDisk.length) return ["warn", "Held up", `No disk space at ${lowOnDisk.map((peer) => peer.name).join(", ")}`];
   if (trouble) return ["warn", "Held up", prose(trouble)];
+  if (pools.some((pool) => pool.withheld)) return ["warn", "Stock withheld", "Not every party has chosen lattice"];
   if (ending.length) return ["warn", "Running out", `No refill for ${names(ending)}`];
   if (low.length) return ["warn", "Low stock", `Refilling ${names(low)}`];
-  if (unstaffed.length) return ["info", "No workers", "To make stock, every party needs one"];
+  if (withoutWorkers.length) return ["info", "No workers", "To make stock, every party needs one"];
   return ["good", "Healthy", "Nothing needs your attention"];
 }
 
@@ -79,7 +97,7 @@ export function summary(overview, may) {
   const [first] = pools.filter((pool) => pool.seconds_left !== null).sort((a, b) => a.seconds_left - b.seconds_left);
   const running = jobs.filter((job) => job.running_batches > 0);
   const speed = running.reduce((sum, job) => sum + (job.rate ?? 0), 0);
-  const making = speed ? `Making ${say.rate(speed)}` : "Starting";
+  const making = speed ? `Making ${format.rate(speed)}` : "Starting";
 
   const tile = (name, tone, value, note) => h(`div.tile.${tone}`, h("dt", name), h("dd.value", value), h("dd", note));
   return [
@@ -87,10 +105,10 @@ export function summary(overview, may) {
     tile(
       "Stock lasts",
       "",
-      first ? (first.available ? say.duration(first.seconds_left) : "Used up") : "–",
-      first ? `${say.poolName(first)}, if no more are made` : "None was used lately",
+      first ? (first.available ? format.duration(first.seconds_left) : exhausted(first)) : "–",
+      first ? `${format.poolName(first)}, if no more are made` : "None was used lately",
     ),
-    tile("Active jobs", "", say.number(overview.active_jobs), running.length ? making : "Nothing is being made"),
+    tile("Active jobs", "", format.number(overview.active_jobs), running.length ? making : "Nothing is being made"),
     tile(
       "Parties connected",
       "",
@@ -106,11 +124,11 @@ export function pools(overview, may, cursor) {
     return empty("No stock yet", `Computations spend triples that are made in advance. ${how}, or set a refill.`);
   }
   return overview.pools.map((pool) => {
-    const [key, name, { refill }] = [say.poolKey(pool), say.poolName(pool), pool];
-    let outlook = `None used in the last ${say.SPAN_NAMES[overview.span]}`;
+    const [key, name, { refill }] = [format.poolKey(pool), format.poolName(pool), pool];
+    let outlook = `None used in the last ${format.SPAN_NAMES[overview.span]}`;
     if (pool.seconds_left !== null) {
-      const left = pool.available ? ["Lasts ", h("b", say.duration(pool.seconds_left))] : "Used up";
-      outlook = [left, ` at ${say.rate(pool.use_rate)}`];
+      const left = pool.available ? ["Lasts ", h("b", format.duration(pool.seconds_left))] : exhausted(pool);
+      outlook = [left, ` at ${format.rate(pool.use_rate)}`];
     }
     const stronger = refill ? refill.available - pool.available : 0;
     const verb = refill ? "Edit" : "Set";
@@ -122,46 +140,49 @@ export function pools(overview, may, cursor) {
         h("h3", name),
         badge("", `${pool.security}-bit`),
         pool.insecure && badge("bad", "insecure"),
-        pool.available + stronger === 0 ? badge("bad", "empty") : isLow(pool) && badge("warn", "low"),
+        pool.withheld > 0 && badge("warn", "withheld"),
+        pool.available + stronger + pool.withheld === 0 ? badge("bad", "empty") : isLow(pool) && badge("warn", "low"),
       ),
-      h("div.figures", h("p.level", h("b", say.number(pool.available)), " available"), h("p.outlook", outlook)),
+      h("div.figures", h("p.level", h("b", format.number(pool.available)), " available"), h("p.outlook", outlook)),
       h(
         "p.detail",
-        `${say.number(pool.reserved)} reserved · ${say.number(pool.consumed)} used`,
-        pool.coming > 0 && ` · ${say.number(pool.coming)} on order`,
-        stronger > 0 && ` · ${say.number(stronger)} in stronger pools`,
+        `${format.number(pool.reserved)} reserved · ${format.number(pool.consumed)} used`,
+        pool.coming > 0 && ` · ${format.number(pool.coming)} on order`,
+        stronger > 0 && ` · ${format.number(stronger)} in stronger pools`,
       ),
+      pool.withheld > 0 && withheld(overview, pool),
       refill?.waiting && h("p.paused.warn", prose(`the refill is ${refill.waiting}`)),
       chart(pool, overview, cursor?.pool === key ? cursor.at : null),
       h(
         "footer",
         refill
-          ? h("p", ["low", "target"].map((mark) => h(`span.legend.${mark}`, `${mark} ${say.number(refill[mark])}`)))
+          ? h("p", ["low", "target"].map((mark) => h(`span.legend.${mark}`, `${mark} ${format.number(refill[mark])}`)))
           : h("p", "No refill"),
-        may.order && button(`${verb} refill`, "refill", key, `${verb} refill of ${name}`, may.reach),
+        may.order && button(`${verb} refill`, "refill", key, `${verb} refill of ${name}`, may.connect),
       ),
     );
   });
 }
 
 function pace(job, now) {
-  if (!isActive(job)) return [job.rate && say.rate(job.rate), say.ago(now - say.timestamp(job.ended_at))];
-  if (job.start_at && say.timestamp(job.start_at) > now) {
-    return [`starts ${say.clock(say.timestamp(job.start_at), { day: true })}`];
+  if (!isActive(job)) return [job.rate && format.rate(job.rate), format.ago(now - format.timestamp(job.ended_at))];
+  if (job.start_at && format.timestamp(job.start_at) > now) {
+    return [`starts ${format.clock(format.timestamp(job.start_at), { day: true })}`];
   }
   if (job.waiting) return [];
-  return job.rate ? [say.rate(job.rate), `${say.duration(job.seconds_left)} left`] : ["starting"];
+  return job.rate ? [format.rate(job.rate), `${format.duration(job.seconds_left)} left`] : ["starting"];
 }
 
 export function jobs(overview, may) {
   if (!overview.jobs.length) return empty("No jobs yet", "A job makes stock together with all the other parties.");
   const unlisted = overview.active_jobs - overview.jobs.filter(isActive).length;
   const rows = overview.jobs.map((job) => {
-    const what = `${say.number(job.count)} ${say.poolName(job)}`;
+    const what = `${format.number(job.count)} ${format.poolName(job)}`;
     const percent = job.state === "succeeded" ? 100 : Math.min(Math.floor(100 * job.progress), 100);
-    const scheduled = isActive(job) && job.start_at && say.timestamp(job.start_at) > overview.at;
+    const scheduled = isActive(job) && job.start_at && format.timestamp(job.start_at) > overview.at;
     const origin = `from ${partyName(overview, job.origin)}`;
-    const facts = [job.label && what, origin, job.priority && `priority ${job.priority}`];
+    const generator = job.generator && `${job.generator} generator`;
+    const facts = [job.label && what, generator, origin, job.priority && `priority ${job.priority}`];
     return h(
       "li.job",
       { "data-key": job.id },
@@ -176,19 +197,20 @@ export function jobs(overview, may) {
         h("p.detail", [`${percent}%`, ...pace(job, overview.at)].filter(Boolean).join(" · ")),
       ),
       h("div.state", badge(TONES[job.state] ?? "", scheduled ? "scheduled" : job.state)),
-      h("div.act", isActive(job) && may.order && button("Cancel", "cancel", job.id, `Cancel ${what}`, may.reach)),
+      h("div.act", isActive(job) && may.order && button("Cancel", "cancel", job.id, `Cancel ${what}`, may.connect)),
       job.state === "failed" && h("p.note.bad", prose(job.error.detail)),
       job.waiting && !scheduled && h("p.note", prose(job.waiting)),
     );
   });
   return [
     h("ul", rows),
-    unlisted > 0 && h("p.more", `${say.plural(unlisted, "more active job")}: see `, h("code", "triplemint jobs list")),
+    unlisted > 0 && h("p.more", `${format.plural(unlisted, "more active job")}: see `, h("code", "triplemint jobs list")),
   ];
 }
 
 export function parties({ party, status }) {
-  const own = { ...party, connected: true, workers: status.workers, disk_low: status.disk.state !== "ok" };
+  const { workers: slots, generator } = status;
+  const own = { ...party, connected: true, workers: slots, generator, disk_low: status.disk.state !== "ok" };
   const rows = [own, ...status.peers].sort((a, b) => a.party - b.party).map((one) =>
     h(
       "li.party",
@@ -197,7 +219,7 @@ export function parties({ party, status }) {
       h(
         "div.what",
         h("h3", h("bdi", one.name)),
-        h("p.detail", one.connected ? [workers(one.workers), one.disk_low && " · disk low"] : absence(one)),
+        h("p.detail", one.connected ? presence(one) : absence(one)),
       ),
       one === own ? badge("", "this node") : one.connected ? badge("good", "connected") : badge("bad", "unreachable"),
     ),
@@ -205,8 +227,13 @@ export function parties({ party, status }) {
   return h("ul", rows);
 }
 
+const presence = (one) => [
+  workers(one.workers),
+  one.generator === "lattice" && " · has chosen lattice",
+  one.disk_low && " · disk low",
+];
 const absence = (peer) => (peer.problem ? prose(peer.problem) : ["Try ", h("code", "triplemint doctor")]);
-const workers = (count) => (count ? say.plural(count, "worker") : "No workers");
+const workers = (count) => (count ? format.plural(count, "worker") : "No workers");
 
 export function incidents(overview) {
   const all = overview.status.incidents;
@@ -215,7 +242,7 @@ export function incidents(overview) {
     h(
       "li.incident",
       h("h3", h("bdi", incident.name ?? "Party unknown")),
-      h("span.detail", { title: say.clock(incident.at, { day: true }) }, say.ago(overview.at - incident.at)),
+      h("span.detail", { title: format.clock(incident.at, { day: true }) }, format.ago(overview.at - incident.at)),
       h("p", prose(incident.detail)),
       incident.reported_by && h("p.detail", `Only on the word of ${partyName(overview, incident.reported_by)}`),
       incident.job && h("p.detail", "job ", h("code.id", { title: incident.job }, incident.job)),

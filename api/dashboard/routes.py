@@ -1,14 +1,10 @@
-"""The dashboard's routes. Its files are open to all and hold no data: the page asks for that with a token."""
+"""Serves the dashboard's static files. They need no token and hold no data: the page fetches that with a token."""
 
 from importlib.resources import files
 from pathlib import PurePath
-from typing import Annotated
 
-from fastapi import APIRouter, FastAPI, Query, Response
+from fastapi import FastAPI, Response
 
-from triplemint.api.dashboard.overview import Overview, describe_overview
-from triplemint.api.history import Span
-from triplemint.api.node import Node
 from triplemint.common.errors import NotFound
 
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -35,7 +31,7 @@ _HEADERS = {
 }
 
 
-def add_dashboard(app: FastAPI, v1: APIRouter, node: Node) -> None:
+def add_dashboard(app: FastAPI) -> None:
     served = {
         file.name: (file.read_bytes(), media_type)
         for file in files("triplemint.api.dashboard").iterdir()
@@ -52,11 +48,3 @@ def add_dashboard(app: FastAPI, v1: APIRouter, node: Node) -> None:
     @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
     async def show_page() -> Response:
         return await show_file("index.html")
-
-    @v1.get("/overview")
-    async def show_overview(
-        response: Response, span: Annotated[Span, Query(description="How far history and rates of use go back.")] = "1h"
-    ) -> Overview:
-        """All that the dashboard shows: pools with their history and refills, jobs, peers and incidents."""
-        response.headers["Cache-Control"] = "no-store"
-        return describe_overview(node, span)

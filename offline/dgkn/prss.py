@@ -14,11 +14,11 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from triplemint.common.algebra.field import P, Vector, scalar, stream_sum, vector
 from triplemint.common.errors import CheckFailed
-from triplemint.common.field import P, Vector, scalar, stream_sum, vector
-from triplemint.common.labels import DIGEST_BYTES
-from triplemint.common.session import Session, compute
-from triplemint.offline.dgkn.polynomials import threshold
+from triplemint.common.mpc.hashing import DIGEST_BYTES
+from triplemint.common.mpc.session import ProtocolSession, offload
+from triplemint.offline.dgkn.degree_check import threshold
 
 KEY_BYTES = 32
 
@@ -26,7 +26,7 @@ Members = tuple[int, ...]
 
 
 def streams_per_triple(parties: int) -> int:
-    """The pseudorandom elements that one party draws for a, b, r and a sharing of zero."""
+    """Count the pseudorandom elements that one party draws for a, b, r and a sharing of zero."""
     t = threshold(parties)
     return math.comb(parties - 1, t) * (3 + t)
 
@@ -35,35 +35,35 @@ def streams_per_triple(parties: int) -> int:
 class Prss:
     """The keys of this party's sets, and each set's f_A at this party."""
 
-    session: Session
+    session: ProtocolSession
     keys: bytes
     weights: Vector
     # Every draw has a number of its own, which is the same at all parties.
     draws: Iterator[int] = field(default_factory=itertools.count)
 
     @classmethod
-    async def start(cls, session: Session) -> "Prss":
+    async def start(cls, session: ProtocolSession) -> "Prss":
         keys = await _distribute_keys(session)
         await _compare_keys(session, keys)
         return cls(session, b"".join(keys.values()), vector([_weight(session, members) for members in keys]))
 
     async def random(self, count: int) -> Vector:
         context = self.session.digest("prss", next(self.draws))
-        return await compute(count * len(self.weights), lambda: stream_sum(context, self.keys, self.weights, count))
+        return await offload(count * len(self.weights), lambda: stream_sum(context, self.keys, self.weights, count))
 
     async def double(self, count: int) -> tuple[Vector, Vector]:
         r = await self.random(count)
         return r, r + await self._zero(count)
 
     async def _zero(self, count: int) -> Vector:
-        """With the sums exchanged, [0]_2t is Σ_k x^k·[s_k]_t for t random sharings."""
+        """Return [0]_2t, which after exchanging the two sums is Σ_k x^k·[s_k]_t for t random sharings."""
         zero, x = Vector.zeros(count), scalar(self.session.party)
         for _ in range(threshold(len(self.session.parties))):
             zero = (zero + await self.random(count)) * x
         return zero
 
 
-async def _distribute_keys(session: Session) -> dict[Members, bytes]:
+async def _distribute_keys(session: ProtocolSession) -> dict[Members, bytes]:
     """The first member of each set draws its key, and sends it to the others."""
     n, me = len(session.parties), session.party
     sets = [members for members in itertools.combinations(session.parties, n - threshold(n)) if me in members]
@@ -80,7 +80,7 @@ async def _distribute_keys(session: Session) -> dict[Members, bytes]:
     return {members: drawn[members] for members in sets}
 
 
-async def _compare_keys(session: Session, keys: dict[Members, bytes]) -> None:
+async def _compare_keys(session: ProtocolSession, keys: dict[Members, bytes]) -> None:
     """Every two parties compare a hash of all the keys that both should hold."""
     me = session.party
     common = {peer: _keys_of(peer, keys) for peer in session.peers}
@@ -97,6 +97,6 @@ def _keys_of(party: int, keys: dict[Members, bytes]) -> bytes:
     return b"".join(key for members, key in keys.items() if party in members)
 
 
-def _weight(session: Session, members: Members) -> int:
+def _weight(session: ProtocolSession, members: Members) -> int:
     outside = [party for party in session.parties if party not in members]
     return math.prod(j - session.party for j in outside) * pow(math.prod(outside), -1, P)

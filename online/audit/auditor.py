@@ -1,21 +1,20 @@
-"""Checking a transcript, with no cluster and no secret."""
+"""Verifies a transcript. This needs no cluster and no secret."""
 
 from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-from triplemint.common.errors import CheckFailed, InvalidInput, TooLarge
-from triplemint.common.field import ELEMENT_BYTES, Vector
-from triplemint.common.json_text import read_json
-from triplemint.common.labels import digest
-from triplemint.online.audit.equation import Equation, commitment_places
+from triplemint.common.algebra.field import ELEMENT_BYTES, Vector
+from triplemint.common.errors import CheckFailed, InvalidInput, TooLarge, quoted
+from triplemint.common.mpc.hashing import digest
+from triplemint.common.rest.strict_json import read_json
+from triplemint.online.audit.linear_check import Equation, commitment_places
+from triplemint.online.audit.replay import Replay, program_text, trace
 from triplemint.online.audit.steps import Op, Step, read_steps
-from triplemint.online.audit.tracing import Trace, program_text, trace
 from triplemint.online.audit.transcript import (
     COMPILER,
     FORMAT,
     PROTOCOL,
-    SIGNATURE_BYTES,
     Body,
     Header,
     NotATranscript,
@@ -23,17 +22,19 @@ from triplemint.online.audit.transcript import (
     Transcript,
     refusal,
 )
-from triplemint.online.collections.terms import holds
-from triplemint.online.compiler.stored import UNDEFINED_STORE, Layout, fraction_bits
-from triplemint.online.document import quoted
-from triplemint.online.dtypes import Field, Fixed
-from triplemint.online.limits import MAX_BITS
+from triplemint.online.compiler.stored_types import UNDEFINED_STORE, Layout
+from triplemint.online.io.dtypes import Field, Fixed, fraction_bits
+from triplemint.online.io.limits import MAX_BITS
 from triplemint.online.program import Program
+from triplemint.online.signatures import SIGNATURE_BYTES, is_signed
 from triplemint.online.values import arrays_to_json
 
 
 def verify(transcript: Transcript, fingerprint: bytes | None = None, agreed: Program | None = None) -> dict[str, Any]:
-    """The report on a transcript that passes every check. Raises `CheckFailed` for any other."""
+    """Return the report on a transcript, or raise `CheckFailed` if it fails any check.
+
+    `fingerprint` is that of the expected cluster, and `agreed` is the expected program.
+    """
     body, header = transcript.body, transcript.body.read_header()
     if fingerprint not in (None, header.fingerprint):
         raise refusal("fingerprint", f"it names other signers, whose fingerprint is {header.fingerprint.hex()}")
@@ -90,7 +91,7 @@ def verify_signatures(transcript: Transcript, header: Header) -> None:
         raise refusal("signature", "it does not end with one signature for each party")
     for k, signer in enumerate(header.parties):
         signature = transcript.signatures[k * SIGNATURE_BYTES : (k + 1) * SIGNATURE_BYTES]
-        if not holds(bytes.fromhex(signer.signing_key), transcript.statement(k + 1), signature):
+        if not is_signed(bytes.fromhex(signer.signing_key), transcript.statement(k + 1), signature):
             raise refusal("signature", f"it is not what party {k + 1} signed", k + 1)
 
 
@@ -115,7 +116,7 @@ def _require_named(header: Header, steps: Sequence[Step]) -> None:
 
 
 def _compiles_to_its_steps(body: Body, header: Header, opened: Vector) -> bool:
-    """An earlier compiler's steps may differ, and its program may even be beyond today's limits."""
+    """Return whether the program compiles to these steps. An earlier compiler's may differ or exceed today's limits."""
     try:
         graph = read_json(body.program, "the program", "")
     except InvalidInput:
@@ -129,11 +130,11 @@ def _compiles_to_its_steps(body: Body, header: Header, opened: Vector) -> bool:
         return False
     if any(shifts.get(name, 0) > fraction_bits(layout.dtype) for name, layout in program.loads.items()):
         raise refusal("steps", "a load adds more fraction bits than its type has")
-    return program_text(program) == body.program and traced == Trace(header.ports, body.steps)
+    return program_text(program) == body.program and traced == Replay(header.ports, body.steps)
 
 
 def _outputs(ports: Ports, steps: Sequence[Step], opened: Vector) -> dict[str, Any]:
-    """They stand nowhere in the file but among the opened values, which the check has covered."""
+    """Read the public outputs from the opened values, which the linear check has covered."""
     values, place, named = {}, 0, iter(ports.outputs)
     for step in steps:
         if step.op == Op.OUTPUT and not (port := next(named)).to:
@@ -144,7 +145,7 @@ def _outputs(ports: Ports, steps: Sequence[Step], opened: Vector) -> dict[str, A
 
 
 def _secrets(ports: Ports, steps: Sequence[Step], commitments: bytes) -> dict[str, Any]:
-    """Digests of commitments. What one computation stored and a later one loaded has the same digest in both."""
+    """Return digests of the commitments of loads and stores. They link a store to the computation that loads it."""
     places = commitment_places(steps)
 
     def digests(op: Op) -> list[str]:
@@ -153,6 +154,6 @@ def _secrets(ports: Ports, steps: Sequence[Step], commitments: bytes) -> dict[st
 
     loads = zip(ports.loads, digests(Op.LOAD), strict=True)
     return {
-        "loaded": {port.name: {"digest": its, "shift": port.shift} for port, its in loads},
-        "stored": {name: {"digest": its} for name, its in zip(ports.stores, digests(Op.STORE), strict=True)},
+        "loaded": {port.name: {"digest": value, "shift": port.shift} for port, value in loads},
+        "stored": {name: {"digest": value} for name, value in zip(ports.stores, digests(Op.STORE), strict=True)},
     }

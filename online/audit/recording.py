@@ -1,7 +1,7 @@
-"""A party's side of a transcript: remember what a run took and opened, then prove it and sign it with all the others.
+"""A party's side of a transcript: record what a run consumed and opened, then prove and sign it with the other parties.
 
-The run itself is as without a transcript, and has passed its own checks before any of this speaks. So the two ρ's that
-are opened here are those of one more linear check on values that all parties know.
+The run itself is the same as without a transcript, and has passed its own checks before this module sends anything. So
+the two ρ's that are opened here belong to one more linear check, on values that all parties already know.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -9,20 +9,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from triplemint.common.algebra.field import ELEMENT_BYTES, Vector, total
 from triplemint.common.errors import CheckFailed, name_parties
-from triplemint.common.field import ELEMENT_BYTES, Vector, total
-from triplemint.common.opening import Opener
-from triplemint.common.session import THREAD_WORTHY, Session, compute, decode
-from triplemint.common.sharing import Shared
-from triplemint.common.stock import Grade, Kind
-from triplemint.online.audit.equation import Equation
+from triplemint.common.mpc.session import OFFLOAD_THRESHOLD, ProtocolSession, decode, offload
+from triplemint.common.pedersen.opening import Opener
+from triplemint.common.pedersen.shared import PedersenShared
+from triplemint.common.stock import Kind, StockSpec
+from triplemint.online.audit.linear_check import Equation
+from triplemint.online.audit.replay import program_text, trace
 from triplemint.online.audit.steps import read_steps
-from triplemint.online.audit.tracing import program_text, trace
 from triplemint.online.audit.transcript import COMPILER, Body, Header, Signer, Transcript
-from triplemint.online.backends.interface import Notary, Packed, Seat, Stock, split
+from triplemint.online.backends.interface import PackedShares, PartyContext, Stock, SyncSigner, split
 from triplemint.online.backends.orlandi import Orlandi
-from triplemint.online.collections.blinding import ReblindingOrlandi, has_constants, unblinded_collections
-from triplemint.online.compiler.schedule import Schedule
+from triplemint.online.backends.reblinding import has_constants, unblinded_collections
+from triplemint.online.compiler.schedule import InputWire
 from triplemint.online.program import Program
 
 ROUNDS = 3
@@ -32,24 +32,25 @@ _SOURCES = ("random", "bit", "triple", "load", "store")
 _RHO1, _RHO2, _COMMITMENT = 1, 2, 3
 
 
-class Recording:
-    """Give `start` to `run_schedule`, and call `conclude` once that has returned."""
+class TranscriptRecorder:
+    """Pass `backend` to `run_schedule`, and call `conclude` once that has returned."""
 
-    def __init__(self, name: str, program: Program, grade: Grade, signers: Sequence[Signer]) -> None:
+    def __init__(self, name: str, program: Program, spec: StockSpec, signers: Sequence[Signer]) -> None:
         self._name = name
         self._program = program
-        self._grade = grade
+        self._spec = spec
         self._signers = tuple(signers)
-        self._notes = _Notes()
+        self._log = _RunLog()
 
-    def start(self, schedule: Schedule, seat: Seat) -> Orlandi:
-        return _RecordedOrlandi(schedule, seat, self._notes)
+    def backend(self, context: PartyContext) -> Orlandi:
+        schedule = self._program.schedule(self._spec.security)
+        return _RecordedOrlandi(context, schedule.inputs, self._log)
 
-    async def conclude(self, session: Session, notary: Notary) -> Transcript:
-        """A party signs only what it has verified as an auditor would."""
-        body, equation, own_rhos = await compute(THREAD_WORTHY, lambda: self._assemble(session))
+    async def conclude(self, session: ProtocolSession, signer: SyncSigner) -> Transcript:
+        """Build, prove and sign the transcript. A party signs only what it has verified as an auditor would."""
+        body, equation, own_rhos = await offload(OFFLOAD_THRESHOLD, lambda: self._assemble(session))
 
-        # Shares of ρ's go out only for coefficients that every party has derived too.
+        # Shares of the ρ's are sent only for coefficients that every party has derived too.
         digests = await session.exchange("transcript", body.digest)
         if differing := [peer for peer in session.peers if digests[peer] != body.digest]:
             detail = f"{name_parties(differing)} and party {session.party} recorded different transcripts."
@@ -58,38 +59,38 @@ class Recording:
         shares = await session.exchange("proof", own_rhos.to_bytes())
         proof = total(decode(Vector.from_bytes, party, data) for party, data in shares.items()).to_bytes()
         try:
-            await compute(len(equation.weights), lambda: equation.verify(body.commitments, proof))
+            await offload(len(equation.weights), lambda: equation.verify(body.commitments, proof))
         except CheckFailed:
             raise CheckFailed("some party cheated: the transcript's proof does not hold.", check="proof") from None
 
         transcript = Transcript(body, proof)
-        signatures = await session.exchange("signature", notary.sign(transcript.statement(session.party)))
+        signatures = await session.exchange("signature", signer.sign(transcript.statement(session.party)))
         for peer in session.peers:
-            notary.verify(peer, transcript.statement(peer), signatures[peer])
+            signer.verify(peer, transcript.statement(peer), signatures[peer])
         return replace(transcript, signatures=b"".join(signatures.values()))
 
-    def _assemble(self, session: Session) -> tuple[Body, Equation, Vector]:
-        notes, grade = self._notes, self._grade
-        opened = Vector.concatenate(notes.opened)
-        ports, steps = trace(self._program, grade.security, notes.shifts, opened)
+    def _assemble(self, session: ProtocolSession) -> tuple[Body, Equation, Vector]:
+        log, spec = self._log, self._spec
+        opened = Vector.concatenate(log.opened)
+        ports, steps = trace(self._program, spec.security, log.shifts, opened)
         header = Header(
             compiler=COMPILER,
             computation=self._name,
             session=session.id.hex(),
-            security=grade.security,
-            insecure=grade.insecure,
+            security=spec.security,
+            insecure=spec.insecure,
             parties=self._signers,
             program=self._program.name,
             ports=ports,
         )
-        commitments, text = notes.column(_COMMITMENT), program_text(self._program)
+        commitments, text = log.column(_COMMITMENT), program_text(self._program)
         body = Body(header.model_dump_json().encode(), text, steps, commitments, opened.to_bytes())
         equation = Equation.of(body, read_steps(steps), opened)
-        rhos = [Vector.from_bytes(notes.column(column)).dot(equation.weights) for column in (_RHO1, _RHO2)]
+        rhos = [Vector.from_bytes(log.column(column)).dot(equation.weights) for column in (_RHO1, _RHO2)]
         return body, equation, Vector.concatenate(rhos)
 
 
-class _Notes:
+class _RunLog:
     def __init__(self) -> None:
         self.sharings: dict[str, list[bytes]] = {source: [] for source in _SOURCES}
         self.opened: list[Vector] = []
@@ -101,58 +102,58 @@ class _Notes:
 
 
 class _RecordedStock:
-    def __init__(self, stock: Stock, notes: _Notes) -> None:
+    def __init__(self, stock: Stock, log: _RunLog) -> None:
         self._stock = stock
-        self._notes = notes
+        self._log = log
 
     async def take(self, kind: Kind, count: int) -> bytes:
-        self._notes.sharings[kind].append(items := await self._stock.take(kind, count))
+        self._log.sharings[kind].append(items := await self._stock.take(kind, count))
         return items
 
 
 class _RecordedOpener(Opener):
-    def __init__(self, session: Session, schedule: Schedule, note: Callable[[Vector], None]) -> None:
+    def __init__(self, session: ProtocolSession, inputs: Sequence[InputWire], note: Callable[[Vector], None]) -> None:
         super().__init__(session)
-        self._entries = schedule.entries
+        self._inputs = inputs
         self._note = note
 
     async def announce(self, values: Vector, lengths: Mapping[int, int]) -> dict[int, Vector]:
         announced = await super().announce(values, lengths)
         parts = {
-            party: iter(split(masked, (entry.wire.size for entry in self._entries if entry.party == party)))
+            party: iter(split(masked, (entry.wire.size for entry in self._inputs if entry.party == party)))
             for party, masked in announced.items()
         }
-        for entry in self._entries:
+        for entry in self._inputs:
             self._note(next(parts[entry.party]))
         return announced
 
-    async def open_masked(self, masked: Shared) -> Vector:
-        self._note(opened := await super().open_masked(masked))
+    async def open_masked(self, masked: PedersenShared, *, commit_first: bool = False) -> Vector:
+        self._note(opened := await super().open_masked(masked, commit_first=commit_first))
         return opened
 
 
-class _RecordedOrlandi(ReblindingOrlandi):
-    def __init__(self, schedule: Schedule, seat: Seat, notes: _Notes) -> None:
-        opener = _RecordedOpener(seat.session, schedule, notes.opened.append)
-        super().__init__(schedule, seat._replace(stock=_RecordedStock(seat.stock, notes)), opener)
-        self._notes = notes
+class _RecordedOrlandi(Orlandi):
+    def __init__(self, context: PartyContext, inputs: Sequence[InputWire], log: _RunLog) -> None:
+        opener = _RecordedOpener(context.session, inputs, log.opened.append)
+        super().__init__(context._replace(stock=_RecordedStock(context.stock, log)), opener)
+        self._log = log
 
-    async def recover(self, given: Sequence[Packed]) -> list[bytes]:
-        self._notes.shifts = {load.name: packed.shift for load, packed in zip(self._schedule.loads, given, strict=True)}
+    async def recover(self, given: Sequence[PackedShares]) -> list[bytes]:
+        self._log.shifts = {load.name: packed.shift for load, packed in zip(self._schedule.loads, given, strict=True)}
         return await super().recover(given)
 
-    async def pack(self, secret: Shared) -> bytes:
-        """Constants are blinded now, so that a later transcript can load the very commitments that this one stores."""
+    async def pack(self, secret: PedersenShared) -> bytes:
+        """Reblind constants now, so that a later transcript can load exactly the commitments that this one stores."""
         packed = await super().pack(secret)
         if has_constants(packed):
-            packed = await self._reblind(packed)
-        self._notes.sharings["store"].append(packed)
+            packed = await self._reblind_in_chunks(packed)
+        self._log.sharings["store"].append(packed)
         return packed
 
-    async def _prepare(self, loads: Mapping[str, bytes]) -> list[bytes]:
-        self._notes.sharings["load"] = await super()._prepare(loads)
-        return self._notes.sharings["load"]
+    async def prepare_loads(self, loads: Mapping[str, bytes]) -> list[bytes]:
+        self._log.sharings["load"] = await super().prepare_loads(loads)
+        return self._log.sharings["load"]
 
-    def _exposed(self, loads: Mapping[str, bytes]) -> set[str]:
-        """Any stored secret may be a copy of a collection's rows from before those were blinded."""
+    def _loads_to_reblind(self, loads: Mapping[str, bytes]) -> set[str]:
+        """Name every load with constants, as any secret may be a copy of a collection's rows from before reblinding."""
         return unblinded_collections(loads) | {name for name, packed in loads.items() if has_constants(packed)}

@@ -1,7 +1,8 @@
-"""The steps of a run, in a small language that is part of the transcript's format and never changes with the compiler.
+"""The steps of a run, in a small language that belongs to the transcript format and is independent of the compiler.
 
-A step makes a secret vector from earlier steps' vectors, or claims something of one. Public operands are written out,
-whether they are constants or follow from opened values. So every step is linear, but for `MUL`, which is Beaver's.
+A step either computes a secret vector from earlier steps' vectors, or makes a claim about one. Public operands are
+written out, whether they are constants or follow from opened values. So every step is linear except `MUL`, which is
+Beaver multiplication.
 """
 
 import struct
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from triplemint.common.field import ELEMENT_BYTES, Indices, Vector
+from triplemint.common.algebra.field import ELEMENT_BYTES, Indices, Vector
 from triplemint.online.audit.transcript import MAX_BYTES, refusal, require_within
 
 MAX_STEPS = 1_000_000
@@ -22,7 +23,7 @@ MAX_ROW_PRODUCTS = 2**31
 # The operation, size, argument, count of operands, count of public numbers, and bytes in each of those.
 _HEAD = struct.Struct("<BIIIIB")
 _INDEX_BYTES = 4
-# What naming an operand counts as, in elements.
+# The budget charges each operand as this many elements.
 _OPERAND_ELEMENTS = 4
 
 
@@ -48,9 +49,9 @@ class Op(IntEnum):
     STORE = 19
 
 
-# These make no vector.
+# These steps produce no vector.
 CLAIMS = (Op.OPEN, Op.ZERO, Op.OUTPUT, Op.STORE)
-# The commitments stand in this order, by the steps that take them. A triple has three.
+# The order of the commitments in the file, by the kind of step that uses them. A triple has three.
 COMMITTED = {Op.INPUT: 0, Op.RANDOM: 0, Op.BIT: 1, Op.MUL: 2, Op.LOAD: 3, Op.STORE: 4}
 # Opened values for each element of a step.
 OPENED = {Op.INPUT: 1, Op.MUL: 2, Op.OPEN: 1, Op.OUTPUT: 1}
@@ -85,7 +86,7 @@ class Step(NamedTuple):
         return np.frombuffer(self._widened(8), "<i8").astype(np.int64)
 
     def to_bytes(self) -> bytes:
-        """With the public numbers as narrow as they go: most are bits."""
+        """Serialise the step with the narrowest width that fits its public numbers, most of which are bits."""
         rows = np.frombuffer(self.public, np.uint8).reshape(-1, self.width)
         width = int(np.flatnonzero(rows.any(axis=0)).max(initial=0)) + 1 if self.public else 1
         head = _HEAD.pack(self.op, self.size, self.argument, len(self.operands), len(rows), width)
@@ -98,7 +99,7 @@ class Step(NamedTuple):
 
 
 class Budget:
-    """The limits, which bound an auditor's time and memory. `charge` raises `TooLarge`.
+    """Enforces the limits that bound an auditor's time and memory. `charge` raises `TooLarge`.
 
     Parties charge each public number at its full width, so whether a run fits does not depend on what it opens.
     """
@@ -121,7 +122,7 @@ class Budget:
 
 
 def read_steps(data: bytes) -> list[Step]:
-    """Raises `CheckFailed` unless every step fits its operands, and `TooLarge` before anything large is made."""
+    """Parse steps. Raise `CheckFailed` if one does not fit its operands, and `TooLarge` before allocating much."""
     steps: list[Step] = []
     place, budget = 0, Budget()
     while place < len(data):

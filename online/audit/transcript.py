@@ -1,4 +1,6 @@
-"""The transcript as a file: its sections, its header, and what the parties sign. docs/audit.md gives every byte."""
+"""The transcript file: its sections, its header, and what the parties sign. docs/reference/transcript-format.md has the
+format.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,17 +9,17 @@ from typing import Annotated, Self
 
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
+from triplemint.common.algebra.field import ELEMENT_BYTES
 from triplemint.common.errors import CheckFailed, InvalidInput, TooLarge
-from triplemint.common.field import ELEMENT_BYTES
-from triplemint.common.formats import refuse_newer
-from triplemint.common.labels import digest
-from triplemint.common.stock import MAX_PARTIES, NAME_PATTERN, Document, Security
-from triplemint.online.limits import MAX_AXES, MAX_BITS, MAX_NAME
+from triplemint.common.mpc.hashing import digest
+from triplemint.common.party.format_version import refuse_newer
+from triplemint.common.stock import MAX_PARTIES, NAME_PATTERN, Security, StrictModel
+from triplemint.online.io.limits import MAX_AXES, MAX_BITS, MAX_NAME
 
-# The only one under which anything binds a party to its shares in public.
+# The only protocol whose stock has public commitments, which bind a party to its shares.
 PROTOCOL = "orlandi"
 FORMAT = 1
-# Raise this whenever some program comes to be compiled into other steps. Earlier transcripts then stay auditable.
+# Raise this whenever any program compiles to different steps than before. Earlier transcripts then stay auditable.
 COMPILER = 2
 MAX_BYTES = 256 << 20
 MAX_HEADER_BYTES = 16 << 20
@@ -25,7 +27,6 @@ MAX_OUTPUT_ELEMENTS = 2**22
 MEDIA_TYPE = "application/vnd.triplemint.transcript"
 
 PROOF_BYTES = 2 * ELEMENT_BYTES
-SIGNATURE_BYTES = 64
 
 _MAGIC = b"triplemint transcript "
 _HEADING = _MAGIC + b"%d\n" % FORMAT
@@ -42,6 +43,7 @@ class NotATranscript(InvalidInput):
 
 
 def refusal(check: str, reason: str, party: int | None = None) -> CheckFailed:
+    """Build the error with which an auditor refuses a transcript."""
     hint = "do not rely on it. Ask each party for its own copy: `triplemint computations transcript NAME FILE`."
     return CheckFailed(f"the transcript is refused: {reason}.", hint=hint, party=party, check=check)
 
@@ -54,7 +56,7 @@ def require_within(amount: int, limit: int, what: str) -> None:
         )
 
 
-class _Part(Document):
+class _Part(StrictModel):
     model_config = ConfigDict(strict=True)
 
 
@@ -69,14 +71,14 @@ class InputPort(_Part):
 
 
 class LoadPort(_Part):
-    """The program takes the stored secret times 2^shift, if it loads it with more fraction bits."""
+    """A stored secret. The program multiplies it by 2^shift if it loads it with more fraction bits."""
 
     name: _Name
     shift: int = Field(ge=0, le=MAX_BITS)
 
 
 class OutputPort(_Part):
-    """With `to` None it is for all. Otherwise its opened value is under a mask that only those parties know."""
+    """An output, for all parties if `to` is None. Otherwise it is opened under a mask that only `to` know."""
 
     name: _Name
     to: tuple[_Party, ...] | None = Field(min_length=1)
@@ -85,7 +87,7 @@ class OutputPort(_Part):
 
 
 class Ports(_Part):
-    """The names of what enters and leaves, in the order of their steps."""
+    """The names of the inputs, loads, outputs and stores, in the order of their steps."""
 
     inputs: tuple[InputPort, ...]
     loads: tuple[LoadPort, ...]
@@ -120,13 +122,13 @@ class Header(_Part):
 
     @property
     def fingerprint(self) -> bytes:
-        """`Cluster.id`, from the same names and keys."""
+        """The cluster's fingerprint, computed from the names and keys as `Cluster.id` is."""
         return digest("cluster", *(field for party in self.parties for field in (party.name, party.signing_key)))
 
 
 @dataclass(frozen=True, repr=False)
 class Body:
-    """All that the check's coefficients depend on. Nothing in it is any one party's share."""
+    """Everything that the check's coefficients depend on. It holds no party's share."""
 
     header: bytes
     program: bytes
@@ -153,7 +155,7 @@ class Body:
 
 @dataclass(frozen=True, repr=False)
 class Transcript:
-    """`proof` is the two ρ's of the check. `signatures` are all parties', joined in their order."""
+    """`proof` is the two ρ's of the linear check. `signatures` are all parties', concatenated in party order."""
 
     body: Body
     proof: bytes
@@ -161,10 +163,10 @@ class Transcript:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        """Only splits the file. Raises `NotATranscript` for another kind of file, and `CheckFailed` for damage."""
+        """Split a file into sections. Raise `NotATranscript` for another kind of file, and `CheckFailed` for damage."""
         _require_known(data)
         if len(data) > MAX_BYTES:
-            raise refusal("format", f"it is longer than {MAX_BYTES:,} bytes, which none is")
+            raise refusal("format", f"it is longer than the limit of {MAX_BYTES:,} bytes")
         sections, place = [], len(_HEADING)
         for _ in range(_SECTIONS):
             start = place + _LENGTH_BYTES
@@ -180,11 +182,11 @@ class Transcript:
 
     @property
     def digest(self) -> bytes:
-        """It names the transcript, and covers all but the signatures."""
+        """The transcript's identifier, which covers everything but the signatures."""
         return digest("transcript-digest", self.body.digest, self.proof)
 
     def statement(self, party: int) -> bytes:
-        """What a party signs. The header in it names the cluster and the session."""
+        """Return the bytes that a party signs. They cover the header, which names the cluster and the run."""
         return digest("transcript-signature", self.digest, party)
 
 

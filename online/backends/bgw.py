@@ -1,71 +1,71 @@
-"""Ben-Or, Goldwasser and Wigderson's protocol: Shamir shares, private against t < n/2 parties, if none cheats.
+"""Ben-Or, Goldwasser and Wigderson's protocol on Shamir shares: semi-honest security with an honest majority.
 
-It spends no stock, checks nothing, and does not prove inputs to be in range.
+It uses no stock, nothing is checked, and inputs have no range proofs.
 """
 
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Literal
 
-from triplemint.common.field import P, Vector, random_vector, scalar, total
-from triplemint.common.protocols import TRAITS
-from triplemint.common.session import compute
-from triplemint.common.shamir import interpolate, lagrange_weights, share
-from triplemint.online.backends.interface import Price, Seat, split
-from triplemint.online.backends.plain import Plain, PlainBackend, random_bits, traffic
-from triplemint.online.backends.post import deal, gather, roll_call, same, scatter
+from triplemint.common.algebra.field import P, Vector, random_vector, scalar, total
+from triplemint.common.algebra.shamir import interpolate, lagrange_weights, share
+from triplemint.common.mpc.collectives import confirm_stored, deal, gather, same, scatter
+from triplemint.common.mpc.session import offload_field
+from triplemint.common.protocols import PROTOCOL_INFO
+from triplemint.online.backends.interface import CostEstimate, PartyContext, split
+from triplemint.online.backends.unauthenticated import RawShares, UnauthenticatedBackend, random_bits, traffic
 from triplemint.online.compiler.schedule import Schedule, total_size
 
-# Random bits are made in blocks, of this many signs from all dealers together.
+# Random bits are generated in blocks. One block takes this many signs from all dealers together.
 _SIGNS = 1 << 20
-# Products go in messages of this many, so that the vectors in hand fit the processor's cache.
+# One message holds at most this many products, so that the working vectors fit in the processor's cache.
 _PIECE = 32_768
 
 
-class Bgw(PlainBackend):
-    def __init__(self, schedule: Schedule, seat: Seat) -> None:
-        super().__init__(schedule)
-        self._session = seat.session
-        self._t = TRAITS["bgw"].threshold(len(seat.session.parties))
+class Bgw(UnauthenticatedBackend):
+    def __init__(self, context: PartyContext) -> None:
+        super().__init__()
+        self._session = context.session
+        self._t = PROTOCOL_INFO["bgw"].threshold(len(context.session.parties))
         self._drawn: dict[str, Vector] = {}
-        self._handed_out = {"random": 0, "bit": 0}
 
-    async def enter(self, own: Mapping[str, Vector]) -> list[Plain]:
-        """Share the inputs, and make all the program's randoms and bits, so that they cost no layer a round."""
+    async def input(self, own: Mapping[str, Vector]) -> list[RawShares]:
+        """Share the inputs, and generate all randoms and bits now, so that no layer spends a round on them."""
         session = self._session
         sizes = self._input_sizes(session.parties)
         self.rounds += any(sizes.values())
         entered = await deal(session, "input", self._own_inputs(own, session.party), sizes, self._share)
 
-        randoms, bits = _draws(self._schedule)
+        randoms, bits = _random_counts(self._schedule)
+        self._handed_out = {"random": 0, "bit": 0}
         if randoms:
             self._drawn["random"] = total(await self._contributions(random_vector(randoms)))
         self._drawn["bit"] = Vector.concatenate([await self._bits(count) for count in _blocks(bits, self._t)])
-        return self._by_entry(entered)
+        return self._split_inputs(entered)
 
-    async def draw(self, kind: Literal["random", "bit"], count: int) -> Plain:
+    async def random(self, kind: Literal["random", "bit"], count: int) -> RawShares:
         self._handed_out[kind] += count
-        return Plain(self._drawn[kind][self._handed_out[kind] - count : self._handed_out[kind]])
+        return RawShares(self._drawn[kind][self._handed_out[kind] - count : self._handed_out[kind]])
 
-    async def round(self, x: Plain, y: Plain, masked: Plain) -> tuple[Plain, Vector]:
-        await self._offer("open", dict.fromkeys(self._session.parties, masked.values))
+    async def multiply_and_open(self, x: RawShares, y: RawShares, masked: RawShares) -> tuple[RawShares, Vector]:
+        await self._send_shares("open", dict.fromkeys(self._session.parties, masked.values))
         own = await self._reshare(x.values, y.values)
-        opened = await self._collect("open", masked.values)
-        return Plain(await self._recombine(own, len(x))), opened
+        opened = await self._reconstruct("open", masked.values)
+        return RawShares(await self._recombine(own, len(x))), opened
 
-    async def leave(self, secrets: Sequence[Plain]) -> list[Vector | None]:
+    async def output(self, secrets: Sequence[RawShares]) -> list[Vector | None]:
         self.rounds += bool(secrets)
         party = self._session.party
         shares = {receiver: self._outputs_for(receiver, secrets) for receiver in self._session.parties}
-        await self._offer("output", shares)
-        return self._by_exit(party, await self._collect("output", shares[party]))
+        await self._send_shares("output", shares)
+        return self._split_outputs(party, await self._reconstruct("output", shares[party]))
 
     async def acknowledge(self) -> bool:
         self.check_rounds += 1
-        return await roll_call(self._session)
+        return await confirm_stored(self._session)
 
     async def _reshare(self, x: Vector, y: Vector) -> list[Vector]:
-        """The products of the shares have degree 2t. So 2t + 1 parties share theirs, times its Lagrange weight."""
+        """Start the degree reduction: 2t + 1 parties each share their local product, times its Lagrange weight."""
         self.rounds += 1
         dealers, party = tuple(self._session.parties[: 2 * self._t + 1]), self._session.party
         if party not in dealers:
@@ -77,29 +77,32 @@ class Bgw(PlainBackend):
 
         own = []
         for piece in _pieces(len(x)):
-            shares = await compute((piece.stop - piece.start) * len(dealers), partial(shared, piece))
+            shares = await offload_field((piece.stop - piece.start) * len(dealers), partial(shared, piece))
             await scatter(self._session, "product", shares)
             own.append(shares[party])
         return own
 
     async def _recombine(self, own: list[Vector], count: int) -> Vector:
+        """Finish the degree reduction by adding up the dealers' shares."""
         dealers, sums = self._session.parties[: 2 * self._t + 1], []
         for k, piece in enumerate(_pieces(count)):
             size = piece.stop - piece.start
             received = await gather(self._session, "product", same(dealers, size))
-            sums.append(await compute(size, partial(total, [*own[k : k + 1], *received.values()])))
-        return sums[0] if len(sums) == 1 else await compute(count, partial(Vector.concatenate, sums))
+            sums.append(await offload_field(size, partial(total, [*own[k : k + 1], *received.values()])))
+        return sums[0] if len(sums) == 1 else await offload_field(count, partial(Vector.concatenate, sums))
 
-    async def _offer(self, kind: str, shares: Mapping[int, Vector]) -> None:
-        """A party needs t shares beside its own, and gets them from the t that follow it."""
+    async def _send_shares(self, kind: str, shares: Mapping[int, Vector]) -> None:
+        """Send shares to the t preceding parties. Each party then has t + 1, which is enough to interpolate."""
         await scatter(self._session, kind, {peer: shares[peer] for peer in self._neighbours(-1)})
 
-    async def _collect(self, kind: str, own: Vector) -> Vector:
+    async def _reconstruct(self, kind: str, own: Vector) -> Vector:
         received = await gather(self._session, kind, same(self._neighbours(1), len(own)))
-        return await compute(len(own), lambda: interpolate({self._session.party: own, **received})) if own else own
+        return (
+            await offload_field(len(own), lambda: interpolate({self._session.party: own, **received})) if own else own
+        )
 
     async def _contributions(self, values: Vector) -> list[Vector]:
-        """Shares of the `values` of t + 1 parties, of which no t parties know all."""
+        """Have t + 1 parties share their `values`, so that no t parties know them all. Return the shares by dealer."""
         self.rounds += 1
         sizes = same(self._session.parties[: self._t + 1], len(values))
         dealt = values if self._session.party in sizes else Vector.zeros(0)
@@ -107,7 +110,7 @@ class Bgw(PlainBackend):
         return [shares[dealer] for dealer in sizes]
 
     async def _bits(self, count: int) -> Vector:
-        """A product of t + 1 parties' random signs is a sign that no t of them know."""
+        """Return shares of random bits. The product of t + 1 parties' random signs is a sign that no t parties know."""
         signs = await self._contributions(random_bits(count) * scalar(2) - scalar(1))
         while pairs := len(signs) // 2:
             own = await self._reshare(Vector.concatenate(signs[:pairs]), Vector.concatenate(signs[pairs : 2 * pairs]))
@@ -122,7 +125,7 @@ class Bgw(PlainBackend):
         return [(party - 1 + direction * step) % parties + 1 for step in range(1, self._t + 1)]
 
 
-def _draws(schedule: Schedule) -> tuple[int, int]:
+def _random_counts(schedule: Schedule) -> tuple[int, int]:
     layers = schedule.layers
     return sum(total_size(layer.randoms) for layer in layers), sum(total_size(layer.bits) for layer in layers)
 
@@ -136,12 +139,12 @@ def _blocks(bits: int, t: int) -> list[int]:
     return [min(block, bits - start) for start in range(0, bits, block)]
 
 
-def price(schedule: Schedule, parties: int) -> Price:
-    t = TRAITS["bgw"].threshold(parties)
-    randoms, bits = _draws(schedule)
-    entered = total_size([entry.wire for entry in schedule.entries])
+def price(schedule: Schedule, parties: int) -> CostEstimate:
+    t = PROTOCOL_INFO["bgw"].threshold(parties)
+    randoms, bits = _random_counts(schedule)
+    entered = total_size([entry.wire for entry in schedule.inputs])
     rounds = bool(entered) + bool(randoms) + len(_blocks(bits, t)) * (1 + t.bit_length()) + len(schedule.layers)
-    rounds -= not schedule.exits
-    elements = entered + randoms + bits * (t + 1) + total_size([exit_.wire for exit_ in schedule.exits])
+    rounds -= not schedule.outputs
+    elements = entered + randoms + bits * (t + 1) + total_size([out.wire for out in schedule.outputs])
     elements += sum(total_size(layer.products) + total_size(layer.openings) for layer in schedule.layers)
-    return Price([], rounds, int(bool(schedule.stores)), traffic(elements, 2 * rounds + elements // _PIECE))
+    return CostEstimate([], rounds, int(bool(schedule.stores)), traffic(elements, 2 * rounds + elements // _PIECE))

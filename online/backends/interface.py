@@ -1,25 +1,31 @@
-"""What the interpreter asks of a protocol."""
+"""The interface between a protocol and the code that uses it: the interpreter, live sessions and collections."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, Protocol, Self, TypeVar
 
-from triplemint.common.field import Indices, Vector
-from triplemint.common.session import Session
-from triplemint.common.stock import Kind
+from triplemint.common.algebra.field import Indices, Vector
+from triplemint.common.mpc.session import OFFLOAD_THRESHOLD, ProtocolSession
+from triplemint.common.pedersen.commitments import Committed
+from triplemint.common.stock import KINDS, Kind
+from triplemint.online.compiler.schedule import Schedule
 
 
 class Stock(Protocol):
+    """A source of preprocessed items."""
+
     async def take(self, kind: Kind, count: int) -> bytes:
-        """Exactly `count` packed items that nobody has used."""
+        """Return exactly `count` packed items that have never been used."""
 
 
 @dataclass(frozen=True)
-class Notary:
-    """What a synchronisation point takes: the parties' signatures, and this party's patience in seconds.
+class SyncSigner:
+    """The signing functions and the time limits, in seconds, that a synchronisation point needs.
 
-    `verify(party, message, signature)` raises `CheckFailed`.
+    `verify(party, message, signature)` raises `CheckFailed` for an invalid signature.
     """
 
     sign: Callable[[bytes], bytes]
@@ -29,19 +35,25 @@ class Notary:
     on_synchronised: Callable[[], None] = lambda: None
 
 
-class Seat(NamedTuple):
-    """One party's place in a computation. Only a robust protocol needs the notary."""
+class PartyContext(NamedTuple):
+    """What a back end gets from its party. Only a robust protocol needs the signer, and only to take inputs.
 
-    session: Session
+    `live` is set in a live session. Any party can stop one by sending no step, so even a robust protocol aborts on
+    cheating there. A back end may also save rounds there, since no `price` or transcript has to match them.
+    """
+
+    session: ProtocolSession
     stock: Stock
-    notary: Notary | None
+    signer: SyncSigner | None = None
+    live: bool = False
 
 
 @dataclass(frozen=True, repr=False)
-class Packed:
-    """This party's side of a sharing from outside the run, laid out as stored `random`s are; under bgw, as under dgkn.
+class PackedShares:
+    """This party's side of a stored sharing, in the layout of `random` stock. bgw uses the layout of dgkn.
 
-    The run takes it times 2^shift. Only under a robust protocol may parties be `lacking` it; their `data` is empty.
+    The run multiplies it by 2^shift. `lacking` lists the parties that have lost their share, and whose `data` is empty.
+    Only a robust protocol allows that.
     """
 
     data: bytes
@@ -49,21 +61,21 @@ class Packed:
     lacking: frozenset[int] = frozenset()
 
 
-class Keeper(Protocol):
-    """Where a schedule's loads come from, and where its stores go, by name."""
+class SecretStorage(Protocol):
+    """The source of a schedule's loads and the destination of its stores, by name."""
 
     @property
-    def given(self) -> Mapping[str, Packed]: ...
+    def given(self) -> Mapping[str, PackedShares]: ...
 
     def loaded(self, recovered: Mapping[str, bytes]) -> None:
-        """`given` has been read. `recovered` are the right shares where this party's were missing or wrong."""
+        """Report that `given` has been read. `recovered` holds the shares that were missing or wrong, repaired."""
 
     def keep(self, packed: Mapping[str, bytes]) -> None:
-        """Put checked sharings on disk. The other parties are told as soon as this returns."""
+        """Write checked sharings to disk. The other parties get an acknowledgement as soon as this returns."""
 
 
 class Linear(Protocol):
-    """A secret vector, with the operations that need no messages. A public operand may have one element."""
+    """A secret vector with its linear operations, which need no messages. A public operand may be a single element."""
 
     def __len__(self) -> int: ...
     def __add__(self, other: Self | Vector, /) -> Self: ...
@@ -71,72 +83,155 @@ class Linear(Protocol):
     def __neg__(self) -> Self: ...
     def __mul__(self, factors: Vector, /) -> Self: ...
     def __getitem__(self, key: slice | Indices, /) -> Self: ...
-    def fold(self, places: Indices, length: int) -> Self: ...
+    def scatter_add(self, places: Indices, length: int) -> Self: ...
     def row_products(self, matrix: Vector, width: int) -> Self: ...
 
 
 S = TypeVar("S", bound=Linear)
 
 
-class Backend(Protocol[S]):
-    """One party's run of one schedule: `recover`, `enter`, `draw` and `round` for each layer, `leave`.
+class Backend(ABC, Generic[S]):
+    """One party's implementation of a protocol, over secret vectors of type `S`.
 
-    If it stores, `pack` and `acknowledge` follow. `close` always does.
+    To run a schedule, the interpreter calls `begin`, `recover`, `prepare_loads` and `unpack`, `input`, then `random`
+    and `multiply_and_open` for each layer, and then `output`. If the schedule stores secrets, `pack` and `acknowledge`
+    follow. A live session runs many schedules on one back end, and calls `check` and `materialise` in between. Closing
+    a collection uses the arithmetic without a schedule. All parties must make the same calls in the same order.
     """
 
-    @property
-    def rounds(self) -> int: ...
+    # Communication rounds so far: those that carried values, and those that only served checks.
+    rounds = 0
+    check_rounds = 0
+    # Whether a sharing remembers how it was computed, until `materialise` is called.
+    keeps_history = False
+    _schedule: Schedule
 
-    @property
-    def check_rounds(self) -> int: ...
+    def __init__(self) -> None:
+        # A protocol that aborts on cheating leaves both empty. `zeroed_inputs` names inputs that were out of range.
+        self.cheaters: set[int] = set()
+        self.zeroed_inputs: list[str] = []
 
-    @property
-    def cheaters(self) -> Collection[int]:
-        """Parties that were caught breaking the protocol, which went on without them."""
+    def begin(self, schedule: Schedule, history: int = OFFLOAD_THRESHOLD) -> None:
+        """Start on a schedule. Sharings from earlier schedules stay valid.
 
-    @property
-    def zeroed_inputs(self) -> Sequence[str]:
-        """Entries that failed their conditions, and were replaced with zeros."""
+        `history` bounds the elements computed since the last `materialise`, this schedule's included. It only decides
+        whether checks run in a thread.
+        """
+        self._schedule = schedule
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Stop any background tasks."""
 
-    def constant(self, values: Vector) -> S: ...
+    @abstractmethod
+    def constant(self, values: Vector) -> S:
+        """Return a sharing of public values."""
 
+    @abstractmethod
     def concatenate(self, parts: Sequence[S]) -> S:
-        """There may be no parts."""
+        """Join sharings end to end. `parts` may be empty."""
 
-    def unpack(self, data: bytes) -> S: ...
+    @abstractmethod
+    async def input(self, own: Mapping[str, Vector]) -> list[S]:
+        """Share all the schedule's inputs and check their range proofs. `own` holds this party's values."""
 
+    @abstractmethod
+    async def random(self, kind: Literal["random", "bit"], count: int) -> S:
+        """Return a sharing of fresh random field elements or bits."""
+
+    @abstractmethod
+    async def multiply_and_open(self, x: S, y: S, masked: S) -> tuple[S, Vector]:
+        """Return x·y and the opened values of `masked`, which may only be statistically masked.
+
+        Earlier openings are checked before `masked` is opened. The new values are unchecked until the next `check`.
+        """
+
+    @abstractmethod
+    async def output(self, secrets: Sequence[S]) -> list[Vector | None]:
+        """Open and check the schedule's outputs. One that is for other parties gives None."""
+
+    async def check(self) -> None:
+        """Abort unless every value opened so far is correct. Only a protocol that defers its checks needs this."""
+
+    def materialise(self, secrets: Sequence[S]) -> None:
+        """Drop the history of how these sharings were computed. This may block."""
+
+    @abstractmethod
     async def pack(self, secret: S) -> bytes:
-        """A sharing that outlives the run. All that was opened so far is checked first."""
+        """Check all openings so far, and serialise this party's side of a sharing for storage."""
 
-    async def recover(self, given: Sequence[Packed]) -> list[bytes]:
-        """This party's shares of the loads, put right if the protocol can do that."""
+    @abstractmethod
+    def unpack(self, data: bytes) -> S:
+        """Deserialise the result of `pack`, or `random` items of stock."""
 
+    @abstractmethod
     async def acknowledge(self) -> bool:
-        """Say that this party's stores are on disk, and wait until enough parties have. Returns whether all did."""
+        """Announce that this party's stores are on disk and wait for a quorum. Return whether all parties have."""
 
-    async def enter(self, own: Mapping[str, Vector]) -> list[S]:
-        """Share all the entries, of which this party knows its `own`, and hold each to its conditions."""
+    async def recover(self, given: Sequence[PackedShares]) -> list[bytes]:
+        """Return this party's shares of the schedule's loads. A robust protocol repairs missing or wrong ones."""
+        return [packed.data for packed in given]
 
-    async def draw(self, kind: Literal["random", "bit"], count: int) -> S: ...
+    async def prepare_loads(self, loads: Mapping[str, bytes]) -> list[bytes]:
+        """Return the loads in the form in which this run uses them. The stored secrets do not change."""
+        return list(loads.values())
 
-    async def round(self, x: S, y: S, masked: S) -> tuple[S, Vector]:
-        """x·y, and the values of `masked`, whose masks are statistical."""
+    async def reblind(self, packed: bytes) -> bytes:
+        """Return a packed sharing of the same values whose public part, if it has one, reveals nothing about them."""
+        return packed
 
-    async def leave(self, secrets: Sequence[S]) -> list[Vector | None]:
-        """The checked values of the exits; None for those that are not for this party."""
+    async def import_committed(self, additive: Committed) -> bytes:
+        """Convert an additive sharing with Pedersen commitments to a packed sharing. Only collections need this."""
+        raise NotImplementedError
+
+    def _range_factors(self, inputs: Sequence[S]) -> list[S]:
+        """Return x and y such that x·y is all zeros if the inputs are in range. Some input must have a range proof."""
+        proofs = [entry.range_proof for entry in self._schedule.inputs]
+        pairs = [proof.factors(x, self.concatenate) for proof, x in zip(proofs, inputs, strict=True) if proof]
+        return [self.concatenate(side) for side in zip(*pairs, strict=True)]
 
 
-class Price(NamedTuple):
-    """What a run takes. `spending` is (operation, kind, count); `traffic` bounds one party's bytes to another."""
+class CostEstimate(NamedTuple):
+    """The cost of a run. `spending` is (operation, kind, count). `traffic` bounds the bytes sent to one peer."""
 
     spending: Sequence[tuple[int, Kind, int]]
     rounds: int
     check_rounds: int
     traffic: int
 
+    @property
+    def needs(self) -> dict[Kind, int]:
+        return {kind: sum(count for _, spent, count in self.spending if spent == kind) for kind in KINDS}
+
+
+class ByteQueue:
+    """A queue of packed items. It copies each byte at most once, and not at all if a chunk leaves as it came."""
+
+    def __init__(self) -> None:
+        self._chunks: deque[bytes | memoryview] = deque()
+        self._size = 0
+
+    def __len__(self) -> int:
+        return self._size
+
+    def append(self, chunk: bytes) -> None:
+        self._chunks.append(chunk)
+        self._size += len(chunk)
+
+    def pop(self, size: int) -> bytes:
+        """Remove and return the first `size` bytes. The caller must ensure that there are so many."""
+        parts = []
+        self._size -= size
+        while size:
+            part = self._chunks.popleft()
+            if len(part) > size:
+                view = memoryview(part)
+                part = view[:size]
+                self._chunks.appendleft(view[size:])
+            parts.append(part)
+            size -= len(part)
+        return b"".join(parts)
+
 
 def split(joined: Any, sizes: Iterable[int]) -> list[Any]:
-    """The inverse of concatenation."""
+    """Cut a vector or a sharing into consecutive parts of the given sizes."""
     return [joined[start:stop] for start, stop in itertools.pairwise(itertools.accumulate(sizes, initial=0))]

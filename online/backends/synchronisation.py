@@ -1,12 +1,12 @@
-"""DGKN's one synchronisation point. After it, all honest parties have the same inputs; or all of them have failed.
+"""DGKN's single synchronisation point. After it, either all honest parties have the same inputs or all have failed.
 
-Each party signs a statement of all that was agreed. The n signatures on one statement are a certificate. Whether one
-exists is settled by Dolev and Strong's signed relay: a party accepts a certificate that arrives with k relay signatures
-before deadline + k·Δ, adds its own, and passes it on. So if one honest party accepts in time, all do; and by
-deadline + (t + 1)·Δ any chain of relays holds an honest one. In an honest run each party makes the certificate itself,
-and nobody waits.
+Each party signs a statement of everything that was agreed. The n signatures on one statement form a certificate. The
+parties decide whether a certificate exists with Dolev and Strong's signed relay: a party accepts a certificate that
+arrives with k relay signatures before deadline + k·Δ, adds its own signature, and forwards it. So if one honest party
+accepts in time, all do, and by deadline + (t + 1)·Δ every chain of relays includes an honest party. In an honest run
+each party assembles the certificate itself, and nobody waits.
 
-A party that has signed does not give up on one peer's word or silence, as a certificate may already exist.
+A party that has signed does not abort on one peer's message or silence, because a certificate may already exist.
 """
 
 import asyncio
@@ -16,46 +16,46 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from triplemint.common.channel import malformed
 from triplemint.common.errors import CheckFailed, Timeout, TriplemintError, name_parties
-from triplemint.common.session import Session
-from triplemint.common.settings import MAX_RELAY_DELAY
-from triplemint.online.backends.interface import Notary
+from triplemint.common.mpc.channel import malformed
+from triplemint.common.mpc.session import ProtocolSession
+from triplemint.common.party.settings import MAX_RELAY_DELAY
+from triplemint.online.backends.interface import SyncSigner
+from triplemint.online.signatures import SIGNATURE_BYTES
 
-SIGNATURE_BYTES = 64
 _NO_SIGNATURE = bytes(SIGNATURE_BYTES)
 _PROPOSAL = struct.Struct(">QI")
 PROPOSAL_BYTES = _PROPOSAL.size
 _CLOCK = struct.Struct(">Q")
 
 
-async def compare_clocks(session: Session, notary: Notary, began: float) -> None:
-    """Raise if two clocks are too far apart for the deadlines below. Call it before any stock is reserved.
+async def compare_clocks(session: ProtocolSession, signer: SyncSigner, began: float) -> None:
+    """Raise if two clocks are too far apart for the relay's deadlines. Call this before any stock is reserved.
 
-    `began` is this party's time before the session's agreement. Every peer reads its clock between then and the arrival
-    of its message, so a slow link or a slow peer is never taken for a wrong clock.
+    `began` is this party's time from before the protocol session started. Every peer reads its clock between then and
+    the arrival of its message, so a slow link or a slow peer is never mistaken for a wrong clock.
     """
-    said = await session.exchange("clock", _CLOCK.pack(round(1000 * time.time())))
-    now, limit = time.time(), min(notary.relay_delay, notary.timeout / 2)
-    readings = {peer: _CLOCK.unpack(said[peer])[0] / 1000 for peer in session.peers}
+    received = await session.exchange("clock", _CLOCK.pack(round(1000 * time.time())))
+    now, limit = time.time(), min(signer.relay_delay, signer.timeout / 2)
+    readings = {peer: _CLOCK.unpack(received[peer])[0] / 1000 for peer in session.peers}
     # The least by which each peer's clock is ahead of this party's, or behind it if negative.
     offsets = {peer: reading - min(max(reading, began), now) for peer, reading in readings.items()}
     ahead = [peer for peer in offsets if offsets[peer] > limit]
     behind = [peer for peer in offsets if offsets[peer] < -limit]
     if not (apart := sorted(ahead if len(ahead) > len(behind) else behind, key=offsets.__getitem__)):
         return
-    # Of two clocks that differ, nobody can tell which is wrong.
+    # With only two clocks, nobody can tell which one is wrong.
     undecided = len(session.peers) == 1
     if 2 * len(apart) > len(session.peers) and not undecided:
-        odd, offset, others = session.party, -offsets[apart[len(apart) // 2]], apart
+        outlier, offset, others = session.party, -offsets[apart[len(apart) // 2]], apart
     else:
-        odd, offset, others = apart[0], offsets[apart[0]], [session.party]
-    remedy = "have both parties check their clocks" if undecided else f"have party {odd} set its clock"
+        outlier, offset, others = apart[0], offsets[apart[0]], [session.party]
+    remedy = "have both parties check their clocks" if undecided else f"have party {outlier} set its clock"
     raise TriplemintError(
-        f"the clock of party {odd} is {abs(offset):,.0f} s {'ahead of' if offset > 0 else 'behind'} that of "
+        f"the clock of party {outlier} is {abs(offset):,.0f} s {'ahead of' if offset > 0 else 'behind'} that of "
         f"{name_parties(others)}, and this run allows {limit:g} s. No stock was spent.",
         hint=f"{remedy}, for example with NTP, and submit again.",
-        party=None if undecided else odd,
+        party=None if undecided else outlier,
     ).with_code("clock_skew")
 
 
@@ -67,12 +67,12 @@ class Timing:
     delay: float
 
     @staticmethod
-    def propose(notary: Notary) -> bytes:
-        return _PROPOSAL.pack(round(1000 * (time.time() + notary.timeout)), round(1000 * notary.relay_delay))
+    def propose(signer: SyncSigner) -> bytes:
+        return _PROPOSAL.pack(round(1000 * (time.time() + signer.timeout)), round(1000 * signer.relay_delay))
 
     @classmethod
     def of(cls, proposals: Mapping[int, bytes]) -> "Timing":
-        """The earliest deadline and the longest Δ. No party can then make another wait for long, or hurry it."""
+        """Take the earliest deadline and the longest Δ, so that no party can make another wait long or hurry it."""
         offers = {party: _PROPOSAL.unpack(data) for party, data in proposals.items()}
         for party, (_, delay) in offers.items():
             if delay > 1000 * MAX_RELAY_DELAY:
@@ -81,15 +81,15 @@ class Timing:
 
 
 class Synchronisation:
-    """From each peer come its signature and then its certificate. `hear(peer)` reads both, also after the outcome."""
+    """One party's run of the relay. Each peer sends its signature and then its certificate."""
 
-    def __init__(self, session: Session, notary: Notary, timing: Timing, threshold: int) -> None:
+    def __init__(self, session: ProtocolSession, signer: SyncSigner, timing: Timing, threshold: int) -> None:
         self._session = session
-        self._notary = notary
+        self._signer = signer
         self._timing = timing
         self._t = threshold
-        # The transcript holds the program, the reservation, the proposals and the masked inputs.
-        self._statement = session.digest("inputs", session.transcript)
+        # The hash of all broadcasts covers the program, the reservation, the proposals and the masked inputs.
+        self._statement = session.digest("inputs", session.transcript_hash)
         self._signatures: dict[int, bytes] = {}
         self._refusals: set[int] = set()
         self._accepted = False
@@ -100,13 +100,14 @@ class Synchronisation:
         if time.time() >= self._timing.deadline:
             hint = "submit again with a longer timeout, and check every party's clock."
             raise Timeout("the deadline for agreeing on the inputs has passed.", hint=hint)
-        # A link that was given up stays lost, and after this signature an honest peer must not be one of the t faults.
+        # A link that was given up stays lost, and once this party has signed, an honest peer must not count as faulty.
         session.channel.require_all()
-        self._signatures[session.party] = self._notary.sign(self._message("consent", session.party))
+        self._signatures[session.party] = self._signer.sign(self._message("consent", session.party))
         for peer in session.peers:
             session.channel.send(peer, "signature", self._signatures[session.party])
 
     async def hear(self, peer: int) -> None:
+        """Read a peer's signature and certificate. The caller must run this for every peer, even after the outcome."""
         channel, parties = self._session.channel, self._session.parties
         try:
             signature = await channel.receive(peer, "signature", SIGNATURE_BYTES)
@@ -128,7 +129,7 @@ class Synchronisation:
                 self._consider(certificate, self._valid("relay", zip(parties, pieces[len(parties) :], strict=True)))
 
     async def outcome(self) -> None:
-        """Returns at the synchronisation point; raises if no honest party will reach it."""
+        """Return at the synchronisation point, or raise if no honest party will reach it."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self._cutoff(self._t + 1) - time.time()):
                 await self._decided.wait()
@@ -143,10 +144,11 @@ class Synchronisation:
         raise Timeout("the last signature on the inputs came after the deadline.", hint=hint)
 
     def _consider(self, certificate: Mapping[int, bytes], relays: Mapping[int, bytes]) -> None:
+        """Accept and forward a complete certificate, unless it is too late for its number of relay signatures."""
         session = self._session
         if self._decided.is_set() or time.time() >= self._cutoff(len(relays)):
             return
-        relays = {**relays, session.party: self._notary.sign(self._message("relay", session.party))}
+        relays = {**relays, session.party: self._signer.sign(self._message("relay", session.party))}
         data = b"".join(part.get(j, _NO_SIGNATURE) for part in (certificate, relays) for j in session.parties)
         for peer in session.peers:
             session.channel.send(peer, "certificate", data)
@@ -154,7 +156,7 @@ class Synchronisation:
         self._decided.set()
 
     def _refused_by(self, peer: int) -> None:
-        """Of t + 1 parties that did not sign this statement one is honest, so there is no certificate to wait for."""
+        """Record a refusal. Among t + 1 parties that refused to sign, one is honest, so no certificate can exist."""
         self._refusals.add(peer)
         if len(self._refusals) > self._t:
             self._decided.set()
@@ -166,7 +168,7 @@ class Synchronisation:
         valid = {}
         for party, signature in signatures:
             with contextlib.suppress(CheckFailed):
-                self._notary.verify(party, self._message(role, party), signature)
+                self._signer.verify(party, self._message(role, party), signature)
                 valid[party] = signature
         return valid
 

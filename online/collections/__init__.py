@@ -1,1 +1,3 @@
-"""Collections: values from outside contributors, who send one once and leave. docs/collections.md has the protocol."""
+"""Collections: secret values from outside contributors, who send one value and leave. See
+docs/design/collections-and-secrets.md.
+"""

@@ -1,6 +1,6 @@
-"""Invitations. Each holds a secret key, and a ticket by which its issuer gives that key one row.
+"""An invitation holds a secret key, and a ticket by which the issuing party assigns one row to that key.
 
-Only the ticket is ever sent. So neither the other parties nor anyone on the way can use an invitation.
+Only the ticket is ever sent to the parties, so neither they nor an eavesdropper can use an invitation.
 """
 
 import base64
@@ -12,9 +12,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import Field
 
 from triplemint.common.errors import InvalidInput
-from triplemint.common.formats import refuse_newer, refuse_newer_json
-from triplemint.common.labels import digest
-from triplemint.online.collections.terms import MAX_ROWS, Charter, Key, Signature, Signed, attributed
+from triplemint.common.mpc.hashing import digest
+from triplemint.common.party.format_version import refuse_newer, refuse_newer_json
+from triplemint.online.collections.terms import MAX_ROWS, Key, Manifest, Signature, Signed, attributed
 
 VERSION = 1
 PREFIX = f"tminv{VERSION}_"
@@ -38,6 +38,8 @@ class InvitationUsed(InvalidInput):
 
 
 class Ticket(Signed):
+    """The public half of an invitation, signed by its issuer."""
+
     collection: Key
     row: int = Field(strict=True, ge=0, lt=MAX_ROWS)
     expires: int = Field(strict=True, ge=0, lt=2**36, description="In seconds since 1970.")
@@ -48,11 +50,11 @@ class Ticket(Signed):
     def statement(self) -> bytes:
         return _ticket_statement(self.collection, self.row, self.expires, self.key)
 
-    def issued_under(self, charter: Charter) -> bool:
+    def issued_under(self, manifest: Manifest) -> bool:
         return (
-            self.collection == charter.id
-            and self.row < charter.terms.max_rows
-            and charter.signed_by(charter.terms.issuer(self.row), self.statement, self.signature)
+            self.collection == manifest.id
+            and self.row < manifest.terms.max_rows
+            and manifest.signed_by(manifest.terms.issuer(self.row), self.statement, self.signature)
         )
 
     def require_fresh(self) -> None:
@@ -63,21 +65,21 @@ class Ticket(Signed):
 class Invitation(Signed):
     version: Literal[1] = 1
     fingerprint: Key
-    charter: Charter
+    charter: Manifest
     ticket: Ticket
     secret: Key = Field(repr=False)
 
     @classmethod
-    def issue(cls, charter: Charter, row: int, expires: int, issuer: Ed25519PrivateKey) -> "Invitation":
+    def issue(cls, manifest: Manifest, row: int, expires: int, issuer: Ed25519PrivateKey) -> "Invitation":
         secret = Ed25519PrivateKey.generate()
         key = secret.public_key().public_bytes_raw()
-        statement = attributed(_ticket_statement(charter.id, row, expires, key), charter.terms.issuer(row))
-        ticket = Ticket(collection=charter.id, row=row, expires=expires, key=key, signature=issuer.sign(statement))
-        return cls(fingerprint=charter.fingerprint, charter=charter, ticket=ticket, secret=secret.private_bytes_raw())
+        statement = attributed(_ticket_statement(manifest.id, row, expires, key), manifest.terms.issuer(row))
+        ticket = Ticket(collection=manifest.id, row=row, expires=expires, key=key, signature=issuer.sign(statement))
+        return cls(fingerprint=manifest.fingerprint, charter=manifest, ticket=ticket, secret=secret.private_bytes_raw())
 
     @classmethod
     def read(cls, text: str) -> "Invitation":
-        """Line breaks, which mail adds, are ignored. No error quotes the text, which is a secret."""
+        """Parse and verify an invitation, ignoring line breaks. No error quotes the text, which is a secret."""
         hint = "copy the whole of it again, or ask for a new one."
         text = "".join(text[: 2 * MAX_INVITATION_BYTES].split())
         if start := ANY_PREFIX.match(text):
@@ -93,7 +95,7 @@ class Invitation(Signed):
         if invitation.charter.fingerprint != invitation.fingerprint:
             raise InvitationInvalid("the parties' keys in the invitation do not match its fingerprint.", hint=hint)
         if not invitation.ticket.issued_under(invitation.charter):
-            raise InvitationInvalid("the invitation was altered: its issuer's signature does not hold.", hint=hint)
+            raise InvitationInvalid("the invitation was altered: its issuer's signature is invalid.", hint=hint)
         return invitation
 
     def text(self) -> str:

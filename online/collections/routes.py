@@ -2,8 +2,9 @@
 
 from fastapi import FastAPI
 
-from triplemint.common.rest import Name, Wait, v1_router
-from triplemint.online.collections.documents import (
+from triplemint.common.rest.app import Name, Wait, v1_router
+from triplemint.online.collections.public_routes import PublicRateLimiter, contributor_routes
+from triplemint.online.collections.schemas import (
     CloseRequest,
     Collection,
     CollectionList,
@@ -11,7 +12,6 @@ from triplemint.online.collections.documents import (
     InviteRequest,
     OpenRequest,
 )
-from triplemint.online.collections.public import Turnstile, contributor_routes
 from triplemint.online.collections.service import Collections
 
 
@@ -52,4 +52,4 @@ def add_collection_routes(app: FastAPI, collections: Collections) -> None:
         return await collections.delete(name)
 
     app.include_router(v1)
-    app.include_router(contributor_routes(collections.desk, Turnstile()))
+    app.include_router(contributor_routes(collections.handler, PublicRateLimiter()))

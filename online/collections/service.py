@@ -1,4 +1,4 @@
-"""The life of a collection at one engine: open, invite, count, close, delete."""
+"""The lifecycle of a collection at one engine: open, invite, count, close, delete."""
 
 import asyncio
 import contextlib
@@ -11,21 +11,21 @@ from functools import partial
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from triplemint.common.changes import Changes
 from triplemint.common.errors import Busy, Cancelled, Conflict, InvalidInput, NotFound, TriplemintError, name_parties
-from triplemint.common.gathering import Gathering
-from triplemint.common.logs import log_about
-from triplemint.common.policy import require_allowed
+from triplemint.common.net.rendezvous import Rendezvous
+from triplemint.common.party.policy import require_allowed
+from triplemint.common.party.settings import is_loopback
 from triplemint.common.protocols import require_fit
-from triplemint.common.settings import is_loopback
-from triplemint.common.tasks import spawn
-from triplemint.online.collections.desk import Desk
-from triplemint.online.collections.documents import Collection, InviteRequest, IssuedInvitation, OpenRequest
+from triplemint.common.runtime.logs import log_about
+from triplemint.common.runtime.notifier import ChangeNotifier
+from triplemint.common.runtime.tasks import spawn
+from triplemint.online.collections.coordination import OpenCloseProtocol
 from triplemint.online.collections.invitations import Invitation
-from triplemint.online.collections.meetings import Meetings
-from triplemint.online.collections.store import Record, Store
-from triplemint.online.compiler.collected import COLUMN, secret_names
-from triplemint.online.engine.computations import Engine
+from triplemint.online.collections.schemas import Collection, InviteRequest, IssuedInvitation, OpenRequest
+from triplemint.online.collections.store import CollectionRecord, CollectionStore
+from triplemint.online.collections.submission_handler import SubmissionHandler
+from triplemint.online.compiler.collection_inputs import COLUMN, secret_names
+from triplemint.online.engine.computations import Engine, internal_error, interrupted
 from triplemint.online.engine.submission import Submission
 
 MAX_COLLECTIONS = 256
@@ -33,34 +33,36 @@ MAX_COLLECTIONS = 256
 log = logging.getLogger(__name__)
 
 
-class _Meeting(NamedTuple):
-    gathering: Gathering
+class _Operation(NamedTuple):
+    """An opening or a closing that is in progress."""
+
+    rendezvous: Rendezvous
     task: asyncio.Task[None]
 
 
 class Collections:
-    """Make one with `running`, inside the engine's."""
+    """Manages this party's collections. Create it with `running`, inside `Engine.running`."""
 
-    def __init__(self, engine: Engine, store: Store) -> None:
-        self.changes = Changes()
-        self.desk = Desk(engine.folder, store)
+    def __init__(self, engine: Engine, store: CollectionStore) -> None:
+        self.changes = ChangeNotifier()
+        self.handler = SubmissionHandler(engine.folder, store)
         self._engine = engine
         self._folder = engine.folder
         self._store = store
-        self._meetings = Meetings(engine, store)
-        self._active: dict[str, _Meeting] = {}
+        self._protocol = OpenCloseProtocol(engine, store)
+        self._active: dict[str, _Operation] = {}
 
     @classmethod
     @contextlib.asynccontextmanager
     async def running(cls, engine: Engine) -> AsyncIterator["Collections"]:
-        stopped = TriplemintError("the engine was stopped meanwhile.", hint="try again.").with_code("interrupted")
-        with contextlib.closing(Store(engine.folder)) as store:
+        stopped = interrupted("try again.")
+        with contextlib.closing(CollectionStore(engine.folder)) as store:
             self = cls(engine, store)
             for name, record in list(store.records.items()):
-                self._meetings.release(name)
+                self._protocol.release(name)
                 if record.state == "opening" or (record.state == "stopped" and record.error is None):
                     self._end(name, stopped)
-            engine.checks.append(self._require_readable)
+            engine.submission_checks.append(self._require_readable)
             try:
                 yield self
             finally:
@@ -89,8 +91,8 @@ class Collections:
         if not earlier and len(self._store.records) >= MAX_COLLECTIONS:
             raise Busy(f"this party has {MAX_COLLECTIONS} collections, which is the limit.", hint="delete some.")
         self._store.forget(name)
-        self._store.save(Record(name=name, terms=terms, created_at=datetime.now(UTC)))
-        self._start(name, "open", partial(self._meetings.open, name, request))
+        self._store.save(CollectionRecord(name=name, terms=terms, created_at=datetime.now(UTC)))
+        self._start(name, "open", partial(self._protocol.open, name, request))
 
     def close(self, name: str, timeout: float) -> None:
         record = self._record(name)
@@ -98,12 +100,12 @@ class Collections:
             raise Conflict(f'"{name}" has not opened.', hint=f"see `triplemint collections show {name}`.")
         if record.state != "closed" and name not in self._active:
             self._store.change(name, error=None)
-            self._start(name, "close", partial(self._meetings.close, record.charter, timeout))
+            self._start(name, "close", partial(self._protocol.close, record.charter, timeout))
 
     async def invite(self, name: str, request: InviteRequest) -> list[IssuedInvitation]:
         record, party = self._record(name), self._folder.party
-        terms, charter = record.terms, record.charter
-        if record.state != "open" or charter is None:
+        terms, manifest = record.terms, record.charter
+        if record.state != "open" or manifest is None:
             raise Conflict(f'"{name}" is not open.', hint=f"see `triplemint collections show {name}`.")
         if party not in terms.issuers:
             raise Conflict(
@@ -121,12 +123,12 @@ class Collections:
             rows = range(request.row, request.row + 1)
             if request.count != 1 or request.row not in own[: record.invited]:
                 raise InvalidInput("--row renews one invitation that this party issued.", hint="leave it out.")
-            if self._store.slot(charter, request.row).row:
+            if self._store.slot(manifest, request.row).row:
                 raise Conflict(f"row {request.row} already holds a value.", hint="invite to another row.")
         expires, key = math.ceil(time.time()) + request.expires_in, self._folder.signing_key
 
         def issue(row: int) -> IssuedInvitation:
-            text = Invitation.issue(charter, row, expires, key).text()
+            text = Invitation.issue(manifest, row, expires, key).text()
             return IssuedInvitation(row=row, expires_at=datetime.fromtimestamp(expires, UTC), invitation=text)
 
         return await asyncio.to_thread(lambda: [issue(row) for row in rows])
@@ -135,14 +137,14 @@ class Collections:
         return name in self._active
 
     def get(self, name: str) -> Collection:
-        record, meeting, filled = self._record(name), self._active.get(name), self._store.filled(name)
+        record, operation, filled = self._record(name), self._active.get(name), self._store.filled(name)
         terms = record.terms
         needs = terms.closing_needs(len(filled) if record.gathered else terms.max_rows)
         return Collection(
             **terms.model_dump(),
             **record.model_dump(include={"name", "invited", "spoiled", "cheaters", "error", "created_at"}),
-            state="closing" if meeting and record.charter else record.state,
-            waiting_for=meeting.gathering.waiting_for if meeting else [],
+            state="closing" if operation and record.charter else record.state,
+            waiting_for=operation.rendezvous.waiting_for if operation else [],
             rows=len(filled),
             filled=filled,
             needs={} if record.state == "closed" else needs,
@@ -152,7 +154,7 @@ class Collections:
         return [self.get(name).model_copy(update={"filled": None}) for name in reversed(list(self._store.records))]
 
     async def delete(self, name: str) -> Collection | None:
-        """Erase this party's masks, rows and shares. None if only shares were there, as after a restore."""
+        """Erase this party's masks, rows and shares. Return None if there were only shares, as after a restore."""
         if name in self._active:
             await self._stop(name, Cancelled("this party deleted the collection.", party=self._folder.party))
         held = self._secrets_held(name)
@@ -163,14 +165,14 @@ class Collections:
         return collection
 
     def _require_readable(self, submission: Submission) -> None:
-        """Says in a collection's words what loading its secrets would refuse."""
+        """Refuse a program that could not load a collection, with an error about the collection and not its secrets."""
         for name, wanted in submission.program.collections.items():
             if self._secrets_held(name) and name not in self._store.records:
                 continue
             terms = (record := self._record(name)).terms
             if not self._secrets_held(name):
                 _require_recoverable(record)
-            found = (wanted.max_rows, wanted.columns[COLUMN], submission.grade.protocol)
+            found = (wanted.max_rows, wanted.columns[COLUMN], submission.spec.protocol)
             if found != (terms.max_rows, terms.type, terms.protocol):
                 raise InvalidInput(
                     f'"{name}" has {terms.max_rows:,} rows of {terms.type} under {terms.protocol}, and the program '
@@ -178,11 +180,11 @@ class Collections:
                     hint="give p.collection and --protocol what the collection was opened with.",
                 )
 
-    def _record(self, name: str) -> Record:
+    def _record(self, name: str) -> CollectionRecord:
         if name not in self._store.records:
             raise NotFound(f'there is no collection called "{name}".', hint="`triplemint collections list` shows all.")
         # Closing has succeeded once the secrets are confirmed, which a later computation may have done.
-        if self._store.records[name].state == "stopped" and self._meetings.is_stored(name):
+        if self._store.records[name].state == "stopped" and self._protocol.is_stored(name):
             self._store.conclude(name, state="closed", error=None)
         return self._store.records[name]
 
@@ -190,29 +192,27 @@ class Collections:
         holdings = {secret: self._engine.secrets.holding(secret) for secret in secret_names(name)}
         return [secret for secret, holding in holdings.items() if holding.current or holding.pending]
 
-    def _start(self, name: str, purpose: str, meet: Callable[[Gathering], Awaitable[None]]) -> None:
-        gathering = Gathering(self._engine.mesh, f"collection/{name}/{purpose}")
+    def _start(self, name: str, purpose: str, run: Callable[[Rendezvous], Awaitable[None]]) -> None:
+        rendezvous = Rendezvous(self._engine.mesh, f"collection/{name}/{purpose}")
 
-        async def live() -> None:
+        async def supervise() -> None:
             log_about(collection=name)
             try:
-                with gathering:
-                    await meet(gathering)
+                with rendezvous:
+                    await run(rendezvous)
                 self._end(name, None)
             except TriplemintError as error:
                 self._end(name, error)
             except Exception:
-                log.exception('collection "%s" broke down', name)
-                failure = TriplemintError("the engine failed.", hint="its log has the cause.").with_code("internal")
-                self._end(name, failure)
+                self._end(name, internal_error("collection", name))
 
-        self._active[name] = _Meeting(gathering, spawn(live()))
+        self._active[name] = _Operation(rendezvous, spawn(supervise()))
 
     async def _stop(self, name: str, reason: TriplemintError) -> None:
-        meeting = self._active[name]
-        meeting.task.cancel()
-        await asyncio.wait([meeting.task])
-        if self._active.get(name) is meeting:
+        operation = self._active[name]
+        operation.task.cancel()
+        await asyncio.wait([operation.task])
+        if self._active.get(name) is operation:
             self._end(name, reason)
 
     def _end(self, name: str, error: TriplemintError | None) -> None:
@@ -229,16 +229,16 @@ class Collections:
                 info = info.model_copy(update={"detail": f"{error.detail} Hint: {hint}", "hint": hint})
             self._store.change(name, error=info)
         record = self._store.records[name]
-        self._engine.meters.count_cheating(error, record.cheaters if record.state == "closed" else ())
+        self._engine.counters.count_cheating(error, record.cheaters if record.state == "closed" else ())
         log.info(
             'collection "%s" is %s %s', name, record.state, error.code if error else "", extra={"collection": name}
         )
 
 
-def _require_recoverable(record: Record) -> None:
+def _require_recoverable(record: CollectionRecord) -> None:
     """Refuse a run at a party that has no shares of a collection, unless it lost them and the run can recover them.
 
-    Any other party without shares knows that no closing has succeeded, and must not take a peer's word that one has.
+    Any other party without shares knows that no closing has succeeded, and must not believe a peer that claims one has.
     """
     name = record.name
     if not record.restored and record.state != "closed":

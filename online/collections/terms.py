@@ -1,20 +1,20 @@
-"""What the parties agree on when they open a collection, and what follows from it."""
+"""The terms that the parties agree on when they open a collection, and its public manifest."""
 
 from functools import cached_property
 from typing import Annotated, Any, Self
 
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from triplemint.common.errors import CheckFailed, InvalidInput
-from triplemint.common.labels import digest
-from triplemint.common.stock import MAX_PARTIES, NAME_PATTERN, Document, Grade, Kind
-from triplemint.online.dtypes import DType, FieldType, dtype_from_json, dtype_to_json
+from triplemint.common.mpc.hashing import digest
+from triplemint.common.stock import MAX_PARTIES, NAME_PATTERN, Kind, StockSpec, StrictModel
+from triplemint.online.backends import PROTOCOLS
+from triplemint.online.io.dtypes import DType, FieldType, dtype_from_json, dtype_to_json
+from triplemint.online.signatures import is_signed
 
 MAX_ROWS = 10_000
 MAX_ELEMENTS = 320_000
-# The tries that may be started at one row. Each takes a mask of its own.
+# The number of attempts that may be started for one row. Each has its own mask.
 ATTEMPTS = 4
 URL_BYTES = 255
 URL_PATTERN = r"^https?://([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?(/[A-Za-z0-9._~-]+)*/?$"
@@ -26,18 +26,18 @@ PartyNumber = Annotated[int, Field(strict=True, ge=1, le=MAX_PARTIES)]
 
 
 class FingerprintRequired(InvalidInput):
-    """An outsider would have to take a file's own word for who the parties are."""
+    """Without a fingerprint, an outsider would have to trust a file's own claim of who the parties are."""
 
     code = "fingerprint_required"
 
 
-class Signed(Document):
-    """A document with keys or signatures in it. Its bytes are hexadecimal in JSON."""
+class Signed(StrictModel):
+    """A document that holds keys or signatures. Its bytes are hexadecimal in JSON."""
 
     model_config = ConfigDict(ser_json_bytes="hex", val_json_bytes="hex")
 
 
-class Terms(Grade):
+class Terms(StockSpec):
     dtype: dict[str, Any] = Field(description='As in a program, such as {"type": "int", "bits": 16}.')
     max_rows: int = Field(strict=True, ge=1, le=MAX_ROWS)
     issuers: list[PartyNumber] = Field(
@@ -59,8 +59,9 @@ class Terms(Grade):
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
-        if self.protocol not in ("orlandi", "dgkn"):
-            raise ValueError(f"{self.protocol} cannot hold a contributor's value; use orlandi or dgkn")
+        if not PROTOCOLS[self.protocol].supports_collections:
+            others = " or ".join(name for name, protocol in PROTOCOLS.items() if protocol.supports_collections)
+            raise ValueError(f"{self.protocol} cannot hold a contributor's value; use {others}")
         if self.max_rows * self.width > MAX_ELEMENTS:
             raise ValueError(f"max_rows times the type's bits is above {MAX_ELEMENTS:,}; lower one of them")
         return self
@@ -71,17 +72,19 @@ class Terms(Grade):
 
     @property
     def width(self) -> int:
-        """The elements that a contributor sends: the bits of its value, or one element of the field."""
+        """The number of elements that a contributor sends: the bits of its value, or one field element."""
         return 1 if isinstance(self.type, FieldType) else self.type.bits
 
     @property
-    def grade(self) -> Grade:
-        return Grade(protocol=self.protocol, security=self.security, insecure=self.insecure)
+    def spec(self) -> StockSpec:
+        return StockSpec(protocol=self.protocol, security=self.security, insecure=self.insecure)
 
     def issuer(self, row: int) -> int:
+        """Return the party that may invite to a row."""
         return self.issuers[row % len(self.issuers)]
 
     def closing_needs(self, rows: int) -> dict[Kind, int]:
+        """Return the stock that closing takes with this many filled rows."""
         return {"triple": 0 if isinstance(self.type, FieldType) else rows * self.width}
 
 
@@ -91,18 +94,21 @@ class Member(Signed):
     url: Url
 
 
-class Charter(Signed):
-    """All that is public of one collection. Every signature covers its `id`, so none serves another's terms."""
+class Manifest(Signed):
+    """The public description of a collection. Every signature covers its `id`, and so fits no other collection.
+
+    Stored records, invitations and receipts hold it in a field called `charter`.
+    """
 
     name: str = Field(pattern=NAME_PATTERN)
     terms: Terms
     members: list[Member] = Field(min_length=2, max_length=MAX_PARTIES)
-    # The id of the session that opened it.
+    # The id of the protocol session that opened it.
     nonce: Key
 
     @cached_property
     def fingerprint(self) -> bytes:
-        """`Cluster.id`, from the same names and keys."""
+        """The cluster's fingerprint, computed from the names and keys as `Cluster.id` is."""
         return digest("cluster", *(field for member in self.members for field in (member.name, member.key.hex())))
 
     @cached_property
@@ -117,7 +123,7 @@ class Charter(Signed):
         return range(1, len(self.members) + 1)
 
     def signed_by(self, party: int, statement: bytes, signature: bytes) -> bool:
-        return party in self.parties and holds(self.members[party - 1].key, attributed(statement, party), signature)
+        return party in self.parties and is_signed(self.members[party - 1].key, attributed(statement, party), signature)
 
     def signed_by_all(self, statement: bytes, signatures: list[bytes]) -> bool:
         return len(signatures) == len(self.members) and all(
@@ -127,7 +133,7 @@ class Charter(Signed):
     def verify(self, party: int, statement: bytes, signature: bytes) -> None:
         if not self.signed_by(party, statement, signature):
             raise CheckFailed(
-                f"what came from party {party}'s address does not bear its signature.",
+                f"the answer from party {party}'s address does not have that party's signature.",
                 hint="tell whoever invited you: that party, or someone on the way to it, broke the protocol.",
                 party=party,
                 check="signature",
@@ -135,13 +141,5 @@ class Charter(Signed):
 
 
 def attributed(statement: bytes, party: int) -> bytes:
-    """What `party` signs to make a statement."""
+    """Return the bytes that `party` signs to make a statement."""
     return digest("collection-statement", statement, party)
-
-
-def holds(key: bytes, message: bytes, signature: bytes) -> bool:
-    try:
-        Ed25519PublicKey.from_public_bytes(key).verify(signature, message)
-    except InvalidSignature:
-        return False
-    return True

@@ -1,7 +1,7 @@
-"""Circuits: what every operation is lowered to, and all that a back end has to run.
+"""Arithmetic circuits over Z_p. Every operation is lowered to these gates, and a back end runs nothing else.
 
-A wire is a flat vector over Z_p, secret or public, together with the gate that makes it. Building a circuit touches no
-element: constants and index arrays are functions, called when the gate runs.
+A wire is a flat vector, secret or public, together with the gate that produces it. Building a circuit computes no
+elements: constants and index arrays are functions, which are called when the gate runs.
 """
 
 import operator
@@ -12,53 +12,52 @@ from typing import Any, Literal
 
 import numpy as np
 
+from triplemint.common.algebra.field import Indices, P, Vector, scalar, scatter_add, signed, vector
 from triplemint.common.errors import InvalidInput
-from triplemint.common.field import Indices, P, Vector, fold, scalar, signed, vector
-from triplemint.online.limits import MAX_ELEMENTS, MAX_GATES, MAX_WORK, within
+from triplemint.online.io.limits import MAX_ELEMENTS, MAX_GATES, MAX_WORK, check_limit
 
 # "join" concatenates secret and public parts into a secret. "open" opens a statistically masked value.
 Gate = Literal["local", "join", "input", "random", "bit", "mul", "open"]
 
-# What handling one part of a join counts as, in field operations.
+# The cost of one part of a join, and of handling one public number in Python, counted in field operations.
 _PART_WORK = 256
-# What Python's work on one public number counts as.
 PYTHON_WORK = 128
 
 
 class Overflow(InvalidInput):
-    """A number, or a step in computing it, is too wide for the field."""
+    """A number, or an intermediate result, is too wide for the field."""
 
     code = "overflow"
 
 
 @dataclass
 class Precision:
-    """How a circuit treats values that had to be rounded, and what came of that.
+    """The rounding settings of one pass over a program, and a record of what the pass had to do.
 
-    A `draft` leaves out the run-time checks of rounding errors, so it may be run only if it has no `checks`. A divisor
-    that is itself computed can be so small that its quotient's range leaves no room for digits. Such a quotient may be
-    given a limit of n bits, and is then undefined from 2^n on. Operations are named by their numbers.
+    A `draft` omits the run-time checks of rounding errors, so it may be run only if `checks` is 0. A computed divisor
+    can be so small that its quotient's range leaves no room for fraction bits. Such a quotient may be given a limit of
+    n bits, and is then undefined from 2^n on. Operations are identified by their numbers.
     """
 
     draft: bool = False
-    # The limits of some divisions, and that of all others by computed divisors.
+    # The limits of particular divisions, and the limit of all other divisions by computed divisors.
     limits: Mapping[int, int] = field(default_factory=dict)
     limit: int | None = None
-    # The fraction bits to which the current operation's result is wanted, if a plan says so.
-    wanted: int | None = None
-    # The bits that each quotient takes that may be given a limit, and the limits that narrowed some of them.
+    # The fraction bits that the plan asks of the current operation's result, if any.
+    target_bits: int | None = None
+    # The bit width of each quotient that could be limited, and the limits that were applied.
     widths: dict[int, int] = field(default_factory=dict)
     limited: dict[int, int] = field(default_factory=dict)
-    # The operations that had to round an operand to few bits beyond its last place.
-    cramped: set[int] = field(default_factory=set)
+    # The operations that had to round an operand to only a few bits beyond its last place.
+    low_precision: set[int] = field(default_factory=set)
     roundings: int = 0
     checks: int = 0
-    # The operations at which the worst-case error is too large, so that only a run-time check keeps the promise.
+    # The operations whose worst-case error is too large, so that their precision depends on a run-time check.
     shortfalls: set[int] = field(default_factory=set)
 
 
 class Circuit:
-    """Wires, each after its operands. New wires are charged to the operation numbered `origin`."""
+    """A list of wires in topological order. New wires are attributed to the operation numbered `origin`."""
 
     def __init__(self, security: int, precision: Precision | None = None) -> None:
         self.security = security
@@ -70,10 +69,12 @@ class Circuit:
         self._work = 0
 
     def charge(self, work: int) -> None:
+        """Count field operations against the program's limit."""
         self._work += work
-        within(self._work, MAX_WORK, "field operations")
+        check_limit(self._work, MAX_WORK, "field operations")
 
     def require(self, bits: int) -> None:
+        """Raise `Overflow` unless a number of this many bits can be masked without wrapping around."""
         if bits > self.capacity:
             raise Overflow(
                 f"this needs numbers of {bits} bits, and at security {self.security} the field holds {self.capacity}.",
@@ -85,7 +86,7 @@ class Circuit:
         return Wire(self, gate, (), size, True)
 
     def public(self, size: int, make: Callable[..., Vector], *operands: "Wire") -> "Wire":
-        """Any function of public wires."""
+        """Return a public wire that is computed by any function of public wires."""
         return Wire(self, "local", operands, size, False, make)
 
     def scalar(self, value: int) -> "Wire":
@@ -109,7 +110,7 @@ class Circuit:
 
 
 class Wire:
-    """In `+ - *`, the sizes are equal, or one side is an integer or a public wire of one element."""
+    """A vector in a circuit. `+ - *` need equal sizes, or an integer or a one-element public wire on one side."""
 
     __slots__ = ("apply", "circuit", "gate", "number", "operands", "origin", "secret", "size")
 
@@ -122,8 +123,8 @@ class Wire:
         secret: bool,
         apply: Callable[..., Any] | None = None,
     ) -> None:
-        within(size, MAX_ELEMENTS, "elements in one vector")
-        within(len(circuit.wires), MAX_GATES, "gates")
+        check_limit(size, MAX_ELEMENTS, "elements in one vector")
+        check_limit(len(circuit.wires), MAX_GATES, "gates")
         circuit.charge(size)
         self.circuit = circuit
         self.gate = gate
@@ -159,11 +160,11 @@ class Wire:
         return self if self.secret else Wire(self.circuit, "join", (self,), self.size, True)
 
     def open(self) -> "Wire":
-        """Make public a value that is hidden by a statistical mask."""
+        """Open the value to all parties. The caller must ensure that it is statistically masked."""
         return Wire(self.circuit, "open", (self,), self.size, False) if self.size else self.circuit.zeros(0)
 
-    def each(self, function: Callable[[int], int]) -> "Wire":
-        """A function of each element of a public wire, which is read as a signed integer."""
+    def map_public(self, function: Callable[[int], int]) -> "Wire":
+        """Apply a function to each element of a public wire, read as a signed integer."""
         self.circuit.charge(PYTHON_WORK * self.size)
         return self.circuit.public(self.size, lambda values: vector(list(map(function, signed(values)))), self)
 
@@ -173,17 +174,17 @@ class Wire:
     def take(self, size: int, indices: Callable[[], Indices]) -> "Wire":
         return self._map(size, lambda value: value[indices()]) if size else self.part(0, 0)
 
-    def fold(self, size: int, places: Callable[[], Indices]) -> "Wire":
-        """`size` sums, where element k is added to sum number `places()[k]`."""
+    def scatter_add(self, size: int, targets: Callable[[], Indices]) -> "Wire":
+        """Return `size` sums, where element k is added to sum number `targets()[k]`."""
         if not self.size:
             return self.circuit.zeros(size)
         self.circuit.charge(self.size)
         if self.secret:
-            return self._map(size, lambda value: value.fold(places(), size))
-        return self._map(size, lambda value: fold(value, places(), size))
+            return self._map(size, lambda value: value.scatter_add(targets(), size))
+        return self._map(size, lambda value: scatter_add(value, targets(), size))
 
     def row_products(self, matrix: "Wire", width: int) -> "Wire":
-        """A·Bᵀ for a public B, where both are stored in rows of `width`. Neither may be empty."""
+        """Return A·Bᵀ for a public B. Both are stored in rows of `width`, and neither may be empty."""
         size = (self.size // width) * (matrix.size // width)
         self.circuit.charge(size * width)
         return Wire(self.circuit, "local", (self, matrix), size, self.secret, lambda a, b: a.row_products(b, width))

@@ -1,67 +1,66 @@
-"""Checking a program's operations one by one, and lowering each to gates.
+"""One pass over a program, which validates each operation and lowers it to gates.
 
-The tracer and the engine both go through `Lowering.add`. So the engine derives every shape and bound for itself, and a
-document has no way to state one.
+The tracer and the engine both go through `Lowering.add`. So the engine derives every shape and bound itself, and an
+untrusted program has no way to claim one.
 """
 
 import operator
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import accumulate
 from types import MappingProxyType
 
-import numpy as np
-
-from triplemint.common.errors import InvalidInput
+from triplemint.common.errors import InvalidInput, quoted, suggestion
 from triplemint.common.stock import NAME_PATTERN
-from triplemint.online.compiler import arrays, logic
-from triplemint.online.compiler.arrays import Array, Shape, constant, size_of
 from triplemint.online.compiler.circuit import Circuit, Precision
-from triplemint.online.compiler.collected import COLUMN, secret_names
-from triplemint.online.compiler.inputs import Input, TableInput, enter_input, enter_table
-from triplemint.online.compiler.quotients import Quotient
-from triplemint.online.compiler.real import arithmetic, choices, division, structure, undefined
-from triplemint.online.compiler.real.approximation import approximate, is_short, revealed, settled, shown
-from triplemint.online.compiler.real.value import Value, bounds_at, dtype_of, integers, of_type
-from triplemint.online.compiler.schedule import Entry, Exit, Port, Schedule, schedule
-from triplemint.online.compiler.stored import UNDEFINED_STORE, Layout
-from triplemint.online.document import Fields, quoted, suggestion
-from triplemint.online.dtypes import Bit, Category, DType, column_type_from_json, dtype_from_json
-from triplemint.online.limits import (
+from triplemint.online.compiler.collection_inputs import COLUMN, secret_names
+from triplemint.online.compiler.exact import arrays
+from triplemint.online.compiler.exact.arrays import Array, constant
+from triplemint.online.compiler.inputs import lower_input, lower_table
+from triplemint.online.compiler.operations import PARAMETERISED, ROW_WISE, SIMPLE, apply
+from triplemint.online.compiler.real import arithmetic, undefined
+from triplemint.online.compiler.real.approximation import (
+    approximate,
+    is_rounded,
+    output_wire,
+    round_and_check,
+    round_to_type,
+)
+from triplemint.online.compiler.real.value import Value, bounds_at, dtype_of, from_integers, typed
+from triplemint.online.compiler.schedule import InputWire, OutputWire, Schedule, StoredWire, schedule
+from triplemint.online.compiler.stored_types import UNDEFINED_STORE, Layout
+from triplemint.online.io.dtypes import Bit, Category, column_type_from_json, dtype_from_json
+from triplemint.online.io.json_fields import ObjectReader
+from triplemint.online.io.limits import (
     MAX_COLUMNS,
     MAX_ELEMENTS,
     MAX_EMPTY_LISTS,
     MAX_OPERATIONS,
     MAX_SECRET_ELEMENTS,
     MAX_SECRETS_USED,
-    within,
+    check_limit,
 )
-
-
-@dataclass(frozen=True)
-class Output:
-    name: str
-    to: tuple[int, ...] | None
-    shape: Shape
-    dtype: DType
+from triplemint.online.io.shapes import size_of
+from triplemint.online.io.specs import Input, Output, TableInput
 
 
 @dataclass(frozen=True)
 class Plan:
-    """How to round the results of operations, which are given by their numbers.
+    """How to round the results of operations, which are identified by their numbers.
 
-    `wanted` has the fraction bits to keep if a result has to be rounded. The quotients in `early` are rounded at once,
-    and so are the `rounded_clips`, to the bits given there.
+    `target_bits` has the fraction bits to keep if a result has to be rounded. The quotients in `early` are rounded at
+    once. So are the clips in `rounded_clips`, to the bits given there.
     """
 
-    wanted: Mapping[int, int] = field(default_factory=dict)
+    target_bits: Mapping[int, int] = field(default_factory=dict)
     early: Collection[int] = ()
     rounded_clips: Mapping[int, int] = field(default_factory=dict)
 
 
 class Lowering:
+    """The state of one pass. Call `add` for each operation in order, and then `finish`."""
+
     def __init__(self, parties: int, security: int, precision: Precision | None = None, plan: Plan | None = None):
         self.parties = parties
         self.circuit = Circuit(security, precision)
@@ -77,98 +76,108 @@ class Lowering:
         self.highest_party = 0
         # The numbers of the latest operation's operands, once they have been checked.
         self.latest_operands: Sequence[int] = ()
-        self._entries: list[Entry] = []
-        self._exits: list[Exit] = []
+        self.input_wires: list[InputWire] = []
+        self.output_wires: list[OutputWire] = []
         self._empty_lists = 0
         self._loaded: dict[str, Value] = {}
-        self._stored: list[Port] = []
-        self._undefined_stores: undefined.Marks = None
+        self._stored: list[StoredWire] = []
+        self._undefined_stores: undefined.NullCount = None
         self._columns: dict[Value, dict[str, Value]] = {}
-        # For a table's column, and what is computed from it row by row: the table's `valid` bits.
-        self._rows: dict[Value, Value] = {}
+        # The `valid` bits of the table that each column, or row-wise result of one, belongs to.
+        self._valid_bits: dict[Value, Value] = {}
 
     def add(self, operation: object) -> Value | None:
-        within(len(self.results) + 1, MAX_OPERATIONS, "operations")
+        """Validate and lower one operation, given as untrusted JSON. Outputs and stores have no result."""
+        check_limit(len(self.results) + 1, MAX_OPERATIONS, "operations")
         number = self.circuit.origin = len(self.results)
-        wanted = self.circuit.precision.wanted = self.plan.wanted.get(number)
-        fields, self.latest_operands = Fields(operation, "an operation"), ()
+        target_bits = self.circuit.precision.target_bits = self.plan.target_bits.get(number)
+        fields, self.latest_operands = ObjectReader(operation, "an operation"), ()
         name = fields.name("op")
-        if name in _ON_ARRAYS:
-            arity, function = _ON_ARRAYS[name]
+        if name in SIMPLE:
+            arity, function = SIMPLE[name]
             operands = self._operands(fields, arity)
-            result: Value | None = self._computed(name, _applied(function, operands), operands)
-        elif name in _OTHERS:
-            result = _OTHERS[name](self, fields)
+            result: Value | None = self._postprocess(name, apply(function, operands), operands)
+        elif name in PARAMETERISED:
+            arities, function = PARAMETERISED[name]
+            operands = self._operands(fields, *arities)
+            result = self._postprocess(name, function(fields, *operands), operands)
+        elif name in _SOURCES_AND_SINKS:
+            result = _SOURCES_AND_SINKS[name](self, fields)
         else:
-            raise InvalidInput(f"{quoted(name)} is not an operation.", hint=suggestion(name, [*_ON_ARRAYS, *_OTHERS]))
+            raise InvalidInput(f"{quoted(name)} is not an operation.", hint=suggestion(name, OPERATIONS))
         fields.finish()
-        if result is not None and result.fraction is not None:
-            bounds_at(result, result.fraction)
-        if result is not None and wanted is not None:
+        if result is not None and result.frac_bits is not None:
+            bounds_at(result, result.frac_bits)
+        if result is not None and target_bits is not None:
             for value in filter(None, (result, result.estimate)):
-                value.wanted = max(wanted, value.wanted or 0)
+                value.target_bits = max(target_bits, value.target_bits or 0)
         self.results.append(result)
         return result
 
     def finish(self) -> Schedule:
-        if not self._exits and not self._stored:
+        if not self.output_wires and not self._stored:
             hint = 'end it with p.output("name", value) or p.store("name", value).'
             raise InvalidInput("the program has no output.", hint=hint)
-        loads, exits = [Port(name, value.exact.top.wire) for name, value in self._loaded.items()], self._exits
+        loads = [StoredWire(name, value.numerator.wire) for name, value in self._loaded.items()]
+        outputs = self.output_wires
         if self._undefined_stores is not None:
             wire = 1 - undefined.defined(self._undefined_stores).wire
-            exits = [*exits, Exit(UNDEFINED_STORE, None, wire.as_secret(), self.circuit.origin)]
-        return schedule(self.circuit, self._entries, exits, loads, self._stored)
+            outputs = [*outputs, OutputWire(UNDEFINED_STORE, None, wire.as_secret(), self.circuit.origin)]
+        return schedule(self.circuit, self.input_wires, outputs, loads, self._stored)
 
     def load(self, name: str, layout: Layout) -> Value:
-        """A stored secret. The name may be one of the engine's own, which no "load" or "store" can spell."""
+        """Return a stored secret. The name may be an internal one, which "load" and "store" do not accept."""
         if name in self.stores:
             detail = f"the secret {quoted(name)} is loaded after it was stored."
             raise InvalidInput(detail, hint="use the value that you stored, or load the old one first.")
         if self.loads.setdefault(name, layout) != layout:
             raise InvalidInput(f"the secret {quoted(name)} is loaded in two ways.", hint="load it once.")
         if name not in self._loaded:
-            _within_secret_limits(self.loads, "loaded")
+            _check_secret_limits(self.loads, "loaded")
             wire = self.circuit.source("input", size_of(layout.shape))
-            self._loaded[name] = of_type(Array(wire, layout.shape), layout.dtype)
+            self._loaded[name] = typed(Array(wire, layout.shape), layout.dtype)
         return self._loaded[name]
 
     def clip_bits(self, clip: Value) -> int | None:
-        """The fraction bits to round the current operation's result to, which is a clip; None to leave it."""
+        """Return the fraction bits to round the current operation's result to, if the plan rounds at this clip."""
         return self.plan.rounded_clips.get(self.circuit.origin)
 
-    def _computed(self, name: str, result: Value, operands: Sequence[Value]) -> Value:
-        if self._rows and name in _ROW_BY_ROW:
-            result = self._row_by_row(name, result, operands)
+    def _postprocess(self, name: str, result: Value, operands: Sequence[Value]) -> Value:
+        """Apply the rules for padding and the plan's rounding to an operation's result."""
+        if self._valid_bits and name in ROW_WISE:
+            result = self._track_padding(name, result, operands)
         if self.circuit.origin in self.plan.early:
-            result = approximate(result, self.circuit.precision.wanted)
-        if name in ("maximum", "minimum") and result.fraction is not None:
-            return self._bounded(name, result, operands)
+            result = approximate(result, self.circuit.precision.target_bits)
+        if name in ("maximum", "minimum") and result.frac_bits is not None:
+            return self._track_clip(name, result, operands)
         return result
 
-    def _row_by_row(self, name: str, result: Value, operands: Sequence[Value]) -> Value:
-        """A table's padding is 0, and is never undefined: a quotient or root of it is 0 too."""
-        for rows in dict.fromkeys(self._rows[value] for value in operands if value in self._rows):
-            if rows.shape == result.shape:
+    def _track_padding(self, name: str, result: Value, operands: Sequence[Value]) -> Value:
+        """Keep a table's padding defined. A quotient or root that would be undefined there becomes 0."""
+        for valid in dict.fromkeys(self._valid_bits[value] for value in operands if value in self._valid_bits):
+            if valid.shape == result.shape:
                 if name in ("div", "floordiv", "mod", "sqrt") and result.undefined is not None:
-                    result = _applied(arithmetic.multiply, [result, rows])
-                self._rows[result] = rows
+                    result = apply(arithmetic.multiply, [result, valid])
+                self._valid_bits[result] = valid
         return result
 
-    def _bounded(self, name: str, result: Value, operands: Sequence[Value]) -> Value:
-        """A clip is a maximum and a minimum in a row, or one of them that at least halves the range."""
-        second = any(value.bounded_by not in ("", name) for value in operands)
-        is_clip = second or 2 * result.magnitude <= max(value.magnitude for value in operands)
+    def _track_clip(self, name: str, result: Value, operands: Sequence[Value]) -> Value:
+        """Detect a clip, and round it if the plan says so.
+
+        A clip is a maximum and a minimum in succession, or either one alone if it at least halves the range.
+        """
+        completes_pair = any(value.bounded_by not in ("", name) for value in operands)
+        is_clip = completes_pair or 2 * result.magnitude <= max(value.magnitude for value in operands)
         result.clips = max(value.clips + (is_clip and not value.is_clip) for value in operands)
         bits = self.clip_bits(result) if is_clip else None
-        if bits is not None and (result.error is not None or not is_short(result, bits)):
-            assert result.fraction is not None
+        if bits is not None and (result.error is not None or not is_rounded(result, bits)):
+            assert result.frac_bits is not None
             self.rounded_clips[self.circuit.origin] = bits
-            result = settled(result, bits, result.fraction).but(clips=result.clips)
+            result = round_and_check(result, bits, result.frac_bits).replace(clips=result.clips)
         result.is_clip, result.bounded_by = is_clip, name
         return result
 
-    def _operands(self, fields: Fields, *counts: int) -> list[Value]:
+    def _operands(self, fields: ObjectReader, *counts: int) -> list[Value]:
         references = fields.items("args")
         if not references or (counts and len(references) not in counts):
             raise InvalidInput(f'"args" must have a length of {" or ".join(map(str, counts)) or "at least 1"}.')
@@ -188,28 +197,28 @@ class Lowering:
         self.highest_party = max(self.highest_party, party)
         return party
 
-    def _new_input(self, fields: Fields) -> tuple[str, int]:
+    def _input_header(self, fields: ObjectReader) -> tuple[str, int]:
         name = fields.name()
         if name in self.inputs:
             raise InvalidInput(f"there are two inputs named {quoted(name)}.", hint="give each its own name.")
         return name, self._party(fields.get("party"))
 
-    def _input(self, fields: Fields) -> Value:
-        name, party = self._new_input(fields)
+    def _input(self, fields: ObjectReader) -> Value:
+        name, party = self._input_header(fields)
         spec = Input(name, party, fields.shape(), dtype_from_json(fields.get("dtype")), fields.flag("trusted_range"))
-        entry, array = enter_input(self.circuit, spec)
-        value = of_type(array, spec.dtype)
+        input_wire, array = lower_input(self.circuit, spec)
+        value = typed(array, spec.dtype)
         self.inputs[name] = spec
-        self._entries.append(entry)
+        self.input_wires.append(input_wire)
         return value
 
-    def _table(self, fields: Fields) -> Value:
-        """Gives the `valid` bits, through which "column" finds the table."""
-        name, party = self._new_input(fields)
+    def _table(self, fields: ObjectReader) -> Value:
+        """Return the table's `valid` bits, which "column" takes as its operand to identify the table."""
+        name, party = self._input_header(fields)
         columns, documents = {}, fields.items("columns")
-        within(len(documents), MAX_COLUMNS, "columns in one table")
+        check_limit(len(documents), MAX_COLUMNS, "columns in one table")
         for document in documents:
-            column = Fields(document, "a column")
+            column = ObjectReader(document, "a column")
             label = column.name()
             columns[label] = column_type_from_json(column.get("dtype"))
             column.finish()
@@ -217,21 +226,21 @@ class Lowering:
             raise InvalidInput("a table needs at least one column, each with its own name.")
         max_rows = fields.integer("max_rows", 1, MAX_ELEMENTS)
         spec = TableInput(name, party, MappingProxyType(columns), max_rows, fields.flag("trusted_range"))
-        entry, bits, entered = enter_table(self.circuit, spec)
+        input_wire, bits, encoded = lower_table(self.circuit, spec)
         types = {label: Bit if isinstance(dtype, Category) else dtype for label, dtype in columns.items()}
-        self._columns[valid := integers(bits)] = {label: of_type(entered[label], types[label]) for label in columns}
+        self._columns[valid := from_integers(bits)] = {label: typed(encoded[label], types[label]) for label in columns}
         self.inputs[name] = spec
-        self._entries.append(entry)
+        self.input_wires.append(input_wire)
         return valid
 
-    def _column(self, fields: Fields) -> Value:
+    def _column(self, fields: ObjectReader) -> Value:
         (valid,), name = self._operands(fields, 1), fields.name()
         if name not in (columns := self._columns.get(valid, {})):
             raise InvalidInput(f"the table has no column {quoted(name)}.", hint=suggestion(name, columns))
-        self._rows[columns[name]] = valid
+        self._valid_bits[columns[name]] = valid
         return columns[name]
 
-    def _output(self, fields: Fields) -> None:
+    def _output(self, fields: ObjectReader) -> None:
         name, (value,) = fields.name(), self._operands(fields, 1)
         if name in self.outputs or name == UNDEFINED_STORE:
             raise InvalidInput(f"there are two outputs named {quoted(name)}.", hint="give each its own name.")
@@ -239,147 +248,69 @@ class Lowering:
         if to == ():
             raise InvalidInput(f"output {quoted(name)} is for nobody.", hint='name a party, or leave "to" out.')
         if 0 in value.shape:
-            # An array of the shape (n, 0) has no elements for another limit to count, and is n lists.
+            # An array of shape (n, 0) has no elements for the other limits to count, but its JSON has n lists.
             self._empty_lists += sum(accumulate(value.shape, operator.mul, initial=1))
-            within(self._empty_lists, MAX_EMPTY_LISTS, "lists in its outputs that have no elements")
-        wire = value.derived("revealed", lambda: revealed(value))
+            check_limit(self._empty_lists, MAX_EMPTY_LISTS, "lists in its outputs that have no elements")
+        wire = value.cached("output", lambda: output_wire(value))
         self.outputs[name] = Output(name, to, value.shape, dtype_of(value))
-        self._exits.append(Exit(name, to, wire.as_secret(), self.circuit.origin))
+        self.output_wires.append(OutputWire(name, to, wire.as_secret(), self.circuit.origin))
 
-    def _load(self, fields: Fields) -> Value:
+    def _load(self, fields: ObjectReader) -> Value:
         return self.load(_secret_name(fields), Layout(fields.shape(), dtype_from_json(fields.get("dtype"))))
 
-    def _collection(self, fields: Fields) -> Value:
-        """Gives the `valid` bits, as a table does."""
+    def _collection(self, fields: ObjectReader) -> Value:
+        """Return the collection's `valid` bits, as for a table."""
         values, valid = secret_names(_secret_name(fields))
         shape = (fields.integer("max_rows", 1, MAX_ELEMENTS),)
         column = self.load(values, Layout(shape, dtype_from_json(fields.get("dtype"))))
         self._columns[bits := self.load(valid, Layout(shape, Bit))] = {COLUMN: column}
         return bits
 
-    def _store(self, fields: Fields) -> None:
+    def _store(self, fields: ObjectReader) -> None:
         name, (value,) = _secret_name(fields), self._operands(fields, 1)
         if name in self.stores:
             raise InvalidInput(f"the secret {quoted(name)} is stored twice.", hint="store only its last value.")
         if fields.flag("replace"):
             self.replaces.add(name)
-        value = shown(value)
+        value = round_to_type(value)
         self.stores[name] = Layout(value.shape, dtype_of(value))
-        _within_secret_limits(self.stores, "stored")
-        self._stored.append(Port(name, value.exact.top.wire.as_secret()))
-        if (marks := value.undefined) is not None:
-            self._undefined_stores = undefined.either(
-                self._undefined_stores, arrays.sum_over(marks, range(len(marks.shape)))
-            )
+        _check_secret_limits(self.stores, "stored")
+        self._stored.append(StoredWire(name, value.numerator.wire.as_secret()))
+        if value.undefined is not None:
+            total = arrays.sum_over(value.undefined, range(len(value.undefined.shape)))
+            self._undefined_stores = undefined.union(self._undefined_stores, total)
 
-    def _constant(self, fields: Fields) -> Value:
+    def _constant(self, fields: ObjectReader) -> Value:
         shape, values = fields.shape(), fields.wide_integers("values")
         if len(values) != size_of(shape):
             raise InvalidInput(f'"values" must have {size_of(shape):,} items.')
         denominator = fields.wide_integer("denominator") if "denominator" in fields else 1
         if denominator < 1:
             raise InvalidInput('"denominator" must be positive.')
-        return integers(constant(self.circuit, values, shape, denominator))
+        return from_integers(constant(self.circuit, values, shape, denominator))
 
-    def _random(self, fields: Fields) -> Value:
+    def _random(self, fields: ObjectReader) -> Value:
         shape = fields.shape()
-        return integers(Array(self.circuit.source("random", size_of(shape)), shape, modular=True))
+        return from_integers(Array(self.circuit.source("random", size_of(shape)), shape, modular=True))
 
-    def _random_bits(self, fields: Fields) -> Value:
+    def _random_bits(self, fields: ObjectReader) -> Value:
         shape = fields.shape()
-        return integers(Array(self.circuit.source("bit", size_of(shape)), shape, 0, 1))
-
-    def _view(self, fields: Fields) -> Value:
-        operands, shape = self._operands(fields, 1), fields.shape()
-        strides = fields.integers("strides", -MAX_ELEMENTS, MAX_ELEMENTS)
-        if len(strides) != len(shape):
-            raise InvalidInput('"strides" must be as long as "shape".')
-        offset = fields.integer("offset", 0, MAX_ELEMENTS)
-        return _applied(lambda value: structure.view(value, offset, shape, tuple(strides)), operands)
-
-    def _take(self, fields: Fields) -> Value:
-        operands, shape = self._operands(fields, 1), fields.shape()
-        indices = fields.integers("indices", 0, operands[0].size - 1)
-        if len(indices) != size_of(shape):
-            raise InvalidInput(f'"indices" must have {size_of(shape):,} items.')
-        return _applied(lambda value: structure.take(value, np.array(indices, dtype=np.int64), shape), operands)
-
-    def _sum(self, fields: Fields) -> Value:
-        operands = self._operands(fields, 1)
-        axes = fields.integers("axes", 0, len(operands[0].shape) - 1)
-        if len(set(axes)) != len(axes):
-            raise InvalidInput("an axis is named twice.", hint="name each axis once.")
-        return _applied(partial(arithmetic.sum_over, axes), operands)
-
-    def _concatenate(self, fields: Fields) -> Value:
-        return _applied(structure.concatenate, self._operands(fields))
-
-    def _astype(self, fields: Fields) -> Value:
-        dtype, operands = dtype_from_json(fields.get("dtype")), self._operands(fields, 1)
-        result = choices.convert(dtype, *operands)
-        return self._row_by_row("astype", result, operands)
-
-    def _sort(self, fields: Fields) -> Value:
-        return _applied(structure.sort, self._operands(fields, 1, 2))
-
-    def _top_k(self, fields: Fields) -> Value:
-        find = structure.top_k_indices if fields.flag("indices") else structure.top_k
-        return _applied(partial(find, fields.integer("k", 0, MAX_ELEMENTS)), self._operands(fields, 1, 2))
+        return from_integers(Array(self.circuit.source("bit", size_of(shape)), shape, 0, 1))
 
 
-def _applied(function: Callable[..., Value], operands: Sequence[Value]) -> Value:
-    """The result of an operation, with what it takes over from its operands."""
-    result = function(*operands)
-    if result.fraction is None:
-        return result
-    if not result.size:
-        return Value(Quotient(result.exact.top), result.fraction)
-    if result.root and not result.estimate and any(value.estimate for value in operands):
-        estimate = function(*(value.estimate or value for value in operands))
-        result.estimate = None if estimate.root else estimate
-    result.clips = max(value.clips for value in operands)
-    result.limit = min(filter(None, (value.limit for value in (result, *operands))), default=None)
-    if result.estimate:
-        result.estimate.limit = result.limit
-    return result
-
-
-def _secret_name(fields: Fields) -> str:
+def _secret_name(fields: ObjectReader) -> str:
     if not re.fullmatch(NAME_PATTERN, name := fields.name()):
         hint = "use up to 128 letters, digits and . _ -, starting with a letter or digit."
         raise InvalidInput(f"{quoted(name)} cannot be the name of a stored secret.", hint=hint)
     return name
 
 
-def _within_secret_limits(secrets: dict[str, Layout], verb: str) -> None:
-    within(len(secrets), MAX_SECRETS_USED, f"{verb} secrets")
-    within(sum(size_of(layout.shape) for layout in secrets.values()), MAX_SECRET_ELEMENTS, f"{verb} elements")
+def _check_secret_limits(secrets: dict[str, Layout], verb: str) -> None:
+    check_limit(len(secrets), MAX_SECRETS_USED, f"{verb} secrets")
+    check_limit(sum(size_of(layout.shape) for layout in secrets.values()), MAX_SECRET_ELEMENTS, f"{verb} elements")
 
 
-_ON_ARRAYS: dict[str, tuple[int, Callable[..., Value]]] = {
-    "neg": (1, arithmetic.negate),
-    "add": (2, arithmetic.add),
-    "sub": (2, arithmetic.subtract),
-    "mul": (2, arithmetic.multiply),
-    "matmul": (2, arithmetic.matmul),
-    "div": (2, division.divide),
-    "floordiv": (2, division.floor_divide),
-    "mod": (2, division.remainder),
-    "abs": (1, arithmetic.absolute),
-    "sqrt": (1, arithmetic.sqrt),
-    "lt": (2, choices.less),
-    "eq": (2, choices.equal),
-    "not": (1, choices.invert),
-    "and": (2, choices.both),
-    "or": (2, partial(choices.on_bits, logic.either)),
-    "xor": (2, partial(choices.on_bits, logic.differing)),
-    "maximum": (2, partial(choices.extreme, max)),
-    "minimum": (2, partial(choices.extreme, min)),
-    "where": (3, choices.where),
-    "defined_if": (2, choices.defined_if),
-}
-_ROW_BY_ROW = frozenset(_ON_ARRAYS.keys() - {"matmul", "where"})
-_OTHERS: dict[str, Callable[[Lowering, Fields], Value | None]] = {
+_SOURCES_AND_SINKS: dict[str, Callable[[Lowering, ObjectReader], Value | None]] = {
     "input": Lowering._input,
     "table": Lowering._table,
     "column": Lowering._column,
@@ -390,11 +321,5 @@ _OTHERS: dict[str, Callable[[Lowering, Fields], Value | None]] = {
     "constant": Lowering._constant,
     "random": Lowering._random,
     "random_bits": Lowering._random_bits,
-    "view": Lowering._view,
-    "take": Lowering._take,
-    "sum": Lowering._sum,
-    "concatenate": Lowering._concatenate,
-    "astype": Lowering._astype,
-    "sort": Lowering._sort,
-    "top_k": Lowering._top_k,
 }
+OPERATIONS = (*SIMPLE, *_SOURCES_AND_SINKS, *PARAMETERISED)

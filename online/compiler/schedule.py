@@ -1,4 +1,4 @@
-"""Cutting a circuit into layers of one round each.
+"""Sort a circuit's gates into layers of one communication round each.
 
 Every gate runs as late as it can without adding a round. So independent products share a round wherever they stand in
 the source, stock is drawn just before it is used, and gates that no output depends on do not run at all.
@@ -11,16 +11,16 @@ from typing import Any
 
 from triplemint.common.stock import KINDS, Kind
 from triplemint.online.compiler.circuit import Circuit, Wire
-from triplemint.online.limits import MAX_LIVE_ELEMENTS, MAX_STOCK, within
+from triplemint.online.io.limits import MAX_LIVE_ELEMENTS, MAX_STOCK, check_limit
 
 
 @dataclass(frozen=True)
-class Conditions:
-    """What an owner must prove of the vector that it enters: that x·y = 0 in each of `count` places.
+class RangeProof:
+    """The range proof of an input: the claim that x·y = 0 for each of `count` pairs.
 
-    `factors(entered, concatenate)` gives x and y by linear operations, so it works on shares and in the clear.
-    A vector of zeros always meets them. So a back end may abort when they fail, or put zeros in the vector's place and
-    go on, or, if it trusts the owners, not look at them.
+    `factors(input, concatenate)` computes x and y by linear operations, so it works on shares and in the clear. An
+    input of all zeros always satisfies the claim. So when a proof fails, a back end may either abort, or replace the
+    input by zeros and continue. A semi-honest back end may skip the proof.
     """
 
     count: int
@@ -28,16 +28,18 @@ class Conditions:
 
 
 @dataclass(frozen=True)
-class Entry:
+class InputWire:
+    """A wire whose value `party` supplies."""
+
     name: str
     party: int
     wire: Wire
-    conditions: Conditions | None = None
+    range_proof: RangeProof | None = None
 
 
 @dataclass(frozen=True)
-class Exit:
-    """An output. With `to` None it is for all."""
+class OutputWire:
+    """A wire that is opened to the parties in `to`, or to all if that is None."""
 
     name: str
     to: tuple[int, ...] | None
@@ -46,8 +48,8 @@ class Exit:
 
 
 @dataclass(frozen=True)
-class Port:
-    """A sharing that comes from outside the run, on a wire made by `Circuit.source("input", …)`, or is handed back."""
+class StoredWire:
+    """A wire whose sharing is loaded from outside the run (a `Circuit.source("input", …)`), or is stored after it."""
 
     name: str
     wire: Wire
@@ -55,7 +57,7 @@ class Port:
 
 @dataclass(slots=True)
 class Layer:
-    """In order: draw stock, run the local gates, then take one round for all products and openings."""
+    """The gates of one round. Stock is drawn first, then the local gates run, then all products and openings."""
 
     randoms: list[Wire] = field(default_factory=list)
     bits: list[Wire] = field(default_factory=list)
@@ -70,22 +72,25 @@ class Layer:
 
 @dataclass(frozen=True)
 class Schedule:
-    """The last layer has no round of its own: the outputs follow it. `uses` counts each wire's readers, by number."""
+    """A circuit that is ready to run. The last layer has no round of its own, as the outputs follow it.
 
-    entries: Sequence[Entry]
+    `uses` counts the readers of each wire, indexed by the wire's number.
+    """
+
+    inputs: Sequence[InputWire]
     layers: Sequence[Layer]
-    exits: Sequence[Exit]
+    outputs: Sequence[OutputWire]
     uses: Sequence[int]
-    loads: Sequence[Port] = ()
-    stores: Sequence[Port] = ()
+    loads: Sequence[StoredWire] = ()
+    stores: Sequence[StoredWire] = ()
 
     @cached_property
-    def most_live(self) -> int:
-        """The most elements that gates and outputs hold at once, not counting the entries and loads."""
-        return _most_live(self)
+    def peak_elements(self) -> int:
+        """The peak number of elements that gates and outputs hold at once, not counting inputs and loads."""
+        return _peak_elements(self)
 
     def spending(self) -> Iterator[tuple[int, Kind, int]]:
-        """The stock that the gates spend, as (operation, kind, count)."""
+        """Yield the stock that the gates consume, as (operation, kind, count)."""
         for layer in self.layers:
             for kind, wires in zip(KINDS, (layer.products, layer.randoms, layer.bits), strict=True):
                 for wire in wires:
@@ -98,15 +103,16 @@ def total_size(wires: Sequence[Wire]) -> int:
 
 def schedule(
     circuit: Circuit,
-    entries: Sequence[Entry],
-    exits: Sequence[Exit],
-    loads: Sequence[Port] = (),
-    stores: Sequence[Port] = (),
+    inputs: Sequence[InputWire],
+    outputs: Sequence[OutputWire],
+    loads: Sequence[StoredWire] = (),
+    stores: Sequence[StoredWire] = (),
 ) -> Schedule:
+    """Schedule the gates that the outputs and stores depend on. Raise `TooLarge` if they exceed a limit."""
     uses = [0] * len(circuit.wires)
     # How many rounds must still follow once a wire has its value.
     rounds_after = [0] * len(circuit.wires)
-    for wire in [exit_.wire for exit_ in exits] + [store.wire for store in stores]:
+    for wire in [out.wire for out in outputs] + [store.wire for store in stores]:
         uses[wire.number] += 1
     for wire in reversed(circuit.wires):
         if uses[wire.number]:
@@ -118,20 +124,27 @@ def schedule(
     layers = [Layer() for _ in range(max(rounds_after) + 1)]
     for wire in circuit.wires:
         if uses[wire.number] and wire.gate != "input":
-            getattr(layers[-1 - rounds_after[wire.number]], _PLACES[wire.gate]).append(wire)
+            getattr(layers[-1 - rounds_after[wire.number]], _LAYER_FIELDS[wire.gate]).append(wire)
 
-    result = Schedule(entries, layers, exits, uses, loads, stores)
-    entered = total_size([entry.wire for entry in entries] + [load.wire for load in loads])
-    proved = sum(entry.conditions.count for entry in entries if entry.conditions)
-    within(entered + proved + sum(count for _, _, count in result.spending()), MAX_STOCK, "items of stock")
-    within(entered + result.most_live, MAX_LIVE_ELEMENTS, "elements in memory at once")
+    result = Schedule(inputs, layers, outputs, uses, loads, stores)
+    supplied = total_size([entry.wire for entry in inputs] + [load.wire for load in loads])
+    proved = sum(entry.range_proof.count for entry in inputs if entry.range_proof)
+    check_limit(supplied + proved + sum(count for _, _, count in result.spending()), MAX_STOCK, "items of stock")
+    check_limit(supplied + result.peak_elements, MAX_LIVE_ELEMENTS, "elements in memory at once")
     return result
 
 
-_PLACES = {"random": "randoms", "bit": "bits", "local": "local", "join": "local", "mul": "products", "open": "openings"}
+_LAYER_FIELDS = {
+    "random": "randoms",
+    "bit": "bits",
+    "local": "local",
+    "join": "local",
+    "mul": "products",
+    "open": "openings",
+}
 
 
-def _most_live(schedule: Schedule) -> int:
+def _peak_elements(schedule: Schedule) -> int:
     uses = list(schedule.uses)
     live = most = 0
     for layer in schedule.layers:
@@ -142,5 +155,5 @@ def _most_live(schedule: Schedule) -> int:
                 uses[operand.number] -= 1
                 if not uses[operand.number]:
                     live -= operand.size
-    # A round copies its operands, and so do the outputs, once for every time that they are named.
-    return most + total_size([exit_.wire for exit_ in schedule.exits] + [store.wire for store in schedule.stores])
+    # A round copies its operands. Outputs and stores are copied too, once for each time that they are named.
+    return most + total_size([out.wire for out in schedule.outputs] + [store.wire for store in schedule.stores])

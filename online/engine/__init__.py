@@ -1,1 +1,1 @@
-"""The engine service."""
+"""Runs computations: admission, agreement with the other engines, stock, results and stored secrets."""

@@ -1,17 +1,17 @@
-"""Agree, spend, then speak: all parties confirm the program and the stock before any share is sent."""
+"""All parties confirm the program and the stock before any share is sent."""
 
 from collections.abc import Mapping
 from enum import Enum
 
-from triplemint.common.channel import Channel, malformed
 from triplemint.common.errors import CheckFailed, Refused, name_parties
-from triplemint.common.session import Session
-from triplemint.common.stock import Grade
+from triplemint.common.mpc.channel import Channel, malformed
+from triplemint.common.mpc.session import ProtocolSession
+from triplemint.common.stock import StockSpec
 from triplemint.online.engine import parameters
 
 
-class Wish(Enum):
-    """A party's word on a transcript. One is made if any party asks, and none refuses."""
+class TranscriptPreference(Enum):
+    """A party's choice about a transcript. One is made if some party asks for it and none refuses."""
 
     NONE = 0
     ASK = 1
@@ -23,11 +23,14 @@ async def agree_on_program(
     cluster_id: bytes,
     name: str,
     program: bytes,
-    grade: Grade,
-    wish: Wish = Wish.NONE,
+    spec: StockSpec,
+    preference: TranscriptPreference = TranscriptPreference.NONE,
     params: Mapping[str, str] | None = None,
-) -> Session:
-    """Each party's note is its wish, followed by a summary of its parameters that serves to explain a mismatch."""
+) -> ProtocolSession:
+    """Start a protocol session, or raise `ProgramMismatch` if the parties submitted different things.
+
+    Each party's note is its transcript preference, followed by a summary of its parameters that explains a mismatch.
+    """
 
     def explain(term: str, peer: int, note: bytes) -> str:
         return parameters.difference(params, peer, note[1:]) if term == "program" else ""
@@ -35,20 +38,22 @@ async def agree_on_program(
     terms: dict[str, bytes | str] = {
         "name": name,
         "program": program,
-        "protocol": grade.protocol,
-        "security level": f"{grade.security}, insecure: {grade.insecure}",
+        "protocol": spec.protocol,
+        "security level": f"{spec.security}, insecure: {spec.insecure}",
     }
-    return await Session.start(channel, cluster_id, terms, bytes([wish.value]) + parameters.summary(params), explain)
+    return await ProtocolSession.start(
+        channel, cluster_id, terms, bytes([preference.value]) + parameters.summary(params), explain
+    )
 
 
-def transcript_askers(session: Session, *, possible: bool) -> list[int]:
-    """The parties that ask for a transcript, from their notes on the agreement."""
-    parties: dict[int, list[int]] = {wish.value: [] for wish in Wish}
-    for party, (wish, *_) in session.notes.items():
-        if wish not in parties or (wish == Wish.ASK.value and not possible):
-            raise malformed(party, "a wish for a transcript that cannot be met")
-        parties[wish].append(party)
-    asking, refusing = parties[Wish.ASK.value], parties[Wish.REFUSE.value]
+def transcript_requesters(session: ProtocolSession, *, possible: bool) -> list[int]:
+    """Return the parties that ask for a transcript, according to their notes. Raise if another party refuses."""
+    parties: dict[int, list[int]] = {preference.value: [] for preference in TranscriptPreference}
+    for party, (preference, *_) in session.notes.items():
+        if preference not in parties or (preference == TranscriptPreference.ASK.value and not possible):
+            raise malformed(party, "an invalid transcript request")
+        parties[preference].append(party)
+    asking, refusing = parties[TranscriptPreference.ASK.value], parties[TranscriptPreference.REFUSE.value]
     if asking and refusing:
         raise Refused(
             f"{name_parties(asking)} asked for a transcript, and {name_parties(refusing)} refused to sign one.",
@@ -58,8 +63,8 @@ def transcript_askers(session: Session, *, possible: bool) -> list[int]:
     return asking
 
 
-async def agree_on_stock(session: Session, assignment: bytes) -> None:
-    """Party 1's node could have given each party other items, each of which looked right to its own node."""
+async def agree_on_stock(session: ProtocolSession, assignment: bytes) -> None:
+    """Abort unless all parties were assigned the same stock. A malicious party 1 could assign each different items."""
     mine = session.digest("assignment", assignment)
     theirs = await session.broadcast("assignment", mine)
     if differing := [peer for peer in session.peers if theirs[peer] != mine]:

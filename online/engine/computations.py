@@ -1,4 +1,4 @@
-"""The life of a computation at one engine: wait for all, agree, reserve, run, remember."""
+"""The lifecycle of a computation at one engine: submit, run, record the result, withdraw or delete."""
 
 import asyncio
 import contextlib
@@ -9,26 +9,35 @@ from datetime import UTC, datetime
 
 import httpx
 
-from triplemint.common.calls import client_options
-from triplemint.common.changes import Changes
-from triplemint.common.errors import Busy, Cancelled, Conflict, NotFound, StoreDamaged, TriplemintError, from_info
-from triplemint.common.folder import PartyFolder
-from triplemint.common.gathering import Gathering
-from triplemint.common.logs import log_about
-from triplemint.common.mesh import Mesh
-from triplemint.common.policy import require_allowed
-from triplemint.common.protocols import TRAITS
-from triplemint.common.tasks import spawn
-from triplemint.online.display import fraction_bits_of
-from triplemint.online.document import quoted
-from triplemint.online.engine.metrics import EngineMeters
-from triplemint.online.engine.recorder import Recorder
-from triplemint.online.engine.results import Computation, Damaged, Record, Results
-from triplemint.online.engine.runs import Runner
-from triplemint.online.engine.secrets import Secrets
+from triplemint.common.errors import (
+    Busy,
+    Cancelled,
+    Conflict,
+    NotFound,
+    StoreDamaged,
+    TriplemintError,
+    from_info,
+    quoted,
+)
+from triplemint.common.net.mesh import Mesh
+from triplemint.common.net.rendezvous import Rendezvous
+from triplemint.common.party.folder import PartyFolder
+from triplemint.common.party.policy import require_allowed
+from triplemint.common.protocols import PROTOCOL_INFO
+from triplemint.common.rest.client import client_options
+from triplemint.common.rest.transport import BulkTransport
+from triplemint.common.runtime.logs import log_about
+from triplemint.common.runtime.notifier import ChangeNotifier
+from triplemint.common.runtime.tasks import spawn
+from triplemint.online.engine.metrics import EngineCounters
+from triplemint.online.engine.record_updater import RecordUpdater
+from triplemint.online.engine.result_store import Computation, ComputationRecord, Damaged, ResultStore
+from triplemint.online.engine.runner import Runner
+from triplemint.online.engine.secret_store import SecretStore
+from triplemint.online.engine.secret_versions import require_creatable, require_loadable
+from triplemint.online.engine.stock_client import ReservationClient
 from triplemint.online.engine.submission import Submission
-from triplemint.online.engine.supply import Supply
-from triplemint.online.engine.versions import require_creatable, require_loadable
+from triplemint.online.io.display import fraction_bits_of
 
 MAX_ACTIVE = 256
 
@@ -36,38 +45,42 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class _Active:
-    recorder: Recorder
-    gathering: Gathering
+class _ActiveComputation:
+    updater: RecordUpdater
+    rendezvous: Rendezvous
     task: asyncio.Task[None]
 
     @property
-    def record(self) -> Record:
-        return self.recorder.record
+    def record(self) -> ComputationRecord:
+        return self.updater.record
 
 
 class Engine:
+    """One party's engine. Use it inside `running`."""
+
     def __init__(self, folder: PartyFolder) -> None:
         self.folder = folder
-        self.changes = Changes()
-        self.meters = EngineMeters(folder.peers)
-        self._results = Results(folder)
+        self.changes = ChangeNotifier()
+        self.counters = EngineCounters(folder.peers)
+        self._results = ResultStore(folder)
         self.mesh = Mesh(folder, "engine")
-        self.node = httpx.AsyncClient(**client_options(folder.settings.url("node"), folder.token, folder.api_trust()))
+        options = client_options(folder.settings.url("node"), folder.token, folder.api_trust())
+        self.node = httpx.AsyncClient(**options, transport=BulkTransport(options["verify"]))
         self.db = self._results.db
-        self.secrets = Secrets(self.db)
+        self.secrets = SecretStore(self.db)
         self.runner = Runner(folder, self.mesh, self.node, self.secrets)
-        # Each may refuse a submission, by raising.
-        self.checks: list[Callable[[Submission], None]] = []
-        self._active: dict[str, _Active] = {}
+        # Other parts of the service add functions here, which refuse a submission by raising.
+        self.submission_checks: list[Callable[[Submission], None]] = []
+        self._active: dict[str, _ActiveComputation] = {}
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        stopped = TriplemintError("the engine was stopped meanwhile.", hint="submit again.").with_code("interrupted")
+        """Listen for peers during the block. Computations that a crash or the block's end interrupts are failed."""
+        stopped = interrupted("submit again.")
         with contextlib.closing(self._results):
             async with self.node, self.mesh.listening():
                 for record in self._results.active():
-                    self._fail(Recorder(record, self._results), stopped)
+                    self._fail(RecordUpdater(record, self._results), stopped)
                     self._release(record)
                 try:
                     yield
@@ -75,7 +88,7 @@ class Engine:
                     await asyncio.gather(*(self._stop(active, stopped) for active in self._active.values()))
 
     def is_retry(self, name: str, submission: Submission, idempotency_key: str | None) -> bool:
-        """Whether the engine has taken this submission before. Raises if the name is taken. Never reads the inputs."""
+        """Return whether this submission was accepted before, or raise if its name is taken. Never reads the inputs."""
         if (earlier := self._find(name)) is None:
             return False
         if idempotency_key is not None and idempotency_key == earlier.idempotency_key:
@@ -84,36 +97,37 @@ class Engine:
                 raise Conflict(detail, hint="use a new key for each new submission.")
             return True
         if self.is_taken(name):
-            raise _taken(earlier.computation)
+            raise _name_taken(earlier.computation)
         return False
 
     def submit(self, name: str, submission: Submission, idempotency_key: str | None = None) -> None:
-        require_allowed(self.folder, submission.grade)
+        """Record a submission and start it in the background, or raise if this party can tell that it cannot run."""
+        require_allowed(self.folder, submission.spec)
         if self.is_retry(name, submission, idempotency_key):
             return
         if len(self._active) >= MAX_ACTIVE:
             raise Busy(f"{MAX_ACTIVE} computations are waiting or running, which is the limit.", hint="withdraw some.")
-        for check in self.checks:
+        for check in self.submission_checks:
             check(submission)
         self._check_secrets(name, submission)
         self.runner.memory.require_capacity(name, submission.cost.memory)
         program = submission.program
         computation = Computation(
-            **submission.grade.model_dump(),
+            **submission.spec.model_dump(),
             name=name,
-            passive=TRAITS[submission.grade.protocol].passive,
+            passive=PROTOCOL_INFO[submission.spec.protocol].passive,
             program=program.name,
             program_digest=program.digest.hex(),
             fraction_bits=fraction_bits_of(program.outputs),
             created_at=datetime.now(UTC),
         )
-        record = Record(computation=computation, idempotency_key=idempotency_key, terms=submission.terms)
+        record = ComputationRecord(computation=computation, idempotency_key=idempotency_key, terms=submission.terms)
         self._results.add(record)
-        recorder = Recorder(record, self._results, program.stores)
-        gathering = Gathering(self.mesh, f"computation/{name}")
-        self._active[name] = _Active(recorder, gathering, spawn(self._live(recorder, gathering, submission)))
+        updater = RecordUpdater(record, self._results, program.stores)
+        rendezvous = Rendezvous(self.mesh, f"computation/{name}")
+        self._active[name] = _ActiveComputation(updater, rendezvous, spawn(self._run(updater, rendezvous, submission)))
 
-    def under_way(self) -> list[Computation]:
+    def active_computations(self) -> list[Computation]:
         return [active.record.computation for active in self._active.values()]
 
     def is_active(self, name: str) -> bool:
@@ -142,7 +156,7 @@ class Engine:
         return [self._describe(record).model_copy(update={"fraction_bits": {}}) for record in records]
 
     async def delete(self, name: str) -> Computation | Damaged:
-        """Withdraw a computation that has not ended; forget one that has."""
+        """Withdraw a computation that has not ended, or delete the record of one that has."""
         if active := self._active.get(name):
             return await self._cancel(active)
         computation: Computation | Damaged
@@ -154,62 +168,60 @@ class Engine:
         return computation
 
     async def withdraw(self, name: str, idempotency_key: str | None) -> Computation | None:
-        """Withdraw one submission, unless its inputs are already in use. None if the engine has not taken it."""
+        """Withdraw one submission, unless its inputs are already in use. Return None if it was never accepted."""
         record = self._find(name)
         if record is None or idempotency_key not in (None, record.idempotency_key):
             return None
-        if (active := self._active.get(name)) and not active.recorder.started:
+        if (active := self._active.get(name)) and not active.updater.started:
             return await self._cancel(active)
         return self.get(name)
 
     def is_taken(self, name: str) -> bool:
-        """A name is free again after a failure or a withdrawal, unless a new run would replace opened outputs."""
+        """Return whether a name is in use. A failure or a withdrawal frees it, unless outputs had been opened."""
         if (record := self._find(name)) is None:
             return False
         return record.computation.state not in ("failed", "cancelled") or self._results.outputs(name) is not None
 
-    def _find(self, name: str) -> Record | None:
+    def _find(self, name: str) -> ComputationRecord | None:
         return self._active[name].record if name in self._active else self._results.find(name)
 
-    def _describe(self, record: Record) -> Computation:
+    def _describe(self, record: ComputationRecord) -> Computation:
         if active := self._active.get(record.computation.name):
-            return active.record.computation.model_copy(update={"waiting_for": active.gathering.waiting_for})
+            return active.record.computation.model_copy(update={"waiting_for": active.rendezvous.waiting_for})
         return record.computation.model_copy(update={"unsaved": self._results.is_unsaved(record.computation.name)})
 
-    async def _cancel(self, active: _Active) -> Computation:
+    async def _cancel(self, active: _ActiveComputation) -> Computation:
         await self._stop(active, Cancelled("this party withdrew the computation.", party=self.folder.party))
         return active.record.computation
 
-    async def _stop(self, active: _Active, reason: TriplemintError) -> None:
+    async def _stop(self, active: _ActiveComputation, reason: TriplemintError) -> None:
         active.task.cancel()
         await asyncio.wait([active.task])
         if active.record.computation.active:
-            self._fail(active.recorder, reason)
+            self._fail(active.updater, reason)
 
-    async def _live(self, recorder: Recorder, gathering: Gathering, submission: Submission) -> None:
-        name = recorder.record.computation.name
+    async def _run(self, updater: RecordUpdater, rendezvous: Rendezvous, submission: Submission) -> None:
+        name = updater.record.computation.name
         log_about(computation=name)
         try:
-            await self.runner.run(gathering, submission.task(name), recorder)
-            self._end(recorder.record)
+            await self.runner.run(rendezvous, submission.run_spec(name), updater)
+            self._end(updater.record)
         except TriplemintError as error:
-            self._fail(recorder, error)
+            self._fail(updater, error)
         except Exception:
-            log.exception('computation "%s" broke down', name)
-            failure = TriplemintError("the engine failed.", hint="its log has the cause.").with_code("internal")
-            self._fail(recorder, failure)
+            self._fail(updater, internal_error("computation", name))
 
     def _check_secrets(self, computation: str, submission: Submission) -> None:
         program = submission.program
         self.secrets.require_room(program.stores)
         for name, layout in program.loads.items():
-            if not any(name in active.recorder.stores for active in self._active.values()):
-                require_loadable(self.secrets, name, layout, submission.grade)
+            if not any(name in active.updater.stores for active in self._active.values()):
+                require_loadable(self.secrets, name, layout, submission.spec)
         for name in sorted(submission.creates):
             require_creatable(self.secrets, name, computation)
 
-    def _fail(self, recorder: Recorder, error: TriplemintError) -> None:
-        if names := self.secrets.in_doubt(recorder.record.computation.name):
+    def _fail(self, updater: RecordUpdater, error: TriplemintError) -> None:
+        if names := self.secrets.in_doubt(updater.record.computation.name):
             error = from_info(error.info())
             error.facts["in_doubt"] = names
             error.hint = (
@@ -217,24 +229,36 @@ class Engine:
                 "if at none, submit again. If it has outputs, save them and delete it first."
             )
         try:
-            recorder.failed(error)
+            updater.failed(error)
         finally:
-            self._end(recorder.record)
+            self._end(updater.record)
 
-    def _end(self, record: Record) -> None:
+    def _end(self, record: ComputationRecord) -> None:
         computation = record.computation
         self._active.pop(computation.name, None)
         self.changes.notify()
-        self.meters.ended(computation)
+        self.counters.ended(computation)
         code, about = getattr(computation.error, "code", ""), {"computation": computation.name}
         log.info('computation "%s" %s %s', computation.name, computation.state, code, extra=about)
 
-    def _release(self, record: Record) -> None:
+    def _release(self, record: ComputationRecord) -> None:
         if record.reservation:
-            self.mesh.in_background(Supply(self.node, record.reservation, record.computation.protocol).release())
+            self.mesh.in_background(
+                ReservationClient(self.node, record.reservation, record.computation.protocol).release()
+            )
 
 
-def _taken(earlier: Computation) -> Conflict:
+def interrupted(hint: str) -> TriplemintError:
+    return TriplemintError("the engine was stopped before this ended.", hint=hint).with_code("interrupted")
+
+
+def internal_error(kind: str, name: str) -> TriplemintError:
+    """Log the exception that is being handled, and return an error that reveals nothing of it."""
+    log.exception('%s "%s" failed unexpectedly', kind, name)
+    return TriplemintError("the engine failed.", hint="its log has the cause.").with_code("internal")
+
+
+def _name_taken(earlier: Computation) -> Conflict:
     name, when = earlier.name, f"{earlier.ended_at or earlier.created_at:%Y-%m-%d at %H:%M:%S} UTC"
     if earlier.active:
         return Conflict(

@@ -1,4 +1,4 @@
-"""Admitting runs by their memory. An allocation that fails would abort the engine, and every run in it."""
+"""Admits runs by their estimated memory, because a failed allocation would kill the engine and every run in it."""
 
 import contextlib
 import ctypes
@@ -10,9 +10,9 @@ from pathlib import Path
 import psutil
 
 from triplemint.common.errors import TriplemintError
-from triplemint.common.folder import PartyFolder
-from triplemint.common.settings import is_loopback
-from triplemint.online.footprint import size_text
+from triplemint.common.party.folder import PartyFolder
+from triplemint.common.party.settings import is_loopback
+from triplemint.online.memory_estimate import size_text
 
 # For each version of cgroups: where it is mounted, the files with the limit and the usage, and the entry of
 # memory.stat for the part of that usage which the kernel can reclaim.
@@ -28,7 +28,7 @@ class InsufficientMemory(TriplemintError):
 
 
 class MemoryBudget:
-    """A run claims its estimate. Whatever the runs have claimed and not yet allocated is not free for another."""
+    """Tracks the memory that runs have claimed. Memory that is claimed but not yet allocated is not free."""
 
     def __init__(self, folder: PartyFolder) -> None:
         self._party = folder.party
@@ -43,6 +43,7 @@ class MemoryBudget:
 
     @contextlib.contextmanager
     def claim(self, name: str, needed: int) -> Iterator[None]:
+        """Hold `needed` bytes during the block, or raise `InsufficientMemory`."""
         self._require(name, needed, alone=not self._claimed)
         if not self._claimed:
             self._size_when_idle = _size()
@@ -74,7 +75,7 @@ class MemoryBudget:
 
 
 def free_memory(engines: int = 1) -> int:
-    """The bytes that this process can still take, if so many engines share the machine and its container."""
+    """Return the bytes that this process can still allocate, if `engines` engines share its machine or container."""
     limits = [min([psutil.virtual_memory().available, *cgroup_headroom(Path("/"))]) // engines]
     usage = psutil.Process().memory_info()
     for kind, used in ((resource.RLIMIT_AS, usage.vms), (resource.RLIMIT_DATA, getattr(usage, "data", 0))):
@@ -84,7 +85,7 @@ def free_memory(engines: int = 1) -> int:
 
 
 def cgroup_headroom(root: Path) -> Iterator[int]:
-    """What is left under the limit of this process's control group, and of each one above it."""
+    """Yield the bytes left under the limit of this process's control group, and of each group above it."""
     try:
         groups = [line.split(":", 2) for line in (root / "proc/self/cgroup").read_text().splitlines()]
     except OSError:
@@ -107,7 +108,7 @@ def _size() -> int:
 
 
 def _release_freed_memory() -> None:
-    """glibc keeps what earlier runs have freed, and the system counts that as used."""
+    """Return freed memory to the system. glibc otherwise keeps it, and the system counts it as used."""
     gc.collect()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(ctypes.c_size_t(0))

@@ -1,4 +1,4 @@
-"""The engine's metrics. They say how many computations ran and at what cost, never which ones."""
+"""The engine's Prometheus metrics. They report how many computations ran and at what cost, never which ones."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
@@ -7,21 +7,21 @@ from prometheus_client import Histogram
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from triplemint.common.errors import Cancelled, CheckFailed, ErrorInfo, TriplemintError
-from triplemint.common.metrics import Meters
+from triplemint.common.runtime.metrics import MetricRegistry
 from triplemint.common.stock import ProtocolName
-from triplemint.online.engine.results import Computation
+from triplemint.online.engine.result_store import Computation
 
 _SECONDS = (0.01, 0.05, 0.25, 1, 5, 15, 60, 300, 1800)
 
 
-class EngineMeters(Meters):
+class EngineCounters(MetricRegistry):
     def __init__(self, peers: Iterable[int]) -> None:
         super().__init__()
         self._ended = self.counter("computations_ended", "Computations that have ended.", "protocol", "state")
         self._sessions = self.counter("sessions_ended", "Live sessions that have ended.", "protocol", "state")
         self._sent = self.counter("computation_sent_bytes", "Sent by computations that succeeded.", "protocol")
         self._used = self.counter("computation_used_items", "Used by computations that succeeded.", "protocol", "kind")
-        self._caught = self.counter("cheaters_caught", "Times that this peer's cheating was outlasted.", "peer")
+        self._caught = self.counter("cheaters_caught", "Times that this peer cheated and the run went on.", "peer")
         self._seconds = Histogram(
             "triplemint_computation_duration_seconds",
             "From the parties' agreement to the result.",
@@ -53,14 +53,15 @@ class EngineMeters(Meters):
         self._sessions.labels(protocol, state).inc()
         self.count_cheating(error)
 
-    def count_cheating(self, error: ErrorInfo | TriplemintError | None, outlasted: Sequence[int] = ()) -> None:
-        if outlasted or (error is not None and error.code == CheckFailed.code):
+    def count_cheating(self, error: ErrorInfo | TriplemintError | None, cheaters: Sequence[int] = ()) -> None:
+        """Count a failed check, and the `cheaters` in spite of which a robust protocol finished."""
+        if cheaters or (error is not None and error.code == CheckFailed.code):
             self.failed_checks.inc()
-        for peer in outlasted:
+        for peer in cheaters:
             self._caught.labels(peer).inc()
 
 
-def read_engine(active: list[Computation]) -> Iterator[Metric]:
+def computation_gauges(active: list[Computation]) -> Iterator[Metric]:
     family = GaugeMetricFamily("triplemint_computations", "Computations that have not ended.", labels=["state"])
     for state in ("waiting", "running"):
         family.add_metric([state], sum(computation.state == state for computation in active))

@@ -1,7 +1,7 @@
-"""Naming the parameter behind a program mismatch.
+"""Explains a program mismatch by naming the parameter that differs.
 
 Parties agree on the compiled program alone. They also exchange a summary of the parameters that they compiled it with:
-for each, its name and a short digest of its value. A peer's summary is untrusted, and only ever goes into an error.
+each name, and a short digest of its value. A peer's summary is untrusted input, and is only ever used in an error.
 """
 
 import contextlib
@@ -10,8 +10,8 @@ import re
 import struct
 from collections.abc import Mapping
 
-from triplemint.common.labels import digest
-from triplemint.online.document import quoted
+from triplemint.common.errors import quoted
+from triplemint.common.mpc.hashing import digest
 
 MAX_PARAMS_COMPARED = 16
 MAX_PARAM_TEXT = 128
@@ -21,7 +21,7 @@ _UNKNOWN = b"\xff" * (MAX_PARAMS_COMPARED * _ENTRY.size)
 
 
 def as_texts(params: Mapping[str, object]) -> dict[str, str] | None:
-    """For a submission. A value reads the same whether it came from the command line or from Python."""
+    """Return the parameters as text, which is the same whether a value came from the command line or from Python."""
 
     def text(value: object) -> str:
         if isinstance(value, str):
@@ -36,7 +36,7 @@ def as_texts(params: Mapping[str, object]) -> dict[str, str] | None:
 
 
 def summary(params: Mapping[str, str] | None) -> bytes:
-    """Always of one length. `params` is None for a program that was submitted without them."""
+    """Return a summary of fixed length. `params` is None for a program that was submitted without them."""
     if params is None:
         return _UNKNOWN
     entries = (_ENTRY.pack(name.encode(), digest("parameter", name, value)) for name, value in params.items())
@@ -44,7 +44,7 @@ def summary(params: Mapping[str, str] | None) -> bytes:
 
 
 def difference(params: Mapping[str, str] | None, peer: int, theirs: bytes) -> str:
-    """A sentence on how a peer's parameters differ from this party's, or nothing if that is not known."""
+    """Return a sentence on how a peer's parameters differ from this party's, or "" if that is not known."""
     if params is None or _UNKNOWN in (mine := summary(params), theirs):
         return ""
     own, other = ({entry for entry in _ENTRY.iter_unpack(data) if any(entry[0])} for data in (mine, theirs))

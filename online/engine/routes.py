@@ -1,23 +1,19 @@
-"""The engine's REST service."""
+"""The engine's REST routes for computations, transcripts, stored secrets and metrics."""
 
 from typing import Annotated
 
-from fastapi import FastAPI, Header, Query, Request
+from fastapi import FastAPI, Header, Query, Request, Response
 from pydantic import BaseModel
 
-from triplemint.common.folder import PartyFolder
-from triplemint.common.metrics import add_metrics_route
-from triplemint.common.rest import Limit, Name, Wait, create_app, serve_app, v1_router
-from triplemint.online.audit.routes import add_transcript_route
-from triplemint.online.collections.routes import add_collection_routes
-from triplemint.online.collections.service import Collections
+from triplemint.common.rest.app import Limit, Name, Wait, v1_router
+from triplemint.common.runtime.metrics import add_metrics_route
+from triplemint.online.audit.transcript import MEDIA_TYPE
+from triplemint.online.engine.admission import Admission, Withdrawn
 from triplemint.online.engine.computations import Engine
-from triplemint.online.engine.intake import Intake, Withdrawn
-from triplemint.online.engine.metrics import read_engine
-from triplemint.online.engine.results import Computation, Damaged
-from triplemint.online.engine.secrets import SecretList, StoredSecret
+from triplemint.online.engine.metrics import computation_gauges
+from triplemint.online.engine.result_store import Computation, Damaged
+from triplemint.online.engine.secret_store import SecretList, StoredSecret
 from triplemint.online.engine.submission import SubmissionBody
-from triplemint.online.live.service import add_sessions
 
 MAX_BODY = 64 << 20
 
@@ -26,18 +22,9 @@ class ComputationList(BaseModel):
     computations: list[Computation]
 
 
-async def serve_engine(folder: PartyFolder) -> None:
-    engine = Engine(folder)
-    async with engine.running(), Collections.running(engine) as collections:
-        app = create_engine_app(engine)
-        add_collection_routes(app, collections)
-        await serve_app(app, folder, "engine")
-
-
-def create_engine_app(engine: Engine) -> FastAPI:
-    folder = engine.folder
-    app = create_app(folder, "engine", max_body=MAX_BODY, trouble=lambda: engine.db.damage)
-    v1, intake = v1_router(), Intake(engine)
+def add_engine_routes(app: FastAPI, engine: Engine) -> None:
+    v1, admission = v1_router(), Admission(engine)
+    file = {"description": "The file", "content": {MEDIA_TYPE: {"schema": {"type": "string", "format": "binary"}}}}
     body = {"required": True, "content": {"application/json": {"schema": SubmissionBody.model_json_schema()}}}
 
     @v1.put("/computations/{name}", status_code=202, openapi_extra={"requestBody": body})
@@ -52,7 +39,7 @@ def create_engine_app(engine: Engine) -> FastAPI:
         `Idempotency-Key`: the same key again gives the first submission's computation, and the new request's inputs
         are not used.
         """
-        await intake.submit(name, await request.body(), idempotency_key, request.is_disconnected)
+        await admission.submit(name, await request.body(), idempotency_key, request.is_disconnected)
         return engine.get(name)
 
     @v1.get("/computations/{name}")
@@ -80,7 +67,7 @@ def create_engine_app(engine: Engine) -> FastAPI:
         With `unstarted`, withdraw it only if it has not started, and with `submission` only if it is also that one.
         If the answer is a computation, its `cancelled_before_start` says whether that was in time.
         """
-        return await (intake.withdraw(name, submission) if submission or unstarted else intake.delete(name))
+        return await (admission.withdraw(name, submission) if submission or unstarted else admission.delete(name))
 
     @v1.get("/secrets")
     async def list_secrets(
@@ -100,8 +87,10 @@ def create_engine_app(engine: Engine) -> FastAPI:
         """Erase this party's shares. The other parties keep theirs until they do the same."""
         return engine.secrets.delete(name, version)
 
-    add_metrics_route(app, engine.meters, lambda: read_engine(engine.under_way()))
+    @v1.get("/computations/{name}/transcript", response_class=Response, responses={200: file})
+    async def fetch_transcript(name: Name) -> Response:
+        """For `triplemint audit`. A computation that succeeded has one if any party submitted it with `transcript`."""
+        return Response(engine.transcript(name), media_type=MEDIA_TYPE)
+
+    add_metrics_route(app, engine.counters, lambda: computation_gauges(engine.active_computations()))
     app.include_router(v1)
-    add_transcript_route(app, engine)
-    add_sessions(app, engine)
-    return app

@@ -1,4 +1,4 @@
-"""A party's consent to a computation: its program and its own inputs, checked as far as one party can."""
+"""Parses a submission, which is a party's program and inputs, and validates it as far as one party can."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,23 +9,23 @@ from typing import Annotated, Any
 from pydantic import Field, ValidationError
 
 from triplemint.common.errors import InvalidInput, explain
-from triplemint.common.json_text import read_json
-from triplemint.common.labels import digest
+from triplemint.common.mpc.hashing import digest
 from triplemint.common.protocols import require_fit
-from triplemint.common.stock import DEFAULT_TIMEOUT, Grade, Seconds
-from triplemint.online.audit.tracing import require_recordable
+from triplemint.common.rest.strict_json import read_json
+from triplemint.common.stock import DEFAULT_TIMEOUT, Seconds, StockSpec
+from triplemint.online.audit.replay import require_recordable
 from triplemint.online.audit.transcript import PROTOCOL
 from triplemint.online.cost import Cost, cost
-from triplemint.online.engine.agreement import Wish
+from triplemint.online.engine.agreement import TranscriptPreference
 from triplemint.online.engine.parameters import MAX_PARAM_TEXT, MAX_PARAMS_COMPARED
-from triplemint.online.engine.runs import Task
+from triplemint.online.engine.runner import RunSpec
 from triplemint.online.program import Program
 from triplemint.online.values import Inputs, outputs_to_json, read_inputs
 
 _ParamText = Annotated[str, Field(max_length=MAX_PARAM_TEXT)]
 
 
-class SubmissionBody(Grade):
+class SubmissionBody(StockSpec):
     program: dict[str, Any] = Field(description="As `triplemint compile` prints it.")
     inputs: dict[str, Any] = Field({}, description="This party's, by name. Give integers beyond 2^53 as strings.")
     params: dict[_ParamText, _ParamText] | None = Field(
@@ -43,40 +43,40 @@ class SubmissionBody(Grade):
 @dataclass(frozen=True, repr=False)
 class Submission:
     program: Program
-    grade: Grade
+    spec: StockSpec
     cost: Cost
     inputs: Inputs
     timeout: float
-    wish: Wish = Wish.NONE
+    preference: TranscriptPreference = TranscriptPreference.NONE
     params: Mapping[str, str] | None = None
 
     @property
     def terms(self) -> str:
-        """A digest of what is public. It must not cover the inputs, or whoever can submit could test guesses."""
-        return digest("submission", self.program.digest, self.grade.model_dump_json(), self.wish.value).hex()
+        """A digest of the public parts. It must not cover the inputs, or anyone who can submit could test guesses."""
+        return digest("submission", self.program.digest, self.spec.model_dump_json(), self.preference.value).hex()
 
     @property
     def creates(self) -> set[str]:
         """The stores that must not overwrite a secret."""
         return self.program.stores.keys() - self.program.loads.keys() - self.program.replaces
 
-    def task(self, name: str) -> Task:
+    def run_spec(self, name: str) -> RunSpec:
         program = self.program
-        return Task(
-            *(name, program.digest, self.grade, program.schedule(self.grade.security), self.cost, self.timeout),
-            inputs=self.inputs.entered,
+        return RunSpec(
+            *(name, program.digest, self.spec, program.schedule(self.spec.security), self.cost, self.timeout),
+            inputs=self.inputs.encoded,
             loads=program.loads,
             stores=program.stores,
             finish=partial(outputs_to_json, program),
             program=program,
-            wish=self.wish,
+            preference=self.preference,
             creates=self.creates,
             params=self.params,
         )
 
 
 def read_submission(data: bytes, party: int, parties: int) -> Submission:
-    """Blocks. Decimals are read exactly, never through a float."""
+    """Parse and compile a request body. This blocks. Decimals are read exactly, never through a float."""
     hint = "/docs describes this request."
     document = read_json(data, "the body", hint, Decimal)
     if isinstance(document, dict) and isinstance(document.get("timeout"), Decimal):
@@ -87,25 +87,25 @@ def read_submission(data: bytes, party: int, parties: int) -> Submission:
         raise InvalidInput(explain(problems.errors()), hint=hint) from None
 
     require_fit(body.protocol, parties)
-    wish = _wish(body)
+    preference = _transcript_preference(body)
     program = Program.from_json(body.program, parties)
-    grade = Grade(protocol=body.protocol, security=body.security, insecure=body.insecure)
+    spec = StockSpec(protocol=body.protocol, security=body.security, insecure=body.insecure)
     inputs = read_inputs(program, party, body.inputs)
-    price = cost(program, grade)
-    if wish == Wish.ASK:
-        require_recordable(program, grade.security, price)
-    return Submission(program, grade, price, inputs, body.timeout, wish, body.params)
+    run_cost = cost(program, spec)
+    if preference == TranscriptPreference.ASK:
+        require_recordable(program, spec.security, run_cost)
+    return Submission(program, spec, run_cost, inputs, body.timeout, preference, body.params)
 
 
-def _wish(body: SubmissionBody) -> Wish:
+def _transcript_preference(body: SubmissionBody) -> TranscriptPreference:
     if not body.transcript:
-        return Wish.REFUSE if body.refuse_transcript else Wish.NONE
+        return TranscriptPreference.REFUSE if body.refuse_transcript else TranscriptPreference.NONE
     if body.refuse_transcript:
-        raise InvalidInput("a transcript is both asked for and refused.", hint="choose one.")
+        raise InvalidInput("the submission both asks for a transcript and refuses one.", hint="choose one.")
     if body.protocol != PROTOCOL:
         raise InvalidInput(
             f"there is no transcript under {body.protocol}: its stock has no public commitments, so an outsider has "
             "nothing to check the opened values against.",
             hint=f"use the protocol {PROTOCOL}, or run it without a transcript.",
         )
-    return Wish.ASK
+    return TranscriptPreference.ASK

@@ -1,1 +1,4 @@
-"""Live sessions: computing one step at a time. docs/sessions.md describes them."""
+"""Live sessions, in which clients send a computation one step at a time. See docs/guide/live-sessions.md.
+
+In this package, as elsewhere, a variable called `session` is the `ProtocolSession` among the engines.
+"""

@@ -1,7 +1,7 @@
-"""A piece of a program, which can use what earlier pieces have left.
+"""Compiles a piece of a program, which can use the values that earlier pieces produced.
 
-Of an earlier value a fragment knows the shape and the bounds that the compiler derived for it. They are kept beside its
-sharing, so a client has no more a way to state a bound than a program's document has.
+A fragment knows an earlier value's shape and the bounds that the compiler derived for it. The engine keeps these beside
+the sharing, so a client cannot assert a bound of its own, just as a program cannot.
 """
 
 import math
@@ -9,29 +9,26 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, cast
 
-from triplemint.common.errors import InvalidInput
-from triplemint.online.compiler.arrays import Array, Shape, constant
+from triplemint.common.errors import InvalidInput, quoted, suggestion
 from triplemint.online.compiler.circuit import Circuit, Precision, Wire
+from triplemint.online.compiler.exact.arrays import Array, constant
+from triplemint.online.compiler.exact.quotients import Bounds, Quotient
 from triplemint.online.compiler.lowering import Lowering
-from triplemint.online.compiler.planning import CLIP_BITS, ITERATION_CLIPS
-from triplemint.online.compiler.quotients import Bounds, Quotient
+from triplemint.online.compiler.operations import PARAMETERISED, SIMPLE
+from triplemint.online.compiler.precision_planner import CLIP_BITS, ITERATION_CLIPS
 from triplemint.online.compiler.real import errors
 from triplemint.online.compiler.real.value import Value
-from triplemint.online.compiler.schedule import Entry, Exit
-from triplemint.online.document import Fields, quoted, suggestion
+from triplemint.online.io.json_fields import ObjectReader
+from triplemint.online.io.shapes import Shape
 from triplemint.online.program import Program
 
-# The operations of the program format that make one array of others.
-ON_ARRAYS = (
-    *("add", "sub", "mul", "neg", "matmul", "div", "floordiv", "mod", "abs", "sqrt", "lt", "eq", "not", "and", "or"),
-    *("xor", "maximum", "minimum", "where", "defined_if", "sort", "view", "take", "sum", "concatenate", "astype"),
-    "top_k",
-)
+# The operations of the program format that compute one array from others.
+ON_ARRAYS = (*SIMPLE, *PARAMETERISED)
 _OPERATIONS = frozenset({*ON_ARRAYS, "input", "table", "column", "output", "constant", "random", "random_bits"})
-# A session cannot go back and narrow a quotient by a computed divisor, so it always limits one.
+# A live session cannot go back and narrow a quotient by a computed divisor, so it always limits its width.
 _QUOTIENT_BITS = 64
 # The fields of a `Value` that hold no wire.
-_FACTS = ("fraction", "root", "natural", "clips", "is_clip", "bounded_by")
+_FACTS = ("frac_bits", "root", "nonnegative", "clips", "is_clip", "bounded_by")
 
 
 class _Part(NamedTuple):
@@ -40,17 +37,17 @@ class _Part(NamedTuple):
     shape: Shape
     low: int
     high: int
-    denominator: int
+    scale: int
     modular: bool
     values: Sequence[int] | None
 
 
 @dataclass(slots=True, weakref_slot=True, eq=False)
 class Held:
-    """A `Value` without its wires.
+    """A `Value` without its wires, as a live session holds it between steps.
 
-    Its `parts` are the numerators, the denominators, the marks of what is undefined and the exponents of the error.
-    Those that are not constants lie end to end in `share`, which it gets once its step has run.
+    Its `parts` are the numerators, the denominators, the flags for undefined elements and the exponents of the error.
+    Those that are not constants are concatenated in `share`, which is set once the value's step has run.
     """
 
     parts: Sequence[_Part | None]
@@ -61,10 +58,8 @@ class Held:
 
     @classmethod
     def of(cls, value: Value) -> "Held":
-        value = value.estimate or value
-        parts = [
-            _Part(a.shape, a.low, a.high, a.denominator, a.modular, a.values) if a else None for a in _arrays(value)
-        ]
+        value = value.computable
+        parts = [_Part(a.shape, a.low, a.high, a.scale, a.modular, a.values) if a else None for a in _arrays(value)]
         error = (value.error.worst, value.error.factor) if value.error else None
         return cls(parts, value.exact.known, error, {name: getattr(value, name) for name in _FACTS})
 
@@ -82,13 +77,13 @@ class Held:
         return sum(len(part.values) for part in self.parts if part and part.values)
 
     def value(self, circuit: Circuit) -> tuple[Value, Wire | None]:
-        """The value in another circuit, and the wire that must be given `share`."""
+        """Rebuild the value in another circuit. Return it with the wire to which the caller must write `share`."""
         shared = any(part and part.values is None for part in self.parts)
         wire, start = circuit.source("input", self.size - self.constants) if shared else None, 0
         arrays: list[Any] = []
         for part in self.parts:
             if part is None or part.values is not None:
-                arrays.append(part and constant(circuit, part.values or (), part.shape, part.denominator))
+                arrays.append(part and constant(circuit, part.values or (), part.shape, part.scale))
             else:
                 stop = start + math.prod(part.shape)
                 arrays.append(Array(cast(Wire, wire).part(start, stop), *part))
@@ -99,17 +94,17 @@ class Held:
 
 
 def shared_wire(value: Value) -> Wire | None:
-    """The wire whose sharing a session keeps for a value; None for a constant."""
-    wires = [array.wire for array in _arrays(value.estimate or value) if array and array.values is None]
+    """Return the wire whose sharing a live session keeps for a value, or None for a constant."""
+    wires = [array.wire for array in _arrays(value.computable) if array and array.values is None]
     return (wires[0] if len(wires) == 1 else value.circuit.join(wires)).as_secret() if wires else None
 
 
 def _arrays(value: Value) -> tuple[Array | None, ...]:
-    return value.exact.top, value.exact.bottom, value.undefined, value.error.exponent.get() if value.error else None
+    return value.numerator, value.denominator, value.undefined, value.error.exponent.get() if value.error else None
 
 
 class Fragment(Lowering):
-    """Takes one operation more than a program does: `{"op": "value", "name": …}` gives what `find(name)` holds."""
+    """A lowering with one extra operation: `{"op": "value", "name": …}` imports the value `find(name)`."""
 
     def __init__(self, parties: int, security: int, find: Callable[[str], Held]) -> None:
         super().__init__(parties, security, Precision(limit=_QUOTIENT_BITS))
@@ -118,26 +113,18 @@ class Fragment(Lowering):
         self._find = find
 
     @property
-    def entries(self) -> Sequence[Entry]:
-        return self._entries
-
-    @property
-    def exits(self) -> Sequence[Exit]:
-        return self._exits
-
-    @property
     def as_program(self) -> Program:
-        """For reading and writing values, which takes only `inputs` and `outputs`."""
+        """This fragment as a `Program`, only for code that uses nothing but `inputs` and `outputs`."""
         return cast(Program, self)
 
     def clip_bits(self, clip: Value) -> int | None:
-        """Later steps are not known. So an iteration is rounded as soon as its worst case nears the last place."""
-        bits = clip.fraction or 0
+        """Round an iteration as soon as its worst-case error nears the last place, since later steps are unknown."""
+        bits = clip.frac_bits or 0
         short = clip.clips >= ITERATION_CLIPS and clip.error is not None and clip.error.worst > 2.0 ** -(bits + 2)
         return bits + CLIP_BITS if short else None
 
     def add(self, operation: object) -> Value | None:
-        fields = Fields(operation, "an operation")
+        fields = ObjectReader(operation, "an operation")
         op = fields.name("op")
         if op == "value":
             held = self._find(fields.name())

@@ -1,4 +1,4 @@
-"""The engine's websocket: who may start a session, and how one ends."""
+"""The websocket route for live sessions: authentication, limits, and reporting the error that ends one."""
 
 import asyncio
 import contextlib
@@ -11,140 +11,139 @@ from typing import Any
 from fastapi import FastAPI, WebSocket, WebSocketDisconnect
 from starlette.status import WS_1000_NORMAL_CLOSURE, WS_1008_POLICY_VIOLATION
 
-from triplemint.common.access import authorize
-from triplemint.common.channel import FrameChannel
 from triplemint.common.errors import Busy, Cancelled, Conflict, InvalidInput, Timeout, TooLarge, TriplemintError
-from triplemint.common.gathering import Gathering
-from triplemint.common.logs import log_about
-from triplemint.common.policy import require_allowed
+from triplemint.common.mpc.channel import FrameChannel
+from triplemint.common.net.rendezvous import Rendezvous
+from triplemint.common.party.policy import require_allowed
 from triplemint.common.protocols import require_fit
-from triplemint.common.rest import problem
+from triplemint.common.rest.app import problem
+from triplemint.common.rest.scopes import authorize
+from triplemint.common.runtime.logs import log_about
 from triplemint.common.stock import DEFAULT_TIMEOUT, NAME_PATTERN
-from triplemint.online.backends.interface import Notary
-from triplemint.online.engine.computations import Engine
-from triplemint.online.engine.runs import reserve
-from triplemint.online.engine.supply import Supply
-from triplemint.online.live.conversation import (
-    AGREEMENT_BYTES,
-    Conversation,
-    agree_on_start,
-    explaining_peers,
-    grade_of,
-)
-from triplemint.online.live.limits import MAX_SESSIONS, MAX_START_BYTES, MAX_STRANGERS, START_SECONDS
-from triplemint.online.live.line import Line
+from triplemint.online.backends.interface import SyncSigner
+from triplemint.online.engine.computations import Engine, internal_error
+from triplemint.online.engine.runner import reserve
+from triplemint.online.engine.stock_client import ReservationClient
+from triplemint.online.live.client_connection import ClientConnection
+from triplemint.online.live.limits import MAX_SESSIONS, MAX_START_BYTES, MAX_UNAUTHENTICATED, START_SECONDS
 from triplemint.online.live.messages import Start, read_message, read_start
-from triplemint.online.live.reserves import Reserves
+from triplemint.online.live.session_loop import AGREEMENT_BYTES, LiveSessionLoop, agree_on_start, explain_peer_errors
 from triplemint.online.live.steps import Answer
+from triplemint.online.live.stock import LiveSessionStock
 
-# After a session has failed, steps that are on their way get the error too, until none has come for so long.
-_FAREWELL_SECONDS = 1.0
-_LONGEST_FAREWELL_SECONDS = 30.0
+# After a live session fails, steps that are still in flight get the error too, until none arrives for this long.
+_DRAIN_SECONDS = 1.0
+_MAX_DRAIN_SECONDS = 30.0
 
 log = logging.getLogger(__name__)
 
 
-def add_sessions(app: FastAPI, engine: Engine) -> None:
-    app.add_api_websocket_route("/v1/sessions/{name}", Sessions(engine).serve)
+def add_session_route(app: FastAPI, engine: Engine) -> None:
+    app.add_api_websocket_route("/v1/sessions/{name}", LiveSessionService(engine).serve)
 
 
-class Sessions:
+class LiveSessionService:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._open: set[str] = set()
-        self._strangers = 0
+        self._unauthenticated = 0
 
     async def serve(self, socket: WebSocket, name: str) -> None:
-        stranger = "authorization" not in socket.headers
+        unauthenticated = "authorization" not in socket.headers
         try:
-            if not stranger:
+            if not unauthenticated:
                 authorize(socket, "compute")
-            elif self._strangers >= MAX_STRANGERS:
-                raise Busy("too many connections have yet to show a token.", hint="put it in the Authorization header.")
+            elif self._unauthenticated >= MAX_UNAUTHENTICATED:
+                raise Busy(
+                    "there are too many unauthenticated connections.",
+                    hint="send the token in the Authorization header.",
+                )
         except TriplemintError as error:
             await socket.send_denial_response(problem(error))
             return
 
-        line = Line(partial(_send, socket))
+        client = ClientConnection(partial(_send, socket))
         with contextlib.suppress(Cancelled):
             try:
-                start = await self._greet(socket, name, stranger)
+                start = await self._read_start(socket, name, unauthenticated)
             except Cancelled:
                 raise
             except TriplemintError as error:
-                await line.answer([_last_word(error)])
+                await client.answer([_fatal_answer(error)])
                 await _close(socket, WS_1008_POLICY_VIOLATION, error.code)
                 return
-            await self._attend(socket, line, name, start)
+            await self._serve_session(socket, client, name, start)
 
-    async def _greet(self, socket: WebSocket, name: str, stranger: bool) -> Start:
-        """Until it has shown a token, a client gets one short message and a few seconds."""
-        self._strangers += stranger
+    async def _read_start(self, socket: WebSocket, name: str, unauthenticated: bool) -> Start:
+        """Read and validate the `start` step. An unauthenticated client gets one short message and a few seconds."""
+        self._unauthenticated += unauthenticated
         try:
-            async with asyncio.timeout(START_SECONDS if stranger else DEFAULT_TIMEOUT):
+            async with asyncio.timeout(START_SECONDS if unauthenticated else DEFAULT_TIMEOUT):
                 await socket.accept()
                 text = await _receive(socket)
         except TimeoutError:
             raise Timeout("no start step came in time.", hint="send it as soon as you have connected.") from None
         finally:
-            self._strangers -= stranger
+            self._unauthenticated -= unauthenticated
         if len(text) > MAX_START_BYTES:
             raise TooLarge(f"the first step is over {MAX_START_BYTES:,} bytes.", hint='send {"op": "start"} first.')
         message = read_message(text)
-        if stranger:
+        if unauthenticated:
             authorize(socket, "compute", token if isinstance(token := message.get("token"), str) else None)
 
         start = read_start(message)
         require_fit(start.protocol, len(self._engine.folder.cluster))
-        require_allowed(self._engine.folder, grade_of(start))
+        require_allowed(self._engine.folder, start.spec)
         if not re.fullmatch(NAME_PATTERN, name):
-            raise InvalidInput("this cannot be a session's name.", hint="use up to 128 letters, digits and . _ -")
+            raise InvalidInput("invalid session name.", hint="use up to 128 letters, digits and . _ -")
         return start
 
-    async def _attend(self, socket: WebSocket, line: Line, name: str, start: Start) -> None:
+    async def _serve_session(self, socket: WebSocket, client: ClientConnection, name: str, start: Start) -> None:
         log_about(session=name)
-        listening = asyncio.create_task(_listen(socket, line))
+        reader = asyncio.create_task(_read_steps(socket, client))
         try:
-            error = await self._outcome(line, name, start, listening)
-            self._engine.meters.session_ended(start.protocol, error)
+            error = await self._run(client, name, start, reader)
+            self._engine.counters.session_ended(start.protocol, error)
             log.info('session "%s" ended %s', name, error.code if error else "")
-            if error is not None and not listening.done():
-                await _repeat(line, _last_word(error))
+            if error is not None and not reader.done():
+                await _answer_with_error(client, _fatal_answer(error))
         finally:
-            listening.cancel()
+            reader.cancel()
         await _close(socket, *((WS_1008_POLICY_VIOLATION, error.code) if error else (WS_1000_NORMAL_CLOSURE, "")))
 
-    async def _outcome(
-        self, line: Line, name: str, start: Start, listening: asyncio.Task[None]
+    async def _run(
+        self, client: ClientConnection, name: str, start: Start, reader: asyncio.Task[None]
     ) -> TriplemintError | None:
+        """Run a live session to its end, and return the error that ended it, if any."""
         try:
-            with self._seat(name), Gathering(self._engine.mesh, f"session/{name}") as gathering:
-                with _until(listening):
-                    await gathering.complete(start.timeout)
-                async with gathering.channel(timeout=start.timeout, backlog=AGREEMENT_BYTES) as channel:
-                    with _until(listening), explaining_peers():
-                        await self._converse(channel, line, name, start)
+            with self._session_slot(name), Rendezvous(self._engine.mesh, f"session/{name}") as rendezvous:
+                with _cancel_on_disconnect(reader):
+                    await rendezvous.complete(start.timeout)
+                async with rendezvous.channel(timeout=start.timeout, backlog=AGREEMENT_BYTES) as channel:
+                    with _cancel_on_disconnect(reader), explain_peer_errors():
+                        await self._run_steps(channel, client, name, start)
         except TriplemintError as error:
             return error
         except Exception:
-            log.exception('session "%s" broke down', name)
-            return TriplemintError("the engine failed.", hint="its log has the cause.").with_code("internal")
+            return internal_error("session", name)
         return None
 
-    async def _converse(self, channel: FrameChannel, line: Line, name: str, start: Start) -> None:
+    async def _run_steps(self, channel: FrameChannel, client: ClientConnection, name: str, start: Start) -> None:
         engine, folder = self._engine, self._engine.folder
         session = await agree_on_start(channel, folder.cluster.id, name, start)
-        notary = Notary(folder.signing_key.sign, folder.cluster.verify, start.timeout, folder.settings.relay_delay)
-        reserves = Reserves(grade_of(start), start.timeout, partial(Supply, engine.node, protocol=start.protocol))
-        reserving: Any = partial(reserve, channel=channel)
+        signer = SyncSigner(folder.signing_key.sign, folder.cluster.verify, start.timeout, folder.settings.relay_delay)
+        stock = LiveSessionStock(
+            start.spec, start.timeout, partial(ReservationClient, engine.node, protocol=start.protocol)
+        )
+        await_assignment: Any = partial(reserve, channel=channel)
         claim = partial(engine.runner.memory.claim, name)
         try:
-            await Conversation(session, channel, start, line, reserves, reserving, notary, claim).run()
+            await LiveSessionLoop(session, channel, start, client, stock, await_assignment, signer, claim).run()
         finally:
-            engine.mesh.in_background(reserves.release())
+            engine.mesh.in_background(stock.release())
 
     @contextlib.contextmanager
-    def _seat(self, name: str) -> Iterator[None]:
+    def _session_slot(self, name: str) -> Iterator[None]:
         if name in self._open:
             raise Conflict(f'a session called "{name}" is open at this party.', hint="end it, or choose another name.")
         if len(self._open) >= MAX_SESSIONS:
@@ -157,7 +156,7 @@ class Sessions:
 
 
 @contextlib.contextmanager
-def _until(listening: asyncio.Task[None]) -> Iterator[None]:
+def _cancel_on_disconnect(reader: asyncio.Task[None]) -> Iterator[None]:
     """Interrupt the block with `Cancelled` when the client leaves."""
     task, inside, interrupted = asyncio.current_task(), True, False
     assert task is not None
@@ -166,47 +165,47 @@ def _until(listening: asyncio.Task[None]) -> Iterator[None]:
         nonlocal interrupted
         interrupted = inside and task.cancel()
 
-    listening.add_done_callback(interrupt)
+    reader.add_done_callback(interrupt)
     try:
         yield
     except asyncio.CancelledError:
         if interrupted and not task.uncancel():
-            raise _gone() from None
+            raise _client_gone() from None
         raise
     finally:
         inside = False
 
 
-async def _repeat(line: Line, answer: Answer) -> None:
-    """Answer every step with the error. A client that is not waiting for an answer is told all the same."""
-    line.owed = max(line.owed, 1)
+async def _answer_with_error(client: ClientConnection, answer: Answer) -> None:
+    """Answer every remaining step with the error. A client that awaits no answer still gets it once."""
+    client.unanswered = max(client.unanswered, 1)
     with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(_LONGEST_FAREWELL_SECONDS):
+        async with asyncio.timeout(_MAX_DRAIN_SECONDS):
             while True:
-                while line.take() is not None:
+                while client.take() is not None:
                     pass
-                await line.answer([answer] * line.owed)
-                await asyncio.wait_for(line.news.wait(), _FAREWELL_SECONDS)
+                await client.answer([answer] * client.unanswered)
+                await asyncio.wait_for(client.activity.wait(), _DRAIN_SECONDS)
 
 
-def _last_word(error: TriplemintError) -> Answer:
+def _fatal_answer(error: TriplemintError) -> Answer:
     return {"error": error.info().model_dump(exclude_none=True) | {"ended": True}}
 
 
-def _gone() -> Cancelled:
+def _client_gone() -> Cancelled:
     return Cancelled("the client has left.")
 
 
-async def _listen(socket: WebSocket, line: Line) -> None:
+async def _read_steps(socket: WebSocket, client: ClientConnection) -> None:
     with contextlib.suppress(Cancelled):
         while True:
-            await line.put(await _receive(socket))
+            await client.put(await _receive(socket))
 
 
 async def _receive(socket: WebSocket) -> str:
     message = await socket.receive()
     if message["type"] != "websocket.receive":
-        raise _gone()
+        raise _client_gone()
     text: str | None = message.get("text")
     return message["bytes"].decode(errors="replace") if text is None else text
 
@@ -215,9 +214,9 @@ async def _send(socket: WebSocket, text: str) -> None:
     try:
         await socket.send_text(text)
     except (WebSocketDisconnect, RuntimeError):
-        raise _gone() from None
+        raise _client_gone() from None
 
 
 async def _close(socket: WebSocket, code: int, reason: str) -> None:
     with contextlib.suppress(WebSocketDisconnect, RuntimeError, TimeoutError):
-        await asyncio.wait_for(socket.close(code, reason), _FAREWELL_SECONDS)
+        await asyncio.wait_for(socket.close(code, reason), _DRAIN_SECONDS)

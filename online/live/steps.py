@@ -1,7 +1,7 @@
-"""Checking a client's steps, and compiling each into a fragment.
+"""Validates a client's steps, and compiles each into a fragment.
 
-All that one party can see to be wrong is found here, before the others hear of the step. So a refused step changes
-nothing, and counts as never sent.
+Every error that one party can detect is found here, before the other parties hear of the step. So a refused step
+changes nothing, and counts as never sent.
 """
 
 import json
@@ -11,21 +11,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from triplemint.common.errors import InsufficientStock, InvalidInput
-from triplemint.common.field import Vector
-from triplemint.common.labels import digest
-from triplemint.common.session import THREAD_WORTHY
-from triplemint.common.stock import KINDS, Grade, Kind
+from triplemint.common.algebra.field import Vector
+from triplemint.common.errors import InsufficientStock, InvalidInput, quoted, suggestion
+from triplemint.common.mpc.hashing import digest
+from triplemint.common.mpc.session import OFFLOAD_THRESHOLD
+from triplemint.common.stock import KINDS, Kind, StockSpec
 from triplemint.online.backends import PROTOCOLS
 from triplemint.online.compiler.circuit import Wire
 from triplemint.online.compiler.schedule import Schedule
-from triplemint.online.document import Fields, integer_to_json, is_name, quoted, suggestion
-from triplemint.online.limits import MAX_ELEMENTS
-from triplemint.online.live.batches import Work, plan
+from triplemint.online.io.decimals import exact
+from triplemint.online.io.json_fields import ObjectReader, integer_to_json, is_name
+from triplemint.online.io.limits import MAX_ELEMENTS
+from triplemint.online.live.executor import CompiledStep, plan
 from triplemint.online.live.fragment import ON_ARRAYS, Fragment, Held, shared_wire
 from triplemint.online.live.messages import HINT, Reserve, read_message, validated
-from triplemint.online.live.names import Names
-from triplemint.online.numerals import exact
+from triplemint.online.live.symbol_table import SymbolTable
 from triplemint.online.program import located
 from triplemint.online.values import outputs_to_json, read_inputs
 
@@ -38,17 +38,17 @@ _SLOW = re.compile(r'"(top_k|sort|view|table)"|\\')
 
 @dataclass(slots=True)
 class Step:
-    """`digest` is what all parties must have alike. `traffic` bounds the bytes that the step sends to one peer."""
+    """An accepted step. All parties must have the same `digest`. `traffic` bounds the bytes sent to one peer."""
 
     number: int
     op: str
     digest: bytes
-    work: Work | None = None
+    work: CompiledStep | None = None
     traffic: int = 0
     reserve: Mapping[Kind, int] | None = None
 
     @property
-    def goes_alone(self) -> bool:
+    def runs_alone(self) -> bool:
         return self.op in ("reserve", "end")
 
     def answer(self, opened: Mapping[str, Vector]) -> Answer:
@@ -60,7 +60,7 @@ class Step:
 
 @dataclass(slots=True)
 class _Draft:
-    """A step as it is read. `made` gives the operation behind each new name, and `given` this party's inputs."""
+    """A step while it is being read. `made` maps each new name to its operation, and `given` holds the inputs."""
 
     fragment: Fragment
     out: str = ""
@@ -69,25 +69,25 @@ class _Draft:
     freed: list[str] = field(default_factory=list)
 
 
-class Reader:
-    """`balance` is the stock that will be left once all the steps that were accepted have run."""
+class StepReader:
+    """Reads steps in order. `balance` is the stock that will be left once all accepted steps have run."""
 
-    def __init__(self, party: int, parties: int, grade: Grade) -> None:
-        self.names = Names()
+    def __init__(self, party: int, parties: int, spec: StockSpec) -> None:
+        self.names = SymbolTable()
         self.balance = dict.fromkeys(KINDS, 0)
         self._party = party
         self._parties = parties
-        self._grade = grade
+        self._spec = spec
         # Step 1 is `start`.
         self._number = 1
         self._largest_constant = 0
 
     def weight(self, text: str) -> int:
-        """Roughly what reading a step takes, in elements. What is slow must not be read on the event loop."""
-        return len(text) + self._largest_constant + (THREAD_WORTHY if _SLOW.search(text) else 0)
+        """Estimate the work of reading a step, in elements, so that slow steps are read off the event loop."""
+        return len(text) + self._largest_constant + (OFFLOAD_THRESHOLD if _SLOW.search(text) else 0)
 
     def read(self, text: str) -> Step | Answer:
-        """The step, or the answer that refuses it."""
+        """Return the accepted step, or the error answer that refuses it."""
         self._number += 1
         message: dict[str, Any] = {}
         try:
@@ -95,13 +95,13 @@ class Reader:
             return self._step(message)
         except (InvalidInput, InsufficientStock) as error:
             if is_name(message.get("out")):
-                self.names.doubt(message["out"], numbered=message.get("op") == "run")
+                self.names.mark_stale(message["out"], numbered=message.get("op") == "run")
             error.hint = error.hint or HINT
             error.facts["step"] = self._number
             return {"error": error.info().model_dump(exclude_none=True)}
 
     def _step(self, message: dict[str, Any]) -> Step:
-        fields = Fields(message, "a step")
+        fields = ObjectReader(message, "a step")
         op = fields.name("op")
         if op == "reserve":
             wanted = validated(Reserve, message).reserve
@@ -118,14 +118,14 @@ class Reader:
             raise InvalidInput(
                 f"{quoted(op)} is not a step.", hint=suggestion(op, ["reserve", "free", "end", *_READERS])
             )
-        draft = _Draft(Fragment(self._parties, self._grade.security, self.names.find))
+        draft = _Draft(Fragment(self._parties, self._spec.security, self.names.find))
         _READERS[op](self, draft, op, fields)
         fields.finish()
         return self._accept(op, draft)
 
     def _accept(self, op: str, draft: _Draft) -> Step:
         fragment = draft.fragment
-        own = read_inputs(fragment.as_program, self._party, draft.given).entered
+        own = read_inputs(fragment.as_program, self._party, draft.given).encoded
         made: dict[str, Held] = {}
         kept: list[tuple[Wire, Held]] = []
         # Every result is computed, whether this party keeps it or not: the others may.
@@ -146,10 +146,9 @@ class Reader:
         return Step(self._number, op, digest("step", op, draft.out, text), work, traffic)
 
     def _price(self, schedule: Schedule) -> tuple[dict[Kind, int], int]:
-        price = PROTOCOLS[self._grade.protocol].price(schedule, self._parties)
-        needs = dict.fromkeys(KINDS, 0)
-        for _, kind, count in price.spending:
-            needs[kind] += count
+        """Return a step's stock and traffic, or raise if the balance does not cover it."""
+        price = PROTOCOLS[self._spec.protocol].price(schedule, self._parties)
+        needs = price.needs
         if short := [kind for kind in KINDS if needs[kind] > self.balance[kind]]:
             lacks = "; ".join(f"{needs[k]:,} of kind {k}, and {self.balance[k]:,} are left" for k in short)
             missing = json.dumps({"op": "reserve", "reserve": {k: needs[k] - self.balance[k] for k in short}})
@@ -164,11 +163,11 @@ class Reader:
     def _known(self, names: list[Any]) -> list[str]:
         for name in names:
             if not is_name(name):
-                raise InvalidInput("a list of the names of values was due.")
+                raise InvalidInput("expected a list of value names.")
             self.names.require(name)
         return names
 
-    def _input(self, draft: _Draft, op: str, fields: Fields) -> None:
+    def _input(self, draft: _Draft, op: str, fields: ObjectReader) -> None:
         out, party, size = _out(draft, fields), fields.get("party"), _size(fields)
         dtype = fields.get("dtype") if "dtype" in fields else {"type": "field"}
         draft.made[out] = draft.fragment.record(op, name=out, party=party, shape=[size], dtype=dtype)
@@ -182,22 +181,22 @@ class Reader:
             detail = f'input {quoted(out)} is this party\'s, so "values" must be a list of length {size:,}.'
             raise InvalidInput(detail, hint="send the step again, with its values.")
 
-    def _random(self, draft: _Draft, op: str, fields: Fields) -> None:
+    def _random(self, draft: _Draft, op: str, fields: ObjectReader) -> None:
         draft.made[_out(draft, fields)] = draft.fragment.record(op, shape=[_size(fields)])
 
-    def _operation(self, draft: _Draft, op: str, fields: Fields) -> None:
+    def _operation(self, draft: _Draft, op: str, fields: ObjectReader) -> None:
         out, args = _out(draft, fields), _operands(draft.fragment, fields)
         options = {key: fields.get(key) for key in _OPTIONS if key in fields}
         draft.made[out] = draft.fragment.record(op, args=args, **options)
 
-    def _open(self, draft: _Draft, op: str, fields: Fields) -> None:
+    def _open(self, draft: _Draft, op: str, fields: ObjectReader) -> None:
         to = fields.get("to") if "to" in fields else None
         recipients = {} if to is None else {"to": to if isinstance(to, list) else [to]}
         for position, operand in enumerate(_operands(draft.fragment, fields)):
             draft.fragment.record("output", name=str(position), args=[operand], **recipients)
 
-    def _run(self, draft: _Draft, op: str, fields: Fields) -> None:
-        """Which results a party keeps, and when it frees them, is its own affair: neither goes into the digest."""
+    def _run(self, draft: _Draft, op: str, fields: ObjectReader) -> None:
+        """Read a `run` step. Each party decides which results it keeps and frees, so the digest covers neither."""
         out, results = _out(draft, fields), draft.fragment.results
         for number, operation in enumerate(fields.items("operations")):
             try:
@@ -216,29 +215,29 @@ class Reader:
 
 
 _OPTIONS = ("axes", "dtype", "shape", "strides", "offset", "indices", "k")
-_READERS: dict[str, Callable[[Reader, _Draft, str, Fields], None]] = {
-    "input": Reader._input,
-    "random": Reader._random,
-    "random_bits": Reader._random,
-    "open": Reader._open,
-    "run": Reader._run,
-    **dict.fromkeys(ON_ARRAYS, Reader._operation),
+_READERS: dict[str, Callable[[StepReader, _Draft, str, ObjectReader], None]] = {
+    "input": StepReader._input,
+    "random": StepReader._random,
+    "random_bits": StepReader._random,
+    "open": StepReader._open,
+    "run": StepReader._run,
+    **dict.fromkeys(ON_ARRAYS, StepReader._operation),
 }
 
 
-def _out(draft: _Draft, fields: Fields) -> str:
+def _out(draft: _Draft, fields: ObjectReader) -> str:
     draft.out = fields.name("out")
     if exact(draft.out) is not None:
         raise InvalidInput('"out" would be read as a number among "args".', hint="start it with a letter.")
     return draft.out
 
 
-def _size(fields: Fields) -> int:
+def _size(fields: ObjectReader) -> int:
     return fields.integer("size", 1, MAX_ELEMENTS) if "size" in fields else 1
 
 
-def _operands(fragment: Fragment, fields: Fields) -> list[int]:
-    """Names, numbers, and lists of numbers. A name that comes twice is one array, as in x·x."""
+def _operands(fragment: Fragment, fields: ObjectReader) -> list[int]:
+    """Read "args": names, numbers and lists of numbers. A repeated name is one array, as in x·x."""
     args, named = fields.items("args"), {}
     if not args:
         raise InvalidInput('"args" is empty.')

@@ -10,15 +10,15 @@ from pathlib import Path
 
 from triplemint.cli import services
 from triplemint.cli.main import main
-from triplemint.common.channel import FrameChannel
-from triplemint.offline.paillier import PrivateKey
-from triplemint.online.engine.supply import Supply
-from triplemint.online.engine.versions import SecretUse
+from triplemint.common.mpc.channel import FrameChannel
+from triplemint.offline.paillier.scheme import PrivateKey
+from triplemint.online.engine.secret_versions import SecretUse
+from triplemint.online.engine.stock_client import ReservationClient
 
 
 def overhear(notes):
     start_logging, make_key = services.start_logging, PrivateKey.__init__
-    take, keep, send = Supply.take, SecretUse.keep, FrameChannel.send
+    take, keep, send = ReservationClient.take, SecretUse.keep, FrameChannel.send
 
     def note(kind, data):
         with (notes / f"{os.getpid()}.{kind}").open("ab") as file:
@@ -47,7 +47,7 @@ def overhear(notes):
         return send(self, to, kind, payload)
 
     services.start_logging, PrivateKey.__init__ = logging_all, making_key
-    Supply.take, SecretUse.keep, FrameChannel.send = taking, keeping, sending
+    ReservationClient.take, SecretUse.keep, FrameChannel.send = taking, keeping, sending
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Every route of both services, as their apps have them."""
+"""List every route of both services, by inspecting their apps."""
 
 import asyncio
 import re
@@ -7,9 +7,9 @@ from typing import NamedTuple
 from fastapi.routing import iter_route_contexts
 from starlette.routing import Mount, WebSocketRoute
 
-from triplemint.api import routes as node_routes
-from triplemint.local import LocalCluster
-from triplemint.online.engine import routes as engine_routes
+from triplemint.api.rest import routes as node_routes
+from triplemint.local_cluster import LocalCluster
+from triplemint.online import app as engine_app
 
 
 class Route(NamedTuple):
@@ -37,8 +37,8 @@ def discover(path, monkeypatch):
             template = (context.path or route.path) + "/{file}" * isinstance(route, Mount)
             found.extend(Route(service, method, template) for method in sorted(methods))
 
-    for module in (node_routes, engine_routes):
+    for module in (node_routes, engine_app):
         monkeypatch.setattr(module, "serve_app", note)
     asyncio.run(node_routes.serve_node(folder, lambda tasks: None))
-    asyncio.run(engine_routes.serve_engine(folder))
+    asyncio.run(engine_app.serve_engine(folder))
     return found

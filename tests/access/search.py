@@ -1,9 +1,9 @@
-"""Looking for secrets in any likely encoding. Either end of one is enough, since logs cut long values short."""
+"""Search for secrets in any likely encoding. Either end of a secret counts, since logs truncate long values."""
 
 import base64
 import re
 
-from triplemint.common.field import P
+from triplemint.common.algebra.field import P
 
 FRAGMENT = 16
 _BASE64 = re.compile(rb"[\w+/-]{24,}")

@@ -1,4 +1,4 @@
-"""Every route, websocket and peer port of real processes, tried by those whom it must not let in."""
+"""Unauthorised clients try every route, websocket and peer port of real processes."""
 
 import contextlib
 import json
@@ -13,9 +13,9 @@ from websockets.sync.client import connect
 
 from tests.access.routes import discover
 from tests.system.clusters import running
-from triplemint.common.folder import PartyFolder
-from triplemint.common.identity import SERVICES
-from triplemint.common.tokens import SCOPES, TokenRequest, Tokens
+from triplemint.common.party.folder import PartyFolder
+from triplemint.common.party.identity import SERVICES
+from triplemint.common.rest.tokens import SCOPES, TokenRequest, Tokens
 
 DESCRIPTIONS = ("/docs", "/docs/oauth2-redirect", "/openapi.json", "/static-offline-docs/{file}")
 # All that needs no token. Contributors sign their requests with an invitation.
@@ -27,7 +27,7 @@ READERS = {"read", "jobs", "compute"}
 
 
 def allowed(route):
-    """The scopes beside admin, as docs/tokens.md gives them. A new route is taken for the strictest of its kind."""
+    """Return the scopes, besides admin, that the docs allow. A new route gets the strictest of its kind."""
     path, reads = route.template, route.method == "GET"
     if path == "/v1/party":
         return {*READERS, "worker"}

@@ -15,10 +15,11 @@ import triplemint as tm
 from tests.access.search import Search
 from tests.system.clusters import QUICK, at_every_party, ended_everywhere, http, make, take_all
 from tests.system.test_workers import broker  # noqa: F401
-from triplemint import local
-from triplemint.common.field import P
+from triplemint import local_cluster
+from triplemint.client.contributor import read_invitation
+from triplemint.common.algebra.field import P
 from triplemint.common.stock import SHARING_BYTES
-from triplemint.local import WEAK_POLICY, LocalCluster
+from triplemint.local_cluster import WEAK_POLICY, LocalCluster
 
 LENGTH = 40
 RNG = random.Random(0)
@@ -41,7 +42,7 @@ PLANTS = {
 
 
 @pytest.mark.parametrize("plant", PLANTS.values(), ids=PLANTS)
-def test_the_search_finds_a_plant(plant):
+def test_the_search_finds_a_planted_secret(plant):
     search, noise = Search({"plant": [SECRET]}), random.Random(1).randbytes(5000)
     assert search(noise + b" " + plant + b" " + noise) == {"plant"}
     assert search(noise) == set()
@@ -180,7 +181,7 @@ def test_nothing_secret_shows_anywhere(tmp_path, tmp_path_factory, broker, monke
         return subprocess.Popen([sys.executable, "-P", script, notes, *arguments], **streams)
 
     notes, (url, _) = tmp_path_factory.mktemp("notes"), broker
-    monkeypatch.setattr(local, "spawn", overheard)
+    monkeypatch.setattr(local_cluster, "spawn", overheard)
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.chdir(tmp_path)
     with contextlib.ExitStack() as stack:
@@ -212,7 +213,7 @@ def test_nothing_secret_shows_anywhere(tmp_path, tmp_path_factory, broker, monke
         "share of a stored secret": shares_in(noted("stored")),
         "Paillier prime": pieces(noted("primes"), 64),
         "key": [key for folder in cluster.folders.values() for key in keys_of(folder)],
-        "invitation": [tm.contributor.read_invitation(text).secret for text in invitations],
+        "invitation": [read_invitation(text).secret for text in invitations],
     }
     # A public constant that is added to a sharing leaves some shares zero.
     secrets = {kind: [value for value in values if len(set(value)) > 8] for kind, values in secrets.items()}

@@ -3,7 +3,7 @@ import contextlib
 import pytest
 
 from tests.api.nodes import Nodes
-from triplemint.local import WEAK_POLICY, LocalCluster
+from triplemint.local_cluster import WEAK_POLICY, LocalCluster
 
 
 @pytest.fixture

@@ -1,15 +1,15 @@
-"""Nodes with real stores and no sockets: a test carries their views, and may alter them on the way."""
+"""Nodes with real stores and no sockets. A test carries their state messages, and may alter them on the way."""
 
 import contextlib
 
 from tests.parties import deal_items
-from triplemint.api.context import new_id
-from triplemint.api.documents import describe_inventory
+from triplemint.api.core.context import new_id
+from triplemint.api.core.peer_state import PeerState, Proposal
 from triplemint.api.node import Node
-from triplemint.api.view import Proposal, View
+from triplemint.api.rest.schemas import describe_inventory
 from triplemint.common.stock import ReservationRequest
 from triplemint.offline.plan import BatchPlan, JobSpec, Plan
-from triplemint.offline.recipes import plan_job
+from triplemint.offline.registry import plan_job
 
 
 class Nodes:
@@ -39,15 +39,15 @@ class Nodes:
         self.nodes[party] = Node(self.folders[party], lambda tasks: None)
 
     def tell(self, sender, receiver):
-        """`lies[sender](receiver, view)` returns the view that is sent in its place."""
-        view = self.lies.get(sender, lambda _, view: view)(receiver, self[sender].describe(receiver))
-        self[receiver].hear(sender, View.model_validate_json(view.model_dump_json()))
+        """Deliver one state message. If set, `lies[sender](receiver, state)` returns what is sent in its place."""
+        state = self.lies.get(sender, lambda _, state: state)(receiver, self[sender].state_for(receiver))
+        self[receiver].receive_state(sender, PeerState.model_validate_json(state.model_dump_json()))
 
     def settle(self, rounds=50):
         for _ in range(rounds):
             before = [node.context.changes.count for node in self]
             for sender, node in self.nodes.items():
-                node.step()
+                node.reconcile()
                 for receiver in self.nodes.keys() - {sender}:
                     self.tell(sender, receiver)
             if before == [node.context.changes.count for node in self]:
@@ -65,12 +65,12 @@ class Nodes:
         attempt = Proposal(id=new_id(), job=job.id, position=0)
         items = items or deal_items(len(self.folders), job.spec.kind, job.plan.batch(0).outputs)
         for party in at or self.nodes:
-            self[party].certification.store(attempt, items[party], 0)
+            self[party].batch_commit.store(attempt, items[party], 0)
         return attempt, items
 
-    def stock(self, kind, count, **grade):
-        """Exactly `count` items in one available batch."""
-        spec = JobSpec(kind=kind, count=count, **grade)
+    def stock(self, kind, count, **options):
+        """Add exactly `count` items in one available batch."""
+        spec = JobSpec(kind=kind, count=count, **options)
         shape = BatchPlan(repeat=1, buckets=0, bucket_size=0, tolerated=0, tested=0, outputs=count)
         job = self[1].jobs.create(spec, Plan(batches=[shape], security_bits=40.0))
         for party in self.nodes.keys() - {1}:
@@ -86,7 +86,7 @@ class Nodes:
         return {party: self[party].reservations.get(name) for party in parties or self.nodes}
 
     def counts(self):
-        """(available, reserved, consumed) over all pools, at each node."""
+        """Return (available, reserved, consumed) over all pools, at each node."""
         pools = {party: describe_inventory(node).pools for party, node in self.nodes.items()}
         names = ("available", "reserved", "consumed")
         return {party: tuple(sum(getattr(p, name) for p in pools[party]) for name in names) for party in pools}

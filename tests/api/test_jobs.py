@@ -3,8 +3,8 @@ import time
 import pytest
 
 from tests.parties import deal_items
-from triplemint.api.context import new_id
-from triplemint.api.view import Proposal
+from triplemint.api.core.context import new_id
+from triplemint.api.core.peer_state import Proposal
 from triplemint.common.errors import CheckFailed, Refused
 
 
@@ -19,12 +19,12 @@ def available(nodes):
 def test_a_batch_is_available_only_with_every_partys_signature(nodes):
     job = nodes.order(2, count=4, kind="random")
     attempt, items = nodes.store(job, at=(1, 2))
-    nodes[3].certification._is_running = lambda _: True
+    nodes[3].batch_commit._is_running = lambda _: True
 
     nodes.settle()
     assert available(nodes) == [0, 0, 0]
 
-    nodes[3].certification.store(attempt, items[3], 0)
+    nodes[3].batch_commit.store(attempt, items[3], 0)
     nodes.settle()
     assert available(nodes) == [4, 4, 4]
     assert states(nodes, job) == ["succeeded"] * 3
@@ -68,7 +68,7 @@ def test_a_party_cannot_sign_in_anothers_name(nodes):
     job = nodes.order(count=4, kind="random")
     attempt, _ = nodes.store(job, at=(1, 2))
     forged = dict.fromkeys((2, 3), nodes[2].stock.get(attempt.id).signatures[2])
-    nodes.lies[2] = lambda _, view: view.model_copy(update={"signatures": {attempt.id: forged}})
+    nodes.lies[2] = lambda _, state: state.model_copy(update={"signatures": {attempt.id: forged}})
 
     nodes.tell(2, 1)
 
@@ -77,11 +77,11 @@ def test_a_party_cannot_sign_in_anothers_name(nodes):
 
 
 def test_a_plan_weaker_than_the_job_asks_for_is_refused_by_name(nodes):
-    def weaken(_, view):
+    def weaken(_, state):
         offers = [
-            offer.model_copy(update={"spec": offer.spec.model_copy(update={"security": 60})}) for offer in view.offers
+            offer.model_copy(update={"spec": offer.spec.model_copy(update={"security": 60})}) for offer in state.offers
         ]
-        return view.model_copy(update={"offers": offers})
+        return state.model_copy(update={"offers": offers})
 
     nodes.lies[1] = weaken
     job = nodes.order(count=10)
@@ -152,27 +152,27 @@ def test_a_new_job_fails_naming_a_party_that_stays_down_while_an_accepted_one_wa
 
 
 @pytest.mark.parametrize("fault", [None, "no such job", "no such batch", "batch made", "id used", "halted"])
-def test_a_node_starts_only_attempts_that_its_own_ledger_allows(nodes, fault):
+def test_a_node_starts_only_attempts_that_its_own_records_allow(nodes, fault):
     used, _ = nodes.stock("random", 1)
     job = nodes.order(count=70_000, kind="random")
     node, started = nodes[2], []
     node.jobs.update(job.id, state="running")
-    node.certification.store(Proposal(id=new_id(), job=job.id, position=0), bytes(128), 0)
+    node.batch_commit.store(Proposal(id=new_id(), job=job.id, position=0), bytes(128), 0)
     node.scheduler.idle.append(object())
     node.scheduler._start = started.append
     if fault == "halted":
-        node.context.set_fact("halt", "a check failed.")
+        node.context.set_meta("halt", "a check failed.")
     proposal = Proposal(
         id=used if fault == "id used" else new_id(),
         job=new_id() if fault == "no such job" else job.id,
         position={"no such batch": 2, "batch made": 0}.get(fault, 1),
     )
     node.scheduler.unstarted = lambda: 1
-    nodes.lies[1] = lambda _, view: view.model_copy(update={"attempts": [proposal]})
+    nodes.lies[1] = lambda _, state: state.model_copy(update={"attempts": [proposal]})
 
     nodes.tell(1, 2)
 
-    assert (started, node.describe(1).closed) == (([], [proposal.id]) if fault else ([proposal], []))
+    assert (started, node.state_for(1).closed) == (([], [proposal.id]) if fault else ([proposal], []))
 
 
 def test_a_cheater_that_spreads_its_incidents_over_new_jobs_halts_the_node_too(nodes):

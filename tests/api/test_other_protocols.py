@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from triplemint.api import orders
+from triplemint.api.orders import TopUp
 from triplemint.common.errors import InvalidInput
 from triplemint.offline.plan import JobSpec
 
@@ -13,7 +13,7 @@ def shares(count):
     return {party: os.urandom(96 * count) for party in (1, 2, 3)}
 
 
-def test_bare_shares_are_certified_and_handed_over_at_their_own_width(nodes):
+def test_unauthenticated_shares_are_committed_and_handed_over_at_their_own_width(nodes):
     _, items = nodes.store(nodes.order(count=1500, protocol="paillier"), items=shares(1500))
     nodes.settle()
 
@@ -37,11 +37,11 @@ async def test_three_parties_are_refused_dgkn_in_every_request(nodes):
     refused = pytest.raises(InvalidInput, match=r"dgkn needs at least 4 parties.*use orlandi")
     spec = JobSpec(count=1, protocol="dgkn")
     with refused:
-        await orders.order(nodes[1], spec, None)
+        await nodes[1].orders.order(spec, None)
     with refused:
-        await orders.plan(nodes[1], spec)
+        await nodes[1].orders.plan(spec)
     with refused:
-        await orders.top_up(nodes[1], orders.TopUp(protocol="dgkn", needs={}))
+        await nodes[1].orders.top_up(TopUp(protocol="dgkn", needs={}))
     with refused:
         nodes.reserve("r", protocol="dgkn", needs={})
     assert not nodes[1].jobs.active

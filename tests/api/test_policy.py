@@ -6,14 +6,14 @@ import pytest
 
 from tests.api.nodes import Nodes
 from triplemint.common.errors import InvalidInput, Refused
-from triplemint.common.folder import PartyFolder
-from triplemint.common.settings import check_variables
-from triplemint.common.stock import Grade
-from triplemint.local import LocalCluster
+from triplemint.common.party.folder import PartyFolder
+from triplemint.common.party.settings import check_variables
+from triplemint.common.stock import StockSpec
+from triplemint.local_cluster import LocalCluster
 from triplemint.online.engine.computations import Engine
 from triplemint.online.engine.submission import Submission
 
-GRADES = [
+SPEC_RULES = [
     ({"allowed_protocols": ["orlandi"]}, {"protocol": "paillier"}),
     ({"min_security": 40}, {"security": 39}),
     ({"allow_insecure": False}, {"insecure": True}),
@@ -32,7 +32,7 @@ def refusal(nodes, party, count, **spec):
     return error and (error.party, error.rule)
 
 
-@pytest.mark.parametrize(("policy", "spec"), [*GRADES, ({"stock_cap": 4}, {})])
+@pytest.mark.parametrize(("policy", "spec"), [*SPEC_RULES, ({"stock_cap": 4}, {})])
 def test_a_rule_refuses_own_and_peers_jobs_naming_the_party_and_the_rule(nodes, policy, spec):
     (rule,) = policy
     assert refusal(nodes, 1, 1, **spec) is None
@@ -50,27 +50,29 @@ def test_a_rule_refuses_own_and_peers_jobs_naming_the_party_and_the_rule(nodes, 
     assert refusal(nodes, 1, 3) is None
 
 
-@pytest.mark.parametrize(("policy", "grade"), GRADES)
-def test_a_rule_on_grades_refuses_the_partys_own_computations_and_reservations(nodes, policy, grade):
+@pytest.mark.parametrize(("policy", "options"), SPEC_RULES)
+def test_a_rule_on_protocol_or_security_refuses_the_partys_own_computations_and_reservations(nodes, policy, options):
     adopt(nodes, 2, **policy)
     engine = Engine(nodes.folders[2])
 
     with contextlib.closing(engine._results), pytest.raises(Refused, match=next(iter(policy))):
-        engine.submit("q3", Submission(**dict.fromkeys(Submission.__dataclass_fields__) | {"grade": Grade(**grade)}))
+        engine.submit(
+            "q3", Submission(**dict.fromkeys(Submission.__dataclass_fields__) | {"spec": StockSpec(**options)})
+        )
     with pytest.raises(Refused, match=next(iter(policy))):
-        nodes.reserve("q3", (2,), needs={"random": 1}, **grade)
+        nodes.reserve("q3", (2,), needs={"random": 1}, **options)
 
 
 @pytest.mark.parametrize(
-    ("grade", "rule"), [({"security": 39}, "min_security"), ({"insecure": True}, "allow_insecure")]
+    ("options", "rule"), [({"security": 39}, "min_security"), ({"insecure": True}, "allow_insecure")]
 )
-def test_by_default_a_party_refuses_weak_levels_from_itself_and_from_a_peer(tmp_path, grade, rule):
+def test_by_default_a_party_refuses_weak_levels_from_itself_and_from_a_peer(tmp_path, options, rule):
     with contextlib.closing(Nodes(LocalCluster.prepare(tmp_path, 2).folders.values())) as nodes:
         adopt(nodes, 1, min_security=1, allow_insecure=True)
 
-        assert refusal(nodes, 1, 1, **grade) == (2, rule)
+        assert refusal(nodes, 1, 1, **options) == (2, rule)
         with pytest.raises(Refused, match=rule):
-            nodes.reserve("q3", (2,), needs={"random": 1}, **grade)
+            nodes.reserve("q3", (2,), needs={"random": 1}, **options)
         assert refusal(nodes, 1, 1) is None
 
 

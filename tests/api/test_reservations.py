@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from triplemint.api import reservations
-from triplemint.api.context import new_id
-from triplemint.api.view import Range
+from triplemint.api.core.context import new_id
+from triplemint.api.core.peer_state import Range
+from triplemint.api.inventory import reservations
 from triplemint.common.errors import Conflict, InvalidInput, StoreDamaged
 from triplemint.common.stock import ITEM_BYTES, ReservationRequest
 
@@ -19,9 +19,9 @@ def everywhere(*counts):
 
 
 def lie_about_decisions(nodes, alter, to=(2, 3)):
-    def lie(receiver, view):
-        decisions = [alter(decision) if receiver in to else decision for decision in view.decisions]
-        return view.model_copy(update={"decisions": decisions})
+    def lie(receiver, state):
+        decisions = [alter(decision) if receiver in to else decision for decision in state.decisions]
+        return state.model_copy(update={"decisions": decisions})
 
     nodes.lies[1] = lie
 
@@ -47,8 +47,8 @@ def test_items_are_handed_over_in_order_across_batches_and_chunks_and_only_once(
 
 
 def test_the_weakest_pool_that_is_strong_enough_serves_first_and_insecure_stock_only_by_name(nodes):
-    for grade in ({"security": 80}, {"security": 20}, {"insecure": True}):
-        nodes.stock("random", 3, **grade)
+    for options in ({"security": 80}, {"security": 20}, {"insecure": True}):
+        nodes.stock("random", 3, **options)
     strong_enough = nodes.stock("random", 3, security=48)[1]
 
     nodes.reserve("one", needs={"random": 3})
@@ -76,7 +76,7 @@ def test_requests_that_differ_block_nothing_and_expire_naming_the_party(nodes, m
 
     later = time.monotonic() + 301
     monkeypatch.setattr(time, "monotonic", lambda: later)
-    nodes[2].step()
+    nodes[2].reconcile()
     error = nodes[2].reservations.get("odd").error
     assert (error.code, error.party) == ("timeout", 3)
 
@@ -108,7 +108,7 @@ def test_a_node_that_crashed_before_a_decision_reached_it_spends_those_items_too
     assert nodes.counts()[3] == (0, 0, 5)
 
 
-def test_a_wish_that_was_answered_is_not_matched_again_while_the_answer_is_on_its_way(nodes):
+def test_a_request_that_was_answered_is_not_matched_again_while_the_answer_is_on_its_way(nodes):
     nodes.stock("random", 5)
     request = ReservationRequest(needs={"random": 2})
     for node in nodes:
@@ -123,6 +123,8 @@ def test_a_wish_that_was_answered_is_not_matched_again_while_the_answer_is_on_it
     assert {counts[0] for counts in nodes.counts().values()} == {3}
 
 
+@pytest.mark.guards("Assigned items lie within their batch", "StockStore.assign", "raise Refused 3")
+@pytest.mark.guards("An assignment has as many items as were requested", "Allocation._assign", "raise Refused")
 @pytest.mark.parametrize(
     ("ranges", "reason"),
     [
@@ -171,6 +173,9 @@ def test_party_1_can_neither_assign_twice_for_one_request_nor_for_none(nodes):
     assert nodes.counts()[2] == (4, 2, 0)
 
 
+@pytest.mark.guards(
+    "Party 1 assigned the same items to the other nodes", "AssignmentCrossCheck.reconcile", "false differing"
+)
 def test_parties_that_were_assigned_different_items_refuse_them(nodes):
     batch, _ = nodes.stock("random", 4)
     other = {"random": [Range(batch=batch, start=2, stop=4)]}
@@ -205,7 +210,7 @@ def test_a_store_restored_from_a_snapshot_voids_the_stock_everywhere(nodes, part
     assert nodes.reserve("afresh", needs={"random": 1})[party].state == "reserved"
 
 
-def test_nothing_is_assigned_until_every_peer_has_been_heard(nodes):
+def test_nothing_is_assigned_until_every_peer_is_connected(nodes):
     nodes.stock("random", 2)
     for node in nodes:
         node.reservations.request("q3", ReservationRequest(needs={"random": 2}))
@@ -271,8 +276,8 @@ def test_a_store_opens_only_for_its_own_party_in_one_process_and_in_a_known_form
         nodes.restart(1)
 
 
-def test_a_peer_that_claims_the_last_epoch_voids_the_stock_but_jams_no_node(nodes):
-    nodes[1].hear(3, nodes[3].describe(1).model_copy(update={"epoch": 2**62 - 1, "witnessed": 2**61}))
+def test_a_peer_that_claims_the_last_epoch_voids_the_stock_but_blocks_no_node(nodes):
+    nodes[1].receive_state(3, nodes[3].state_for(1).model_copy(update={"epoch": 2**62 - 1, "witnessed": 2**61}))
     nodes.settle()
 
     nodes.stock("random", 1)

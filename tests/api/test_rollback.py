@@ -1,4 +1,4 @@
-"""A false claim that a store went back in time voids the stock, but always leads back to the liar."""
+"""A false claim of a rollback voids the stock, but can always be traced to the party that made it."""
 
 import pytest
 
@@ -8,6 +8,7 @@ def blame(nodes, party):
     return incident.party, incident.reported_by
 
 
+@pytest.mark.guards("A rollback claim is passed on with its sources", "RollbackDetector._begin_epoch", "call sources")
 @pytest.mark.parametrize(
     "lie",
     [
@@ -21,7 +22,7 @@ def blame(nodes, party):
 def test_a_party_that_passes_on_a_false_claim_about_its_store_is_not_taken_to_admit_it(nodes, lie):
     job = nodes.order(kind="random", count=4)
 
-    nodes[2].hear(3, nodes[3].describe(2).model_copy(update=lie))
+    nodes[2].receive_state(3, nodes[3].state_for(2).model_copy(update=lie))
     nodes.restart(2)
     nodes.tell(2, 1)
 
@@ -34,7 +35,7 @@ def test_a_party_that_passes_on_a_false_claim_about_its_store_is_not_taken_to_ad
 
 def test_a_party_that_finds_out_by_itself_is_named_on_no_other_partys_word(nodes):
     job = nodes.order(kind="random", count=4)
-    nodes[3].context.set_fact("restored", True)
+    nodes[3].context.set_meta("restored", True)
     nodes.restart(3)
 
     nodes.tell(1, 3)

@@ -6,15 +6,16 @@ from types import SimpleNamespace
 import pytest
 from pydantic import ValidationError
 
-from triplemint.api import crew, orders
-from triplemint.api.context import new_id
-from triplemint.api.documents import describe_job
+from triplemint.api.core.context import new_id
+from triplemint.api.core.peer_state import Proposal, Scheduling
+from triplemint.api.jobs import worker_registry
+from triplemint.api.jobs.relay import Lease
+from triplemint.api.orders import TopUp
 from triplemint.api.refills import RefillRule
-from triplemint.api.relay import Lease
-from triplemint.api.view import Proposal, Scheduling
+from triplemint.api.rest.schemas import describe_job
 from triplemint.common.errors import InvalidInput, Refused
 from triplemint.offline.plan import JobSpec
-from triplemint.offline.recipes import plan_job
+from triplemint.offline.registry import plan_job
 
 RULE = RefillRule(protocol="orlandi", kind="random", low=4, target=10)
 
@@ -52,9 +53,9 @@ async def while_connected(nodes, *work):
     return done.result()
 
 
-async def attend(nodes):
+async def check_refills(nodes):
     """Let every node's rules act at the same time. Returns the counts of the jobs that are then active."""
-    await while_connected(nodes, *(node.refills.attend() for node in nodes))
+    await while_connected(nodes, *(node.refills.check_rules() for node in nodes))
     return [job.spec.count for job in nodes[1].jobs.active.values()]
 
 
@@ -89,11 +90,11 @@ def test_party_1_cannot_start_a_job_before_its_time(nodes):
     early = Proposal(id=new_id(), job=schedule(nodes, start_at=in_hours(8)).id, position=0)
     schedule(nodes)
     nodes[2].scheduler.idle.append(object())
-    nodes.lies[1] = lambda _, view: view.model_copy(update={"attempts": [early]})
+    nodes.lies[1] = lambda _, state: state.model_copy(update={"attempts": [early]})
 
     nodes.tell(1, 2)
 
-    assert nodes[2].describe(1).closed == [early.id]
+    assert nodes[2].state_for(1).closed == [early.id]
 
 
 @pytest.mark.parametrize(
@@ -119,8 +120,8 @@ async def test_a_start_years_ahead_is_refused_and_stock_for_tonight_does_not_cou
     tonight = schedule(nodes, 10, start_at=in_hours(8))
 
     for when, counts in ((in_hours(9), True), (None, False)):
-        request = orders.TopUp(needs={"random": 10}, start_at=when)
-        ((job,),) = await while_connected(nodes, orders.top_up(nodes[1], request))
+        request = TopUp(needs={"random": 10}, start_at=when)
+        ((job,),) = await while_connected(nodes, nodes[1].orders.top_up(request))
         assert (job.id == tonight.id) == counts
 
 
@@ -131,45 +132,45 @@ async def test_a_worker_whose_host_goes_silent_is_counted_no_longer_and_loses_it
 
         async def send_text(self, text):
             nodes.tell(2, 1)
-            counted.append(nodes[1].context.views[2].crew)
+            counted.append(nodes[1].context.peer_states[2].worker_slots)
 
         async def close(self):
             pass
 
-    monkeypatch.setattr(crew, "SILENCE_SECONDS", 0.01)
+    monkeypatch.setattr(worker_registry, "SILENCE_SECONDS", 0.01)
     schedule(nodes, 200_000)
     counted, its, anothers = [], Lease(Silent(), "silent"), Lease(Silent(), "other")
     nodes[2].scheduler.idle += [its, anothers]
 
-    await nodes[2].crew.attend(Silent(), "silent", 3)
+    await nodes[2].workers.serve_worker(Silent(), "silent", 3)
 
-    assert (counted, nodes[2].crew.size, its.gone, anothers.gone) == ([3], 0, True, False)
+    assert (counted, nodes[2].workers.size, its.gone, anothers.gone) == ([3], 0, True, False)
     assert await its.receive() is None
 
 
 async def test_rules_at_every_party_fill_a_pool_once_and_again_only_when_it_is_below_low(nodes):
     for node in nodes:
         node.refills.put(RULE)
-    assert await attend(nodes) == await attend(nodes) == [10]
+    assert await check_refills(nodes) == await check_refills(nodes) == [10]
     nodes.restart(2)
-    assert await attend(nodes) == [10]
+    assert await check_refills(nodes) == [10]
     assert [refill.state for node in nodes for refill in node.refills.all()] == ["filling"] * 3
 
     nodes.store(*nodes[1].jobs.active.values())
     nodes.reserve("some", needs={"random": 6})
-    assert await attend(nodes) == []
+    assert await check_refills(nodes) == []
     assert nodes[2].refills.all()[0].state == "stocked"
 
     nodes.reserve("more", needs={"random": 1})
-    assert await attend(nodes) == [7]
+    assert await check_refills(nodes) == [7]
 
 
 async def test_a_removed_rule_orders_nothing_even_after_a_restart(nodes):
     nodes[2].refills.put(RULE)
     nodes[2].refills.remove("orlandi", "random")
-    assert await attend(nodes) == []
+    assert await check_refills(nodes) == []
     nodes.restart(2)
-    assert (await attend(nodes), nodes[2].refills.all()) == ([], [])
+    assert (await check_refills(nodes), nodes[2].refills.all()) == ([], [])
 
 
 async def test_a_refused_rule_says_why_and_tries_again_ever_more_rarely(nodes, monkeypatch):
@@ -182,8 +183,8 @@ async def test_a_refused_rule_says_why_and_tries_again_ever_more_rarely(nodes, m
 
     for seconds, tries in ((0, 1), (0, 1), (31, 2), (31, 2), (31, 3)):
         let_pass(monkeypatch, seconds)
-        await attend(nodes)
-        await attend(nodes)
+        await check_refills(nodes)
+        await check_refills(nodes)
         assert len(nodes[1].jobs.page(100, None)) == tries
     (refill,) = nodes[2].refills.all()
     assert (refill.state, refill.error.party, refill.error.rule) == ("paused", 3, "stock_cap")
@@ -193,14 +194,14 @@ async def test_a_rule_orders_nothing_while_a_party_is_halted_or_down(nodes):
     nodes[2].refills.put(RULE)
     nodes[3].jobs.halt_for("a check failed.")
     nodes.settle()
-    await attend(nodes)
+    await check_refills(nodes)
     assert "resume` at party 3" in nodes[2].refills.all()[0].waiting
 
     nodes[3].jobs.resume()
     nodes.crash(3)
-    await attend(nodes)
+    await check_refills(nodes)
     assert nodes[2].jobs.page(100, None) == []
 
     nodes.restart(3)
     nodes.settle()
-    assert await attend(nodes) == [10]
+    assert await check_refills(nodes) == [10]

@@ -9,15 +9,15 @@ import httpx
 import pytest
 from fastapi import WebSocket
 
-from triplemint.api.routes import create_node_app
-from triplemint.common import gate
-from triplemint.common import tokens as token_store
-from triplemint.common.access import CHECKS_ITSELF, authorize
+from triplemint.api.rest.routes import create_node_app
 from triplemint.common.errors import Conflict, NotFound, StoreDamaged, TriplemintError, Unauthorized
-from triplemint.common.rest import create_app
-from triplemint.common.tokens import TokenRequest, Tokens
+from triplemint.common.rest import middleware
+from triplemint.common.rest import tokens as token_store
+from triplemint.common.rest.app import create_app
+from triplemint.common.rest.scopes import CHECKS_ITSELF, authorize
+from triplemint.common.rest.tokens import TokenRequest, Tokens
+from triplemint.online.app import create_engine_app
 from triplemint.online.engine.computations import Engine
-from triplemint.online.engine.routes import create_engine_app
 
 
 def issue(folder, scope, name=None, **options):
@@ -127,7 +127,7 @@ async def test_an_answer_that_was_held_does_not_go_to_a_token_that_was_revoked_m
 async def test_a_websocket_takes_its_token_in_the_first_message_and_is_closed_when_that_is_revoked(nodes, monkeypatch):
     folder, obeyed = nodes.folders[1], []
     app = create_app(folder, "engine", max_body=1)
-    monkeypatch.setattr(gate, "needed_scopes", lambda *route: CHECKS_ITSELF)
+    monkeypatch.setattr(middleware, "needed_scopes", lambda *route: CHECKS_ITSELF)
 
     @app.websocket("/v1/echo")
     async def echo(socket: WebSocket):

@@ -1,45 +1,49 @@
-"""The `online` suite's report, at its quick size. No time is judged."""
+"""The workloads of the `online` suite, and its baseline. No time is judged."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-import triplemint as tm
 from tests.system.clusters import Command
-from triplemint.bench import online, online_workloads
-from triplemint.bench.frame import Run
-from triplemint.bench.online_baseline import Mpyc, Twin, close_to
-from triplemint.bench.tables import Figure, median
+from triplemint.bench import workloads
+from triplemint.bench.baseline import find_mpyc
+from triplemint.bench.harness import Run
+from triplemint.bench.tables import median
+from triplemint.bench.workloads import close_to
+from triplemint.common.algebra.field import P
 from triplemint.common.errors import InvalidInput
-from triplemint.common.stock import Grade
+from triplemint.common.stock import StockSpec
 from triplemint.online.cost import cost
 
 
-def run(**options):
-    return Run(kernel="auto", say=print, **options)
+@pytest.mark.parametrize(
+    ("make", "operations", "depth", "result"),
+    [
+        (workloads.layers, 169, 1, sum(range(2, 15)) * sum(range(3, 16))),
+        (partial(workloads.layers, depth=10), 1690, 10, sum(range(2, 15)) * sum(y**10 for y in range(3, 16))),
+        (workloads.long_inputs, 169, 1, -3 * sum(range(169))),
+        (workloads.chain, 169, 169, 2 * 3**169),
+    ],
+)
+def test_a_workload_has_the_products_and_the_rounds_that_it_claims(make, operations, depth, result):
+    workload = make(3, 169)
+    estimate = cost(workload.program, StockSpec())
+    assert workload.operations == estimate.needs["triple"] == operations
+    assert depth < estimate.rounds < depth + 5
+    assert workload.expected["result"] % P == result % P
 
 
-@pytest.mark.parametrize("make", [online_workloads.products, online_workloads.chain, online_workloads.comparisons])
-def test_a_workload_has_as_many_operations_as_it_says_and_the_result_that_it_expects(make):
-    ours, _ = make(3, 169)
-    assert ours.products == 169
-    assert tm.simulate(ours.program, {**ours.inputs[1], **ours.inputs[2]}) == {"sum": ours.expected}
-    price = cost(ours.program, Grade())
-    assert 169 in (price.needs["triple"], price.masked_openings)
-    assert (price.rounds > 169) == (make is online_workloads.chain)
+def test_a_workload_has_the_comparisons_that_it_claims():
+    workload = workloads.comparisons(3, 169)
+    assert workload.operations == cost(workload.program, StockSpec()).masked_openings == 169
+    assert workload.expected == {"result": sum(x < y for (x,) in workload.inputs["x"] for y in workload.inputs["y"])}
 
 
-def test_a_target_is_judged_by_the_median_and_not_without_a_figure():
-    figure = Figure(median=2.5, low=1, high=4)
-    assert [online._target("", figure, bound, "least")["met"] for bound in (2, 3)] == ["yes", "no"]
-    assert [online._target("", figure, bound, "most")["met"] for bound in (2, 3)] == ["no", "yes"]
-    assert "met" not in online._target("", None, 2, "least")
-
-
-def test_a_party_of_mpyc_is_given_only_its_own_numbers():
-    twin = Twin("dot", {"x": (1, [[5], [6]]), "y": (2, [7])}, [0])
-    assert twin.seen_by(2) == '{"x": [1, [[0], [0]]], "y": [2, [7]], "params": {}}'
+@pytest.mark.parametrize("width", [1500, 5000])
+def test_narrow_layers_have_exactly_their_width(width):
+    assert workloads.layers(4, width, depth=10).operations == 10 * width
 
 
 def test_whole_results_must_be_exact_and_others_close():
@@ -50,7 +54,7 @@ def test_whole_results_must_be_exact_and_others_close():
 @pytest.mark.parametrize("python", [sys.executable, __file__])
 def test_an_interpreter_that_was_named_must_have_mpyc(python):
     with pytest.raises(InvalidInput, match="not a Python with MPyC"):
-        Mpyc.find(run(mpyc_python=Path(python)))
+        find_mpyc(Run(kernel="auto", progress=print, mpyc_python=Path(python)))
 
 
 @pytest.mark.soak
@@ -58,6 +62,6 @@ def test_without_mpyc_the_suite_measures_every_protocol_and_leaves_the_ratios_ou
     report = Command("bench", "online", "--only", "chains", "--parties", 4, "--quick", "--json").finish().json
 
     table = report["tables"]["chains"]
-    assert [row["target"].split(":")[0] for row in table["rows"]] == ["orlandi", "dgkn", "bgw", "paillier"]
-    assert all(median(row["step_us"]) > 0 and row["measured"] is None and row["met"] is None for row in table["rows"])
-    assert "MPyC was not measured" in table["notes"][0]
+    assert [row["system"] for row in table["rows"]] == ["orlandi", "dgkn", "bgw", "paillier"]
+    assert all(median(row["wall_us"]) > 0 and row["slowdown"] is None for row in table["rows"])
+    assert "MPyC was not measured" in table["notes"][-1]

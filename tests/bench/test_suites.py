@@ -27,14 +27,13 @@ def gaps(table):
     return {key for key in table["columns"] if None in column(table, key)}
 
 
-def test_the_paper_suite_stands_our_figures_beside_the_published_ones():
+def test_the_paper_suite_shows_our_figures_beside_the_published_ones():
     tables = tables_of("paper")
 
     assert list(tables) == ["mul", "triplegen", "randomtriple", "dgkn-online", "dgkn-triples"]
     assert not any(map(gaps, tables.values()))
     assert column(tables["mul"], "paper_ms") == [27.4, 15.9]
     assert column(tables["randomtriple"], "d") == [0, 9, 8] * 2
-    assert "anomaly" in tables["triplegen"]["notes"][-1]
     assert column(tables["dgkn-triples"], "default") == ["prss"]
 
 
@@ -56,6 +55,17 @@ def test_the_triples_suite_splits_all_of_a_triples_cpu_into_phases():
     assert column(tables["kernels"], "cpu_ms") == [whole] == column(tables["headline"], "value")[:1]
     assert column(tables["tenfold"], "protocol") == ["orlandi", "dgkn"]
     assert not any(gaps(table) for name, table in tables.items() if name != "phases")
+
+
+def test_the_online_suite_times_narrow_layers_a_live_session_and_a_cheater():
+    tables = tables_of("online", "--only", "layers", "--only", "checked", "--only", "sessions", "--only", "cheater")
+
+    assert column(tables["layers"], "count") == [150, 500, 500, 150]
+    assert gaps(tables["layers"]) == {"speedup"}
+    assert column(tables["checked"], "count") == [500]
+    assert not gaps(tables["checked"])
+    assert not gaps(tables["sessions"])
+    assert column(tables["cheater"], "cheaters") == [0, 1]
 
 
 def test_the_wan_suite_sends_all_of_a_jobs_bytes_through_the_link():

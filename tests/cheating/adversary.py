@@ -18,9 +18,9 @@ from unittest import mock
 
 from tests.cheating.chance import acting
 from tests.cheating.fields import fields
-from triplemint.common.channel import FrameChannel
 from triplemint.common.errors import CheckFailed
-from triplemint.common.session import Session
+from triplemint.common.mpc.channel import FrameChannel
+from triplemint.common.mpc.session import ProtocolSession
 
 CONTRIBUTOR = 0
 LATENCY = 0.001
@@ -185,7 +185,7 @@ class Adversary:
                 raise CheckFailed("a lie", party=scapegoat, check="opening")
 
     def _intercepting(self):
-        exchange, pledge = Session.exchange, Session.pledge
+        exchange, pledge = ProtocolSession.exchange, ProtocolSession.commit
 
         async def in_round(session, kind, payload, *rest):
             spot, said = self._note(session.party, None, "round", kind, payload)
@@ -200,7 +200,7 @@ class Adversary:
         def in_pledge(session, kind, value):
             return pledge(session, kind, *self.pass_on(session.party, None, "pledge", kind, value))
 
-        return mock.patch.multiple(Session, exchange=in_round, pledge=in_pledge)
+        return mock.patch.multiple(ProtocolSession, exchange=in_round, commit=in_pledge)
 
     async def _parrot(self, party, spot, payload):
         """From the fault's round on, the cheater waits for an honest party's payload and says the same."""

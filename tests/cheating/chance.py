@@ -10,8 +10,8 @@ import numpy as np
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from triplemint.common import identity
-from triplemint.offline.paillier import Ciphertexts, PrivateKey, PublicKey
+from triplemint.common.party import identity
+from triplemint.offline.paillier.scheme import Ciphertexts, PrivateKey, PublicKey
 from triplemint.online.collections import terms
 
 # Whose code is running: a party's number, or a name for anyone else.
@@ -40,7 +40,7 @@ def _remembering(method):
 
 _PUBLIC = {name: _remembering(getattr(PublicKey, name)) for name in ("encrypt", "affine", "add", "ciphertexts")}
 _PUBLIC["from_bytes"] = staticmethod(_remembering(PublicKey.from_bytes))
-_is_signature, _holds = cache(identity._is_signature), cache(terms.holds)
+_is_signature, _is_signed = cache(identity._is_signature), cache(terms.is_signed)
 _PRIVATE = {name: _remembering(getattr(PrivateKey, name)) for name in ("encrypt", "decrypt")}
 
 
@@ -76,7 +76,7 @@ def seeded(seed):
         mock.patch("time.time", lambda: _NOW),
         mock.patch.multiple(PrivateKey, generate=paillier_key, **_PRIVATE),
         mock.patch.object(identity, "_is_signature", _is_signature),
-        mock.patch.object(terms, "holds", _holds),
+        mock.patch.object(terms, "is_signed", _is_signed),
         mock.patch.multiple(PublicKey, **_PUBLIC),
         mock.patch.object(Ed25519PrivateKey, "generate", lambda: Ed25519PrivateKey.from_private_bytes(urandom(32))),
         mock.patch.object(X25519PrivateKey, "generate", lambda: X25519PrivateKey.from_private_bytes(urandom(32))),

@@ -11,21 +11,21 @@ from pydantic import ValidationError
 import triplemint as tm
 from tests.cheating.adversary import CONTRIBUTOR, TIMEOUT
 from tests.cheating.chance import acting
-from tests.cheating.engines import Met, WithEngines
-from tests.collections.engines import NAME, reveal
+from tests.cheating.engines import CompleteRendezvous, WithEngines
+from tests.online.collections.engines import NAME, reveal
+from triplemint.client.contributor import _parse_response
+from triplemint.common.algebra.field import vector
 from triplemint.common.errors import InvalidInput, PeerUnreachable
-from triplemint.common.field import vector
-from triplemint.contributor import _answer
 from triplemint.online.collections import messages
-from triplemint.online.collections.contribution import Contribution
-from triplemint.online.collections.desk import Desk
-from triplemint.online.collections.documents import OpenRequest
+from triplemint.online.collections.contributor import Contribution
+from triplemint.online.collections.coordination import OpenCloseProtocol
 from triplemint.online.collections.invitations import Invitation
-from triplemint.online.collections.meetings import Meetings
 from triplemint.online.collections.messages import SEALING, Answer, Request
-from triplemint.online.collections.store import Record, Store
+from triplemint.online.collections.schemas import OpenRequest
+from triplemint.online.collections.store import CollectionRecord, CollectionStore
+from triplemint.online.collections.submission_handler import SubmissionHandler
 from triplemint.online.collections.terms import attributed
-from triplemint.online.dtypes import dtype_to_json
+from triplemint.online.io.dtypes import dtype_to_json
 
 ROWS, DTYPE = 3, tm.Int(2)
 BITS = {1: [1, 0], -1: [1, 1], "spoiled": [2, 0]}
@@ -34,14 +34,16 @@ BITS = {1: [1, 0], -1: [1, 1], "spoiled": [2, 0]}
 class _Collection(WithEngines):
     async def prepare(self):
         await super().prepare()
-        self.stores = {party: Store(engine.folder) for party, engine in self.engines.items()}
-        self.desks = {party: Desk(self.engines[party].folder, store) for party, store in self.stores.items()}
-        self._meetings = {party: Meetings(self.engines[party], store) for party, store in self.stores.items()}
+        self.stores = {party: CollectionStore(engine.folder) for party, engine in self.engines.items()}
+        self.handlers = {
+            party: SubmissionHandler(self.engines[party].folder, store) for party, store in self.stores.items()
+        }
+        self._protocols = {party: OpenCloseProtocol(self.engines[party], store) for party, store in self.stores.items()}
         self._request = OpenRequest(protocol=self.protocol, max_rows=ROWS, dtype=dtype_to_json(DTYPE))
         self._reveal = self.tasks("reveal", reveal, {}, max_rows=ROWS, dtype=DTYPE)
         for store in self.stores.values():
             self.watch(store._db)
-            store.save(Record(name=NAME, terms=self._request.terms, created_at=datetime.now(UTC)))
+            store.save(CollectionRecord(name=NAME, terms=self._request.terms, created_at=datetime.now(UTC)))
 
     def snapshot(self):
         super().snapshot()
@@ -52,34 +54,36 @@ class _Collection(WithEngines):
         for party, store in self.stores.items():
             store.records = dict(self._records[party])
 
-    def charter(self, party=1):
+    def manifest(self, party=1):
         return self.stores[party].records[NAME].charter
 
     def open(self, adversary):
         def side(channel):
             request = self._request.model_copy(update={"url": _url(channel.party)})
-            return self._meetings[channel.party].open(NAME, request, Met(channel))
+            return self._protocols[channel.party].open(NAME, request, CompleteRendezvous(channel))
 
         return adversary.run(side)
 
     def shut(self, adversary):
-        return adversary.run(lambda channel: self._meetings[channel.party].close(self.charter(), TIMEOUT, Met(channel)))
+        return adversary.run(
+            lambda channel: self._protocols[channel.party].close(self.manifest(), TIMEOUT, CompleteRendezvous(channel))
+        )
 
     def invite(self, row):
-        return Invitation.issue(self.charter(), row, int(time.time()) + 10**7, self.engines[1].folder.signing_key)
+        return Invitation.issue(self.manifest(), row, int(time.time()) + 10**7, self.engines[1].folder.signing_key)
 
     def contribute(self, row, value, receipts=None):
         """The last step reaches only the parties in `receipts`."""
 
-        def ask(step, request, parties=self.desks):
-            return {party: self.desks[party].answer(step, request) for party in parties}
+        def ask(step, request, parties=self.handlers):
+            return {party: self.handlers[party].answer(step, request) for party in parties}
 
         contribution = Contribution(self.invite(row), ask)
         sent = contribution.send(vector(BITS[value]))
         ask(
             "receipt",
-            contribution.request("receipt", 1, sent.body(self.charter()), sent.endorsements),
-            receipts or self.desks,
+            contribution.request("receipt", 1, sent.body(self.manifest()), sent.endorsements),
+            receipts or self.handlers,
         )
 
     async def rows(self):
@@ -103,10 +107,10 @@ class Opening(_Collection):
     async def judge(self, adversary, results):
         opened = [party for party in self.honest if self.stores[party].records[NAME].state == "open"]
         assert opened == list(self.finished(results)), "wrong output: a party failed, and is open"
-        for charter in map(self.charter, opened):
-            assert charter == self.charter(opened[0]), "wrong output: the charters differ"
-            assert charter.terms == self._request.terms, "wrong output: other terms"
-            assert all(charter.members[j - 1].url == _url(j) for j in self.honest), "wrong output: a false address"
+        for manifest in map(self.manifest, opened):
+            assert manifest == self.manifest(opened[0]), "wrong output: the manifests differ"
+            assert manifest.terms == self._request.terms, "wrong output: other terms"
+            assert all(manifest.members[j - 1].url == _url(j) for j in self.honest), "wrong output: a false address"
 
 
 class Closing(_Collection):
@@ -147,17 +151,17 @@ class _Contributing(_Collection):
         self.restore()
         self._errors = {}
         with acting(CONTRIBUTOR):
-            self._caller = Contribution(self._invitation, partial(self._ask, adversary))
+            self._contribution = Contribution(self._invitation, partial(self._ask, adversary))
             try:
-                receipt = self._caller.complete(self._caller.send(vector(BITS[-1])))
+                receipt = self._contribution.complete(self._contribution.send(vector(BITS[-1])))
             except Exception as error:
                 receipt = error
-        return {CONTRIBUTOR: receipt} | {party: self._errors.get(party) for party in self.desks}
+        return {CONTRIBUTOR: receipt} | {party: self._errors.get(party) for party in self.handlers}
 
     async def closed_row(self):
         """Closing depends only on the rows that the parties hold."""
         held = tuple(
-            row.model_dump_json() for store in self.stores.values() for row in store.rows(self.charter()).values()
+            row.model_dump_json() for store in self.stores.values() for row in store.rows(self.manifest()).values()
         )
         if held not in self._closed:
             self._closed[held] = await self._second_row()
@@ -174,20 +178,20 @@ class _Contributing(_Collection):
         return any(1 in store.filled(NAME) for store in self.stores.values())
 
     def _ask(self, adversary, step, request):
-        answers = {party: [] for party in self.desks}
-        for party in self.desks:
+        answers = {party: [] for party in self.handlers}
+        for party in self.handlers:
             for signed in self.signed_requests(adversary, party, step, request):
                 for data in adversary.pass_on(CONTRIBUTOR, party, "wire", step, signed):
                     answers[party] += self._serve(adversary, party, step, data)
         for party, given in answers.items():
             if not given:
                 raise self._errors.get(party) or PeerUnreachable("no answer", party=party)
-        return {party: _answer(party, _url(party), 200, given[-1]) for party, given in answers.items()}
+        return {party: _parse_response(party, _url(party), 200, given[-1]) for party, given in answers.items()}
 
     def _serve(self, adversary, party, step, data):
         try:
             request = Request.model_validate_json(data)
-            answer = self.desks[party].answer(step, request)
+            answer = self.handlers[party].answer(step, request)
         except Exception as error:
             self._errors[party] = InvalidInput("unreadable") if isinstance(error, ValidationError) else error
             return []
@@ -213,7 +217,7 @@ class Answering(_Contributing):
         caller, attempt, payload = request.caller, request.attempt, answer.payload
         if not payload:
             return [answer]
-        context, key = messages.seed_context(caller, attempt, party), self._caller._sealing
+        context, key = messages.seed_context(caller, attempt, party), self._contribution._sealing
         if step == "mask":
             payload = SEALING.decrypt(payload, key, context)
         statement = {
@@ -250,7 +254,7 @@ class Asking(_Contributing):
                 lie = Request.model_validate_json(data)
                 caller = lie.caller.model_copy(update={"signature": vouching.sign(lie.caller.id)})
                 statement = messages.request_statement(step, caller, lie.attempt, lie.payload, lie.signatures)
-                signature = self._caller._signing.sign(statement)
+                signature = self._contribution._signing.sign(statement)
                 data = _json(lie.model_copy(update={"caller": caller, "signature": signature}))
             signed.append(data)
         return signed

@@ -1,4 +1,4 @@
-"""Real engines and stores, whose meetings go over the adversary's channels. A dealer stands in for the nodes."""
+"""Real engines and stores that talk over the adversary's channels. A dealer stands in for the nodes."""
 
 import contextlib
 import json
@@ -13,17 +13,17 @@ from tests.cheating.fields import numbers
 from tests.cheating.sweep import Scenario
 from tests.dealers import deal_stock
 from tests.wiretap import flip
-from triplemint.local import LocalCluster
+from triplemint.local_cluster import LocalCluster
 from triplemint.online.engine.computations import Engine
-from triplemint.online.engine.runs import Observer
+from triplemint.online.engine.runner import Observer
 from triplemint.online.engine.submission import read_submission
 from triplemint.online.values import inputs_to_json
 
 PARTIES = {"orlandi": 3, "dgkn": 4}
 
 
-class Met(contextlib.AbstractContextManager):
-    """A `Gathering` that is complete."""
+class CompleteRendezvous(contextlib.AbstractContextManager):
+    """A `Rendezvous` that is complete."""
 
     def __init__(self, channel):
         self._channel = channel
@@ -103,7 +103,7 @@ class WithEngines(Scenario):
             own = {key: value for key, value in inputs.items() if program.inputs[key].party == party}
             body = {"program": program.to_json(), "inputs": inputs_to_json(program, party, own), **(options or {})}
             data = json.dumps(body | {"protocol": self.protocol}).encode()
-            tasks[party] = read_submission(data, party, self.parties).task(name)
+            tasks[party] = read_submission(data, party, self.parties).run_spec(name)
         return tasks
 
     async def compute(self, adversary, tasks):
@@ -111,7 +111,7 @@ class WithEngines(Scenario):
 
         def side(channel):
             party = channel.party
-            return self.engines[party].runner.run(Met(channel), tasks[party], self.progress[party])
+            return self.engines[party].runner.run(CompleteRendezvous(channel), tasks[party], self.progress[party])
 
         return await adversary.run(side)
 

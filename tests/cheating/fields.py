@@ -11,7 +11,8 @@ from functools import cache, partial, reduce
 from operator import getitem
 from typing import get_args
 
-from triplemint.common.field import ELEMENT_BYTES, P, Points, Vector, scalar
+from triplemint.common.algebra.field import ELEMENT_BYTES, P, Vector, scalar
+from triplemint.common.algebra.group import Points
 from triplemint.common.stock import ProtocolName
 
 WAYS = ("other", "zero", "garbage")

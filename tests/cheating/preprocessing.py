@@ -4,11 +4,13 @@ from tests.cheating.adversary import Spot
 from tests.cheating.fields import numbers
 from tests.cheating.sweep import Scenario
 from tests.parties import recombine
-from triplemint.common.commitments import public_part
-from triplemint.common.field import P, Vector, integers
-from triplemint.common.session import Session
-from triplemint.common.shamir import interpolate
-from triplemint.offline.recipes import make_batch
+from tests.wiretap import flip
+from triplemint.common.algebra.field import P, Vector, integers
+from triplemint.common.algebra.ring import RingElement
+from triplemint.common.algebra.shamir import interpolate
+from triplemint.common.mpc.session import ProtocolSession
+from triplemint.common.pedersen.commitments import public_part
+from triplemint.offline.registry import make_batch
 
 _CLUSTER_ID = bytes(32)
 
@@ -21,7 +23,9 @@ class _Preprocessing(Scenario):
     async def play(self, adversary):
         async def side(channel):
             with channel.concluding():
-                return await make_batch(await Session.start(channel, _CLUSTER_ID, {"attempt": "one"}), self.batch)
+                return await make_batch(
+                    await ProtocolSession.start(channel, _CLUSTER_ID, {"attempt": "one"}), self.batch
+                )
 
         return await adversary.run(side)
 
@@ -65,6 +69,16 @@ class OrlandiBatch(_Preprocessing):
             except AssertionError:
                 raise AssertionError("wrong output: the shares do not open the commitments") from None
             self.require_right(parts)
+
+
+class LatticeBatch(OrlandiBatch):
+    def layout(self, adversary, receiver, kind, payload):
+        """The first and last four residues of L and of R stand for all. Another group has one residue changed."""
+        if kind != "encodings":
+            return None
+        starts = [half + at for half in (0, RingElement.BYTES) for at in (0, RingElement.BYTES - 25)]
+        groups = (numbers(payload, "group", 25, lambda old: flip(old, 0), at, at + 25) for at in starts)
+        return {f"residues at {at}": group["group 0"] for at, group in zip(starts, groups, strict=True)}
 
 
 class DgknBatch(_Preprocessing):

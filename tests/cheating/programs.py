@@ -2,8 +2,8 @@
 
 import triplemint as tm
 from tests.cheating.engines import WithEngines
+from triplemint.common.algebra.field import P
 from triplemint.common.errors import CheckFailed
-from triplemint.common.field import P
 from triplemint.online.audit.auditor import verify
 
 SMALL = tm.Int(2)

@@ -1,42 +1,24 @@
-"""The checks that docs/checks.md lists, and taking one out of the running code. That page explains the edits."""
+"""Removing one security check from the running code, so that its test can be seen to fail.
+
+A place is the end of the dotted name of a function, class or module. An edit is one of these, and a number after it
+picks one of several matches:
+
+    raise X             removes the `raise` of the check, or of the error, that is called X
+    call X              removes the call, made for its effect, that mentions X
+    true X, false X     replaces the condition that mentions X with a constant
+    unbind X            leaves X out of what is hashed
+    swap X Y            replaces the attribute X with Y
+"""
 
 import ast
 import contextlib
 import importlib
 import inspect
-import re
-from functools import cache
 from types import CodeType
-from typing import NamedTuple
 
-from tests.cheating.source import ROOT, callee, functions, functions_in, labels, words
+from tests.cheating.source import callee, functions, functions_in, labels, words
 
-_ROW = re.compile(r"\| ([^|]+) \| `([\w.]+)` \| (`[^|]+`) \| `([\w/]+)`: `(\w+)` \|")
 _HASHES = ("digest", "derived_vector")
-
-
-class Check(NamedTuple):
-    what: str
-    place: str
-    edits: tuple[str, ...]
-    test: str
-
-    def __str__(self):
-        return f"{self.place}: {', '.join(self.edits)}"
-
-
-@cache
-def checks():
-    found = []
-    for line in (ROOT / "docs/checks.md").read_text().partition("\n## The checks\n")[2].splitlines():
-        if line.startswith("|") and not line.startswith(("| Check |", "|---")):
-            row = _ROW.fullmatch(line)
-            assert row, f"docs/checks.md has a row that cannot be read: {line}"
-            what, place, edits, file, test = row.groups()
-            folder, _, name = file.rpartition("/")
-            node = f"tests/{folder}/test_{name}.py::test_{test}"
-            found.append(Check(what, place, tuple(re.findall("`([^`]+)`", edits)), node))
-    return found
 
 
 def scope(place, among=None):

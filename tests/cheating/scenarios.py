@@ -1,12 +1,13 @@
-"""Every run that is swept, by name. Each takes a folder of its own."""
+"""The scenarios that the fault sweep runs, by name. Each takes a folder of its own."""
 
 from functools import partial
 
 from tests.cheating.collecting import Answering, Asking, Closing, Opening
-from tests.cheating.preprocessing import DgknBatch, OrlandiBatch
+from tests.cheating.preprocessing import DgknBatch, LatticeBatch, OrlandiBatch
 from tests.cheating.programs import Audited, Computation, Storing
 from tests.cheating.sessions import LiveSession
-from tests.offline.batches import tiny
+from tests.offline.orlandi.batches import tiny
+from tests.offline.orlandi.lattice.batches import lattice_batch
 from tests.plain_stock import one_batch
 
 _PROTOCOLS = ("orlandi", "dgkn")
@@ -19,6 +20,7 @@ _BY_A_PARTY = {
         for variant in ("subgroup", "main")
     },
     "orlandi-bit": partial(OrlandiBatch, tiny("bit", buckets=1, tested=1)),
+    **{f"orlandi-lattice-{kind}": partial(LatticeBatch, lattice_batch(1, kind)) for kind in ("triple", "bit")},
     "orlandi-random": partial(OrlandiBatch, tiny("random")),
     **{
         f"dgkn-{generator}-{kind}": partial(DgknBatch, one_batch("dgkn", kind, 4, generator=generator))

@@ -4,10 +4,10 @@ import asyncio
 
 from tests.cheating.engines import PARTIES
 from tests.cheating.sweep import Scenario
-from tests.live.sessions import END, PLENTY, Client, given, opening, step
+from tests.online.live.sessions import END, PLENTY, Client, given, opening, step
 from tests.online.running import dealt
+from triplemint.common.algebra.field import P
 from triplemint.common.errors import ProgramMismatch
-from triplemint.common.field import P
 from triplemint.common.stock import KINDS
 from triplemint.online.live.messages import Start
 

@@ -6,7 +6,9 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-ROOT = Path(__file__).parents[2]
+from tests import ROOT
+
+_SOURCE = ROOT / "triplemint"
 _PACKAGES = ("api", "common", "offline", "online")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
@@ -29,7 +31,7 @@ class Function(NamedTuple):
 
 
 def functions_in(path, tree):
-    module = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    module = ".".join(path.relative_to(_SOURCE).with_suffix("").parts).removesuffix(".__init__")
     for node in tree.body:
         prefix, members = (f"{node.name}.", node.body) if isinstance(node, ast.ClassDef) else ("", [node])
         yield from (Function(path, module, prefix + f.name, f) for f in members if isinstance(f, _FUNCTIONS))
@@ -37,7 +39,7 @@ def functions_in(path, tree):
 
 @cache
 def _texts():
-    return {path: path.read_text() for package in _PACKAGES for path in sorted((ROOT / package).rglob("*.py"))}
+    return {path: path.read_text() for package in _PACKAGES for path in sorted((_SOURCE / package).rglob("*.py"))}
 
 
 @cache
@@ -88,13 +90,15 @@ def labels(node):
 def senders():
     """Each call that chooses the kind of a message, with its function.
 
-    `Channel.send` takes a kind. So does any function that hands one of its parameters on as a kind, and then its
-    callers are looked at in its place.
+    `Channel.send` and `multicast` take a kind. So does any function that hands one of its parameters on as a kind,
+    and then its callers are looked at in its place.
     """
-    (send,) = (function for function in functions("class Channel") if function.name == "common.channel.Channel.send")
-    speaking = {path for path, text in _texts().items() if re.search(r"\b_?(session|channel)\.\w|\bSession\b", text)}
+    first = [f for f in functions("class Channel") if f.qualified in ("Channel.send", "Channel.multicast")]
+    speaking = {
+        path for path, text in _texts().items() if re.search(r"\b_?(session|channel)\.\w|\bProtocolSession\b", text)
+    }
     calls = [(f, call) for path in sorted(speaking) for f in _parsed(path) for call in f.nodes(ast.Call)]
-    takers, due, found = set(), [(send, "kind")], {}
+    takers, due, found = set(), [(taker, "kind") for taker in first], {}
     while due:
         taker, parameter = due.pop()
         if (taker.name, parameter) in takers:

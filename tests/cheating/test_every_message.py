@@ -13,7 +13,7 @@ from tests.cheating.sweep import Sweep
 from triplemint.online.collections.messages import Step
 
 # They promise nothing against a party that lies.
-PASSIVE = ("offline.passive", "online.backends.bgw", "online.backends.paillier")
+PASSIVE = ("offline.passive.batch", "online.backends.bgw", "online.backends.paillier")
 
 
 @pytest.fixture(scope="module")
@@ -49,9 +49,9 @@ def test_every_message_that_the_source_can_send_is_in_some_recording(sweeps):
 def test_the_senders_that_are_found_in_the_source_include_those_that_hand_their_kind_on():
     assert {function.name for function, _ in senders()} > {
         "offline.dgkn.prss._compare_keys",
-        "offline.dgkn.hyper.Hyper.double",
-        "offline.rand.recommit",
-        "online.backends.dgkn.Dgkn.leave",
+        "offline.dgkn.hyperinvertible.HyperinvertibleSharings.double",
+        "offline.orlandi.rand.recommit",
+        "online.backends.dgkn.Dgkn.output",
     }
 
 
@@ -67,6 +67,12 @@ def test_a_run_repeats_its_recording_and_another_session_differs(sweeps, name):
         ("orlandi-computation-first", "open", ("Opener._linear_check", "raise CheckFailed"), "wrong output"),
         ("orlandi-computation-first", "mask", ("Opener.open_to", "raise mask"), "wrong output"),
         ("dgkn-prss-triple-first", "point", ("open_products", "call require_degree"), "wrong output"),
+        (
+            "orlandi-lattice-triple-first",
+            "encodings",
+            ("lattice.batch.triple_test", "raise triple-test"),
+            "wrong output",
+        ),
         ("orlandi-random-first", "rand", ("Opener._linear_check", "raise CheckFailed"), "wrong output"),
         ("orlandi-random-first", "open", ("session.decode", "raise malformed"), "crash"),
         ("dgkn-computation-first", "signature", ("Synchronisation._consider", "call send"), "no output after"),

@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from tests.containers.docker import IMAGES, PREFIX, ROOT, Project, docker, shell
+from tests import ROOT
+from tests.containers.docker import IMAGES, PREFIX, Project, docker, shell
 
 
 @pytest.fixture(scope="session", autouse=True)

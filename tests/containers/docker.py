@@ -1,4 +1,4 @@
-"""Docker and Compose, as an operator runs them. All that is made has a name of its own, and is removed."""
+"""Docker and Compose, as an operator runs them. Everything that a test creates has a unique name, and is removed."""
 
 import contextlib
 import functools
@@ -8,9 +8,7 @@ import secrets
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
 PREFIX = "triplemint-test"
 IMAGES = {"IMAGE": PREFIX} | {f"{base.upper()}_IMAGE": f"{PREFIX}-{base}" for base in ("python", "rust", "redis")}
 

@@ -1,4 +1,4 @@
-"""compose.yaml itself, brought up once."""
+"""Tests of compose.yaml, which is brought up once for all of them."""
 
 import contextlib
 import json
@@ -7,8 +7,9 @@ import ssl
 import pytest
 
 import triplemint as tm
-from tests.containers.docker import ROOT, Project, at_once, docker, shell, wait_for
-from triplemint.local import free_ports
+from tests import ROOT
+from tests.containers.docker import Project, at_once, docker, shell, wait_for
+from triplemint.local_cluster import free_ports
 
 pytestmark = [pytest.mark.compose, pytest.mark.timeout(3600)]
 

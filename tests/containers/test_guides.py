@@ -8,7 +8,8 @@ import shutil
 
 import pytest
 
-from tests.containers.docker import ROOT, Project, at_once, docker, network, shell, unique, wait_for
+from tests import ROOT
+from tests.containers.docker import Project, at_once, docker, network, shell, unique, wait_for
 
 pytestmark = [pytest.mark.compose, pytest.mark.timeout(3600)]
 
@@ -49,7 +50,7 @@ def test_three_organisations_get_from_nothing_to_a_computation_by_the_operators_
             return shell(*command).stdout
 
         said = {}
-        for line in commands("running.md", "Deploy"):
+        for line in commands("operations/deploying.md", "Deploy"):
             if "peers add" in line:
                 for sender in machines:
                     card = docker("exec", machines[sender], "cat", f"{sender}/card.json")
@@ -91,8 +92,8 @@ class Organisation(Project):
 
 
 def test_a_real_partys_file_sets_up_joins_and_comes_back_from_a_backup(tmp_path):
-    _, _, setup, add, up, doctor = commands("containers.md", "One party of a real deployment")
-    backup, restore, *again = commands("containers.md", "Upkeep")
+    _, _, setup, add, up, doctor = commands("operations/containers.md", "One party of a real deployment")
+    backup, restore, *again = commands("operations/containers.md", "Upkeep")
     with (
         network() as internet,
         Organisation("acme", tmp_path, internet) as acme,

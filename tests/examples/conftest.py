@@ -1,16 +1,16 @@
 import runpy
 from functools import partial
-from pathlib import Path
 
 import pytest
 
 import triplemint as tm
+from tests import ROOT
 from tests.online.running import run_each
-from triplemint.common.protocols import least_parties
-from triplemint.common.stock import Grade
+from triplemint.common.protocols import min_parties
+from triplemint.common.stock import StockSpec
 from triplemint.files import read_input
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 PROTOCOLS = ["orlandi", "dgkn", "bgw", "paillier"]
 
 
@@ -19,10 +19,10 @@ async def simulated(function, inputs):
 
 
 async def really_run(protocol, function, inputs):
-    """All outputs, once each party is seen to get just those that are meant for it."""
+    """Check that each party got exactly the outputs that are meant for it, and return all the outputs."""
     program = function.compile()
-    parties = max(program.parties, least_parties(protocol))
-    by_party = await run_each(function, inputs, parties, Grade(protocol=protocol))
+    parties = max(program.parties, min_parties(protocol))
+    by_party = await run_each(function, inputs, parties, StockSpec(protocol=protocol))
     merged = {name: value for outputs in by_party.values() for name, value in outputs.items()}
     for party, outputs in by_party.items():
         assert outputs == {

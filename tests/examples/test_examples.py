@@ -1,4 +1,4 @@
-"""Each example against a computation in the clear: on its own data in every way, and on hard cases in simulation."""
+"""Each example matches a computation in the clear, on its own data under every protocol and on hard cases."""
 
 import csv
 import itertools

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from itertools import pairwise
 
 P = 2**252 + 27742317777372353535851937790883648493
-# As docs/own-engine.md gives them. A sharing begins with the party's share.
+# As docs/guide/own-engine.md gives them. A sharing begins with the party's share.
 SHARING_BYTES = {"orlandi": 128, "dgkn": 32}
 SHARINGS = {"triple": 3, "random": 1, "bit": 1}
 # No party cheats and no store is damaged, so no fault may pass for either, or for a flaw in the service.

@@ -4,7 +4,7 @@ import pytest
 
 from tests.api.conftest import nodes  # noqa: F401
 from tests.faults.stage import Stage
-from triplemint.local import WEAK_POLICY, LocalCluster
+from triplemint.local_cluster import WEAK_POLICY, LocalCluster
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""What the checker is given: all that the parties show once they are at rest, and every item that they still hold."""
+"""The checker's input: everything that the parties report once they are idle, and every item that they still hold."""
 
 import contextlib
 import itertools
@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 
 from tests.system.clusters import eventually, http
-from triplemint.client import UNFINISHED
+from triplemint.client.party import UNFINISHED
 
 
 @dataclass

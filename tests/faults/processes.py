@@ -12,12 +12,12 @@ import sys
 import threading
 from typing import NamedTuple
 
-from triplemint.api import routes
+from triplemint.api.rest import routes
 from triplemint.cli.main import main
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
-    ["pytest", "triplemint.online.engine.routes", "triplemint.workers.pool", "kombu.transport.redis", __name__]
+    ["pytest", "triplemint.online.app", "triplemint.workers.pool", "kombu.transport.redis", __name__]
 )
 
 

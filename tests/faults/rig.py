@@ -12,9 +12,9 @@ from tests.faults.disks import Disk
 from tests.faults.links import HOST, switchboard
 from tests.faults.processes import Handover, Process
 from tests.system.clusters import eventually
-from triplemint import local
+from triplemint import local_cluster
 from triplemint.common.errors import Unavailable
-from triplemint.common.identity import SERVICES
+from triplemint.common.party.identity import SERVICES
 
 ROLES = {"node": "serve", "worker": "worker", "engine": "engine"}
 # Apart from those of other tests, which could otherwise take the port of a process while it is down.
@@ -47,12 +47,12 @@ class Rig:
         self.path, self.parties = path, range(1, parties + 1)
         self.processes, self.handovers, self.links = {}, [], {}
         self.disks = {p: stack.enter_context(contextlib.closing(Disk(path / f"party{p}"))) for p in self.parties}
-        with mock.patch.object(local, "_FREE_PORTS", _PORTS):
+        with mock.patch.object(local_cluster, "_FREE_PORTS", _PORTS):
             if with_redis:
-                self.redis = Redis(path, *local.free_ports(1))
+                self.redis = Redis(path, *local_cluster.free_ports(1))
                 stack.callback(self.redis.kill)
                 settings = {"broker": self.redis.url, **settings}
-            self.cluster = local.LocalCluster.prepare(path, parties, **local.WEAK_POLICY | settings)
+            self.cluster = local_cluster.LocalCluster.prepare(path, parties, **local_cluster.WEAK_POLICY | settings)
         self.folders = self.cluster.folders
         self._wire(stack.enter_context(switchboard()))
         self.clients = {party: stack.enter_context(self.cluster.client(party)) for party in self.parties}

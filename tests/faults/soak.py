@@ -11,7 +11,7 @@ from tests.faults.rig import ROLES
 from tests.system.clusters import eventually
 
 LONGEST_FAULT = 1.5
-# After so many faults, jobs and computations of both protocols must each have succeeded anew.
+# After so many faults, jobs and computations of every grade of stock must each have succeeded anew.
 FAULTS_PER_FLOOR = 10
 _RECOVERY_SECONDS = 400
 
@@ -37,6 +37,18 @@ def party_killed(rig, party, chance):
         for role in ROLES:
             stack.enter_context(killed(role, rig, party, chance))
         yield
+
+
+@contextlib.contextmanager
+def lattice_withdrawn(rig, party, chance):
+    def restart_with(generator):
+        rig.kill(party, "node")
+        rig.folders[party] = rig.folders[party].reconfigure(generator=generator)
+        rig.start(party, "node")
+
+    restart_with("paillier")
+    yield
+    restart_with("lattice")
 
 
 @contextlib.contextmanager
@@ -75,6 +87,7 @@ FAULTS = {
     **{f"kill -9, {role}": partial(killed, role) for role in ROLES},
     "kill -9, whole party": party_killed,
     **{f"SIGSTOP, {role}": partial(stopped, role) for role in ROLES},
+    "lattice withdrawn": lattice_withdrawn,
     "Redis restarted": redis_restarted,
     "Redis emptied": redis_emptied,
     "links cut": partial(links_broken, "cut"),

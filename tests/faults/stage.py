@@ -14,13 +14,13 @@ from types import SimpleNamespace
 
 from tests.api.nodes import Nodes
 from tests.faults.steps import watch_commits
-from triplemint.api import scheduler
-from triplemint.api.relay import Attempt
-from triplemint.api.view import View
+from triplemint.api.core.peer_state import PeerState
+from triplemint.api.jobs import scheduler
+from triplemint.api.jobs.relay import Attempt
 from triplemint.common.errors import TriplemintError
 from triplemint.common.stock import ITEM_BYTES, ReservationRequest
 from triplemint.offline.plan import JobSpec
-from triplemint.offline.recipes import plan_job
+from triplemint.offline.registry import plan_job
 
 SPEC = JobSpec(count=6, security=1)
 PLAN = plan_job(SPEC, 3)
@@ -52,7 +52,7 @@ def no_room():
 
 
 class Stage(Nodes):
-    """`on_step(party, what)` is called before and after each commit, each view that says something new, and each take.
+    """`on_step(party, what)` is called before and after each commit, changed state message and take.
 
     `handed[party]` lists (reservation, item) for all that a node has handed over. An item is (attempt, index).
     """
@@ -98,7 +98,7 @@ class Stage(Nodes):
                 if node.scheduler.wanted and not node.scheduler.idle:
                     node.scheduler.idle.append(SimpleNamespace(gone=False, release=lambda: None))
                     node.context.changes.notify()
-                node.step()
+                node.reconcile()
                 for receiver in self.nodes.keys() - {sender}:
                     self.tell(sender, receiver)
             for _ in range(3):
@@ -111,11 +111,11 @@ class Stage(Nodes):
         return False
 
     def tell(self, sender, receiver):
-        view = self.lies.get(sender, lambda _, view: view)(receiver, self[sender].describe(receiver))
-        news, self._said[sender, receiver] = view != self._said.get((sender, receiver)), view
-        with self._step(sender, "view") if news else contextlib.nullcontext():
+        state = self.lies.get(sender, lambda _, state: state)(receiver, self[sender].state_for(receiver))
+        news, self._said[sender, receiver] = state != self._said.get((sender, receiver)), state
+        with self._step(sender, "state") if news else contextlib.nullcontext():
             if sender not in self._remains:
-                self[receiver].hear(sender, View.model_validate_json(view.model_dump_json()))
+                self[receiver].receive_state(sender, PeerState.model_validate_json(state.model_dump_json()))
 
     def place_order(self, party):
         """The job's id, if the node gave one."""
@@ -156,7 +156,7 @@ class Stage(Nodes):
         """As the workers would. Each party in `losing` loses its worker once, just before the upload."""
         party, batch = attempt.assignment.party, attempt.proposal.id
         await self._meetings[batch].wait()
-        attempt.met = True
+        attempt.connected = True
         if party in self.losing:
             self.losing.remove(party)
             raise TriplemintError(f"party {party} lost its worker.", party=party)

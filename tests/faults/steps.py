@@ -1,4 +1,4 @@
-"""Finding the steps of a service by machine: whatever it commits or sends is one, so a new one needs no new test."""
+"""Find a service's crash points automatically. Every commit and send is one, so a new one needs no new test."""
 
 import contextlib
 import os
@@ -7,9 +7,9 @@ from pathlib import Path
 
 from websockets.asyncio.connection import Connection
 
-from triplemint.common.database import Database
-from triplemint.common.link import Link
-from triplemint.online.engine.supply import Supply
+from triplemint.common.net.websocket import FrameConnection
+from triplemint.common.storage.database import Database
+from triplemint.online.engine.stock_client import ReservationClient
 
 
 def watch_commits(patch, around):
@@ -60,5 +60,5 @@ def die_at(number, trigger):
 
     watch_commits(setattr, around)
     Connection.send = stepping(Connection.send)
-    Link.write = around()(Link.write)
-    Supply._call = stepping(Supply._call)
+    FrameConnection.write = around()(FrameConnection.write)
+    ReservationClient._call = stepping(ReservationClient._call)

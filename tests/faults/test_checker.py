@@ -94,7 +94,7 @@ def test_the_checker_finds_a_planted_violation(name):
 
 
 def test_a_seed_fixes_the_faults_and_every_kind_comes_equally_often():
-    first, again, other = (list(schedule(seed, 204, PARTIES)) for seed in (1, 1, 2))
+    first, again, other = (list(schedule(seed, 17 * len(FAULTS), PARTIES)) for seed in (1, 1, 2))
 
     assert first == again != other
     assert sorted(kind for group in first for kind, _, _ in group) == sorted([*FAULTS] * 17)

@@ -24,7 +24,7 @@ async def assert_recovers(stage, name, job):
     """The job succeeds, and all that the inventories show can be taken."""
     assert await stage.rest()
     for node in stage:
-        if node.reservations.wishes() or node.reservations.reserved():
+        if node.reservations.undecided() or node.reservations.reserved():
             node.reservations.close(name)
     assert await stage.rest()
     assert job is None or [node.jobs.get(job).state for node in stage] == ["succeeded"] * 3
@@ -40,7 +40,7 @@ async def assert_recovers(stage, name, job):
     stage.assert_sound(PARTIES)
     for node in stage:
         assert not node.jobs.active and not node.jobs.halt and not node.stock.pending()
-        assert node.context.fact("epoch", 0) == 0
+        assert node.context.get_meta("epoch", 0) == 0
 
 
 async def sweep(stage, victim, fault, at, stride):

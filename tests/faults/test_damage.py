@@ -8,13 +8,13 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.faults.stage import no_room, put_back, store_files
-from triplemint.api.documents import describe_status
-from triplemint.common.database import DiskFull
+from triplemint.api.rest.schemas import describe_status
 from triplemint.common.errors import InvalidInput, StoreDamaged
 from triplemint.common.stock import ReservationRequest
-from triplemint.local import LocalCluster
-from triplemint.online.engine.results import Computation, Record, Results
-from triplemint.online.engine.secrets import Secrets, Version
+from triplemint.common.storage.database import DiskFull
+from triplemint.local_cluster import LocalCluster
+from triplemint.online.engine.result_store import Computation, ComputationRecord, ResultStore
+from triplemint.online.engine.secret_store import SecretStore, Version
 
 VERSION = Version(version=1, id="0" * 64, computation="q1", shape=(), dtype={"type": "field"})
 
@@ -69,7 +69,7 @@ class NodeStore:
         try:
             ranges = node.stock.choose(ReservationRequest(needs={}), "random", 99)
             items = [node.stock.read("orlandi", "random", each) for each in ranges]
-            facts = [node.context.fact(name, None) for name in ("epoch", "clock", "applied", "restored")]
+            facts = [node.context.get_meta(name, None) for name in ("epoch", "clock", "applied", "restored")]
             return items, facts, node.stock.totals(), node.jobs.page(9, None), node.reservations.get("first")
         finally:
             self.nodes.crash(2)
@@ -80,14 +80,14 @@ class EngineStore:
 
     def __init__(self, nodes):
         self.folder = nodes.folders[2]
-        with contextlib.closing(Results(self.folder)) as results:
+        with contextlib.closing(ResultStore(self.folder)) as results:
             for name in ("q1", "q2"):
                 add_result(results, name)
-            Secrets(results.db).write("total", VERSION, bytes(128))
+            SecretStore(results.db).write("total", VERSION, bytes(128))
 
     def read(self):
-        with contextlib.closing(Results(self.folder)) as results:
-            secrets = Secrets(results.db)
+        with contextlib.closing(ResultStore(self.folder)) as results:
+            secrets = SecretStore(results.db)
             outputs = [results.outputs(name) for name in ("q1", "q2")]
             return (
                 [results.find(name) for name in ("q1", "q2")],
@@ -101,7 +101,7 @@ class EngineStore:
 
 def add_result(results, name):
     computation = Computation(name=name, program="dot", program_digest="", created_at=datetime.now(UTC))
-    results.add(record := Record(computation=computation))
+    results.add(record := ComputationRecord(computation=computation))
     record.change(state="succeeded")
     results.update(record, {"dot": name})
 
@@ -213,22 +213,20 @@ def test_a_node_that_lost_commits_which_no_peer_has_seen_voids_the_stock(nodes, 
 @pytest.mark.parametrize("loss", LOSSES)
 def test_an_engine_that_lost_commits_does_not_start_until_its_operator_chooses(tmp_path, loss):
     folder = LocalCluster.prepare(tmp_path, 2).folders[1]
-    with contextlib.closing(Results(folder)) as results:
+    with contextlib.closing(ResultStore(folder)) as results:
         add_result(results, "q1")
         files = store_files(folder, "engine")
 
     for choice in ("engine.mark", "engine.db"):
         lose(folder, "engine", files, loss)
         with pytest.raises(StoreDamaged, match=r"lacks its latest changes.*delete engine\.mark"):
-            Results(folder)
+            ResultStore(folder)
         (folder.path / choice).unlink()
-        Results(folder).close()
+        ResultStore(folder).close()
 
 
 @pytest.mark.parametrize("party", [1, 2])
-def test_a_spent_mark_that_slips_back_under_a_running_node_stops_it_and_a_new_store_ends_the_trouble(
-    nodes, party, caplog
-):
+def test_an_assigned_count_that_drops_under_a_running_node_stops_it_until_its_store_is_replaced(nodes, party, caplog):
     nodes.stock("random", 4)
     nodes.reserve("first", needs={"random": 2})
     path = nodes[party].context.db.path

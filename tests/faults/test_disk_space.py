@@ -12,11 +12,11 @@ import pytest
 from tests.api.nodes import Nodes
 from tests.faults.disks import Disk
 from tests.faults.stage import Stage, no_room
-from triplemint.api.discards import DiscardRequest
-from triplemint.api.documents import describe_job, describe_status
-from triplemint.api.routes import create_node_app
-from triplemint.common.database import DiskFull
-from triplemint.local import WEAK_POLICY, LocalCluster
+from triplemint.api.inventory.discards import DiscardRequest
+from triplemint.api.rest.routes import create_node_app
+from triplemint.api.rest.schemas import describe_job, describe_status
+from triplemint.common.storage.database import DiskFull
+from triplemint.local_cluster import WEAK_POLICY, LocalCluster
 
 PAILLIER = {"protocol": "paillier", "kind": "triple"}
 BATCH = 65_536
@@ -107,7 +107,7 @@ async def test_on_a_full_disk_the_node_is_not_ready_and_a_job_can_still_be_cance
     job = nodes.order(1, count=10, **PAILLIER)
     nodes[2].tidy()
     leave_free(nodes, 0)
-    nodes[2].step()
+    nodes[2].reconcile()
     transport, token = httpx.ASGITransport(create_node_app(nodes[2])), nodes.folders[2].token
 
     async with httpx.AsyncClient(transport=transport, base_url="http://node") as node:
@@ -128,7 +128,7 @@ def test_a_write_that_keeps_failing_is_logged_once_and_what_it_would_have_done_i
     with no_room():
         for _ in range(20):
             nodes.tell(1, 2)
-            nodes[2].step()
+            nodes[2].reconcile()
 
     assert ["cannot write to node.db" in message for message in caplog.messages] == [True]
 

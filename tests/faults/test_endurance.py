@@ -1,4 +1,4 @@
-"""No peer and no long life makes a node stall, grow without end, or work for nothing."""
+"""Neither a malicious peer nor a long uptime makes a node stall, grow without limit, or work for nothing."""
 
 import asyncio
 import os
@@ -9,30 +9,31 @@ import pytest
 
 from tests.api.test_store_size import rows
 from tests.faults.stage import PLAN
-from triplemint.api import erasure, retention
-from triplemint.api.meters import NodeMeters
-from triplemint.api.relay import Attempt
+from triplemint.api import retention
+from triplemint.api.core.counters import NodeCounters
+from triplemint.api.inventory import secure_delete
+from triplemint.api.jobs.relay import Attempt
 from triplemint.common.errors import CheckFailed
-from triplemint.offline.lease import Revealing, note_frame
+from triplemint.offline.worker_messages import Revealing, note_frame
 
 
 @pytest.mark.parametrize("how", ["withdrawn", "restart", "voided"])
 def test_a_large_reservation_that_is_abandoned_is_erased_a_little_at_a_time(nodes, monkeypatch, how):
-    monkeypatch.setattr(erasure, "CHUNKS_AT_A_TIME", 2)
+    monkeypatch.setattr(secure_delete, "CHUNKS_AT_A_TIME", 2)
     job = nodes.order(count=7 * 1024, kind="random", protocol="paillier")
     nodes.store(job, items={party: os.urandom(32 * job.spec.count) for party in nodes.folders})
     nodes.settle()
     nodes.reserve("large", protocol="paillier", needs={"random": job.spec.count})
 
     if how == "voided":
-        nodes[2].hear(3, nodes[3].describe(2).model_copy(update={"epoch": 1}))
-        nodes[2].step()
+        nodes[2].receive_state(3, nodes[3].state_for(2).model_copy(update={"epoch": 1}))
+        nodes[2].reconcile()
     else:
         nodes.restart(2) if how == "restart" else nodes[2].reservations.close("large")
 
     left = [rows(nodes, "chunks")]
     for _ in range(3):
-        nodes[2].step()
+        nodes[2].reconcile()
         left.append(rows(nodes, "chunks"))
     assert (left, nodes.counts()[2]) == ([5, 3, 1, 0], (0, 0, job.spec.count))
 
@@ -50,7 +51,7 @@ def test_a_partys_own_jobs_and_old_incidents_are_kept(nodes, monkeypatch):
     assert (rows(nodes, "jobs"), rows(nodes, "incidents")) == (1, 3)
 
 
-def test_a_flood_of_orders_that_come_to_nothing_and_of_incidents_is_cut_back(nodes, monkeypatch):
+def test_a_flood_of_orders_that_never_start_and_of_incidents_is_pruned(nodes, monkeypatch):
     monkeypatch.setattr(retention, "IDLE_JOBS", 2)
     monkeypatch.setattr(retention, "INCIDENTS", 2)
     for _ in range(4):
@@ -89,7 +90,7 @@ async def test_a_check_that_fails_while_the_disk_is_full_still_halts_the_node(st
     monkeypatch.setattr(Attempt, "run", run)
     stage.place_order(1)
     await stage.rest(8)
-    assert (stage.full, stage[2].context.fact("halt", None)) == ({2}, None)
+    assert (stage.full, stage[2].context.get_meta("halt", None)) == ({2}, None)
 
     if restart:
         stage.kill(2)
@@ -113,8 +114,8 @@ def worker_that_reveals(attempt, meanwhile):
     async def receive():
         return frames.pop(0) if frames else meanwhile()
 
-    attempt.lease.receive, attempt.met = receive, True
-    return sent, attempt._collect({3: SimpleNamespace(put=sent.append)}, NodeMeters([3]))
+    attempt.lease.receive, attempt.connected = receive, True
+    return sent, attempt._collect({3: SimpleNamespace(put=sent.append)}, NodeCounters([3]))
 
 
 async def test_a_coin_that_was_revealed_counts_as_an_incident_after_a_full_disk_and_a_restart(stage, monkeypatch):

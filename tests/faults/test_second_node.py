@@ -10,12 +10,12 @@ import pytest
 from tests.api.nodes import deal_into
 from tests.faults.stage import put_back, store_files
 from tests.system.clusters import Command, agreed_inventory, running
-from triplemint.api import duplicates
+from triplemint.api.cluster import duplicate_detection
+from triplemint.api.core.peer_state import PeerState
 from triplemint.api.node import Node
-from triplemint.api.view import View
 from triplemint.common.errors import Conflict
-from triplemint.common.folder import PartyFolder
-from triplemint.local import LocalCluster, free_ports
+from triplemint.common.party.folder import PartyFolder
+from triplemint.local_cluster import LocalCluster, free_ports
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ async def connected(*nodes):
 
 @pytest.mark.parametrize("party", [1, 3])
 async def test_a_second_node_is_refused_and_no_stock_is_voided(folders, party, caplog, monkeypatch):
-    monkeypatch.setattr(duplicates, "_START_SECONDS", 60)
+    monkeypatch.setattr(duplicate_detection, "_START_SECONDS", 60)
     copy = copy_of(folders[party])
     async with contextlib.AsyncExitStack() as stack:
         nodes = [await start(stack, folder) for folder in folders.values()]
@@ -58,10 +58,10 @@ async def test_a_second_node_is_refused_and_no_stock_is_voided(folders, party, c
 
 
 async def test_a_node_that_restarts_before_its_peers_have_missed_it_is_not_refused(folders, monkeypatch):
-    monkeypatch.setattr(duplicates, "_START_SECONDS", 0.3)
+    monkeypatch.setattr(duplicate_detection, "_START_SECONDS", 0.3)
     async with contextlib.AsyncExitStack() as stack:
         first, second = [await start(stack, folders[party]) for party in (1, 2)]
-        first.hear(3, View(instance="0" * 32, clock=1))
+        first.receive_state(3, PeerState(instance="0" * 32, clock=1))
 
         third = await start(stack, folders[3])
 
@@ -69,12 +69,13 @@ async def test_a_node_that_restarts_before_its_peers_have_missed_it_is_not_refus
         assert not third.duplicates.found.is_set()
 
 
+@pytest.mark.guards("Only this party's own signature proves a second node", "DuplicateDetector._proves", "call verify")
 async def test_a_peer_cannot_stop_a_node_with_a_false_proof_or_by_having_it_sign_its_own_id(folders, monkeypatch):
-    monkeypatch.setattr(duplicates, "_START_SECONDS", 60)
+    monkeypatch.setattr(duplicate_detection, "_START_SECONDS", 60)
     liar, victim = (Node(folders[party], lambda tasks: None) for party in (1, 2))
-    instance = victim.describe(1).instance
-    victim.hear(1, liar.describe(2).model_copy(update={"newcomer": instance}))
-    own_proof = victim.describe(1).proof
+    instance = victim.state_for(1).instance
+    victim.receive_state(1, liar.state_for(2).model_copy(update={"newcomer": instance}))
+    own_proof = victim.state_for(1).proof
     victim.context.forget(1)
     proof = own_proof or folders[1].signing_key.sign(victim.duplicates._statement(2, instance)).hex()
     monkeypatch.setattr(liar.duplicates, "_proof_against", lambda *_: asyncio.sleep(0, proof))

@@ -14,7 +14,7 @@ from tests.faults.workload import Workload
 
 pytestmark = pytest.mark.soak
 
-SETTINGS = {"round_timeout": 60, "relay_delay": 5, "linger_timeout": 30, "incident_limit": 1000}
+SETTINGS = {"round_timeout": 60, "relay_delay": 5, "linger_timeout": 30, "incident_limit": 1000, "generator": "lattice"}
 
 
 def survive(path, seed, count):
@@ -39,6 +39,7 @@ def survive(path, seed, count):
     assert faults.total() == count
     assert min(workload.successes[lane] for lane in workload.lanes) > count // FAULTS_PER_FLOOR
     assert checked["orlandi", "triple"] and checked["dgkn", "triple"]
+    assert {job["generator"] for job in evidence.jobs[1] if job["produced"]} >= {"paillier", "lattice"}
     # Celery logs a traceback of its own when it loses Redis, and so may uvloop when a link is cut as it reads.
     for name, log in logs.items():
         assert "worker" in name or log.count("Traceback") <= log.count("Fatal error on SSL protocol"), name

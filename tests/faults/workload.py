@@ -1,4 +1,4 @@
-"""Users who go on ordering stock and running computations whatever breaks, and note all that they are told."""
+"""Simulated users who keep ordering stock and running computations through faults, and record every answer."""
 
 import contextlib
 import itertools
@@ -8,22 +8,28 @@ import time
 from collections import Counter
 
 from tests.system.clusters import dot
-from triplemint.client import UNFINISHED
+from triplemint.client.party import UNFINISHED
 from triplemint.common.errors import NotFound, TriplemintError
 
+# The cluster must have chosen lattice. Its stock is in other pools than the insecure stock of the Paillier generator.
 GRADES = {
     "orlandi": {"protocol": "orlandi", "security": 1, "insecure": True},
+    "lattice": {"protocol": "orlandi", "security": 1, "insecure": False},
     "dgkn": {"protocol": "dgkn", "security": 1},
 }
-# A job's size by kind. Those of dgkn pass the 1,024 items that are sealed together.
-_COUNTS = {"orlandi": {"triple": (6, 12), "random": (20, 60)}, "dgkn": {"triple": (50, 1300), "random": (50, 1300)}}
-_LONGEST = {"orlandi": 2, "dgkn": 100}
+# A job's size by kind. Those of lattice and dgkn pass the 1,024 items that are sealed together.
+_COUNTS = {
+    "orlandi": {"triple": (6, 12), "random": (20, 60)},
+    "lattice": {"triple": (50, 1300), "random": (50, 1300)},
+    "dgkn": {"triple": (50, 1300), "random": (50, 1300)},
+}
+_LONGEST = {"orlandi": 2, "lattice": 100, "dgkn": 100}
+_JOB_OPTIONS = {"orlandi": {"key_bits": 1024}, "lattice": {"generator": "lattice"}, "dgkn": {}}
 _PAUSE_SECONDS = 0.25
 
 
 def order(client, protocol, kind, count, **options):
-    keys = {"key_bits": 1024} if protocol == "orlandi" else {}
-    return client.order(count, kind=kind, **GRADES[protocol], **keys, **options).jobs[0]
+    return client.order(count, kind=kind, **GRADES[protocol], **_JOB_OPTIONS[protocol], **options).jobs[0]
 
 
 class Workload:
@@ -110,9 +116,8 @@ class Workload:
 
     def _act(self, chance, protocol, activity, number):
         party = chance.choice(list(self._clients))
-        stock = Counter(
-            {p["kind"]: p["available"] for p in self._clients[party].inventory() if p["protocol"] == protocol}
-        )
+        pools = [pool for pool in self._clients[party].inventory() if GRADES[protocol].items() <= pool.items()]
+        stock = Counter({pool["kind"]: pool["available"] for pool in pools})
         if activity == "job":
             kind = "random" if stock["random"] < 3 * stock["triple"] else "triple"
             return self.run_job(protocol, kind, chance.randint(*_COUNTS[protocol][kind]), party)

@@ -95,7 +95,7 @@ def test_outputs_go_to_a_private_json_or_csv_file_where_a_name_stays_text(triple
         ("q3: north.csv", 'would replace the file of input "x"'),
     ],
 )
-def test_an_unfit_output_path_is_refused_before_the_party_is_even_looked_for(triplemint, tmp_path, path, complaint):
+def test_a_bad_output_path_is_refused_before_connecting_to_the_party(triplemint, tmp_path, path, complaint):
     (tmp_path / "folder.csv").mkdir()
     assert complaint in triplemint("run", *SIMULATE[1:], "--name", "q3", "--output", path, code=2).err
 
@@ -137,7 +137,7 @@ def test_explain_names_the_line_at_which_an_iteration_is_rounded(triplemint, tmp
 
 
 @pytest.mark.parametrize(("protocol", "words"), [("dgkn", "4 parties"), ("paillier", "2 parties"), ("bgw", "no stock")])
-def test_explain_speaks_of_the_smallest_cluster_that_a_protocol_allows(triplemint, protocol, words):
+def test_explain_assumes_the_smallest_cluster_that_a_protocol_allows(triplemint, protocol, words):
     assert words in triplemint("cost", "scaled.py", "--explain", "--protocol", protocol).out
 
 

@@ -139,7 +139,7 @@ def test_an_ambiguous_number_is_refused_until_the_decimal_mark_is_named(files, c
     ("content", "dtype", "value"),
     [("a,b\n1.250,x", MONEY, 1.25), ("a;b\n1.250;0,5", MONEY, 1250), ('a,b\n"52,000",x', tm.Int(24), 52000)],
 )
-def test_the_rest_of_the_file_or_its_format_may_settle_a_number(files, content, dtype, value):
+def test_the_rest_of_the_file_or_its_format_may_resolve_an_ambiguous_number(files, content, dtype, value):
     assert files.read(taking((), dtype), content, columns="a") == value
 
 

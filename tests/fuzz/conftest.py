@@ -1,18 +1,18 @@
 import pytest
 
 from tests.fuzz.services import lone_party
-from tests.fuzz.sweeps import Sweep
+from tests.fuzz.sweeps import EFFORTS, Sweep
 
 
 @pytest.fixture(
     params=[
-        pytest.param(1, id="slice"),
-        pytest.param(2, id="more", marks=pytest.mark.soak),
-        pytest.param(20, id="full", marks=[pytest.mark.exhaustive, pytest.mark.timeout(0)]),
+        pytest.param(EFFORTS["slice"], id="slice"),
+        pytest.param(EFFORTS["more"], id="more", marks=pytest.mark.soak),
+        pytest.param(EFFORTS["full"], id="full", marks=[pytest.mark.exhaustive, pytest.mark.timeout(0)]),
     ]
 )
 def sweep(request):
-    """Each effort has seeds of its own."""
+    """The seeds derive from the test's name, so each effort tries different inputs."""
     return Sweep(request.node.name, request.param)
 
 

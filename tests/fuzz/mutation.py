@@ -1,10 +1,10 @@
-"""Damage to bytes, and to JSON that keeps most of its structure."""
+"""Mutations of bytes, and mutations of JSON that keep most of its structure."""
 
 import copy
 import json
 import re
 
-from triplemint.common.field import P
+from triplemint.common.algebra.field import P
 
 
 class Raw(str):
@@ -114,7 +114,7 @@ def damaged_json(rng, original):
 
 
 def damaged_document(rng, original):
-    """As bytes: mostly damaged in its structure, and otherwise in its text."""
+    """Return a JSON document as bytes, usually damaged in its structure and sometimes in its text."""
     if rng.random() < 0.8:
         return damaged_json(rng, original).encode()
     return damaged_bytes(rng, to_text(original).encode())

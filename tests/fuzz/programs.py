@@ -1,14 +1,14 @@
-"""Programs that are mostly well formed, grown one operation at a time, at the edges of every type and shape."""
+"""Generates mostly valid programs, one operation at a time, at the limits of every type and shape."""
 
 import math
 
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
-from triplemint.online.compiler import lowering
-from triplemint.online.compiler.inputs import TableInput
-from triplemint.online.dtypes import Category, FieldType, Fixed
-from triplemint.online.numerals import decimal_text
+from triplemint.online.compiler import lowering, operations
+from triplemint.online.io.decimals import decimal_text
+from triplemint.online.io.dtypes import Category, FieldType, Fixed
+from triplemint.online.io.specs import TableInput
 
 SMALL = [0, 1, 1, 2, 2, 3]
 HUGE = [0, 1, 2, 4096, 2**16, 2**24]
@@ -22,12 +22,12 @@ def dtype(rng):
 
 
 def operation(rng, arrays, lengths):
-    """`arrays` has the earlier results by number. An operation that this does not know fails the sweep."""
-    op = rng.choice([*lowering._ON_ARRAYS, *lowering._OTHERS] if arrays else ["input", "constant", "table"])
+    """Return a random operation on `arrays`, the earlier results by number. An unknown operation fails the sweep."""
+    op = rng.choice(lowering.OPERATIONS if arrays else ["input", "constant", "table"])
     name, shape = f"n{rng.randrange(1000)}", rng.choices(lengths, k=rng.choice([0, 1, 1, 2, 2, 3]))
     args = rng.choices(list(arrays) or [0], k=3)
-    if op in lowering._ON_ARRAYS:
-        return {"op": op, "args": args[: lowering._ON_ARRAYS[op][0]]}
+    if op in operations.SIMPLE:
+        return {"op": op, "args": args[: operations.SIMPLE[op][0]]}
     operand, one, size = arrays.get(args[0]), {"args": args[:1]}, min(math.prod(shape), 50)
     owner = {"name": name, "party": rng.choice([1, 2]), "trusted_range": rng.random() < 0.3}
     labels = {"type": "category", "labels": ["a", 5, "c"][: rng.randint(1, 3)]}
@@ -71,7 +71,7 @@ def operation(rng, arrays, lengths):
 
 
 class Grown:
-    """Grows only when it is read, so that a fault of the compiler on the way counts against the sweep."""
+    """A program that is generated only when it is read, so that a crash of the compiler on the way fails the sweep."""
 
     def __init__(self, rng, lengths=SMALL):
         self.rng, self._lengths, self.operations = rng, lengths, []
@@ -87,6 +87,9 @@ class Grown:
                 if (result := compiler.add(self.operations[-1])) is not None:
                     arrays[len(self.operations) - 1] = result
             except InvalidInput:
+                # Now and then the invalid operation stays, so that the reader has something to refuse.
+                if self.rng.random() < 0.05:
+                    break
                 self.operations.pop()
         outputs = [{"op": "output", "name": f"out{number}", "args": [number]} for number in arrays]
         return {"version": 1, "name": "grown", "operations": self.operations + outputs[-4:]}

@@ -1,4 +1,4 @@
-"""One party's node and engine as real processes, each under a cap on memory. The other party never comes."""
+"""One party's node and engine as real processes, each with a memory limit. The other party never starts."""
 
 import contextlib
 import socket
@@ -7,9 +7,9 @@ import httpx
 import psutil
 
 from tests.system.clusters import eventually, http
-from triplemint.local import LocalCluster
+from triplemint.local_cluster import LocalCluster
 
-# Beyond what a process has when it is idle.
+# The memory that a process may use beyond its idle size.
 SPARE_BYTES = 1 << 30
 ROLES = {"node": "serve", "engine": "engine"}
 
@@ -35,7 +35,7 @@ class Services:
         return self.folder.settings.url(service).replace("http", "ws") + path
 
     def assert_well(self):
-        """They serve, and have logged no fault since the last look."""
+        """Assert that both services respond, and have logged no error since the last call."""
         assert self._serving()
         for log, seen in self._logs.items():
             text = log.read_text()

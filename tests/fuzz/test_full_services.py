@@ -1,4 +1,4 @@
-"""A service that holds all that it may refuses one more, under a cap on memory."""
+"""A service that has reached a limit refuses the next request, and stays within its memory limit."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,11 +6,11 @@ import pytest
 
 from tests.fuzz.services import lone_party
 from tests.fuzz.test_refusals import BIT, INT, SUBMIT, ask, given, names, on, program, quickly
-from triplemint.api import view
-from triplemint.common import tokens
-from triplemint.online import limits
+from triplemint.api.core import peer_state
+from triplemint.common.rest import tokens
 from triplemint.online.collections import service
 from triplemint.online.engine import computations
+from triplemint.online.io import limits
 
 pytestmark = [pytest.mark.exhaustive, pytest.mark.timeout(0)]
 
@@ -27,9 +27,9 @@ KINDS = {
     ),
     "reservations": (
         lambda k: (f"node PUT /v1/reservations/r{k}", {"needs": {"bit": 1}} | WAITING),
-        view.MAX_OPEN_RESERVATIONS,
+        peer_state.MAX_OPEN_RESERVATIONS,
     ),
-    "jobs": (lambda k: ("node POST /v1/jobs", {"count": 1, "kind": "random"}), view.MAX_ACTIVE_JOBS),
+    "jobs": (lambda k: ("node POST /v1/jobs", {"count": 1, "kind": "random"}), peer_state.MAX_ACTIVE_JOBS),
     "tokens": (lambda k: ("node POST /v1/tokens", {"name": f"t{k}", "scopes": ["read"]}), tokens.MAX_TOKENS),
 }
 

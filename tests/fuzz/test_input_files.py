@@ -1,4 +1,4 @@
-"""A damaged input file is refused, or gives a value that the engine would take."""
+"""A damaged input file is refused, or gives a value that the engine would accept."""
 
 import gzip
 import io

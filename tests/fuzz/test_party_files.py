@@ -13,16 +13,16 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 import triplemint as tm
 from tests.fuzz.mutation import ODD_NUMBERS, ODD_TEXTS, ODD_VALUES, damaged_bytes, damaged_document, to_text
+from triplemint.admin import backup_encryption
+from triplemint.admin.backup import back_up, restore
 from triplemint.common.errors import InvalidInput, StoreDamaged
-from triplemint.common.folder import PartyFolder, read_card
-from triplemint.common.identity import _CardBody
-from triplemint.common.settings import Settings, read_settings
-from triplemint.common.tokens import TokenRequest, Tokens
-from triplemint.local import LocalCluster
+from triplemint.common.party.folder import PartyFolder, read_card
+from triplemint.common.party.identity import _CardBody
+from triplemint.common.party.settings import Settings, read_settings
+from triplemint.common.rest.tokens import TokenRequest, Tokens
+from triplemint.local_cluster import LocalCluster
 from triplemint.online.collections.invitations import PREFIX, Invitation
-from triplemint.online.collections.terms import Charter, Member, Terms
-from triplemint.upkeep import envelope
-from triplemint.upkeep.backup import back_up, restore
+from triplemint.online.collections.terms import Manifest, Member, Terms
 
 PASSPHRASE = "a long enough passphrase"
 
@@ -42,7 +42,7 @@ def written(path, data):
     return path
 
 
-def test_a_card_that_is_taken_is_the_one_that_was_signed(sweep, folder, tmp_path):
+def test_a_card_that_is_accepted_is_the_one_that_was_signed(sweep, folder, tmp_path):
     def read(data):
         assert read_card(written(tmp_path / "card.json", data)) == folder.card
 
@@ -68,7 +68,7 @@ def test_invitations(sweep, folder):
     ]
     terms = Terms(dtype={"type": "fixed", "bits": 8, "fraction_bits": 2}, max_rows=3)
     honest = Invitation.issue(
-        Charter(name="lot", terms=terms, members=members, nonce=bytes(32)), 1, 9, folder.signing_key
+        Manifest(name="lot", terms=terms, members=members, nonce=bytes(32)), 1, 9, folder.signing_key
     )
 
     def make(rng):
@@ -105,7 +105,7 @@ def test_keys(sweep, folder):
 
     def make(rng):
         name = rng.choice(list(honest))
-        return name, damaged_bytes(rng, honest[name])
+        return name, damaged_bytes(rng, honest[name]) if rng.random() < 0.9 else honest[name]
 
     def read(given):
         for name, data in (honest | dict([given])).items():
@@ -150,10 +150,10 @@ def small_files():
 
 @pytest.mark.usefixtures("small_files")
 def test_backups(sweep, folder, tmp_path, monkeypatch):
-    """Most are damaged inside their envelope, as by one who has the passphrase. Its slow hash is left out."""
-    monkeypatch.setattr(envelope, "_cipher", lambda passphrase, salt: AESGCM(salt.ljust(32)))
-    sealed = b"".join(back_up(folder, PASSPHRASE))
-    plain = b"".join(envelope.decrypt(io.BytesIO(sealed), PASSPHRASE))
+    """Most inputs are damaged before encryption, as by someone who has the passphrase. The slow scrypt is skipped."""
+    monkeypatch.setattr(backup_encryption, "_cipher", lambda passphrase, salt: AESGCM(salt.ljust(32)))
+    encrypted = b"".join(back_up(folder, PASSPHRASE))
+    plain = b"".join(backup_encryption.decrypt(io.BytesIO(encrypted), PASSPHRASE))
     names = [
         *ODD_TEXTS,
         ".",
@@ -187,9 +187,9 @@ def test_backups(sweep, folder, tmp_path, monkeypatch):
 
     def make(rng):
         if rng.random() < 0.1:
-            return damaged_bytes(rng, sealed)
+            return damaged_bytes(rng, encrypted)
         inside = forged(rng) if rng.random() < 0.7 else damaged_bytes(rng, plain)
-        return b"".join(envelope.encrypt(io.BytesIO(inside), PASSPHRASE))
+        return b"".join(backup_encryption.encrypt(io.BytesIO(inside), PASSPHRASE))
 
     def read(data):
         shutil.rmtree(tmp_path / "restored", ignore_errors=True)

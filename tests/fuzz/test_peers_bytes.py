@@ -1,4 +1,4 @@
-"""What comes from a peer or a worker is decoded to just what was sent, or refused."""
+"""Bytes from a peer or a worker are decoded to exactly what was sent, or refused."""
 
 import contextlib
 import json
@@ -10,17 +10,18 @@ from pydantic import TypeAdapter, ValidationError
 from tests.api.nodes import Nodes
 from tests.dealers import deal_stock
 from tests.fuzz.mutation import damaged_bytes, damaged_document
-from triplemint.api.view import View
-from triplemint.common.commitments import pack_items, unpack_items
+from triplemint.api.core.peer_state import PeerState
+from triplemint.common.algebra.field import P, Vector, derived_vector, integers
+from triplemint.common.algebra.group import Points
 from triplemint.common.errors import Timeout
-from triplemint.common.field import P, Points, Vector, derived_vector, integers
+from triplemint.common.pedersen.commitments import pack_items, unpack_items
 from triplemint.common.stock import ITEM_BYTES
-from triplemint.local import LocalCluster
-from triplemint.offline import lease
+from triplemint.local_cluster import LocalCluster
+from triplemint.offline import worker_messages
 from triplemint.offline.modexp import to_numbers
-from triplemint.offline.paillier import PrivateKey, PublicKey, Scheme
+from triplemint.offline.paillier.scheme import PrivateKey, PublicKey, Scheme
 from triplemint.offline.plan import JobSpec
-from triplemint.offline.recipes import plan_job
+from triplemint.offline.registry import plan_job
 
 ELEMENTS = derived_vector(bytes(32), bytes(32), 9)
 
@@ -66,7 +67,7 @@ def key(request):
     return PrivateKey.generate(Scheme(request.param, 1024))
 
 
-def test_a_paillier_key_that_is_taken_encrypts_as_the_formula_says(sweep, key):
+def test_a_paillier_key_that_is_accepted_encrypts_as_the_formula_says(sweep, key):
     def read(data):
         public = PublicKey.from_bytes(key.public.scheme, data)
         n, blinding = public.n, pow(public.h, 7, public.n**2) if public.h else pow(7, public.n, public.n**2)
@@ -98,14 +99,21 @@ def test_paillier_ciphertexts(sweep, key):
     sweep(100, make, read, ValueError)
 
 
-def test_lease_messages(sweep):
+def test_worker_messages(sweep):
     spec = JobSpec(count=5, kind="random")
     place = {"cluster": "00" * 32, "party": 1}
     work = {"job": "a", "position": 0, "attempt": "b", "spec": spec, "plan": plan_job(spec, 2).batch(0)}
-    notes = (lease.Progress(fraction=0.5), lease.Failed(error=Timeout("late.").info()), lease.Finished(bytes_sent=1))
-    honest = [(lease.WORKER_NOTES, note) for note in notes] + [
-        (TypeAdapter(lease.Call), lease.Call(**place, wanted=True)),
-        (TypeAdapter(lease.Assignment), lease.Assignment(**place, **work, parties=2, round_timeout=1)),
+    notes = (
+        worker_messages.Progress(fraction=0.5),
+        worker_messages.Failed(error=Timeout("late.").info()),
+        worker_messages.Finished(bytes_sent=1),
+    )
+    honest = [(worker_messages.WORKER_NOTES, note) for note in notes] + [
+        (TypeAdapter(worker_messages.WorkAvailable), worker_messages.WorkAvailable(**place, wanted=True)),
+        (
+            TypeAdapter(worker_messages.Assignment),
+            worker_messages.Assignment(**place, **work, parties=2, round_timeout=1),
+        ),
     ]
 
     def make(rng):
@@ -116,30 +124,30 @@ def test_lease_messages(sweep):
 
 
 @pytest.mark.parametrize(("sender", "receiver"), [(1, 2), (2, 1)])
-def test_a_view_that_is_taken_breaks_no_step_of_the_node(sweep, tmp_path, caplog, sender, receiver):
+def test_a_peer_state_that_is_accepted_breaks_no_step_of_the_node(sweep, tmp_path, caplog, sender, receiver):
     folders = list(LocalCluster.prepare(tmp_path, 2).folders.values())
     heard = []
 
-    def overhear(_, view):
-        heard.append(json.loads(view.model_dump_json(exclude_defaults=True)))
-        return view
+    def record_state(_, state):
+        heard.append(json.loads(state.model_dump_json(exclude_defaults=True)))
+        return state
 
     with contextlib.closing(Nodes(folders)) as nodes:
-        nodes.lies[sender] = overhear
+        nodes.lies[sender] = record_state
         nodes.stock("random", 9)
         nodes.reserve("some", needs={"random": 2})
         nodes.reserve("too-many", needs={"random": 99})
         nodes[sender].jobs.cancel(nodes.order(sender, count=5, kind="random", protocol="paillier").id)
         nodes.order(sender, count=3, kind="random")
         nodes.reserve("waiting", [receiver], needs={"random": 2})
-        honest, node = list({json.dumps(view): view for view in heard}.values()), nodes[receiver]
-        # As they stand now, or the node would take each for a store that has gone back in time.
+        honest, node = list({json.dumps(state): state for state in heard}.values()), nodes[receiver]
+        # Use the latest values of these fields, or the node would treat every state as a rolled-back store.
         present = {name: heard[-1][name] for name in ("epoch", "clock", "witnessed") if name in heard[-1]}
 
         def read(data):
             caplog.clear()
-            node.hear(sender, View.model_validate_json(data))
-            node.describe(sender).model_dump_json()
+            node.receive_state(sender, PeerState.model_validate_json(data))
+            node.state_for(sender).model_dump_json()
             for record in caplog.records:
                 if record.exc_info:
                     raise AssertionError(caplog.text)

@@ -1,4 +1,4 @@
-"""A program that loads can be priced under every protocol, and runs. So does a session's step."""
+"""A program that loads has a cost under every protocol, and runs. The same holds for a session's step."""
 
 import json
 import math
@@ -7,27 +7,27 @@ from typing import get_args
 
 from tests.fuzz.mutation import damaged_document, damaged_json, to_text
 from tests.fuzz.programs import HUGE, Grown, edge_values
-from tests.live.sessions import PLENTY, given, opening, step
-from tests.online.test_documents import everything
+from tests.online.live.sessions import PLENTY, given, opening, step
+from tests.online.test_program_format import everything
 from triplemint.common.errors import ErrorInfo, InvalidInput, TriplemintError, from_info
-from triplemint.common.stock import Grade, ProtocolName
-from triplemint.online.compiler.stored import UNDEFINED_STORE, UndefinedStore
+from triplemint.common.stock import ProtocolName, StockSpec
+from triplemint.online.compiler.stored_types import UNDEFINED_STORE, UndefinedStore
 from triplemint.online.cost import cost, explain
 from triplemint.online.engine.submission import read_submission
 from triplemint.online.live.messages import read_message, read_start
-from triplemint.online.live.steps import Reader, Step
+from triplemint.online.live.steps import Step, StepReader
 from triplemint.online.program import Program
-from triplemint.online.simulation import rehearse
+from triplemint.online.simulation import simulate_with_stores
 
 
 def price_and_run(program, rng):
     for protocol in get_args(ProtocolName):
-        json.dumps(cost(program, Grade(protocol=protocol)).to_json(), allow_nan=False)
-    explain(program, Grade())
+        json.dumps(cost(program, StockSpec(protocol=protocol)).to_json(), allow_nan=False)
+    explain(program, StockSpec())
     assert Program.from_json(program.to_json(), program.parties).digest == program.digest
 
     schedule = program.schedule(40)
-    wires = [*(wire for layer in schedule.layers for wire in layer), *(e.wire for e in schedule.entries)]
+    wires = [*(wire for layer in schedule.layers for wire in layer), *(e.wire for e in schedule.inputs)]
     specs = [*program.inputs.values(), *program.loads.values(), *program.outputs.values()]
     lists = sum(math.prod(n or 1 for n in getattr(spec, "shape", ())) for spec in specs)
     if lists + sum(wire.size for wire in wires) < 10**6:
@@ -35,14 +35,14 @@ def price_and_run(program, rng):
         secrets = {name: edge_values(rng, spec) for name, spec in program.loads_as_inputs.items()}
         inputs |= {name: [] for name in program.collections if name not in inputs}
         try:
-            json.dumps(rehearse(program, inputs, secrets=secrets).outputs, allow_nan=False)
+            json.dumps(simulate_with_stores(program, inputs, secrets=secrets).outputs, allow_nan=False)
         except UndefinedStore:
-            assert UNDEFINED_STORE in [exit_.name for exit_ in schedule.exits]
+            assert UNDEFINED_STORE in [out.name for out in schedule.outputs]
         except InvalidInput as error:
             if not program.collections:
                 raise AssertionError("the program loaded, and does not run") from error
     # Longer masks may leave too little room, which is a clean refusal.
-    cost(program, Grade(security=rng.choice([1, 40, 128])))
+    cost(program, StockSpec(security=rng.choice([1, 40, 128])))
 
 
 def load_and_run(grown):
@@ -108,10 +108,10 @@ def test_session_steps(sweep):
 
     def read(given):
         position, text = given
-        reader = Reader(1, 2, Grade())
+        reader = StepReader(1, 2, StockSpec())
         reader.balance = dict(PLENTY)
         assert all(isinstance(reader.read(json.dumps(earlier)), Step) for earlier in STEPS[:position])
-        # The reader answers a refusal, and never raises one.
+        # The reader returns a refusal as a response, and never raises it.
         try:
             answer = reader.read(text)
         except TriplemintError as error:

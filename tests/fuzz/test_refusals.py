@@ -1,4 +1,4 @@
-"""Beyond each limit the refusal is quick, in a process under a cap on memory. Quick is judged by CPU time."""
+"""A request beyond a limit is refused in little CPU time, by a process that has a memory limit."""
 
 import contextlib
 import io
@@ -15,13 +15,14 @@ from websockets.sync.client import connect
 
 from tests.files.reading import workbook
 from tests.fuzz.services import SPARE_BYTES
-from triplemint.api import jobs
-from triplemint.common import connections, json_text, rest, server, stock, tokens
+from triplemint.api.jobs import service as jobs
+from triplemint.common import stock
+from triplemint.common.rest import app, connection_limit, server, strict_json, tokens
 from triplemint.files import grid
 from triplemint.files.workbook import MAX_PARTS
-from triplemint.online import limits
-from triplemint.online.collections import documents, messages, terms
+from triplemint.online.collections import messages, schemas, terms
 from triplemint.online.engine import routes
+from triplemint.online.io import limits
 from triplemint.online.live import limits as live
 
 pytestmark = pytest.mark.soak
@@ -64,7 +65,7 @@ def program(*operations):
 
 
 ONE = {"op": "constant", "shape": [], "values": [1]}
-# Each with what its refusal must name.
+# Each request comes with the text that its refusal must contain.
 PROGRAMS = {
     "operations": (lambda: program(*[{"op": ""}] * limits.MAX_OPERATIONS), limits.MAX_OPERATIONS),
     "axes": (lambda: program(given(*[1] * (limits.MAX_AXES + 1))), limits.MAX_AXES),
@@ -105,16 +106,16 @@ SUBMIT, OPEN, INVITE = (
 )
 REQUESTS = {
     **{name: (SUBMIT, make, named) for name, (make, named) in PROGRAMS.items()},
-    "a document": ("node POST /v1/jobs", lambda: bytes(rest.MAX_DOCUMENT + 1), rest.MAX_DOCUMENT),
-    "a document at the engine": (OPEN, lambda: bytes(rest.MAX_DOCUMENT + 1), rest.MAX_DOCUMENT),
+    "a document": ("node POST /v1/jobs", lambda: bytes(app.MAX_DOCUMENT + 1), app.MAX_DOCUMENT),
+    "a document at the engine": (OPEN, lambda: bytes(app.MAX_DOCUMENT + 1), app.MAX_DOCUMENT),
     "a submission": (SUBMIT, lambda: bytes(routes.MAX_BODY + 1), routes.MAX_BODY),
     "a submission of no stated length": (SUBMIT, lambda: iter([bytes(routes.MAX_BODY // 8)] * 9), routes.MAX_BODY),
-    "nesting": ("node POST /v1/jobs", lambda: b"[" * 65 + b"]" * 65, json_text.MAX_NESTING),
-    "nesting in a submission": (SUBMIT, lambda: b"[" * 10**7, json_text.MAX_NESTING),
-    "values": (SUBMIT, lambda: b"[" + b"0.5," * json_text.MAX_VALUES + b"0]", json_text.MAX_VALUES),
-    "lists": (SUBMIT, lambda: b"[" + b"[[[[[[]]]]]]," * 10**6 + b"0]", json_text.MAX_CONTAINERS),
-    "wait": (f"node GET /v1/jobs/x?wait={rest.MAX_WAIT + 1}", bytes, rest.MAX_WAIT),
-    "a page": (f"node GET /v1/jobs?limit={rest.MAX_PAGE + 1}", bytes, rest.MAX_PAGE),
+    "nesting": ("node POST /v1/jobs", lambda: b"[" * 65 + b"]" * 65, strict_json.MAX_NESTING),
+    "nesting in a submission": (SUBMIT, lambda: b"[" * 10**7, strict_json.MAX_NESTING),
+    "values": (SUBMIT, lambda: b"[" + b"0.5," * strict_json.MAX_VALUES + b"0]", strict_json.MAX_VALUES),
+    "lists": (SUBMIT, lambda: b"[" + b"[[[[[[]]]]]]," * 10**6 + b"0]", strict_json.MAX_CONTAINERS),
+    "wait": (f"node GET /v1/jobs/x?wait={app.MAX_WAIT + 1}", bytes, app.MAX_WAIT),
+    "a page": (f"node GET /v1/jobs?limit={app.MAX_PAGE + 1}", bytes, app.MAX_PAGE),
     "a job": ("node POST /v1/jobs", lambda: {"count": stock.MAX_COUNT + 1}, stock.MAX_COUNT),
     "security": ("node POST /v1/jobs", lambda: {"count": 1, "security": 10**9}, stock.MAX_SECURITY),
     "a start": (
@@ -130,8 +131,8 @@ REQUESTS = {
     ),
     "rows": (OPEN, lambda: {"dtype": BIT, "max_rows": 10**9}, terms.MAX_ROWS),
     "bits of all rows": (OPEN, lambda: {"dtype": INT | {"bits": 64}, "max_rows": terms.MAX_ROWS}, terms.MAX_ELEMENTS),
-    "invitations": (INVITE, lambda: {"count": 10**9}, documents.MAX_INVITATIONS_AT_ONCE),
-    "their life": (INVITE, lambda: {"expires_in": 10**30}, documents.MAX_LIFETIME),
+    "invitations": (INVITE, lambda: {"count": 10**9}, schemas.MAX_INVITATIONS_AT_ONCE),
+    "their life": (INVITE, lambda: {"expires_in": 10**30}, schemas.MAX_LIFETIME),
     "a contribution": (
         "engine POST /contribute/v1/row",
         lambda: bytes(messages.MAX_REQUEST_BYTES + 1),
@@ -193,7 +194,7 @@ def test_too_many_sessions(services):
         assert names(links[-1].recv(60), live.MAX_SESSIONS)
 
 
-def test_strangers_on_every_connection_that_they_can_get_keep_no_token_out(services):
+def test_anonymous_clients_cannot_use_up_the_connections_of_clients_with_a_token(services):
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     request = f"GET /v1/party HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {services.folder.token}\r\n\r\n".encode()
     with quickly(services), contextlib.ExitStack() as stack:
@@ -201,9 +202,9 @@ def test_strangers_on_every_connection_that_they_can_get_keep_no_token_out(servi
         earlier.sendall(request)
         assert earlier.recv(12) == b"HTTP/1.1 200"
         silent = [
-            stack.enter_context(services.connect("node")) for _ in range(connections.MAX_STRANGER_CONNECTIONS + 5)
+            stack.enter_context(services.connect("node")) for _ in range(connection_limit.MAX_ANONYMOUS_CONNECTIONS + 5)
         ]
-        silent[0].settimeout(connections.HEAD_SECONDS / 2)
+        silent[0].settimeout(connection_limit.HEAD_SECONDS / 2)
         assert silent[0].recv(1) == b""
 
         for link in (earlier, stack.enter_context(services.connect("node"))):
@@ -232,7 +233,7 @@ FILES = {
     "square.csv": (lambda: (b"1.500," * 999 + b"\n") * (ALMOST // 1000), "more than"),
     "long-cells.csv": (lambda: ((b"1" * 398 + b"x,") * 400 + b"\n") * 200, "no numbers"),
     "tall.json": (lambda: b"[" + b"1.5," * ALMOST + b"1]", "more than"),
-    "lists.json": (lambda: b"[" + (b"[" * 50 + b"]" * 50 + b",") * 300_000 + b"1]", json_text.MAX_CONTAINERS),
+    "lists.json": (lambda: b"[" + (b"[" * 50 + b"]" * 50 + b",") * 300_000 + b"1]", strict_json.MAX_CONTAINERS),
     "tall.xlsx": (lambda: with_sheet(b"<row><c><v>1</v></c></row>" * 10**6), "more than"),
     "far-row.xlsx": (lambda: with_sheet(b'<row r="999999999"><c><v>1</v></c></row>'), grid.MAX_CELLS),
     "unpacked.xlsx": (lambda: with_sheet(b" " * grid.MAX_UNPACKED_BYTES), "32 MiB"),

@@ -19,8 +19,8 @@ from tests.system.clusters import dot
 from triplemint.common.errors import InvalidInput
 
 WHEN = {"label": "a", "priority": 1, "start_at": "2020-01-01T00:00:00Z"}
-GRADE = {"protocol": "orlandi", "security": 40, "insecure": False}
-JOB = {"count": 5, "kind": "random", "key_bits": 2048, "distillation": "packed", **GRADE, **WHEN}
+LEVEL = {"protocol": "orlandi", "security": 40, "insecure": False}
+JOB = {"count": 5, "kind": "random", "key_bits": 2048, "distillation": "packed", **LEVEL, **WHEN}
 KEY, SIGNATURE = "11" * 32, "22" * 64
 TICKET = {"collection": KEY, "row": 0, "expires": 1, "key": KEY, "signature": SIGNATURE}
 CALLER = {"ticket": TICKET, "signing_key": KEY, "sealing_key": KEY, "signature": SIGNATURE}
@@ -28,17 +28,17 @@ CALLER = {"ticket": TICKET, "signing_key": KEY, "sealing_key": KEY, "signature":
 BODIES = {
     "/v1/jobs": JOB,
     "/v1/plans": JOB,
-    "/v1/top-ups": {"needs": {"random": 3}, **GRADE, **WHEN},
-    "/v1/inventory/discard": {"kind": "bit", "count": 1, **GRADE},
+    "/v1/top-ups": {"needs": {"random": 3}, **LEVEL, **WHEN},
+    "/v1/inventory/discard": {"kind": "bit", "count": 1, **LEVEL},
     "/v1/refills/{protocol}/{kind}": {"low": 1, "target": 2, "security": 40},
-    "/v1/reservations/{name}": {"needs": {"bit": 1}, "timeout": 0.5, **GRADE},
+    "/v1/reservations/{name}": {"needs": {"bit": 1}, "timeout": 0.5, **LEVEL},
     "/v1/reservations/{name}/take": {"kind": "bit", "chunk": 0},
     "/v1/tokens": {"name": "x", "scopes": ["read"], "expires_in": 5},
     "/v1/computations/{name}": {
         "program": dot.compile(2, {"length": 2}).to_json(),
         "inputs": {"x": [1, "2"]},
         "timeout": 0.5,
-        **GRADE,
+        **LEVEL,
     },
     "/v1/collections/{name}": {
         "dtype": {"type": "int", "bits": 4},
@@ -46,7 +46,7 @@ BODIES = {
         "issuers": [1],
         "url": "http://127.0.0.1:1",
         "timeout": 0.5,
-        **GRADE,
+        **LEVEL,
     },
     "/v1/collections/{name}/invitations": {"count": 1, "expires_in": 5, "row": 0},
     "/v1/collections/{name}/close": {"timeout": 0.5},
@@ -104,7 +104,7 @@ def hostile_request(rng, route, token):
 
 
 def status_of(services, service, request, finished=True):
-    """None if the service has hung up. A request that may not be `finished` is followed by the end of the stream."""
+    """Return the response's status, or None if the service hangs up. Unless `finished`, close the sending side."""
     with services.connect(service) as link, contextlib.suppress(ConnectionError):
         link.sendall(request)
         if not finished:
@@ -189,7 +189,7 @@ def test_hostile_first_messages_on_every_websocket(sweep, services, routes):
     ],
 )
 def test_schemathesis(services, tmp_path, service, options):
-    # An answer may be held for an hour, which is no hang.
+    # A long poll may wait for an hour, which would look like a hang.
     (tmp_path / "schemathesis.toml").write_text("[parameters]\nwait = 0\n")
     command = [
         *(

@@ -16,8 +16,8 @@ import time
 from collections import Counter, deque
 
 from triplemint import connect
-from triplemint.common.folder import PartyFolder
-from triplemint.local import LocalCluster
+from triplemint.common.party.folder import PartyFolder
+from triplemint.local_cluster import LocalCluster
 
 PORTS = (8100, 8101, 8102, 8103)
 ENGINE_PEER_PORT = PORTS[3]
@@ -128,12 +128,12 @@ class Network(contextlib.ExitStack):
 
     @contextlib.contextmanager
     def _returning(self):
-        home = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
+        node_address = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
         try:
             yield
         finally:
-            _checked(_libc.setns(home, _CLONE_NEWNET))
-            os.close(home)
+            _checked(_libc.setns(node_address, _CLONE_NEWNET))
+            os.close(node_address)
 
     def _route(self):
         under_way = deque()

@@ -1,4 +1,4 @@
-"""Seeded bytes and breaks against every reader of the wire: websocket frames, messages, aborts, counts and tickets."""
+"""Fuzz every reader of the wire: websocket frames, messages, aborts, acknowledgements and resume requests."""
 
 import asyncio
 import contextlib
@@ -11,14 +11,14 @@ from websockets.datastructures import Headers
 from websockets.frames import Frame, Opcode
 from websockets.http11 import Request
 
-from tests.networks.wires import Wire, carry_until, tethered
+from tests.networks.wires import Wire, carry_until, stream_pair
 from tests.virtual_time import virtual_time
-from triplemint.common import channel as channels
-from triplemint.common.channel import FRAME_BYTES, FRAME_OVERHEAD, MAX_FRAME_BYTES, FrameChannel
 from triplemint.common.errors import TriplemintError
-from triplemint.common.link import TEXT
-from triplemint.common.mesh import TICKET_HEADER, Ticket
-from triplemint.common.tether import MAX_UNREAD_BYTES
+from triplemint.common.mpc import channel as channels
+from triplemint.common.mpc.channel import FRAME_BYTES, FRAME_OVERHEAD, MAX_FRAME_BYTES, FrameChannel
+from triplemint.common.net.mesh import RESUME_HEADER, ResumeRequest
+from triplemint.common.net.resumable import MAX_UNREAD_BYTES
+from triplemint.common.net.websocket import TEXT
 
 SIZES = [0, 1, 2, 40, 125, 126, 127, 1000]
 LARGE_SIZES = [65_535, 65_536, FRAME_BYTES, MAX_FRAME_BYTES]
@@ -57,12 +57,12 @@ class Recorder:
     def text_received(self, text):
         self.frames.append((Opcode.TEXT, text))
 
-    def link_ended(self, *, for_good):
+    def link_ended(self, *, permanent):
         self.ended = True
 
 
 def as_the_library_reads(stream, dials):
-    """Its whole data frames, up to the first of another kind or the first fault."""
+    """Return the complete data frames that the library parses, up to the first other frame or error."""
     protocol, frames = Wire(dials).link.protocol, []
     protocol.max_message_size = MAX_FRAME_BYTES
     protocol.receive_data(stream)
@@ -89,8 +89,8 @@ async def test_a_link_reads_any_bytes_in_any_pieces_as_the_library_does(count):
                 masked = (int.from_bytes(data) ^ int.from_bytes(b"\x01" * len(data))).to_bytes(len(data))
                 frame = bytes([head[0], head[1] | 0x80]) + head[2:] + b"\x01" * 4 + masked
             wire_frames.append(mutated(rng, frame) if rng.random() < 0.2 else frame)
-        stream, link, tap = b"".join(wire_frames), Wire(dials).link, Recorder()
-        link.tap = tap
+        stream, link, receiver = b"".join(wire_frames), Wire(dials).link, Recorder()
+        link.receiver = receiver
 
         cuts = sorted(rng.randrange(len(stream) + 1) for _ in range(rng.randrange(8)))
         for start, end in zip([0, *cuts], [*cuts, len(stream)], strict=True):
@@ -98,11 +98,11 @@ async def test_a_link_reads_any_bytes_in_any_pieces_as_the_library_does(count):
                 link.data_received(stream[start:end])
                 if rng.random() < 0.7:
                     link.release()
-                    assert len(link._rest) <= MAX_FRAME_BYTES + 14, seed
+                    assert len(link._unparsed) <= MAX_FRAME_BYTES + 14, seed
         link.release()
 
-        assert tap.frames == as_the_library_reads(stream, dials), seed
-        outcomes[tap.ended] += 1
+        assert receiver.frames == as_the_library_reads(stream, dials), seed
+        outcomes[receiver.ended] += 1
         await asyncio.sleep(0)
     assert min(outcomes[True], outcomes[False]) > count // 10
 
@@ -136,7 +136,9 @@ def some_abort(rng):
 
 @runs(3000, 100_000)
 @virtual_time
-async def test_any_frames_give_a_message_of_the_size_due_or_an_error_without_the_peers_words(count, monkeypatch):
+async def test_any_frames_give_a_message_of_the_expected_size_or_an_error_that_does_not_quote_the_peer(
+    count, monkeypatch
+):
     monkeypatch.setattr(channels, "FRAME_BYTES", 16)
     outcomes = Counter()
     for seed in range(count):
@@ -169,28 +171,28 @@ async def test_any_frames_give_a_message_of_the_size_due_or_an_error_without_the
 
 
 @runs(2000, 100_000)
-def test_a_ticket_is_read_whole_or_refused(count):
+def test_a_resume_request_is_read_whole_or_refused(count):
     read = 0
     for seed in range(count):
         rng = random.Random(seed)
-        ticket = Ticket(rng.randbytes(16).hex(), rng.randrange(100), 10 ** rng.randrange(19), rng.random() < 0.5)
-        text = mutated(rng, str(ticket).encode()).decode("latin-1") if seed % 4 else str(ticket)
+        resume = ResumeRequest(rng.randbytes(16).hex(), rng.randrange(100), 10 ** rng.randrange(19), rng.random() < 0.5)
+        text = mutated(rng, str(resume).encode()).decode("latin-1") if seed % 4 else str(resume)
         with contextlib.suppress(ValueError):
-            found = Ticket.of(Request("/topic", _headers(text)))
-            assert found == ticket or text != str(ticket), seed
+            found = ResumeRequest.of(Request("/topic", _headers(text)))
+            assert found == resume or text != str(resume), seed
             assert len(found.token) == 32 and 0 <= found.number < 10**19 and 0 <= found.received < 10**19, seed
             read += 1
     assert count // 4 <= read < count // 2
 
 
-def _headers(ticket):
+def _headers(resume):
     headers = Headers()
     # As from the wire, where nothing has been checked.
-    headers._dict[TICKET_HEADER.lower()] = [ticket]
+    headers._dict[RESUME_HEADER.lower()] = [resume]
     return headers
 
 
-async def shaken(rng, ends, wires, sent, mischief):
+async def exchange_with_faults(rng, ends, wires, sent, inject_fault):
     """Both ends send their frames and read at their own pace, over wires that move in fits. Returns what each got."""
     got, queues = [[], []], [list(reversed(frames)) for frames in sent]
     readers = []
@@ -213,7 +215,7 @@ async def shaken(rng, ends, wires, sent, mischief):
         for wire in rng.sample(wires[-4:], min(len(wires), 3)):
             wire.carry(rng.choice([1, 3, 100, 5000, 1 << 20]))
         if wires and rng.random() < 0.15:
-            mischief(rng.choice(wires[-2:]))
+            inject_fault(rng.choice(wires[-2:]))
         await asyncio.sleep(rng.choice([0, 0, 0.03, 0.2]))
         assert all(end._unread_bytes <= MAX_UNREAD_BYTES + MAX_FRAME_BYTES + FRAME_OVERHEAD for end in ends)
     return got, readers
@@ -225,7 +227,7 @@ async def test_frames_arrive_once_and_in_order_wherever_links_break(count):
     links = 0
     for seed in range(count):
         rng = random.Random(seed)
-        *ends, wires = tethered()
+        *ends, wires = stream_pair()
         sent = [[some_bytes(rng) for _ in range(40)] for _ in ends]
 
         def break_it(wire, rng=rng):
@@ -240,7 +242,7 @@ async def test_frames_arrive_once_and_in_order_wherever_links_break(count):
                     wire.carry = lambda size: None
 
         await carry_until(lambda ends=ends: all(end.connected for end in ends), wires)
-        got, _ = await shaken(rng, ends, wires, sent, break_it)
+        got, _ = await exchange_with_faults(rng, ends, wires, sent, break_it)
         await carry_until(lambda got=got: min(map(len, got)) >= 40, wires, pause=0.5)
         closing = asyncio.create_task(ends[seed % 2].close(600, 0))
         await carry_until(lambda ends=ends: all(end.ended for end in ends), wires, pause=0.5, seconds=300)
@@ -253,11 +255,11 @@ async def test_frames_arrive_once_and_in_order_wherever_links_break(count):
 
 @runs(100, 2000)
 @virtual_time
-async def test_false_counts_and_tickets_change_nothing_that_the_honest_end_sends(count):
+async def test_forged_acks_and_resume_requests_change_nothing_that_the_honest_end_sends(count):
     outcomes = Counter()
     for seed in range(count):
         rng = random.Random(seed)
-        *ends, wires = tethered()
+        *ends, wires = stream_pair()
         honest, liar = ends if seed % 2 else ends[::-1]
         sent = [[b"%d" % k + some_bytes(rng)[:1000] for k in range(20)] for _ in ends]
 
@@ -266,7 +268,7 @@ async def test_false_counts_and_tickets_change_nothing_that_the_honest_end_sends
                 return
             if rng.random() < 0.5:
                 liar._received = max(0, liar._received + rng.choice([-5, -1, 1, 5, 10**18]))
-                liar._number += rng.choice([-1, 0, 0, 1]) * liar._dials
+                liar._link_number += rng.choice([-1, 0, 0, 1]) * liar._is_dialler
                 wire.abort()
             elif liar._link and liar._link.writable:
                 text = b"%d" % liar._received
@@ -275,11 +277,11 @@ async def test_false_counts_and_tickets_change_nothing_that_the_honest_end_sends
         failures = []
         asyncio.get_running_loop().set_exception_handler(lambda _, context, failures=failures: failures.append(context))
         await carry_until(lambda ends=ends: all(end.connected for end in ends), wires)
-        got, _ = await shaken(rng, ends, wires, sent, lie)
+        got, _ = await exchange_with_faults(rng, ends, wires, sent, lie)
 
         own = sent[ends.index(honest)]
         assert set(got[ends.index(liar)]) <= set(own) and not failures, seed
-        assert honest.spool.waiting_bytes + honest.spool.kept_bytes <= sum(len(f) + FRAME_OVERHEAD for f in own), seed
+        assert honest.buffer.waiting_bytes + honest.buffer.kept_bytes <= sum(len(f) + FRAME_OVERHEAD for f in own), seed
         outcomes[honest.ended] += 1
         for end in ends:
             end.end()

@@ -11,13 +11,13 @@ import pytest
 
 import triplemint as tm
 from tests.api.nodes import deal_into
-from tests.networks.mutes import STAGES, mute
 from tests.networks.namespaces import DROP, PASS, PORTS, RESET, FarCluster, Network, Partition, Resets, host, why_not
+from tests.networks.silent_servers import STAGES, mute
 from tests.system.clusters import at_every_party, ended_everywhere, eventually
-from triplemint import contributor
+from triplemint.client import contributor
 from triplemint.common.errors import Unavailable
-from triplemint.common.pins import Pins
-from triplemint.common.tether import DOUBT_SECONDS
+from triplemint.common.net.cert_pinning import PinnedCertificates
+from triplemint.common.net.resumable import SUSPECT_SECONDS
 
 pytestmark = [pytest.mark.soak, pytest.mark.timeout(900)]
 
@@ -67,13 +67,13 @@ def started(tmp_path_factory):
 
 @pytest.fixture
 def cluster(started, monkeypatch):
-    post = contributor._Parties._post
+    post = contributor._PartyClients._post
 
     def from_inside(self, party, *arguments):
         with started.network.inside(party):
             return post(self, party, *arguments)
 
-    monkeypatch.setattr(contributor._Parties, "_post", from_inside)
+    monkeypatch.setattr(contributor._PartyClients, "_post", from_inside)
     started.start_all(1)
     return started
 
@@ -187,7 +187,7 @@ def test_all_work_goes_on_after_a_partition(cluster, seconds):
     assert seconds < 30 or cluster.logged("engine", RESUMED) > resumed
 
 
-@pytest.mark.parametrize(("fate", "seconds"), [(DROP, 4), (RESET, 3 * DOUBT_SECONDS)])
+@pytest.mark.parametrize(("fate", "seconds"), [(DROP, 4), (RESET, 3 * SUSPECT_SECONDS)])
 def test_dgkn_gives_its_output_though_one_party_is_silent_and_two_honest_ones_lose_each_other(cluster, fate, seconds):
     partition = Partition(fate, {2}, {3}, after=MID_CHAIN)
 
@@ -243,7 +243,7 @@ def test_a_message_that_takes_longer_than_the_timeout_on_a_slow_link_arrives(clu
 @pytest.mark.parametrize("stage", STAGES)
 def test_work_fails_in_time_while_a_party_accepts_and_never_answers_and_resumes_once_it_does(cluster, stage):
     cluster.stop([(1, "serve"), (1, "engine")])
-    context = Pins(cluster.folders[1]).listening()
+    context = PinnedCertificates(cluster.folders[1]).server_context()
     with contextlib.ExitStack() as stack:
         with cluster.network.inside(1):
             for port in PORTS[2:]:

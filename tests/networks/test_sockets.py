@@ -1,4 +1,4 @@
-"""Peers and nodes that are mute, gone or someone else, on real sockets and the services' own event loop."""
+"""Peers and nodes that are silent, dead or impostors, on real sockets and the services' own event loop."""
 
 import asyncio
 import contextlib
@@ -14,29 +14,31 @@ from websockets.asyncio.server import serve
 from websockets.exceptions import InvalidStatus
 
 import triplemint as tm
-from tests.common.test_mesh import listening
-from tests.networks.mutes import STAGES, mute
-from triplemint import session
-from triplemint.api import gossip
-from triplemint.api.view import View
-from triplemint.common import calls, loop, tether
-from triplemint.common.changes import Changes
+from tests.common.net.test_mesh import listening
+from tests.networks.silent_servers import STAGES, mute
+from triplemint.api.cluster import state_sync
+from triplemint.api.core.peer_state import PeerState
+from triplemint.client import session
 from triplemint.common.errors import PeerUnreachable, Timeout, Unavailable
-from triplemint.common.gathering import Gathering
-from triplemint.common.link import MAX_HANDSHAKE_BYTES, close_in_time
-from triplemint.common.mesh import HUNG_UP, Mesh, Ticket
-from triplemint.common.stock import Grade
-from triplemint.local import LocalCluster
-from triplemint.offline.lease import LEASE_PATH
+from triplemint.common.net import resumable
+from triplemint.common.net.mesh import HUNG_UP, Mesh, ResumeRequest
+from triplemint.common.net.rendezvous import Rendezvous
+from triplemint.common.net.websocket import MAX_HANDSHAKE_BYTES, close_in_time
+from triplemint.common.rest import client as calls
+from triplemint.common.runtime import event_loop
+from triplemint.common.runtime.notifier import ChangeNotifier
+from triplemint.common.stock import StockSpec
+from triplemint.local_cluster import LocalCluster
+from triplemint.offline.worker_messages import LEASE_PATH
 from triplemint.workers import presence
 from triplemint.workers.attempt import work
-from triplemint.workers.home import Home
+from triplemint.workers.node_address import NodeAddress
 
 
 def on_uvloop(test):
     @functools.wraps(test)
     def run(*arguments, **options):
-        loop.run(asyncio.wait_for(test(*arguments, **options), 120))
+        event_loop.run(asyncio.wait_for(test(*arguments, **options), 120))
 
     return run
 
@@ -53,44 +55,44 @@ async def until(condition):
 
 @contextlib.asynccontextmanager
 async def channels(meshes, timeout=3600):
-    """Each party's channel, and its tethers."""
+    """Yield each party's channel and its streams."""
     async with contextlib.AsyncExitStack() as stack:
-        gatherings = {party: stack.enter_context(Gathering(mesh, "topic")) for party, mesh in meshes.items()}
-        await asyncio.gather(*(gathering.complete(60) for gathering in gatherings.values()))
-        tethers = {party: gathering.links for party, gathering in gatherings.items()}
+        rendezvous_of = {party: stack.enter_context(Rendezvous(mesh, "topic")) for party, mesh in meshes.items()}
+        await asyncio.gather(*(rendezvous.complete(60) for rendezvous in rendezvous_of.values()))
+        streams = {party: rendezvous.streams for party, rendezvous in rendezvous_of.items()}
         opened = {
-            party: await stack.enter_async_context(gathering.channel(timeout=3600, backlog=1 << 26))
-            for party, gathering in gatherings.items()
+            party: await stack.enter_async_context(rendezvous.channel(timeout=3600, backlog=1 << 26))
+            for party, rendezvous in rendezvous_of.items()
         }
         for channel in opened.values():
             channel.timeout = timeout
-        yield opened, tethers
+        yield opened, streams
 
 
 def kill(mesh):
-    """As its process's end does."""
-    for known in list(mesh.tethers.values()):
+    """End the mesh's streams, as the death of its process would."""
+    for known in list(mesh.streams.values()):
         known.end()
 
 
 @on_uvloop
 async def test_large_messages_cross_links_that_are_cut_from_either_end(meshes):
-    async with listening(*meshes.values()), channels(meshes) as (ends, tethers):
+    async with listening(*meshes.values()), channels(meshes) as (ends, streams):
         for cutter, other in [(1, 2), (2, 1)] * 2:
             for sender, receiver in ((1, 2), (2, 1)):
                 ends[sender].send(receiver, "large", bytes([sender, cutter]) * 1_500_000)
-            tethers[cutter][other]._link.transport.abort()
+            streams[cutter][other]._link.transport.abort()
             for sender, receiver in ((1, 2), (2, 1)):
                 assert await ends[receiver].receive(sender, "large", 3_000_000) == bytes([sender, cutter]) * 1_500_000
-        assert tethers[2][1]._number > 4
+        assert streams[2][1]._link_number > 4
 
 
 @pytest.mark.parametrize("victim", [1, 3])
 @on_uvloop
-async def test_a_restarted_peer_is_not_taken_for_the_one_that_was_there(meshes, victim):
+async def test_a_restarted_peer_cannot_resume_the_streams_of_its_earlier_process(meshes, victim):
     async with listening(*meshes.values()), channels(meshes, math.inf) as (ends, _):
         kill(meshes[victim])
-        with Gathering(meshes[victim], "topic") as again:
+        with Rendezvous(meshes[victim], "topic") as again:
             meeting = asyncio.create_task(again.complete(60))
             with pytest.raises(PeerUnreachable, match=f"connection to party {victim} was lost"):
                 await ends[2].receive(victim, "open", 1)
@@ -101,7 +103,7 @@ async def test_a_restarted_peer_is_not_taken_for_the_one_that_was_there(meshes, 
 @pytest.mark.parametrize("victim", [1, 3])
 @on_uvloop
 async def test_a_peer_whose_port_is_closed_is_reported_long_before_the_timeout(meshes, victim, monkeypatch):
-    monkeypatch.setattr(tether, "DOUBT_SECONDS", 0.1)
+    monkeypatch.setattr(resumable, "SUSPECT_SECONDS", 0.1)
     async with listening(*(meshes[party] for party in meshes if party != victim)), contextlib.AsyncExitStack() as port:
         await port.enter_async_context(meshes[victim].listening())
         async with channels(meshes) as (ends, _):
@@ -112,62 +114,62 @@ async def test_a_peer_whose_port_is_closed_is_reported_long_before_the_timeout(m
 
 @pytest.mark.parametrize(("sender", "receiver"), [(1, 2), (2, 1)])
 @on_uvloop
-async def test_a_party_that_has_finished_outlasts_refusals_for_a_peer_that_waits_without_a_deadline(
+async def test_a_party_that_has_finished_keeps_redialling_a_peer_that_waits_without_a_deadline(
     meshes, sender, receiver, monkeypatch
 ):
     async def refused(*arguments):
         raise ConnectionRefusedError
 
-    monkeypatch.setattr(tether, "DOUBT_SECONDS", 0.05)
+    monkeypatch.setattr(resumable, "SUSPECT_SECONDS", 0.05)
     async with listening(*meshes.values()):
         with (
-            Gathering(meshes[1], "t") as first,
-            Gathering(meshes[2], "t") as second,
-            Gathering(meshes[3], "t") as third,
+            Rendezvous(meshes[1], "t") as first,
+            Rendezvous(meshes[2], "t") as second,
+            Rendezvous(meshes[3], "t") as third,
         ):
-            gatherings = {1: first, 2: second, 3: third}
-            await asyncio.gather(*(gathering.complete(60) for gathering in gatherings.values()))
-            ends = gatherings[sender].links[receiver], gatherings[receiver].links[sender]
-            async with gatherings[receiver].channel(timeout=3600, backlog=1000) as waiting:
-                async with gatherings[sender].channel(timeout=3600, backlog=1000) as finishing:
+            rendezvous_of = {1: first, 2: second, 3: third}
+            await asyncio.gather(*(rendezvous.complete(60) for rendezvous in rendezvous_of.values()))
+            ends = rendezvous_of[sender].streams[receiver], rendezvous_of[receiver].streams[sender]
+            async with rendezvous_of[receiver].channel(timeout=3600, backlog=1000) as waiting:
+                async with rendezvous_of[sender].channel(timeout=3600, backlog=1000) as finishing:
                     waiting.timeout = finishing.timeout = math.inf
                     meshes[1].dial = meshes[2].dial = refused
                     ends[0]._link.transport.abort()
                     finishing.send(receiver, "open", b"x")
-                await until(lambda: all(end.doubted for end in ends))
+                await until(lambda: all(end.peer_suspected for end in ends))
 
                 del meshes[1].dial, meshes[2].dial
                 assert await waiting.receive(sender, "open", 1) == b"x"
 
 
 @on_uvloop
-async def test_a_ticket_is_good_for_one_peer_and_topic_and_an_old_one_breaks_nothing(meshes):
-    async with listening(*meshes.values()), channels(meshes) as (_, tethers):
-        own, link = tethers[2][1], tethers[1][2]._link
+async def test_a_resume_request_is_valid_for_one_peer_and_topic_and_an_old_one_breaks_nothing(meshes):
+    async with listening(*meshes.values()), channels(meshes) as (_, streams):
+        own, link = streams[2][1], streams[1][2]._link
         for party, topic in ((3, "topic"), (2, "other")):
             with pytest.raises(InvalidStatus, match="410"):
-                await meshes[party].dial(1, topic, Ticket(own._token, 99, 0, True))
+                await meshes[party].dial(1, topic, ResumeRequest(own._token, 99, 0, True))
         with pytest.raises(InvalidStatus, match="400"):
-            await meshes[2].dial(1, "topic", Ticket("short", 99, 0, True))
+            await meshes[2].dial(1, "topic", ResumeRequest("short", 99, 0, True))
 
-        await (await meshes[2].dial(1, "topic", Ticket(own._token, own._number, 0, True))).wait_closed()
-        await (await meshes[1].dial(2, "topic", Ticket(own._token, own._number - 1, 0, True))).wait_closed()
-        assert tethers[1][2]._link is link and own.connected
+        await (await meshes[2].dial(1, "topic", ResumeRequest(own._token, own._link_number, 0, True))).wait_closed()
+        await (await meshes[1].dial(2, "topic", ResumeRequest(own._token, own._link_number - 1, 0, True))).wait_closed()
+        assert streams[1][2]._link is link and own.connected
 
 
 @pytest.mark.parametrize("stage", STAGES)
 @on_uvloop
 async def test_a_peer_that_accepts_and_never_answers_is_named_and_is_dialled_again(meshes, stage, monkeypatch):
-    monkeypatch.setattr(tether, "HEARTBEAT_SECONDS", 0.05)
-    monkeypatch.setattr("triplemint.common.mesh.HELLO_SECONDS", 0.3)
+    monkeypatch.setattr(resumable, "HEARTBEAT_SECONDS", 0.05)
+    monkeypatch.setattr("triplemint.common.net.mesh.HELLO_SECONDS", 0.3)
     meshes[2]._options["open_timeout"] = 0.3 if stage != "websocket" else 30
     address = meshes[1].pins.card(1).endpoint("engine")
-    with mute(address, stage, meshes[1].pins.listening()) as held:
-        with Gathering(meshes[2], "topic") as gathering, pytest.raises((PeerUnreachable, Timeout)) as raised:
-            await gathering.complete(1)
-        assert raised.value.party in (1, 3) and 1 in gathering.waiting_for
+    with mute(address, stage, meshes[1].pins.server_context()) as held:
+        with Rendezvous(meshes[2], "topic") as rendezvous, pytest.raises((PeerUnreachable, Timeout)) as raised:
+            await rendezvous.complete(1)
+        assert raised.value.party in (1, 3) and 1 in rendezvous.waiting_for
 
-        for seek in (lambda: Gathering(meshes[2], "topic").complete(100), lambda: meshes[2].link(1, "views")):
+        for seek in (lambda: Rendezvous(meshes[2], "topic").complete(100), lambda: meshes[2].link(1, "peer-state")):
             earlier, seeking = len(held), asyncio.create_task(seek())
             await until(lambda earlier=earlier: len(held) >= earlier + 3)
             seeking.cancel()
@@ -198,12 +200,12 @@ async def test_a_long_handshake_is_cut_off(meshes):
 
 
 @on_uvloop
-async def test_a_view_that_trickles_in_is_heard_and_silence_ends_the_link(meshes, monkeypatch):
-    monkeypatch.setattr(gossip, "SILENCE_SECONDS", 0.05)
-    heard, forgotten, view = [], [], View(crew=7)
-    context = SimpleNamespace(changes=Changes(), forget=forgotten.append)
+async def test_a_state_message_that_trickles_in_is_received_and_silence_ends_the_link(meshes, monkeypatch):
+    monkeypatch.setattr(state_sync, "SILENCE_SECONDS", 0.05)
+    heard, forgotten, state = [], [], PeerState(worker_slots=7)
+    context = SimpleNamespace(changes=ChangeNotifier(), forget=forgotten.append)
     link = meshes[1].link
-    pieces = list(view.model_dump_json(exclude_defaults=True).encode())
+    pieces = list(state.model_dump_json(exclude_defaults=True).encode())
 
     async def slow_link(*arguments):
         """One byte comes in each wait."""
@@ -216,31 +218,31 @@ async def test_a_view_that_trickles_in_is_heard_and_silence_ends_the_link(meshes
     meshes[1].link = slow_link
     async with listening(meshes[1]):
         context.mesh = meshes[1]
-        keeping = gossip.keep_in_touch(context, 2, lambda _: View(), lambda _, view: heard.append(view))
+        keeping = state_sync.sync_with_peer(context, 2, lambda _: PeerState(), lambda _, state: heard.append(state))
         keeping = asyncio.create_task(keeping)
-        end = await meshes[2].link(1, "views")
+        end = await meshes[2].link(1, "peer-state")
         await until(lambda: forgotten)
         keeping.cancel()
         await close_in_time(end)
-    assert heard == [view]
+    assert heard == [state]
 
 
 @on_uvloop
 async def test_a_worker_leaves_a_node_that_has_stopped_answering(monkeypatch):
     monkeypatch.setattr(presence, "SILENCE_SECONDS", 0.2)
-    in_line = asyncio.Event()
+    waiting = asyncio.Event()
 
     async def node(link):
         if link.request.path.startswith(f"{LEASE_PATH}?"):
-            in_line.set()
+            waiting.set()
         await link.wait_closed()
 
     async with serve(node, "127.0.0.1", 0) as server:
-        home = Home(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", "token", None, "auto")
-        standing = presence.Presence(home, 1, lambda: None)
-        working = asyncio.create_task(work(home, threading.Event(), lambda: standing.silences))
-        await in_line.wait()
-        keeping = asyncio.create_task(standing._keep())
+        node_address = NodeAddress(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", "token", None, "auto")
+        standing = presence.Presence(node_address, 1, lambda: None)
+        working = asyncio.create_task(work(node_address, threading.Event(), lambda: standing.silences))
+        await waiting.wait()
+        keeping = asyncio.create_task(standing._stay_connected())
         await working
         keeping.cancel()
     assert standing.silences
@@ -282,4 +284,4 @@ def test_a_sessions_client_gives_up_on_an_engine_that_never_answers(meshes, size
         pytest.raises(Unavailable, match="connection to this party's engine was lost"),
     ):
         line.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
-        session.Session(line, 1, 3, Grade())._ask({"op": "x" * size})
+        session.Session(line, 1, 3, StockSpec())._ask({"op": "x" * size})

@@ -1,4 +1,4 @@
-"""Real links and tethers over wires in memory, which carry as many bytes at a time as the test says."""
+"""Real links and streams over in-memory wires, which carry as many bytes at a time as the test says."""
 
 import asyncio
 from http import HTTPStatus
@@ -11,9 +11,9 @@ from websockets.protocol import OPEN
 from websockets.server import ServerProtocol
 from websockets.uri import parse_uri
 
-from triplemint.common.link import Link
-from triplemint.common.mesh import Mesh
-from triplemint.common.tether import Tether
+from triplemint.common.net.mesh import Mesh
+from triplemint.common.net.resumable import ResumableStream
+from triplemint.common.net.websocket import FrameConnection
 
 HIGH_WATER = 1 << 16
 
@@ -24,7 +24,9 @@ class Wire(asyncio.Transport):
     def __init__(self, dials):
         super().__init__()
         self.sent, self.reading, self.closed, self.other = bytearray(), True, False, None
-        self.link = Link(ClientProtocol(parse_uri("ws://peer"), state=OPEN) if dials else ServerProtocol(state=OPEN))
+        self.link = FrameConnection(
+            ClientProtocol(parse_uri("ws://peer"), state=OPEN) if dials else ServerProtocol(state=OPEN)
+        )
         self.link._sends_mask = dials
         self.link.connection_made(self)
 
@@ -69,36 +71,36 @@ class Wire(asyncio.Transport):
         self.reading = True
 
 
-class Exchange(Mesh):
-    """What a tether needs of a mesh."""
+class FakeMesh(Mesh):
+    """The part of a mesh that a stream needs."""
 
     def __init__(self, party, wires):
         self.party, self.wires, self.other = party, wires, None
-        self.tethers, self._background, self._arrived = {}, set(), asyncio.Queue()
+        self.streams, self._background, self._arrived = {}, set(), asyncio.Queue()
 
-    async def dial(self, peer, topic, ticket):
-        tether = self.other.tethers.get((self.party, topic, ticket.token))
-        if not tether and ticket.known:
+    async def dial(self, peer, topic, resume):
+        stream = self.other.streams.get((self.party, topic, resume.token))
+        if not stream and resume.known:
             raise InvalidStatus(Response(HTTPStatus.GONE, "Gone", Headers()))
         near, far = Wire(dials=True), Wire(dials=False)
         near.other, far.other = far, near
         self.wires += [near, far]
-        if tether:
-            tether.called(far.link, ticket)
+        if stream:
+            stream.link_received(far.link, resume)
         else:
-            self.other._arrived.put_nowait((far.link, ticket))
+            self.other._arrived.put_nowait((far.link, resume))
         return near.link
 
     async def claim(self, peer, topic):
         return await self._arrived.get()
 
 
-def tethered():
-    """A listener's tether, a dialler's, and the list of all wires between them."""
+def stream_pair():
+    """Return a listener's stream, a dialler's stream, and the list of all wires between them."""
     wires = []
-    first, second = Exchange(1, wires), Exchange(2, wires)
+    first, second = FakeMesh(1, wires), FakeMesh(2, wires)
     first.other, second.other = second, first
-    return Tether(first, 2, "topic", lambda: None), Tether(second, 1, "topic", lambda: None), wires
+    return ResumableStream(first, 2, "topic", lambda: None), ResumableStream(second, 1, "topic", lambda: None), wires
 
 
 async def carry_until(condition, wires, size=1 << 30, pause=0.01, seconds=600):

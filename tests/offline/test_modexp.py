@@ -281,7 +281,7 @@ def test_a_kernel_with_one_wrong_bit_in_its_last_lane_is_not_offered(faulty, mon
         select_kernel(faulty)
 
 
-def test_the_stand_in_is_not_chosen_even_when_nothing_else_works(monkeypatch, unchecked_kernels):
+def test_the_emulated_kernel_is_not_chosen_even_when_nothing_else_works(monkeypatch, unchecked_kernels):
     monkeypatch.setattr(modexp, "_gives_known_answers", lambda kernel, squared: kernel == "emulated")
     with pytest.raises(InvalidInput, match="does not work"):
         select_kernel()

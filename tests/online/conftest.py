@@ -1,22 +1,22 @@
 import pytest
 
-from triplemint.common.field import integers
-from triplemint.online.backends.clear import Plain
-from triplemint.online.compiler.bits import Masked
+from triplemint.common.algebra.field import integers
+from triplemint.online.backends.unauthenticated import RawShares
 from triplemint.online.compiler.circuit import Wire
+from triplemint.online.compiler.exact.bits import MaskedOpening
 
 
 @pytest.fixture
 def masks_must_cover(monkeypatch):
-    """Fails a simulation in which a value is wider than its mask allows for. Its result would be right, but leak."""
-    mask = Masked.__init__
+    """Fail a simulation in which a value is wider than its mask allows. Its result would be right, but would leak."""
+    mask = MaskedOpening.__init__
 
     def watched(self, x, width):
         def check(value):
-            assert not isinstance(value, Plain) or max(integers(value.values)) < 2**width
+            assert not isinstance(value, RawShares) or max(integers(value.values)) < 2**width
             return value
 
         mask(self, Wire(x.circuit, "local", (x,), x.size, x.secret, check), width)
         assert self.r.size == x.size * (width + x.circuit.security)
 
-    monkeypatch.setattr(Masked, "__init__", watched)
+    monkeypatch.setattr(MaskedOpening, "__init__", watched)

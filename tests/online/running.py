@@ -3,19 +3,19 @@
 import itertools
 import json
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 import triplemint as tm
-from tests.dealers import deal_stock, notary
+from tests.dealers import deal_stock, signer
 from tests.parties import run_parties
 from triplemint.common.protocols import item_bytes
-from triplemint.common.stock import KINDS, Grade
+from triplemint.common.stock import KINDS, StockSpec
 from triplemint.online.cost import cost
-from triplemint.online.interpreter import execute
+from triplemint.online.interpreter import run_schedule
 from triplemint.online.program import Program
-from triplemint.online.values import inputs_to_json, outputs_from_json, read_inputs
+from triplemint.online.values import inputs_to_json, outputs_from_json, outputs_to_json, read_inputs
 
 DEALT = 1009
 
@@ -44,17 +44,23 @@ def through_json(value):
     return json.loads(json.dumps(value))
 
 
-def protocol_for(program, inputs, grade=None, notary=notary):
+async def execute(program, spec, session, stock, inputs, signer=None, storage=None):
+    """Run one party's side of a program, without an engine."""
+    schedule, finish = program.schedule(spec.security), partial(outputs_to_json, program)
+    return await run_schedule(schedule, spec, session, stock, inputs.encoded, signer, storage, finish)
+
+
+def protocol_for(program, inputs, spec=None, signer=signer):
     """One party's side, with the program and the inputs sent as a client sends them."""
     received = Program.from_json(through_json(program.to_json()), program.parties)
-    grade = grade or Grade()
+    spec = spec or StockSpec()
 
     async def protocol(session):
         own = {name: value for name, value in inputs.items() if program.inputs[name].party == session.party}
         given = read_inputs(received, session.party, through_json(inputs_to_json(program, session.party, own)))
-        session.channel.backlog = cost(received, grade).backlog
-        stock = CyclingStock(program.parties, session.party, grade.protocol)
-        return await execute(received, grade, session, stock, given, notary(session.party))
+        session.channel.backlog = cost(received, spec).backlog
+        stock = CyclingStock(program.parties, session.party, spec.protocol)
+        return await execute(received, spec, session, stock, given, signer(session.party))
 
     return protocol
 
@@ -63,11 +69,11 @@ async def attempt(function, inputs, parties=3, cheats=None):
     return await run_parties(parties, protocol_for(function.compile(parties), inputs), cheats)
 
 
-async def run_each(function, inputs, parties=2, grade=None):
+async def run_each(function, inputs, parties=2, spec=None):
     """Every party's outputs of an honest run, which must take exactly what `cost` says."""
     program = function.compile(parties)
-    expected = cost(program, grade or Grade())
-    outcomes = await run_parties(parties, protocol_for(program, inputs, grade))
+    expected = cost(program, spec or StockSpec())
+    outcomes = await run_parties(parties, protocol_for(program, inputs, spec))
     for outcome in outcomes.values():
         if isinstance(outcome, BaseException):
             raise outcome
@@ -76,16 +82,16 @@ async def run_each(function, inputs, parties=2, grade=None):
     return {party: outputs_from_json(program, through_json(outcome.outputs)) for party, outcome in outcomes.items()}
 
 
-async def run(function, inputs, parties=2, grade=None):
-    first, *others = (await run_each(function, inputs, parties, grade)).values()
+async def run(function, inputs, parties=2, spec=None):
+    first, *others = (await run_each(function, inputs, parties, spec)).values()
     assert all(other == first for other in others)
     return first
 
 
-async def run_and_simulate(function, inputs, parties=2, grade=None):
+async def run_and_simulate(function, inputs, parties=2, spec=None):
     """The outputs of a real run, which the simulator must give too."""
-    outputs = await run(function, inputs, parties, grade)
-    assert tm.simulate(function, inputs, parties=parties, **(grade or Grade()).model_dump()) == outputs
+    outputs = await run(function, inputs, parties, spec)
+    assert tm.simulate(function, inputs, parties=parties, **(spec or StockSpec()).model_dump()) == outputs
     return outputs
 
 

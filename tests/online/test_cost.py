@@ -1,19 +1,19 @@
-"""What operations cost. That `cost` equals a real run's figures is asserted by every run in these tests."""
+"""The cost of operations. The real runs in these tests also assert that they match `cost`."""
 
 import inspect
 import operator
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import triplemint as tm
+from tests import ROOT
 from tests.online.running import program_of
-from triplemint.common.stock import KINDS, Grade
+from triplemint.common.stock import KINDS, StockSpec
 from triplemint.online.cost import cost, explain
 
-REFERENCE = (Path(__file__).parents[2] / "docs" / "programs.md").read_text()
+REFERENCE = (ROOT / "docs/guide/programs.md").read_text()
 INT, MONEY = tm.Int(32), tm.Fixed(31, 16)
 # Two rounds bring the inputs in, and one takes the outputs out.
 ROUNDS_AROUND = 3
@@ -21,7 +21,7 @@ ROUNDS_AROUND = 3
 
 def price(formula, dtype, shape=(), trusted=True, **level):
     operands = [(dtype, np.zeros(shape))] * len(inspect.signature(formula).parameters)
-    return cost(program_of(formula, *operands, trusted=trusted)[0].compile(), Grade(**level))
+    return cost(program_of(formula, *operands, trusted=trusted)[0].compile(), StockSpec(**level))
 
 
 def items_and_rounds(formula, dtype, shape=()):
@@ -63,12 +63,12 @@ def test_sums_of_products_cost_one_triple_a_product_and_the_divisions_do_not_gro
         slope = (len(x) * (x @ y) - x.sum() * y.sum()) / (len(x) * (x @ x) - x.sum() ** 2)
         return tm.stack([slope, y.mean() - slope * x.mean()])
 
-    rest = {rows: items_and_rounds(regression, MONEY, rows)[0] - 2 * rows for rows in (500, 5000, 50_000)}
-    assert max(rest.values()) < 4500
+    overhead = {rows: items_and_rounds(regression, MONEY, rows)[0] - 2 * rows for rows in (500, 5000, 50_000)}
+    assert max(overhead.values()) < 4500
 
 
 @pytest.mark.parametrize("k", [2, 7, 100])
-def test_the_largest_of_k_takes_k_less_one_comparisons_in_logarithmic_depth(k):
+def test_the_largest_of_k_takes_k_minus_one_comparisons_in_logarithmic_depth(k):
     (items, rounds), depth = items_and_rounds(operator.lt, INT), (k - 1).bit_length()
     assert items_and_rounds(lambda x: x.max(), INT, k) == ((k - 1) * (items + 1), depth * (rounds + 1))
     both = price(lambda x: tm.stack([x.max(), x.argmax()]), INT, k)
@@ -88,7 +88,7 @@ def test_a_range_proof_takes_a_random_and_a_triple_for_each_bit():
     assert price(lambda x: x, INT, 10).needs == {"triple": 0, "random": 10, "bit": 0}
 
 
-def test_what_is_repeated_or_never_output_is_not_paid_for():
+def test_repeated_and_unused_operations_cost_nothing():
     def wasteful(x, y):
         tm.sqrt(x / y)
         return (x < y) + (y > x) + (x >= y)
@@ -113,6 +113,6 @@ def test_explain_puts_all_the_stock_on_the_users_lines_with_the_costliest_first(
         p.output("y", helper(y), to=2)
 
     program, first = ranked.compile(), helper.__code__.co_firstlineno
-    rows = explain(program, Grade())
+    rows = explain(program, StockSpec())
     assert [(file, line - first) for file, line, _ in rows] == [(__file__, 1), (__file__, 5), (__file__, 7)]
-    assert {kind: sum(row.needs[kind] for row in rows) for kind in KINDS} == cost(program, Grade()).needs
+    assert {kind: sum(row.needs[kind] for row in rows) for kind in KINDS} == cost(program, StockSpec()).needs

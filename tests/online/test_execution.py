@@ -6,8 +6,8 @@ import pytest
 import triplemint as tm
 from tests.online.running import attempt, run, run_each
 from tests.parties import assert_caught, lying, plus_one, tampering
-from triplemint.common.field import P
-from triplemint.common.stock import Grade
+from triplemint.common.algebra.field import P
+from triplemint.common.stock import StockSpec
 from triplemint.online.cost import cost
 
 
@@ -62,7 +62,7 @@ async def test_field_arithmetic_equals_pythons_mod_p(parties):
 
 
 async def test_a_dot_product_takes_one_triple_a_product_and_four_rounds():
-    price = cost(dot.compile(), Grade())
+    price = cost(dot.compile(), StockSpec())
     assert (price.needs, price.rounds, price.check_rounds) == ({"triple": 100, "random": 200, "bit": 0}, 4, 2)
     assert await run(dot, VECTORS) == {"dot": int(np.dot(VECTORS["x"], VECTORS["y"]))}
 
@@ -73,7 +73,7 @@ async def test_independent_scalar_products_share_a_round_wherever_they_stand():
         x, y = p.input("x", party=1, shape=100), p.input("y", party=2, shape=100)
         p.output("dot", sum(a * b for a, b in zip(x, y, strict=True)))
 
-    assert cost(looped.compile(), Grade()).rounds == 4
+    assert cost(looped.compile(), StockSpec()).rounds == 4
     assert await run(looped, VECTORS) == await run(dot, VECTORS)
 
 
@@ -107,7 +107,7 @@ async def test_a_private_output_reaches_only_its_recipients():
         p.output("second", x * x, to=2)
         p.output("odd", x[1] + 1, to=[1, 3])
 
-    assert cost(private.compile(3), Grade()).needs["random"] == 2 + 2 + 1
+    assert cost(private.compile(3), StockSpec()).needs["random"] == 2 + 2 + 1
     assert await run_each(private, {"x": [5, -6]}, 3) == {
         1: {"all": 5, "odd": -5},
         2: {"all": 5, "second": [25, 36]},
@@ -115,6 +115,7 @@ async def test_a_private_output_reaches_only_its_recipients():
     }
 
 
+@pytest.mark.guards("A private output is masked")
 async def test_the_shares_that_others_see_of_a_private_output_do_not_add_up_to_it():
     @tm.program
     def private(p):

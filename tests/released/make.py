@@ -19,8 +19,8 @@ from types import SimpleNamespace
 from unittest import mock
 
 import triplemint as tm
-from triplemint.common import identity
-from triplemint.local import WEAK_POLICY, LocalCluster
+from triplemint.common.party import identity
+from triplemint.local_cluster import WEAK_POLICY, LocalCluster
 from triplemint.online.collections.invitations import Invitation
 
 PASSPHRASE = "a passphrase for tests only"
@@ -71,30 +71,32 @@ def run(cluster, program, name, inputs, **options):
     return everywhere(cluster, act)
 
 
-def make_stock(cluster, protocol, **counts):
+def make_stock(cluster, protocol, generator=None, **counts):
     with cluster.client(1) as client:
         orders = [
-            client.order(count, protocol=protocol, kind=kind, security=SECURITY) for kind, count in counts.items()
+            client.order(count, protocol=protocol, kind=kind, security=SECURITY, generator=generator)
+            for kind, count in counts.items()
         ]
         for order in orders:
             order.wait()
             everywhere(cluster, lambda other, job=order.jobs[0]: other.job(job["id"], wait=600))
 
 
-def lasting_cluster(path):
+def lasting_cluster(path, **settings):
     """With certificates that are valid from 2020 for a century."""
     then = SimpleNamespace(now=lambda zone: datetime.datetime(2020, 1, 1, tzinfo=zone))
     clock = SimpleNamespace(datetime=then, UTC=datetime.UTC, timedelta=datetime.timedelta)
     with mock.patch.object(identity, "datetime", clock):
         for folder in LocalCluster.prepare(path, 4).folders.values():
             folder.rotate(days=36_500)
-    return LocalCluster.prepare(path, 4, **WEAK_POLICY)
+    return LocalCluster.prepare(path, 4, **WEAK_POLICY, **settings)
 
 
 def make_cluster(scratch, target):
-    with lasting_cluster(scratch) as cluster, cluster.client(1) as first:
+    with lasting_cluster(scratch, generator="lattice") as cluster, cluster.client(1) as first:
         cluster.start_all(workers=1)
-        make_stock(cluster, "orlandi", triple=24, random=48, bit=8)
+        make_stock(cluster, "orlandi", "lattice", triple=12, random=24, bit=4)
+        make_stock(cluster, "orlandi", "paillier", triple=12, random=24, bit=4)
         make_stock(cluster, "dgkn", triple=12, random=24, bit=8)
         first.prepare(spend, times=3, protocol="paillier", security=SECURITY).wait()
         cluster.stop(cluster.workers())
@@ -119,6 +121,7 @@ def make_cluster(scratch, target):
             "reader_token": first.create_token("reader", ["read"], expires_in=None)["token"],
             "program_digest": spend.compile(4).digest.hex(),
             "jobs": {job["id"]: job["state"] for job in first.jobs()},
+            "lattice_jobs": [job["id"] for job in first.jobs() if job["generator"] == "lattice"],
             "inventory": settled_inventory(first),
         }
     (target / "facts.json").write_text(json.dumps(facts, indent=2) + "\n")

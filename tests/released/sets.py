@@ -1,4 +1,4 @@
-"""The sets of fixtures that `make.py` has made, each with the triplemint of its day."""
+"""The fixtures that `make.py` wrote. Each set comes from an earlier release of triplemint."""
 
 import json
 import tarfile

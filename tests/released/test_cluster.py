@@ -9,12 +9,12 @@ import triplemint as tm
 from tests.released.make import PASSPHRASE, PROTOCOLS, SECURITY
 from tests.released.sets import CLUSTERS, read, unpack
 from tests.system.clusters import at_every_party, eventually
+from triplemint.admin.backup import restore
 from triplemint.common.errors import Forbidden
-from triplemint.common.folder import PartyFolder
-from triplemint.common.settings import PORT_SETTINGS
-from triplemint.local import WEAK_POLICY, LocalCluster, free_ports
+from triplemint.common.party.folder import PartyFolder
+from triplemint.common.party.settings import PORT_SETTINGS
+from triplemint.local_cluster import WEAK_POLICY, LocalCluster, free_ports
 from triplemint.online.collections.invitations import Invitation
-from triplemint.upkeep.backup import restore
 
 pytestmark = pytest.mark.soak
 
@@ -26,7 +26,7 @@ def fixtures(request):
 
 @pytest.fixture(scope="module")
 def cluster(fixtures, tmp_path_factory):
-    """On other ports, as those of its day may be anybody's now. The tests follow each other in this file's order."""
+    """The cluster runs on new ports, as its original ones may be in use. The tests depend on their order here."""
     path, ports = unpack(fixtures, tmp_path_factory.mktemp("released")), iter(free_ports(16))
     for party in range(1, 5):
         PartyFolder(path / f"party{party}").reconfigure(**dict(zip(PORT_SETTINGS, ports, strict=False)))
@@ -62,6 +62,9 @@ def test_it_has_its_identity_inventory_jobs_rule_token_and_result(cluster, fixtu
         assert client.computation("earlier")["outputs"] == {"dot": -280, "zeros": [0, 0]}
     with tm.connect(url=cluster.folders[1].settings.url("node"), token=facts["reader_token"]) as reader:
         assert {job["id"]: job["state"] for job in reader.jobs()} == facts["jobs"]
+        for job in reader.jobs():
+            if job["protocol"] == "orlandi":
+                assert job["generator"] == ("lattice" if job["id"] in facts.get("lattice_jobs", ()) else "paillier")
         with pytest.raises(Forbidden):
             reader.order(1)
 

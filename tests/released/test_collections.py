@@ -6,10 +6,11 @@ import triplemint as tm
 from tests.released.make import SECURITY
 from tests.released.sets import COLLECTIONS, unpack
 from tests.system.clusters import at_every_party
-from triplemint.common.field import Points, scalar
-from triplemint.common.folder import PartyFolder
-from triplemint.common.settings import PORT_SETTINGS
-from triplemint.local import WEAK_POLICY, LocalCluster, free_ports
+from triplemint.common.algebra.field import scalar
+from triplemint.common.algebra.group import Points
+from triplemint.common.party.folder import PartyFolder
+from triplemint.common.party.settings import PORT_SETTINGS
+from triplemint.local_cluster import WEAK_POLICY, LocalCluster, free_ports
 from triplemint.online.audit.transcript import Transcript
 from triplemint.online.collections.invitations import Invitation
 

@@ -1,5 +1,7 @@
-"""An auditor refuses steps that its own compiler does not give, unless they name an earlier one. So any change to what
-the compiler gives needs a new number, or the transcripts that users hold would be taken for forgeries.
+"""Any change to the compiler's output needs a new compiler number.
+
+An auditor refuses steps that its own compiler does not produce, unless the transcript names an earlier compiler.
+Without a new number, the transcripts that users already hold would be taken for forgeries.
 """
 
 import operator
@@ -7,9 +9,9 @@ import operator
 import numpy as np
 
 import triplemint as tm
-from triplemint.common.field import derived_vector
-from triplemint.common.labels import digest
-from triplemint.online.audit.tracing import trace
+from triplemint.common.algebra.field import derived_vector
+from triplemint.common.mpc.hashing import digest
+from triplemint.online.audit.replay import trace
 from triplemint.online.audit.transcript import COMPILER
 from triplemint.online.compiler import lowering
 
@@ -51,11 +53,11 @@ def the_rest(p):
     p.store("sums", (rows["id"] * p.random(2) + p.load("sums", 2)) @ rows["kind"])
 
 
-def test_the_compiler_gives_the_steps_that_it_gave_when_it_got_its_number():
+def test_the_compilers_output_matches_the_digest_pinned_for_its_number():
     programs = [numbers.compile(2, {"dtype": dtype}) for dtype in (tm.Int(9), tm.Int(64), tm.Fixed(24, 10))]
     programs.append(the_rest.compile(2))
     used = {operation["op"] for program in programs for operation in program.to_json()["operations"]}
-    assert used == {*lowering._ON_ARRAYS, *lowering._OTHERS}
+    assert used == set(lowering.OPERATIONS)
 
     opened = derived_vector(bytes(32), bytes(32), 400_000)
     traces = [trace(program, 40, {"sums": 1}, opened) for program in programs]

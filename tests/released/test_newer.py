@@ -1,4 +1,4 @@
-"""Every kind of file, once it says that it is of a later format, is refused as such and left as it is."""
+"""A file of any kind that declares a newer format is refused for that reason, and is left unchanged."""
 
 import base64
 import contextlib
@@ -12,18 +12,18 @@ import pytest
 import triplemint as tm
 from tests.released.make import PASSPHRASE
 from tests.released.sets import CLUSTERS, TRANSCRIPTS, read, unpack
-from triplemint.api import schema
-from triplemint.common.database import Database
-from triplemint.common.folder import PartyFolder
-from triplemint.common.tokens import TokenRequest, Tokens
-from triplemint.local import LocalCluster
+from triplemint.admin import backup
+from triplemint.api.core import migrations
+from triplemint.common.party.folder import PartyFolder
+from triplemint.common.rest.tokens import TokenRequest, Tokens
+from triplemint.common.storage.database import Database
+from triplemint.local_cluster import LocalCluster
 from triplemint.online.collections import store as collections
 from triplemint.online.collections.invitations import PREFIX
-from triplemint.online.engine import results
-from triplemint.upkeep import backup
+from triplemint.online.engine import result_store
 
 FIXTURES = CLUSTERS[0]
-STORES = {"node": schema.MIGRATIONS, "engine": results.MIGRATIONS, "collections": collections.MIGRATIONS}
+STORES = {"node": migrations.MIGRATIONS, "engine": result_store.MIGRATIONS, "collections": collections.MIGRATIONS}
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def party(tmp_path):
 @pytest.fixture(autouse=True)
 def nothing_is_sent(monkeypatch):
     """The invitation names ports that are not this test's."""
-    monkeypatch.setattr("triplemint.contributor._Parties", None)
+    monkeypatch.setattr("triplemint.client.contributor._PartyClients", None)
 
 
 @contextlib.contextmanager
@@ -109,7 +109,7 @@ def test_a_store_is_neither_backed_up_in_part_nor_restored(party, store, monkeyp
         list(backup.back_up(PartyFolder(party), PASSPHRASE))
     with monkeypatch.context() as upgraded:
         upgraded.setitem(backup._FORMATS, store, version)
-        upgraded.setattr(backup.results, "holds_input_digests", lambda _: False)
+        upgraded.setattr(result_store, "holds_input_digests", lambda _: False)
         data = b"".join(backup.back_up(PartyFolder(party), PASSPHRASE))
     with refused_as_newer(party.parent):
         backup.restore(io.BytesIO(data), PASSPHRASE, party.parent / "restored")
@@ -145,4 +145,7 @@ def test_a_transcript(tmp_path):
 
 @pytest.mark.parametrize("store", STORES)
 def test_the_page_on_formats_gives_that_of_each_store(store):
-    assert f"| `{store}.db` | {len(STORES[store])} |" in (FIXTURES.parents[2] / "docs/formats.md").read_text()
+    assert (
+        f"| `{store}.db` | {len(STORES[store])} |"
+        in (FIXTURES.parents[2] / "docs/reference/file-versions.md").read_text()
+    )

@@ -5,16 +5,16 @@ import json
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import httpx
 
 import triplemint as tm
+from tests import ROOT
 from tests.api.nodes import deal_into
-from triplemint.local import WEAK_POLICY, LocalCluster, spawn
+from triplemint.local_cluster import WEAK_POLICY, LocalCluster, spawn
 
-DOT_FILE = Path(__file__).parents[2] / "examples/dot.py"
-# For tests of everything but the cryptography.
+DOT_FILE = ROOT / "examples/dot.py"
+# Short keys, for tests that are not about the cryptography.
 QUICK = {"key_bits": 1024, "insecure": True}
 
 
@@ -25,7 +25,7 @@ def dot(p, length=100):
 
 @contextlib.contextmanager
 def running(path, parties, workers=1, stock=None, tracebacks=False, **settings):
-    """A started cluster. `stock` is dealt into its stores first, to spare a test the time of making it."""
+    """Start a cluster. `stock` is dealt directly into its stores, which saves the time of making it."""
     with LocalCluster.prepare(path, parties, **WEAK_POLICY | settings) as cluster:
         deal_into(list(cluster.folders.values()), stock or {})
         cluster.start_all(workers)
@@ -56,7 +56,7 @@ def at_every_party(cluster, action, parties=None):
 
 
 def ended_everywhere(cluster, job, parties=None):
-    """The job as each party has it, once it has ended there."""
+    """Wait until the job has ended at every party, and return each party's record of it."""
     return at_every_party(cluster, lambda client: client.job(job["id"], wait=200), parties)
 
 
@@ -68,7 +68,7 @@ def make(cluster, count, party=1, **options):
 
 
 def agreed_inventory(cluster):
-    """{kind: pool}, once all parties show the same pools with nothing reserved. For one pool a kind."""
+    """Wait until all parties show the same pools with nothing reserved. Return {kind: pool}, one pool per kind."""
 
     def settled():
         first, *others = at_every_party(cluster, tm.Party.inventory)
@@ -82,7 +82,7 @@ def dot_inputs(party, length):
 
 
 def run_dot(cluster, name, length, parties=None, **options):
-    """The computation as each party has it in the end."""
+    """Run the dot product, and return each party's final record of the computation."""
 
     def run(client):
         client.submit(dot, name=name, inputs=dot_inputs(client.id, length), params={"length": length}, **options)
@@ -102,11 +102,11 @@ def http(cluster, party, service="node"):
     return httpx.Client(base_url=folder.settings.url(service), headers=headers, trust_env=False, timeout=60)
 
 
-def take_all(cluster, name, kind, count, **grade):
-    """Each party's packed items, drawn through the reservation routes."""
+def take_all(cluster, name, kind, count, **level):
+    """Take stock through the reservation routes, and return each party's packed items."""
     nodes = [http(cluster, party) for party in cluster.folders]
     for node in nodes:
-        assert node.put(f"/v1/reservations/{name}", json={"needs": {kind: count}, **grade}).status_code == 202
+        assert node.put(f"/v1/reservations/{name}", json={"needs": {kind: count}, **level}).status_code == 202
     assert len({node.get(f"/v1/reservations/{name}?wait=60").json()["assignment"] for node in nodes} - {None}) == 1
     return [node.post(f"/v1/reservations/{name}/take", json={"kind": kind, "chunk": 0}).content for node in nodes]
 

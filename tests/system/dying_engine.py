@@ -6,12 +6,12 @@ import sys
 
 from triplemint.cli.main import main
 from triplemint.online.engine.computations import Engine
-from triplemint.online.engine.secrets import Secrets
-from triplemint.online.engine.versions import SecretUse
+from triplemint.online.engine.secret_store import SecretStore
+from triplemint.online.engine.secret_versions import SecretUse
 
 # The method, and whether it runs first.
 POINTS = {
-    "while writing": (Secrets, "write", True),
+    "while writing": (SecretStore, "write", True),
     "after writing": (SecretUse, "keep", True),
     "while confirming": (SecretUse, "confirm", True),
     "after confirming": (Engine, "_end", False),

@@ -20,15 +20,15 @@ from tests.system.clusters import (
     make,
     running,
 )
-from triplemint.common.field import scalar
-from triplemint.offline import batch, triplegen
-from triplemint.offline.draws import Draws
-from triplemint.online.engine import computations
-from triplemint.online.engine import runs as engine_runs
+from triplemint.common.algebra.field import scalar
+from triplemint.common.mpc.channel import FrameChannel
+from triplemint.offline.orlandi import batch, triplegen
+from triplemint.offline.orlandi.seeds import SeededRandomness
+from triplemint.online.engine import computations, runner
+from triplemint.online.engine.stock_client import ReservationClient
 from triplemint.online.engine.submission import read_submission
-from triplemint.online.engine.supply import Supply
 from triplemint.workers import attempt
-from triplemint.workers.home import Home
+from triplemint.workers.node_address import NodeAddress
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +45,7 @@ def cheating_worker(cluster):
 
     def serve():
         while not stopping.wait(0.05):
-            asyncio.run(attempt.work(Home.of(cluster.folders[3]), stopping))
+            asyncio.run(attempt.work(NodeAddress.of(cluster.folders[3]), stopping))
 
     thread = threading.Thread(target=serve)
     thread.start()
@@ -59,6 +59,8 @@ def cheating_worker(cluster):
 
 def in_session(cheat):
     def install(patch):
+        # A cheater addresses each peer separately, so that it can tell them different things.
+        patch.setattr(attempt, "_RelayedChannel", FrameChannel)
         patch.setattr(attempt, "make_batch", lambda session, job: cheat(session) or batch.make_batch(session, job))
 
     return install
@@ -66,7 +68,7 @@ def in_session(cheat):
 
 def oversized(method):
     def install(patch):
-        honest = getattr(Draws, method)
+        honest = getattr(SeededRandomness, method)
 
         def inflated(draws, *receiver):
             rows = honest(draws, *receiver)
@@ -74,7 +76,7 @@ def oversized(method):
                 rows[:, 95] |= 0x40
             return rows
 
-        patch.setattr(Draws, method, inflated)
+        patch.setattr(SeededRandomness, method, inflated)
 
     return install
 
@@ -142,22 +144,22 @@ def test_a_party_that_keeps_leaving_once_it_has_seen_the_coin_is_named_and_stopp
 
 
 def false_share(patch):
-    honest = engine_runs.run_schedule
+    honest = runner.run_schedule
 
-    def run_schedule(schedule, grade, session, *rest):
+    def run_schedule(schedule, spec, session, *rest):
         lying("open", plus_one)(session)
-        return honest(schedule, grade, session, *rest)
+        return honest(schedule, spec, session, *rest)
 
-    patch.setattr(engine_runs, "run_schedule", run_schedule)
+    patch.setattr(runner, "run_schedule", run_schedule)
 
 
 def other_stock(patch):
-    honest = Supply.reserve
+    honest = ReservationClient.reserve
 
     async def reserve(*given):
         return flip_last(await honest(*given))
 
-    patch.setattr(Supply, "reserve", reserve)
+    patch.setattr(ReservationClient, "reserve", reserve)
 
 
 @pytest.mark.parametrize(("cheat", "check"), [(false_share, "opening"), (other_stock, "assignment")])

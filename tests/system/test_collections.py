@@ -2,17 +2,17 @@
 
 import json
 import signal
-from pathlib import Path
 
 import httpx
 import pytest
 
 import triplemint as tm
+from tests import ROOT
 from tests.system.clusters import Command, at_every_party, http, running
-from triplemint import contributor
-from triplemint.cli.programs import load_program
+from triplemint.cli.program_loader import load_program
+from triplemint.client import contributor
 
-EXAMPLE = str(Path(__file__).parents[2] / "examples/open_auction.py")
+EXAMPLE = str(ROOT / "examples/open_auction.py")
 PARAMS = ["bidders=4", "bits=8"]
 
 
@@ -40,7 +40,7 @@ def auction(cluster, name, **level):
 
 def break_connections(monkeypatch, broken):
     """The party takes each request for which `broken(party, step)` holds, and its answer is lost."""
-    post = contributor._Parties._post
+    post = contributor._PartyClients._post
 
     def lossy(self, party, step, *rest):
         answer = post(self, party, step, *rest)
@@ -48,7 +48,7 @@ def break_connections(monkeypatch, broken):
             raise httpx.ReadError("reset")
         return answer
 
-    monkeypatch.setattr(contributor._Parties, "_post", lossy)
+    monkeypatch.setattr(contributor._PartyClients, "_post", lossy)
 
 
 def test_outsiders_bid_with_nothing_but_an_invitation(cluster, tmp_path):
@@ -67,7 +67,7 @@ def test_outsiders_bid_with_nothing_but_an_invitation(cluster, tmp_path):
     assert auction(cluster, "lot") == {"bids": 3, "winner": 1, "price": 70}
 
 
-def test_a_try_that_breaks_off_at_any_step_is_safe_to_repeat(cluster, tmp_path, monkeypatch):
+def test_an_attempt_that_breaks_off_at_any_step_is_safe_to_repeat(cluster, tmp_path, monkeypatch):
     invitations = opened(cluster, "flaky")
     lost = set()
     with monkeypatch.context() as patch:
@@ -77,7 +77,7 @@ def test_a_try_that_breaks_off_at_any_step_is_safe_to_repeat(cluster, tmp_path, 
     def fail(row, value, at, **options):
         with monkeypatch.context() as patch, pytest.raises(tm.PeerUnreachable) as failure:
             break_connections(patch, lambda party, step: (party, step) == (2, at))
-            # The first pause then outlasts the contributor's patience.
+            # The first pause then outlasts the contributor's timeout.
             patch.setattr(contributor, "_FIRST_PAUSE", 1e9)
             tm.submit(invitations[row], value, **options)
         assert ("may already count" in failure.value.hint) == (at in ("row", "receipt"))
@@ -109,7 +109,7 @@ def test_bad_input_is_refused_before_an_attempt_is_spent(cluster, tmp_path):
     assert (tm.submit(invitation, 1).attempt, (tmp_path / "notes").read_text()) == (1, "keep me")
 
 
-def test_the_parties_routes_want_a_token_and_possible_terms(cluster):
+def test_the_parties_routes_require_a_token_and_valid_terms(cluster):
     terms = {"max_rows": 4, "dtype": {"type": "int", "bits": 8}}
     wrong = [{"protocol": "bgw"}, {"protocol": "paillier"}, {"protocol": "dgkn"}, {"max_rows": 10_001}]
     wrong += [{"issuers": [4]}, {"url": "file:///etc"}, {"dtype": {"type": "category", "labels": [1]}}]

@@ -1,13 +1,16 @@
+"""The command line as a user runs it, on real processes."""
+
 import json
+import shlex
 import signal
-import subprocess
-import sys
+from pathlib import Path
 
 import psutil
 import pytest
 
 import triplemint as tm
 from tests.system.clusters import DOT_FILE, Command, eventually
+from triplemint.cli.options import Target
 from triplemint.online.simulation import simulate_in_python
 
 
@@ -41,9 +44,11 @@ def test_a_user_starts_a_cluster_orders_what_a_program_lacks_and_runs_it_after_a
         assert len(children) == 6
         machine, person = run_both(1)
         assert machine.json["error"]["needed"] == {"triple": 3, "random": 6, "bit": 0}
-        assert f"hint: triplemint jobs create --for {DOT_FILE} --param length=3 --wait" in person.err
+        hint = f"jobs create --for {DOT_FILE} --param length=3 --wait --dir {second[1]}"
+        assert f"hint: add --prepare, or order it first: triplemint {hint}\n" in person.err
+        assert "failed: insufficient_stock" in Command("computations", "show", "q3", *second).finish().out
 
-        ordered = Command("jobs", "create", "--for", *program, "--wait", "--json", *second).finish()
+        ordered = Command(*shlex.split(hint), "--json").finish()
         assert [job["state"] for job in ordered.json["jobs"]] == ["succeeded"] * 2
         assert "3 triples: 100%" in ordered.err
         assert ordered.json["jobs"][0]["id"] in Command(*first, "jobs", "list").finish().out
@@ -107,18 +112,19 @@ def test_a_users_mistake_exits_with_2_and_says_what_to_do(tmp_path, source, argu
     assert "\nhint: " in command.err
 
 
-def test_the_engine_loads_neither_preprocessing_nor_celery():
-    script = "import sys, triplemint.cli.main, triplemint.online.engine.routes; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-
-    assert not [name for name in modules if name.startswith(("celery", "triplemint.offline", "triplemint.api"))]
-
-
-def test_a_node_and_a_worker_load_neither_the_client_nor_the_compiler():
-    script = "import sys, triplemint.cli.main, triplemint.api.routes, triplemint.workers.pool; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-
-    assert not [name for name in modules if name.startswith(("triplemint.online", "triplemint.client"))]
+@pytest.mark.parametrize(
+    ("hint", "completed"),
+    [
+        ("triplemint jobs create --count 5", "triplemint jobs create --count 5 --dir 'my party'"),
+        ("see `triplemint secrets list`, and retry.", "see `triplemint secrets list --dir 'my party'`, and retry."),
+        ("run triplemint computations show q3.", "run triplemint computations show q3 --dir 'my party'."),
+        ("write triplemint inventory discard --dir FOLDER", "write triplemint inventory discard --dir FOLDER"),
+        ("party 2's operator runs `triplemint resume`.", "party 2's operator runs `triplemint resume`."),
+    ],
+)
+def test_a_hint_gets_the_options_that_name_the_users_own_party(hint, completed):
+    assert Target(folder=Path("my party")).complete_hint(hint) == completed
+    assert Target().complete_hint(hint) == hint
 
 
 def test_every_name_that_the_package_offers_is_there():

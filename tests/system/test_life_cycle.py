@@ -19,11 +19,11 @@ from tests.system.clusters import (
     running,
     take_all,
 )
-from triplemint.common.field import P
+from triplemint.common.algebra.field import P
 
 
-def assert_triples_are_right(cluster, count, **grade):
-    a, b, c = recombine("triple", take_all(cluster, "inspection", "triple", count, **grade))
+def assert_triples_are_right(cluster, count, **level):
+    a, b, c = recombine("triple", take_all(cluster, "inspection", "triple", count, **level))
     assert len(set(a + b)) == 2 * count
     assert c == [x * y % P for x, y in zip(a, b, strict=True)]
 

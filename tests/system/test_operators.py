@@ -13,7 +13,7 @@ from websockets.sync.client import connect
 
 import triplemint as tm
 from tests.system.clusters import Command, assert_dot_is_right, eventually, http, run_dot, running
-from triplemint.local import LocalCluster
+from triplemint.local_cluster import LocalCluster
 
 # Nearly free to make, in batches of 262,144.
 CHEAP = {"protocol": "paillier", "kind": "random"}

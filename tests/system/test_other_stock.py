@@ -8,7 +8,7 @@ from tests.plain_stock import assert_stock
 from tests.system.clusters import QUICK, Command, at_every_party, ended_everywhere, http, make, running, take_all
 from tests.system.test_cheaters import cheating_worker
 from triplemint.common.stock import KINDS
-from triplemint.offline.recipes import make_batch
+from triplemint.offline.registry import make_batch
 from triplemint.workers import attempt
 
 
@@ -28,8 +28,8 @@ def test_stock_is_made_stored_and_handed_over(cluster, protocol, options, genera
     jobs = make(cluster, count, party=2, protocol=protocol, kind=kind, **options)
     assert [(job["produced"], job["generator"]) for job in jobs] == [(count, generator)] * 4
 
-    grade = {"protocol": protocol, "insecure": "insecure" in options}
-    assert_stock(protocol, kind, count, take_all(cluster, f"{protocol}-{generator}-{kind}", kind, count, **grade))
+    level = {"protocol": protocol, "insecure": "insecure" in options}
+    assert_stock(protocol, kind, count, take_all(cluster, f"{protocol}-{generator}-{kind}", kind, count, **level))
 
 
 def test_a_top_up_makes_what_is_missing_once(cluster):

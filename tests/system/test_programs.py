@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import triplemint as tm
 from tests.system.clusters import at_every_party, running
-from triplemint.common.stock import Grade
+from triplemint.common.stock import StockSpec
 from triplemint.online.cost import cost
 
 INPUTS = {
@@ -22,7 +22,7 @@ def means(p):
 
 
 def test_a_cluster_gives_the_simulators_outputs_at_the_predicted_cost(tmp_path):
-    price = cost(means.compile(2), Grade())
+    price = cost(means.compile(2), StockSpec())
     with running(tmp_path, 2, workers=0, stock=price.needs) as cluster:
         outputs = at_every_party(cluster, lambda client: client.run(means, name="means", inputs=INPUTS[client.id]))
         stats = at_every_party(cluster, lambda client: client.computation("means")["stats"])

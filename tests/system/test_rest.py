@@ -22,19 +22,19 @@ def problem(response, status):
 
 
 @pytest.mark.parametrize("service", ["node", "engine"])
-def test_every_v1_route_wants_this_partys_token_and_health_and_docs_do_not(cluster, service):
-    with httpx.Client(base_url=cluster.folders[1].settings.url(service), trust_env=False) as stranger:
-        assert [stranger.get(path).status_code for path in ("/healthz", "/readyz", "/docs")] == [200] * 3
-        paths = stranger.get("/openapi.json").json()["paths"]
+def test_every_v1_route_requires_this_partys_token_and_health_and_docs_do_not(cluster, service):
+    with httpx.Client(base_url=cluster.folders[1].settings.url(service), trust_env=False) as anonymous:
+        assert [anonymous.get(path).status_code for path in ("/healthz", "/readyz", "/docs")] == [200] * 3
+        paths = anonymous.get("/openapi.json").json()["paths"]
         routes = [(method, path) for path in paths for method in paths[path] if path.startswith("/v1")]
         assert len(routes) >= 5
         for method, path in routes:
             for authorization in ("", "Bearer", f"Bearer {cluster.folders[2].token}", cluster.folders[1].token):
-                response = stranger.request(method, path, headers={"Authorization": authorization})
+                response = anonymous.request(method, path, headers={"Authorization": authorization})
                 assert problem(response, 401)["code"] == "unauthorized"
 
 
-def test_the_workers_socket_wants_the_token(cluster):
+def test_the_workers_socket_requires_the_token(cluster):
     url = cluster.folders[1].settings.url("node").replace("http", "ws")
     with pytest.raises(InvalidStatus, match="401"):
         connect(f"{url}/v1/worker", proxy=None)
@@ -102,7 +102,7 @@ def test_a_wrong_computation_is_refused_at_once_without_quoting_an_input(cluster
     problem(engine.get("/v1/computations/wrong"), 404)
 
 
-def test_what_is_no_request_at_all_gets_a_problem_document_too(cluster):
+def test_a_malformed_request_gets_a_problem_document_too(cluster):
     node, engine = http(cluster, 1), http(cluster, 1, "engine")
     as_json = {"Content-Type": "application/json"}
 

@@ -10,10 +10,10 @@ import pytest
 
 import triplemint as tm
 from tests.examples.conftest import EXAMPLES
-from tests.online.keeping import add, put, show
+from tests.online.engine.secret_stores import add, put, show
 from tests.system import dying_engine
 from tests.system.clusters import Command, agreed_inventory, at_every_party, http, running
-from triplemint.local import free_ports
+from triplemint.local_cluster import free_ports
 
 RUNNING_TOTAL = EXAMPLES / "running_total.py"
 

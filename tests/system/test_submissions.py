@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 import triplemint as tm
-from tests.online.footprints import PROGRAMS
+from tests.online.engine.memory_use import PROGRAMS
 from tests.system.clusters import Command, at_every_party, eventually, http, running
-from triplemint.cli.programs import load_program
+from triplemint.cli.program_loader import load_program
 from triplemint.common.errors import Unavailable
 from triplemint.files import write_outputs
 
@@ -56,7 +56,7 @@ def engine_limited(cluster, kind, limit):
         resource.prlimit(pid, kind, before)
 
 
-def test_no_answer_tells_a_right_guess_of_an_input_from_a_wrong_one(cluster):
+def test_no_response_distinguishes_a_right_guess_of_an_input_from_a_wrong_one(cluster):
     def put(x, key):
         body = {"program": cluster.program.to_json(), "protocol": "bgw", "inputs": {"x": x}}
         answer = engine.put("/v1/computations/guess", json=body, headers={"Idempotency-Key": key} if key else {})

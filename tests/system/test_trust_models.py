@@ -7,7 +7,7 @@ import pytest
 
 import triplemint as tm
 from tests.system.clusters import DOT_FILE, Command, at_every_party, dot, eventually, http, running
-from triplemint.common.field import P
+from triplemint.common.algebra.field import P
 
 WIDTH, DEPTH = 64, 1500
 

@@ -15,7 +15,7 @@ from tests.system.clusters import (
     run_dot,
     running,
 )
-from triplemint.local import free_ports
+from triplemint.local_cluster import free_ports
 
 
 @pytest.fixture

@@ -1,1 +1,1 @@
-"""The suites of `triplemint bench`."""
+"""The benchmarks behind `triplemint bench`. `suites/` declares the tables, and the other modules measure them."""

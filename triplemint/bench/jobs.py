@@ -1,100 +1,135 @@
-"""Jobs as benchmarks order them: each counts from the order until every party has stored its stock."""
+"""Measuring preprocessing. A job is timed from the order until every party has stored its stock."""
 
+import contextlib
 import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from functools import cache, partial
 from typing import Any
 
-from triplemint.bench.machine import Spent, metered, peak_mb
-from triplemint.client import Document, Order
+from triplemint.bench.harness import Run
+from triplemint.bench.link import Links
+from triplemint.bench.tables import Figures, Row
+from triplemint.bench.usage import Costs, metered, peak_mb, per_operation
+from triplemint.client import JsonObject
+from triplemint.client.party import Order, Party
 from triplemint.common.errors import Timeout
-from triplemint.local import LocalCluster
-from triplemint.offline.phases import seconds_by_phase
+from triplemint.common.stock import Kind, ProtocolName
+from triplemint.local_cluster import LocalCluster
+from triplemint.offline.plan import GENERATORS, Generator
+from triplemint.offline.profiling import seconds_by_phase
 
+# Large enough that the fixed cost of a job or a computation is negligible.
+COUNTS: dict[ProtocolName, int] = {"orlandi": 12_000, "dgkn": 600_000, "bgw": 600_000, "paillier": 30_000}
+LATTICE_COUNT = 500_000
 PHASE = "phase "
 _START_SECONDS = 30
 
 
-def make(cluster: LocalCluster, count: int, **options: Any) -> list[Document]:
-    """Order a job at party 1. `options` are the other fields of `POST /v1/jobs`."""
-    with cluster.client(1) as client:
-        return everywhere(cluster, client.order(count, **options).jobs[0])
+@dataclass(frozen=True)
+class Setup:
+    """A cluster, and the jobs for `count` triples that it runs at the same time."""
 
+    protocol: ProtocolName
+    parties: int
+    count: int
+    kernel: str
+    workers: int = 1
+    generator: Generator | None = None
+    jobs: int = 1
+    kind: Kind = "triple"
 
-def everywhere(cluster: LocalCluster, job: Document) -> list[Document]:
-    """The job as each party has it, once it has succeeded there."""
-    jobs: list[Document] = []
-    for party in cluster.folders:
-        with cluster.client(party) as client:
-            jobs += Order(client, [client.job(job["id"])]).wait()
-    return jobs
+    @classmethod
+    def of(cls, run: Run, protocol: ProtocolName = "orlandi", **changes: Any) -> "Setup":
+        """Return the setup that the run's options ask for, with `changes`."""
+        generator = changes.get("generator", run.generator if run.generator in GENERATORS.get(protocol, ()) else None)
+        count = run.scaled_count(LATTICE_COUNT if generator == "lattice" else COUNTS[protocol])
+        chosen = {"parties": run.parties_for(protocol), "count": count, "generator": generator}
+        return cls(protocol, **{**chosen, "kernel": run.kernel, "workers": run.workers or 1, **changes})
 
+    def __str__(self) -> str:
+        return f"{self.count:,} {self.generator or self.protocol} {self.kind}s among {self.parties} parties"
 
-def warm_up(cluster: LocalCluster, protocol: str = "orlandi") -> None:
-    """A worker is still starting when the nodes already serve. A tiny job sees it through that."""
-    make(cluster, 1, kind="random", protocol=protocol)
-
-
-def wait_for_workers(cluster: LocalCluster, count: int) -> None:
-    deadline = time.monotonic() + _START_SECONDS * len(cluster.processes)
-    for party in cluster.folders:
-        with cluster.client(party) as client:
-            while client.status()["workers"] < count:
+    @contextlib.contextmanager
+    def cluster(self, run: Run, links: Links | None = None) -> Iterator[LocalCluster]:
+        """Yield a cluster without engines. Its workers have run a tiny job, so their start-up is not measured."""
+        settings = {"kernel": self.kernel} | ({"generator": "lattice"} if self.generator == "lattice" else {})
+        with (
+            run.cluster(self.parties, self.workers, links, engines=False, **settings) as cluster,
+            clients_of(cluster) as clients,
+        ):
+            deadline = time.monotonic() + _START_SECONDS * len(cluster.processes)
+            while any(client.status()["workers"] < self.workers for client in clients):
                 if time.monotonic() > deadline:
-                    raise Timeout(f"party {party}'s workers did not come up.", hint="try with fewer parties.")
+                    raise Timeout("the benchmark's workers did not start.", hint="try fewer parties or workers.")
                 time.sleep(0.1)
+            warm_up = [clients[0].order(1, kind="random", protocol=self.protocol) for _ in range(self.workers)]
+            wait_at_all(clients, warm_up)
+            yield cluster
+
+    def costs(self, cluster: LocalCluster) -> Costs:
+        """Run the jobs once, and return the costs of one triple at the party where each is highest.
+
+        `node_ms` leaves out planning, which a node does once for a job of any size. If the workers log their phases,
+        keys that start with `PHASE` split up the busiest party's CPU.
+        """
+        log_sizes = {name: cluster.log(*name).stat().st_size for name in cluster.workers()}
+        with clients_of(cluster) as clients:
+            order = partial(
+                clients[0].order, self.count, kind=self.kind, protocol=self.protocol, generator=self.generator
+            )
+
+            def work() -> tuple[list[list[JsonObject]], dict[int, float]]:
+                orders, ordering = metered(cluster, lambda: [order() for _ in range(self.jobs)])
+                return wait_at_all(clients, orders), ordering.by_party("serve")
+
+            (by_party, planning), usage = metered(cluster, work)
+        produced = sum(job["produced"] for job in by_party[0])
+        batches = [batch for job in by_party[0] for batch in job["plan"]["batches"]]
+        candidates = sum(b["repeat"] * (b["buckets"] * b["bucket_size"] + b["tested"] or b["outputs"]) for b in batches)
+        sent = max(sum(job["bytes_sent"] for job in jobs) for jobs in by_party)
+        relaying = {party: seconds - planning[party] for party, seconds in usage.by_party("serve").items()}
+        node, worker = max(relaying.values()), usage.highest("worker")
+
+        busiest = max(cluster.folders, key=usage.by_party().__getitem__)
+        logs = b"".join(cluster.log(*name).read_bytes()[at:] for name, at in log_sizes.items() if name[0] == busiest)
+        if phases := seconds_by_phase(logs.decode(errors="replace").splitlines()):
+            phases |= {"plan": planning[busiest], "node": relaying[busiest], "other": 0}
+            phases["other"] = usage.highest() - sum(phases.values())
+        cpu = {"node_ms": node, "worker_ms": worker} | {PHASE + name: seconds for name, seconds in phases.items()}
+        return {
+            **per_operation(produced, usage.seconds, usage.highest()),
+            **{key: 1000 * seconds / produced for key, seconds in cpu.items()},
+            "produced": produced,
+            "candidates": candidates / produced,
+            "sent_bytes": sent / (self.parties - 1) / produced,
+            "worker_peak_mb": peak_mb(cluster, "worker"),
+            "worker_mbit": sent / worker / 125_000,
+            "workers_fed": worker / node,
+        }
 
 
-def job_costs(cluster: LocalCluster, count: int, *, jobs: int = 1, **options: Any) -> dict[str, float]:
-    """What one item costs, of so many `jobs` at once. Each figure is from the party where it is highest.
-
-    `node_ms` leaves out taking the order, which is mostly planning, and once for a job of any size. Keys that start
-    with `PHASE` split the busiest party's CPU, for the protocols whose workers log their phases.
-    """
-    logged = {name: cluster.log(*name).stat().st_size for name in cluster.workers()}
-    # Clients are made beforehand: with many parties, making them would take as long as a short job.
-    clients = [cluster.client(party) for party in cluster.folders]
-
-    def order() -> list[Document]:
-        return [clients[0].order(count, **options).jobs[0] for _ in range(jobs)]
-
-    def work() -> tuple[list[list[Document]], Spent]:
-        ordered, ordering = metered(cluster, order)
-        Order(clients[0], ordered).wait()
-        return [Order(client, [client.job(job["id"]) for job in ordered]).wait() for client in clients], ordering
-
-    try:
-        (by_party, ordering), spent = metered(cluster, work)
-    finally:
-        for client in clients:
-            client.close()
-    produced = sum(job["produced"] for job in by_party[0])
-    batches = [batch for job in by_party[0] for batch in job["plan"]["batches"]]
-    candidates = sum(b["repeat"] * (b["buckets"] * b["bucket_size"] + b["tested"] or b["outputs"]) for b in batches)
-    relaying = {party: spent.cpu[party, "serve"] - ordering.cpu[party, "serve"] for party in cluster.folders}
-    phases = _phases(cluster, logged, spent, relaying)
-    return {
-        "produced": produced,
-        "batches": sum(batch["repeat"] for batch in batches),
-        "candidates": candidates / produced,
-        "seconds": spent.seconds,
-        "per_second": produced / spent.seconds,
-        "wall_ms": 1000 * spent.seconds / produced,
-        "cpu_ms": 1000 * spent.party_cpu() / produced,
-        "node_ms": 1000 * max(relaying.values()) / produced,
-        "worker_ms": 1000 * spent.party_cpu("worker") / produced,
-        "sent_bytes": max(sum(job["bytes_sent"] for job in own) for own in by_party) / (len(clients) - 1) / produced,
-        "worker_peak_mb": peak_mb(cluster, "worker"),
-        **{PHASE + phase: 1000 * seconds / produced for phase, seconds in phases.items()},
-    }
+@cache
+def measure_jobs(run: Run, setup: Setup) -> Figures:
+    """Measure a setup on a new cluster. Tables that ask for the same setup share the measurement."""
+    with setup.cluster(run) as cluster:
+        return run.repeat(f"{setup}, on {setup.kernel}", partial(setup.costs, cluster))
 
 
-def _phases(
-    cluster: LocalCluster, logged: dict[tuple[int, str], int], spent: Spent, relaying: dict[int, float]
-) -> dict[str, float]:
-    totals = {party: sum(s for name, s in spent.cpu.items() if name[0] == party) for party in cluster.folders}
-    party = max(totals, key=lambda party: totals[party])
-    logs = [cluster.log(*name).read_bytes()[start:] for name, start in logged.items() if name[0] == party]
-    if not (phases := seconds_by_phase(b"".join(logs).decode(errors="replace").splitlines())):
-        return {}
-    phases.pop("other", None)
-    phases |= {"plan": spent.cpu[party, "serve"] - relaying[party], "node": relaying[party]}
-    return {**phases, "other": totals[party] - sum(phases.values())}
+def job_row(run: Run, protocol: ProtocolName = "orlandi", **changes: Any) -> Row:
+    """Return a row that has the fields of a setup and its costs."""
+    setup = Setup.of(run, protocol, **changes)
+    return {**measure_jobs(run, setup), **asdict(setup)}
+
+
+@contextlib.contextmanager
+def clients_of(cluster: LocalCluster) -> Iterator[list[Party]]:
+    """Yield a client for each party. Call this outside what is timed: making many takes as long as a short job."""
+    with contextlib.ExitStack() as stack:
+        yield [stack.enter_context(cluster.client(party)) for party in cluster.folders]
+
+
+def wait_at_all(clients: list[Party], orders: list[Order]) -> list[list[JsonObject]]:
+    """Wait until the orders have succeeded at every party, and return each party's jobs."""
+    jobs = [job for order in orders for job in order.wait()]
+    return [Order(client, [client.job(job["id"]) for job in jobs]).wait() for client in clients]

@@ -1,27 +1,30 @@
-"""Paillier's operations on one batch under a fresh key, for timing. Their results are checked before they count."""
+"""Measuring Paillier's operations, on a batch of random numbers under a fresh key."""
 
 import math
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 
 import numpy as np
 
-from triplemint.bench.frame import expect
-from triplemint.bench.machine import cpu_of
+from triplemint.bench.harness import Measure, expect
+from triplemint.bench.usage import cpu_costs
 from triplemint.offline.modexp import Modulus, Numbers, to_ints, to_numbers
-from triplemint.offline.paillier import FACTOR_BITS, PrivateKey, Scheme
-from triplemint.offline.paillier_primes import vartime_main_factors, vartime_subgroup_factors
+from triplemint.offline.paillier.keygen import vartime_main_factors, vartime_subgroup_factors
+from triplemint.offline.paillier.scheme import FACTOR_BITS, PrivateKey, Scheme
 
 
-class Operations:
-    """encrypt and decrypt, each also as `_crt`; multiply, by 253 bits; and answer, which is TripleGen's γ."""
+class PaillierBatch:
+    """`multiply` is by a 253-bit number, and `answer` makes TripleGen's γ. Results are checked before timing."""
 
     def __init__(self, scheme: Scheme, count: int, security: int = 40) -> None:
         if scheme.variant == "main":
             p, q = vartime_main_factors(scheme.bits)
         else:
             p, q = vartime_subgroup_factors(scheme.bits, scheme.nonce_bits)
-        self.primes = p.prime, q.prime
+        self._primes = p.prime, q.prime
         key = PrivateKey(scheme, p, q)
         public, n = key.public, key.public.n
         m, r, b, blinding = (
@@ -50,15 +53,26 @@ class Operations:
             "multiply": lambda: mod_n2.power_product((rows, b)),
             "answer": lambda: public.affine(c, b, m, blinding),
         }
-        # This also builds the tables.
+        # These checks also build the tables.
         expect(public.encrypt(m, r) == c and to_ints(decrypt()) == to_ints(m))
         answers = to_ints(key.decrypt(public.affine(c, b, m, blinding)))
         expect(answers == [x * (y + 1) % n for x, y in zip(to_ints(m), to_ints(b), strict=True)])
 
-    def seconds(self, operation: str) -> float:
-        """Of CPU, for one of the batch."""
-        return cpu_of(self._work[operation])[1] / len(self._numbers[0])
+    def subjects(self, operations: Iterable[str]) -> dict[str, Measure]:
+        return {name: partial(cpu_costs, self._work[name], len(self._numbers[0])) for name in operations}
 
-    def as_integers(self) -> list[list[int]]:
-        """The plaintexts, their ciphertexts and the factors."""
-        return [to_ints(numbers) for numbers in self._numbers]
+    def phe_subjects(self) -> dict[str, Measure]:
+        """Return the same operations in python-paillier, if it is installed. The batch must be of the main variant."""
+        if not find_spec("phe"):
+            return {}
+        phe = import_module("phe")
+        public = phe.PaillierPublicKey(math.prod(self._primes))
+        private = phe.PaillierPrivateKey(public, *self._primes)
+        plaintexts, ciphertexts, factors = map(to_ints, self._numbers)
+        expect(private.raw_decrypt(ciphertexts[0]) == plaintexts[0])
+        work: dict[str, Callable[[], object]] = {
+            **dict.fromkeys(("encrypt", "encrypt_crt"), lambda: [public.raw_encrypt(m) for m in plaintexts]),
+            "multiply": lambda: [phe.EncryptedNumber(public, c) * b for c, b in zip(ciphertexts, factors, strict=True)],
+            "decrypt_crt": lambda: [private.raw_decrypt(c) for c in ciphertexts],
+        }
+        return {name: partial(cpu_costs, operation, len(plaintexts)) for name, operation in work.items()}

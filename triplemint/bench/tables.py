@@ -1,86 +1,62 @@
-"""What a benchmark reports: tables, whose measured cells are the median of some repeats with their spread."""
+"""The cells of a benchmark's tables, and their forms as JSON and as text."""
 
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 
-@dataclass(frozen=True)
-class Figure:
+class Figure(NamedTuple):
+    """The median and the range of a repeated measurement."""
+
     median: float
     low: float
     high: float
 
     @classmethod
-    def of(cls, samples: Iterable[float]) -> Self:
-        values = list(samples)
-        return cls(statistics.median(values), min(values), max(values))
+    def of(cls, samples: Sequence[float]) -> "Figure":
+        return cls(statistics.median(samples), min(samples), max(samples))
 
     def scaled(self, factor: float) -> "Figure":
         return Figure(self.median * factor, self.low * factor, self.high * factor)
 
 
-# None is a cell that was not measured.
-Cell = Figure | float | str | None
-Row = dict[str, Cell]
+Figures = dict[str, Figure]
+# None marks a cell that was not measured.
+Row = Mapping[str, Figure | float | str | None]
 
 
-@dataclass(frozen=True)
-class Table:
-    """`columns` maps each key of a row to its heading. `notes` say how to read the table, and what it shows."""
-
-    title: str
-    columns: Mapping[str, str]
-    rows: Sequence[Mapping[str, Cell]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-    def to_json(self, yardstick: float) -> dict[str, Any]:
-        """A column `X_yardsticks` that a row leaves out is filled from its `X_ms`."""
-        rows = []
-        for row in self.rows:
-            cells = {key: row.get(key) for key in self.columns}
-            for key in self.columns.keys() - row.keys():
-                if key.endswith("_yardsticks"):
-                    cells[key] = _scaled(row.get(key.removesuffix("yardsticks") + "ms"), 1 / (1000 * yardstick))
-            rows.append({key: _to_json(cell) for key, cell in cells.items()})
-        return {"title": self.title, "columns": dict(self.columns), "rows": rows, "notes": self.notes}
+def prefixed(prefix: str, row: Row) -> Row:
+    """Rename a row's keys, so that it can stand beside another measurement in one row."""
+    return {f"{prefix}_{key}": cell for key, cell in row.items()}
 
 
-def line_through(points: Mapping[int, float]) -> tuple[float, float]:
-    """The slope of the best straight line, and the farthest that a point lies from it, as a share of the largest."""
-    slope, start = statistics.linear_regression(list(points), list(points.values()))
-    return slope, max(abs(start + slope * x - y) for x, y in points.items()) / max(points.values())
+def cell_to_json(row: Row, key: str, yardstick: float) -> Any:
+    """Return one cell as JSON. A missing `X_us` or `X_yardsticks` is converted from the row's `X_ms`."""
+    name, _, unit = key.rpartition("_")
+    cell, factor, factors = row.get(key), 1.0, {"us": 1000, "yardsticks": 1 / (1000 * yardstick)}
+    if cell is None and unit in factors:
+        cell, factor = row.get(f"{name}_ms"), factors[unit]
+    if isinstance(cell, Figure):
+        return {field: rounded(value) for field, value in cell.scaled(factor)._asdict().items()}
+    return cell if cell is None or isinstance(cell, str) else rounded(cell * factor)
 
 
 def rounded(value: float, digits: int = 4) -> float:
-    """To so many significant digits, but never coarser than a whole number."""
+    """Round to significant digits, but keep every digit before the decimal point."""
     short = float(f"{value:.{digits}g}")
     return round(value) if abs(short) >= 10 ** (digits - 1) or short.is_integer() else short
 
 
 def median(cell: Any) -> Any:
-    """The one number that stands for a cell of the JSON form."""
+    """Return the median of a JSON cell that was measured, and any other cell as it is."""
     return cell["median"] if isinstance(cell, dict) else cell
 
 
-def show(cell: Any) -> str:
-    """A cell of the JSON form, in words. The spread is half the range of the repeats."""
+def cell_to_text(cell: Any) -> str:
+    """Format a JSON cell to three digits, followed by half the range of its repeats."""
     if cell is None or isinstance(cell, str):
         return cell or "–"
     number = rounded(median(cell), 3)
     text = f"{number:,}" if abs(number) >= 1e-4 else f"{number:.10f}".rstrip("0").rstrip(".")
     spread = (cell["high"] - cell["low"]) / 2 / abs(number) if isinstance(cell, dict) and number else 0
     return f"{text} ±{spread:.0%}" if spread >= 0.005 else text
-
-
-def _scaled(cell: Cell, factor: float) -> Cell:
-    if cell is None or isinstance(cell, str):
-        return cell
-    return cell.scaled(factor) if isinstance(cell, Figure) else cell * factor
-
-
-def _to_json(cell: Cell) -> Any:
-    if isinstance(cell, Figure):
-        return {"median": rounded(cell.median), "low": rounded(cell.low), "high": rounded(cell.high)}
-    return cell if cell is None or isinstance(cell, str) else rounded(cell)

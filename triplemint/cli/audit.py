@@ -5,27 +5,26 @@ from typing import Annotated, Any
 
 import typer
 
-from triplemint.auditing import read_transcript, require_known_signers
 from triplemint.cli import options as opt
-from triplemint.cli.compute import print_outputs
 from triplemint.cli.output import print_json, printable, results
-from triplemint.cli.programs import load_program
-from triplemint.common.errors import InvalidInput, name_parties
-from triplemint.common.identity import read_fingerprint
-from triplemint.common.json_text import read_json
+from triplemint.cli.program_io import print_outputs
+from triplemint.cli.program_loader import load_program
+from triplemint.client.audit import read_transcript, require_known_signers
+from triplemint.common.errors import InvalidInput, name_parties, quoted
+from triplemint.common.party.identity import read_fingerprint
+from triplemint.common.rest.strict_json import read_json
 from triplemint.online.audit.auditor import output_layouts, verify
-from triplemint.online.display import fraction_bits_of
-from triplemint.online.document import quoted
+from triplemint.online.io.display import fraction_bits_of
 from triplemint.online.program import Program
 
 
 def audit(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A transcript, from `run --transcript`.")],
     fingerprint: Annotated[
-        str | None, typer.Option(help="The cluster's, as `doctor` prints it at a party that you trust. Required.")
+        str | None, typer.Option(help="The cluster's fingerprint, from `doctor` at a party you trust. Required.")
     ] = None,
     any_signers: Annotated[
-        bool, typer.Option("--any-signers", help="Check without a fingerprint. Anybody could have signed.")
+        bool, typer.Option("--any-signers", help="Skip the fingerprint check. Anyone could have signed.")
     ] = False,
     program: Annotated[
         str | None, typer.Option(metavar="PROGRAM.py[:NAME]", help="The agreed program, or its JSON from `compile`.")
@@ -33,20 +32,23 @@ def audit(
     param: opt.Params = None,
     as_json: opt.AsJson = False,
 ) -> None:
-    """Check that a computation's outputs follow from its committed inputs. Needs no cluster. Exit 3 if they do not."""
+    """Verify that a computation's outputs follow from its committed inputs. Exits with 3 if they do not.
+
+    This needs no cluster.
+    """
     pinned = None if fingerprint is None else read_fingerprint(fingerprint)
     transcript = read_transcript(file)
     header = transcript.body.read_header()
-    report = verify(transcript, pinned, _agreed(program, param, len(header.parties)))
+    report = verify(transcript, pinned, _load_agreed_program(program, param, len(header.parties)))
     require_known_signers(report, any_signers=any_signers)
     if as_json:
         return print_json(report)
-    for line in _lines(report):
+    for line in _report_lines(report):
         results.print(printable(line))
     return print_outputs(report["outputs"], fraction_bits_of(output_layouts(header.ports)))
 
 
-def _agreed(reference: str | None, params: list[str] | None, parties: int) -> Program | None:
+def _load_agreed_program(reference: str | None, params: list[str] | None, parties: int) -> Program | None:
     if reference is not None and not reference.lower().endswith(".json"):
         return load_program(reference, params, parties)
     if params:
@@ -61,7 +63,7 @@ def _agreed(reference: str | None, params: list[str] | None, parties: int) -> Pr
     return Program.from_json(document, parties)
 
 
-def _lines(report: dict[str, Any]) -> list[str]:
+def _report_lines(report: dict[str, Any]) -> list[str]:
     facts = [
         ("transcript", report["digest"]),
         ("program", f"{quoted(report['program'])}, {report['program_digest']}"),
@@ -70,10 +72,10 @@ def _lines(report: dict[str, Any]) -> list[str]:
         ("protocol", f"{report['protocol']}, at security {report['security']}"),
         *(("input", f"{quoted(name)}, from party {party}") for name, party in report["inputs"].items()),
         *(
-            ("loaded", f"{quoted(name)}, {its['digest']}" + f", times 2^{its['shift']}" * bool(its["shift"]))
-            for name, its in report["loaded"].items()
+            ("loaded", f"{quoted(name)}, {secret['digest']}" + f", times 2^{secret['shift']}" * bool(secret["shift"]))
+            for name, secret in report["loaded"].items()
         ),
-        *(("stored", f"{quoted(name)}, {its['digest']}") for name, its in report["stored"].items()),
+        *(("stored", f"{quoted(name)}, {secret['digest']}") for name, secret in report["stored"].items()),
         *(("private", f"{quoted(name)}, to {name_parties(to)}") for name, to in report["private_outputs"].items()),
     ]
     remarks = [
@@ -85,7 +87,7 @@ def _lines(report: dict[str, Any]) -> list[str]:
         else "The program was not compared with the agreed one. Give --program, or compare its digest.",
     ]
     if not report["recompiled"]:
-        remarks[1] = "An earlier compiler made its steps. That they are this program's rests on the signatures."
+        remarks[1] = "An earlier compiler made its steps. Only the signatures show that they belong to this program."
     if report["insecure"]:
         remarks.append("Its stock was made with short keys, which are for tests only.")
     verdict = f"{quoted(report['computation'])}: the outputs follow from the committed inputs by this program."

@@ -1,39 +1,55 @@
-"""Commands that run programs on a cluster, and look after the computations."""
+"""The `run` command, and the `computations` commands."""
 
 import contextlib
 import shlex
 import signal
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from triplemint.auditing import require_writable
-from triplemint.cli import inputs as given
 from triplemint.cli import options as opt
-from triplemint.cli.output import messages, print_json, print_table, printable, results
-from triplemint.cli.programs import load_program
-from triplemint.cli.secrets import print_report
-from triplemint.client import UNFINISHED, Document, Party, new_idempotency_key, succeeded
+from triplemint.cli import program_io
+from triplemint.cli.output import (
+    job_display,
+    messages,
+    print_json,
+    print_table,
+    printable,
+    results,
+    security_text,
+    state_printer,
+    timestamp,
+)
+from triplemint.cli.program_loader import load_program
+from triplemint.client import JsonObject
+from triplemint.client.audit import require_writable
+from triplemint.client.party import Party
+from triplemint.client.records import UNFINISHED, succeeded
+from triplemint.client.run import Observer, Run
 from triplemint.common.errors import Conflict, InsufficientStock, InvalidInput, TriplemintError, name_parties
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY, DEFAULT_TIMEOUT
 from triplemint.files import check_output_path, write_outputs
-from triplemint.online.display import Outputs, output_text
+from triplemint.online.io.display import Outputs
 from triplemint.signals import exiting_on
 
-computations = typer.Typer(no_args_is_help=True, help="What ran, and who is being waited for.")
+computations = typer.Typer(no_args_is_help=True, help="List, show, withdraw and delete computations.")
 
-Name = Annotated[str, typer.Argument(metavar="NAME")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The computation's name.")]
 
 
 def run(
+    target: opt.Target,
     program: opt.ProgramPath,
     name: Annotated[str, typer.Option(help="The computation's name, the same at every party.")],
-    inputs: given.Inputs = None,
-    output: given.OutputFile = None,
+    inputs: program_io.Inputs = None,
+    output: program_io.OutputFile = None,
+    prepare: Annotated[
+        bool, typer.Option("--prepare", help="First order any missing stock and wait for it, even with --detach.")
+    ] = False,
     transcript: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="orlandi: write a signed transcript for `audit` to a new file.")
+        Path | None, typer.Option(metavar="FILE", help="Write a signed transcript for `audit` (orlandi only).")
     ] = None,
     refuse_transcript: Annotated[
         bool, typer.Option("--refuse-transcript", help="Fail rather than sign a transcript for another party.")
@@ -42,57 +58,53 @@ def run(
         bool, typer.Option("--detach", help="Submit and return. It runs if the others join within --timeout.")
     ] = False,
     param: opt.Params = None,
-    timeout: Annotated[float, typer.Option(help="Seconds to wait for the other parties.")] = DEFAULT_TIMEOUT,
+    timeout: opt.Timeout = DEFAULT_TIMEOUT,
     protocol: opt.Protocol = DEFAULT_PROTOCOL,
     security: opt.Security = DEFAULT_SECURITY,
     insecure: opt.Insecure = False,
-    decimal: given.DecimalMark = None,
-    separator: given.Separator = None,
-    sheet: given.Sheet = None,
-    cluster: opt.ClusterFile = None,
-    party: opt.PartyNumber = None,
-    folder: opt.PartyDir = None,
+    decimal: program_io.DecimalMark = None,
+    separator: program_io.Separator = None,
+    sheet: program_io.Sheet = None,
     as_json: opt.AsJson = False,
 ) -> None:
     """Run this party's side of a computation. It starts when every party has run the same program and name.
 
-    Ctrl-C withdraws it, unless it has started.
+    Ctrl-C withdraws it, unless it has started. The time in which its stock is being made does not count towards
+    --timeout, unless this party has submitted with --detach.
     """
     if detach and output:
         hint = f"write the file later, with `triplemint computations show {shlex.quote(name)} --wait --output FILE`."
         raise InvalidInput("--detach returns before there is a result for --output.", hint=hint)
-    sources = given.InputOptions(inputs, decimal, separator, sheet)
+    sources = program_io.InputOptions(inputs, decimal, separator, sheet)
     sources.check_output(output)
     if transcript:
         require_writable(transcript)
         if output and output.resolve() == transcript.resolve():
             raise InvalidInput("--output and --transcript name the same file.", hint="give each its own.")
-    client = opt.find_party(cluster, party, folder)
+    client = target.connect()
     compiled = load_program(program, param, client.parties)
     level = opt.level(protocol, security, insecure)
-    level |= {"transcript": transcript is not None, "refuse_transcript": refuse_transcript}
-    values, params, key = sources.read(compiled), opt.assignments("--param", param), new_idempotency_key()
-    with _withdrawing(client, name, key):
-        computation = client.submit(
-            compiled, name=name, inputs=values, params=params, timeout=timeout, idempotency_key=key, **level
-        )
-        if not detach:
-            computation = _follow(client, name)
+    level |= {"transcript": transcript is not None, "refuse_transcript": refuse_transcript, "prepare": prepare}
+    values, params = sources.read(compiled), opt.parse_assignments("--param", param)
+    steps = client.build_run(compiled, name=name, inputs=values, params=params, timeout=timeout, **level)
+    with _withdraw_if_interrupted(client, target, steps):
+        computation = steps.submit(_Progress(name)) if detach else steps.finish(_Progress(name))
     if detach:
-        _print_computation(computation, as_json)
-        messages.print(f"To wait for the result: triplemint computations show {name} --wait")
+        _print_computation(computation, target, as_json)
+        messages.print("To wait for the result: " + target.command(f"computations show {name} --wait"))
         if transcript:
-            messages.print(f"Then: triplemint computations transcript {name} {shlex.quote(str(transcript))}")
+            messages.print("Then: " + target.command(f"computations transcript {name} {shlex.quote(str(transcript))}"))
         return
     if as_json or not computation["error"] or computation["outputs"]:
-        _print_computation(computation, as_json)
+        _print_computation(computation, target, as_json)
     try:
         succeeded(computation)
     except InsufficientStock as error:
         words = [program, *(word for text in param or [] for word in ("--param", text))]
         words += ["--protocol", protocol] * (protocol != DEFAULT_PROTOCOL)
         words += ["--security", str(security)] * (security != DEFAULT_SECURITY) + ["--insecure"] * insecure
-        error.hint = f"triplemint jobs create --for {shlex.join(words)} --wait"
+        advice = "other computations keep taking it. Order more" if prepare else "add --prepare, or order it first"
+        error.hint = f"{advice}: triplemint jobs create --for {shlex.join(words)} --wait"
         raise
     if output:
         _write_outputs(output, computation)
@@ -106,19 +118,14 @@ def run(
 
 @computations.command("list")
 def list_computations(
-    limit: opt.Limit = 100,
-    before: opt.Before = None,
-    cluster: opt.ClusterFile = None,
-    party: opt.PartyNumber = None,
-    folder: opt.PartyDir = None,
-    as_json: opt.AsJson = False,
+    target: opt.Target, limit: opt.Limit = 100, before: opt.Before = None, as_json: opt.AsJson = False
 ) -> None:
     """List computations, newest first."""
-    found = opt.find_party(cluster, party, folder).computations(limit, before)
+    found = target.connect().computations(limit, before)
     if as_json:
         print_json({"computations": found})
     elif found:
-        rows = [(c["name"], c["program"], c["created_at"][:19].replace("T", " "), _state(c)) for c in found]
+        rows = [(c["name"], c["program"], timestamp(c["created_at"]), _state(c)) for c in found]
         print_table(["name", "program", "submitted (UTC)", "state"], rows)
         if len(found) == limit:
             messages.print(f"For older ones, add --before {found[-1]['name']}")
@@ -128,20 +135,18 @@ def list_computations(
 
 @computations.command()
 def show(
+    target: opt.Target,
     name: Name,
     wait: Annotated[bool, typer.Option("--wait", help="Wait until it has ended, and exit as `run` would.")] = False,
-    output: given.OutputFile = None,
-    cluster: opt.ClusterFile = None,
-    party: opt.PartyNumber = None,
-    folder: opt.PartyDir = None,
+    output: program_io.OutputFile = None,
     as_json: opt.AsJson = False,
 ) -> None:
-    """Show a computation, with its outputs."""
+    """Show a computation and its outputs."""
     if output:
         check_output_path(output)
-    client = opt.find_party(cluster, party, folder)
-    computation = _follow(client, name) if wait else client.computation(name)
-    _print_computation(computation, as_json)
+    client = target.connect()
+    computation = client.follow(name, state_printer(_state)) if wait else client.computation(name)
+    _print_computation(computation, target, as_json)
     if wait:
         succeeded(computation)
     if output:
@@ -150,16 +155,14 @@ def show(
 
 @computations.command("transcript")
 def fetch_transcript(
+    target: opt.Target,
     name: Name,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A new file.")],
-    cluster: opt.ClusterFile = None,
-    party: opt.PartyNumber = None,
-    folder: opt.PartyDir = None,
     as_json: opt.AsJson = False,
 ) -> None:
-    """Write a computation's transcript to a file. Every party has it, if any party asked for one."""
+    """Write a computation's transcript to a file. Every party has the transcript if any party asked for one."""
     require_writable(file)
-    opt.find_party(cluster, party, folder).save_transcript(name, file)
+    target.connect().save_transcript(name, file)
     if as_json:
         print_json({"name": name, "file": str(file), "bytes": file.stat().st_size})
     else:
@@ -167,15 +170,9 @@ def fetch_transcript(
 
 
 @computations.command()
-def delete(
-    name: Name,
-    cluster: opt.ClusterFile = None,
-    party: opt.PartyNumber = None,
-    folder: opt.PartyDir = None,
-    as_json: opt.AsJson = False,
-) -> None:
-    """Withdraw a computation that has not ended, or forget one that has."""
-    computation = opt.find_party(cluster, party, folder).delete(name)
+def delete(target: opt.Target, name: Name, as_json: opt.AsJson = False) -> None:
+    """Cancel a computation that has not ended, or delete the result of one that has."""
+    computation = target.connect().delete(name)
     if as_json:
         print_json(computation)
     else:
@@ -183,57 +180,62 @@ def delete(
 
 
 @computations.command()
-def withdraw(
-    name: Name,
-    cluster: opt.ClusterFile = None,
-    party: opt.PartyNumber = None,
-    folder: opt.PartyDir = None,
-    as_json: opt.AsJson = False,
-) -> None:
+def withdraw(target: opt.Target, name: Name, as_json: opt.AsJson = False) -> None:
     """Withdraw a computation that has not started. Exits with 1 if it is too late. No result is ever deleted."""
-    answer = opt.find_party(cluster, party, folder).withdraw(name)
+    answer = target.connect().withdraw(name)
     if as_json:
         print_json(answer)
     else:
-        results.print(_withdrawal(answer))
+        results.print(target.complete_hint(_describe_withdrawal(answer)))
     if not answer.get("cancelled_before_start", True):
         raise typer.Exit(1)
 
 
-def _follow(client: Party, name: str) -> Document:
-    said = ""
+class _Progress(Observer):
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._print_state = state_printer(_state)
 
-    def say(computation: Document) -> None:
-        nonlocal said
-        if said != (state := _state(computation)):
-            messages.print(f'"{name}": {state}')
-            said = state
+    def progressed(self, computation: JsonObject) -> None:
+        self._print_state(computation)
 
-    return client.follow(name, say)
+    @contextlib.contextmanager
+    def awaiting_stock(self, *, again: bool) -> Iterator[Callable[[list[JsonObject]], None]]:
+        reason = "its stock was taken meanwhile, so waiting for more" if again else "waiting for its stock"
+        messages.print(f'"{self._name}": {reason}')
+        with job_display() as show:
+            yield show
+        self._print_state = state_printer(_state)
 
 
 @contextlib.contextmanager
-def _withdrawing(client: Party, name: str, key: str) -> Iterator[None]:
+def _withdraw_if_interrupted(client: Party, target: opt.Target, steps: Run) -> Iterator[None]:
     """Withdraw the submission if the block is left early: by Ctrl-C, `kill`, a closed terminal or an error."""
+    name = steps.name
     with exiting_on(signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         try:
             yield
         except SystemExit:
+            if steps.key is None:
+                # The jobs are left alone, because other parties may be waiting for them too.
+                messages.print(f'"{name}" is not submitted. Any jobs for it continue: {target.command("jobs list")}')
+                raise
             try:
-                messages.print(_withdrawal(client.withdraw(name, key)))
+                messages.print(target.complete_hint(_describe_withdrawal(client.withdraw(name, steps.key))))
             except TriplemintError as error:
-                advice = f"To withdraw it: triplemint computations withdraw {name}"
+                advice = "To withdraw it: " + target.command(f"computations withdraw {name}")
                 messages.print(f'"{name}" may still be submitted: {error.detail} {advice}')
             raise
         except InvalidInput:
             raise
         except Exception:
-            with contextlib.suppress(TriplemintError):
-                client.withdraw(name, key)
+            if steps.key:
+                with contextlib.suppress(TriplemintError):
+                    client.withdraw(name, steps.key)
             raise
 
 
-def _withdrawal(answer: Document) -> str:
+def _describe_withdrawal(answer: JsonObject) -> str:
     name = answer["name"]
     if "cancelled_before_start" not in answer:
         return f'The engine has no record of this submission of "{name}", and will not start it.'
@@ -244,7 +246,7 @@ def _withdrawal(answer: Document) -> str:
     return f'It is too late to withdraw "{name}". To see how it ends: triplemint computations show {name} --wait'
 
 
-def _write_outputs(file: Path, computation: Document) -> None:
+def _write_outputs(file: Path, computation: JsonObject) -> None:
     name = computation["name"]
     if computation["outputs"] is None:
         raise Conflict(
@@ -259,13 +261,13 @@ def _write_outputs(file: Path, computation: Document) -> None:
         raise TriplemintError(detail, hint=hint) from None
 
 
-def _state(computation: Document) -> str:
+def _state(computation: JsonObject) -> str:
     if computation["waiting_for"]:
         return f"waiting for {name_parties(computation['waiting_for'])}"
     return f"failed: {computation['error']['code']}" if computation["state"] == "failed" else computation["state"]
 
 
-def _print_computation(computation: Document, as_json: bool) -> None:
+def _print_computation(computation: JsonObject, target: opt.Target, as_json: bool) -> None:
     if as_json:
         return print_json(computation)
     summary = f'"{computation["name"]}": {_state(computation)}'
@@ -274,25 +276,35 @@ def _print_computation(computation: Document, as_json: bool) -> None:
         summary += f" in {stats['seconds']:.2f} s and {stats['rounds']:,} rounds, using {used}"
     results.print(summary)
     if computation["passive"]:
-        results.print(f"{computation['protocol']} is a passive protocol: a party that cheats is not noticed.")
+        results.print(f"{computation['protocol']} is a passive (semi-honest) protocol: cheating is not detected.")
     if computation["cheaters"]:
-        results.print(f"Caught cheating, and done without: {name_parties(computation['cheaters'])}.")
+        results.print(f"Caught cheating, and left out: {name_parties(computation['cheaters'])}.")
     for name in computation["zeroed_inputs"]:
         results.print(printable(f'Input "{name}" was not of its type, and counted as 0.'))
     if computation["secrets"]:
-        print_report(computation)
+        _print_secret_use(computation)
     if computation["unsaved"]:
         results.print("The engine's disk is full, so it holds this in memory. Free some space before you stop it.")
     if signed := computation.get("transcript"):
         asking = name_parties(signed["asked_by"])
         results.print(f"All parties signed a transcript of {signed['bytes']:,} bytes, which {asking} asked for.")
     if computation["error"]:
-        results.print(printable(computation["error"]["detail"]))
+        results.print(printable(target.complete_hint(computation["error"]["detail"])))
         if computation["outputs"]:
             results.print("These outputs had been opened and checked before it failed:")
-    return print_outputs(computation["outputs"] or {}, computation["fraction_bits"])
+    return program_io.print_outputs(computation["outputs"] or {}, computation["fraction_bits"])
 
 
-def print_outputs(outputs: Document, fraction_bits: Mapping[str, int]) -> None:
-    for name, value in outputs.items():
-        results.print(printable(f"{name} = {output_text(value, fraction_bits.get(name))}"))
+def _print_secret_use(computation: JsonObject) -> None:
+    """Print which stored secrets a computation loaded, stored or discarded."""
+    report = computation["secrets"]
+    for name, version in report["discarded"].items():
+        results.print(f'Discarded version {version} of "{name}": its computation succeeded at no party.')
+    for name, version in report["loaded"].items():
+        recovered = " This party's share was missing or wrong, and was recovered." * (name in report["recovered"])
+        results.print(f'Loaded version {version} of "{name}".{recovered}')
+    for name in report["weaker"]:
+        security = security_text(computation)
+        results.print(f'"{name}" has a lower level than this run, so the result has security {security}.')
+    for name, version in report["stored"].items():
+        results.print(f'Stored version {version} of "{name}".')

@@ -1,4 +1,4 @@
-"""`triplemint demo`: the whole life of some triples, on real processes with the default security."""
+"""The `demo` command. It makes triples and spends them, on real processes and at the default security."""
 
 import json
 import random
@@ -12,20 +12,29 @@ import typer
 from rich.text import Text
 
 from triplemint.cli import demo_program
-from triplemint.cli.output import print_table, results, wait_for_jobs
-from triplemint.cli.setting_up import exit_on_signals
-from triplemint.client import Document, Order, succeeded
+from triplemint.cli.options import Generator, generator_setting
+from triplemint.cli.output import LATTICE_CAVEAT, print_table, results, wait_for_jobs
+from triplemint.client import JsonObject
+from triplemint.client.party import Order
+from triplemint.client.records import succeeded
 from triplemint.common.errors import TriplemintError
-from triplemint.local import LocalCluster, spawn
+from triplemint.local_cluster import LocalCluster, spawn
+from triplemint.signals import exit_on_signals
 
 _INPUTS = {1: ("price", range(10, 100)), 2: ("quantity", range(100, 1000)), 3: ("discount", range(30))}
 
 
-def demo(count: Annotated[int, typer.Option(min=8, help="How many triples to order.")] = 300) -> None:
+def demo(
+    count: Annotated[int, typer.Option(min=8, help="How many triples to order.")] = 300, generator: Generator = None
+) -> None:
     """Watch three parties make verified triples, stop their workers, and compute with them."""
+    settings = generator_setting(generator)
     exit_on_signals(1)
     began = time.monotonic()
-    with tempfile.TemporaryDirectory(prefix="triplemint-") as path, LocalCluster.prepare(Path(path), 3) as cluster:
+    with (
+        tempfile.TemporaryDirectory(prefix="triplemint-") as path,
+        LocalCluster.prepare(Path(path), 3, **settings) as cluster,
+    ):
         _heading(1, "Start three parties, each with its own keys, store and processes")
         cluster.start_all(workers=1)
         rows = [
@@ -41,12 +50,7 @@ def demo(count: Annotated[int, typer.Option(min=8, help="How many triples to ord
         _heading(2, f'Order stock from party 2: POST /v1/jobs {{"count": {count}}}')
         with cluster.client(2) as client:
             order = Order(client, [*client.order(count).jobs, *client.order(100, kind="random").jobs])
-            job = order.jobs[0]
-            batch = job["plan"]["batches"][0]
-            bits, tested = job["plan"]["security_bits"], batch["tested"]
-            made = batch["buckets"] * batch["bucket_size"] + tested
-            results.print(f"{job['key_bits']}-bit Paillier, {bits:g} bits of statistical security, no dealer.")
-            results.print(f"The Celery workers make {made:,} candidates, expose {tested:,}, and distil the rest.")
+            _describe_method(order.jobs[0])
             wait_for_jobs(order)
 
         _heading(3, "Every party has the same inventory")
@@ -56,7 +60,7 @@ def demo(count: Annotated[int, typer.Option(min=8, help="How many triples to ord
         cluster.stop(cluster.workers())
         _compute(cluster)
 
-        _heading(5, "What was spent is gone for good")
+        _heading(5, "Spent stock is never used again")
         _show_inventories(cluster, order.jobs)
     results.print(
         f"\nDone in {time.monotonic() - began:.0f} s. For a cluster of your own: triplemint dev --dir cluster"
@@ -67,7 +71,19 @@ def _heading(number: int, text: str) -> None:
     results.print(Text(f"{'' if number == 1 else chr(10)}{number}. {text}", "bold cyan"))
 
 
-def _show_inventories(cluster: LocalCluster, jobs: list[Document]) -> None:
+def _describe_method(job: JsonObject) -> None:
+    level = f"{job['plan']['security_bits']:g} bits of statistical security, no dealer."
+    if job["generator"] == "lattice":
+        results.print(f"Ring-LWE, {level} {LATTICE_CAVEAT}")
+        results.print("The Celery workers multiply polynomials, test the product, and take its values as triples.")
+        return
+    batch = job["plan"]["batches"][0]
+    made = batch["buckets"] * batch["bucket_size"] + batch["tested"]
+    results.print(f"{job['key_bits']}-bit Paillier, {level}")
+    results.print(f"The Celery workers make {made:,} candidates, expose {batch['tested']:,}, and distil the rest.")
+
+
+def _show_inventories(cluster: LocalCluster, jobs: list[JsonObject]) -> None:
     rows = []
     for party in cluster.folders:
         with cluster.client(party) as client:
@@ -78,7 +94,7 @@ def _show_inventories(cluster: LocalCluster, jobs: list[Document]) -> None:
 
 
 def _compute(cluster: LocalCluster) -> None:
-    """The inputs are made up here and shown, so that the result can be checked. Each goes to one party's `run`."""
+    """Run the demo's program. The inputs are generated here and printed, so that the result can be checked."""
     results.print("cents = (price * quantity * (100 - discount)).sum()")
     inputs = {party: random.sample(values, 4) for party, (_, values) in _INPUTS.items()}
     runs = {

@@ -1,4 +1,4 @@
-"""The demo's program: what an order is worth, when prices, quantities and discounts are each one party's secret."""
+"""The demo's program: the value of an order, where prices, quantities and discounts each belong to one party."""
 
 import triplemint as tm
 

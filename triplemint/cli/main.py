@@ -1,49 +1,39 @@
-"""The `triplemint` command. Commands import what they need when they run, so that each process loads only its own."""
+"""The entry point of the `triplemint` command. It turns expected failures into a message and an exit code."""
 
 import sys
-from collections.abc import Callable
 
-import typer
-
-from triplemint.cli import output, services
-from triplemint.common.core_dumps import disable_core_dumps
-from triplemint.common.errors import TriplemintError
-
-
-def _app_for(arguments: list[str]) -> typer.Typer:
-    """A service runs for months, and is spared the other commands' imports."""
-    daemons: dict[str, Callable[..., None]] = {
-        "serve": services.serve,
-        "worker": services.worker,
-        "engine": services.engine,
-    }
-    if not daemons.keys() & arguments[:1]:
-        from triplemint.cli.commands import app
-
-        return app
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-    for command in daemons.values():
-        app.command()(command)
-    return app
+from triplemint.cli.app import app, root
+from triplemint.common.runtime.core_dumps import disable_core_dumps
 
 
 def main() -> None:
     disable_core_dumps()
-    arguments = _with_leading_options_last(sys.argv[1:])
+    arguments = _move_leading_options_last(sys.argv[1:])
+    if arguments == ["--version"]:
+        # Typer would import pydantic to parse the flag, which doubles the time.
+        root(show_version=True)
+        sys.exit(0)
     try:
-        _app_for(arguments)(arguments, prog_name="triplemint")
-    except TriplemintError as error:
-        sys.exit(output.report(error, as_json="--json" in arguments))
+        app(arguments, prog_name="triplemint")
     except KeyboardInterrupt:
         sys.exit(130)
-    except OSError as problem:
-        where = f"{problem.filename}: " if problem.filename else ""
-        detail, hint = f"{where}{problem.strerror or problem}.", "check the path, its rights and the disk."
-        sys.exit(output.report(TriplemintError(detail, hint=hint), as_json="--json" in arguments))
+    except Exception as error:
+        # These import pydantic and rich, which a successful command may not need.
+        from triplemint.cli.output import print_error
+        from triplemint.common.errors import TriplemintError
+
+        if isinstance(error, OSError) and not isinstance(error, TriplemintError):
+            where = f"{error.filename}: " if error.filename else ""
+            hint = "check the path, its permissions and the free disk space."
+            error = TriplemintError(f"{where}{error.strerror or error}.", hint=hint)
+        if not isinstance(error, TriplemintError):
+            raise
+        print_error(error, as_json="--json" in arguments)
+        sys.exit(error.exit_code)
 
 
-def _with_leading_options_last(arguments: list[str]) -> list[str]:
-    """The options that find a party may also stand before the command, as in a shell alias."""
+def _move_leading_options_last(arguments: list[str]) -> list[str]:
+    """Accept --cluster, --party, --dir and --json before the command too, where a shell alias puts them."""
     count = 0
     while count < len(arguments) and arguments[count].partition("=")[0] in ("--cluster", "--party", "--dir", "--json"):
         count += 1 if arguments[count] == "--json" or "=" in arguments[count] else 2

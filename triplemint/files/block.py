@@ -1,4 +1,4 @@
-"""Reading the selected columns down the whole file. The other columns are not kept, and count against no limit."""
+"""Reads the selected columns from the whole file. Other columns are not kept, and count against no limit."""
 
 from array import array
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ from operator import itemgetter
 
 from triplemint.common.errors import InvalidInput
 from triplemint.files.grid import EMPTY, MAX_CELLS, Cell, Row, check_size
-from triplemint.files.selection import Selection, Wanted
-from triplemint.online.spellings import total_column
+from triplemint.files.selection import Requirement, Selection
+from triplemint.online.io.spellings import total_column
 
 _SPARE_CELLS = 20_000
 
@@ -19,11 +19,11 @@ class Block:
     """The selected cells in row-major order, and the number of each row in the file."""
 
     selection: Selection
-    numbers: Sequence[int] = field(repr=False)
+    row_numbers: Sequence[int] = field(repr=False)
     cells: list[Cell] = field(repr=False)
     # The file has more rows than the input can take, and the rest were not read.
-    cut: bool = False
-    # Why the rows cannot be used. It is raised only once this block is chosen, as a workbook has one for each sheet.
+    truncated: bool = False
+    # Why the rows cannot be used. It is raised only if this block is chosen, since a workbook has a block per sheet.
     refusal: InvalidInput | None = None
 
     @property
@@ -31,23 +31,23 @@ class Block:
         return len(self.selection.columns)
 
     @property
-    def height(self) -> str:
-        """For a message: "3 rows"."""
-        count = len(self.numbers) - self.cut
-        return f"{'more than ' * self.cut}{count:,} row{'s' * (count != 1)}"
+    def height_text(self) -> str:
+        """The number of rows as a phrase for a message, such as "3 rows"."""
+        count = len(self.row_numbers) - self.truncated
+        return f"{'more than ' * self.truncated}{count:,} row{'s' * (count != 1)}"
 
-    def fits(self, wanted: Wanted) -> bool:
-        return wanted.fits(len(self.numbers), self.width) and not self.cut
+    def fits(self, wanted: Requirement) -> bool:
+        return wanted.fits(len(self.row_numbers), self.width) and not self.truncated
 
     def row_number(self, position: int) -> int:
-        return self.numbers[position // self.width]
+        return self.row_numbers[position // self.width]
 
     def place(self, position: int) -> str:
         return self.selection.place(self.row_number(position), self.selection.columns[position % self.width])
 
 
-def read_block(selection: Selection, wanted: Wanted) -> Block:
-    """Reading stops soon after the input is full, so that a wrong file takes no longer than a right one."""
+def read_block(selection: Selection, wanted: Requirement) -> Block:
+    """Read the selected cells. Stop soon after the input is full, so that a wrong file is as quick as a right one."""
     grid, header, columns = selection.grid, selection.header, selection.columns
     numbers, cells = array("q"), list[Cell]()
     if not columns:
@@ -56,10 +56,10 @@ def read_block(selection: Selection, wanted: Wanted) -> Block:
     width = max(max(columns) + 1, len(header.cells) if header and selection.by_name else 0)
     gaps = [] if selection.by_name else sorted(set(range(width)).difference(columns, selection.index))
     is_one_column = len(header.filled() if header else columns) == 1 and not selection.index
-    is_run = columns == list(range(columns[0], columns[0] + len(columns)))
-    pick = itemgetter(slice(columns[0], columns[-1] + 1)) if is_run else itemgetter(*columns)
-    most_cells = MAX_CELLS if wanted.size is None else 2 * wanted.size + _SPARE_CELLS
-    room = min(wanted.most_rows * len(columns), most_cells, MAX_CELLS)
+    is_contiguous = columns == list(range(columns[0], columns[0] + len(columns)))
+    pick = itemgetter(slice(columns[0], columns[-1] + 1)) if is_contiguous else itemgetter(*columns)
+    max_cells = MAX_CELLS if wanted.size is None else 2 * wanted.size + _SPARE_CELLS
+    capacity = min(wanted.rows_to_read * len(columns), max_cells, MAX_CELLS)
 
     last = list[Cell]()
     for number, record in dropwhile(lambda row: row[0] < first, grid.records()):
@@ -68,21 +68,21 @@ def read_block(selection: Selection, wanted: Wanted) -> Block:
                 continue
             wanted.check_width(grid.source, len(record))
             record = record + [""] * (width - len(record))
-            if refusal := _stray_cell(selection, Row(number, record), [*gaps, *range(width, len(record))]):
+            if refusal := _stray_cell_error(selection, Row(number, record), [*gaps, *range(width, len(record))]):
                 return Block(selection, numbers, cells, refusal=refusal)
         cells += pick(record)
         numbers.append(number)
         last = record
-        if len(cells) > room:
+        if len(cells) > capacity:
             check_size(grid.source, len(cells))
-            return Block(selection, numbers, cells, cut=True)
-    refusal = _total(selection, Row(numbers[-1], last)) if numbers else None
-    if is_one_column and wanted.shape is None and grid.typed_by_hand and not grid.separator:
-        refusal = refusal or _gap(selection, first, numbers)
+            return Block(selection, numbers, cells, truncated=True)
+    refusal = _total_row_error(selection, Row(numbers[-1], last)) if numbers else None
+    if is_one_column and wanted.shape is None and grid.free_form and not grid.separator:
+        refusal = refusal or _empty_row_error(selection, first, numbers)
     return Block(selection, numbers, cells, refusal=refusal)
 
 
-def _stray_cell(selection: Selection, row: Row, outside: list[int]) -> InvalidInput | None:
+def _stray_cell_error(selection: Selection, row: Row, outside: list[int]) -> InvalidInput | None:
     if selection.overflows(row):
         return InvalidInput(
             f"{selection.grid.source}, row {row.number}: the row has more cells than the header.",
@@ -97,15 +97,15 @@ def _stray_cell(selection: Selection, row: Row, outside: list[int]) -> InvalidIn
     )
 
 
-def _gap(selection: Selection, first: int, numbers: Sequence[int]) -> InvalidInput | None:
-    """In a sheet of one column, an empty row is all that shows a missing value. A table has no shape to tell by."""
+def _empty_row_error(selection: Selection, first: int, numbers: Sequence[int]) -> InvalidInput | None:
+    """Refuse an empty row in a one-column sheet. It may be a missing value, and a table has no shape to reveal that."""
     gap = next((expected for expected, number in enumerate(numbers, first) if number != expected), None)
     if gap is None:
         return None
     return InvalidInput(f"{selection.place(gap, selection.columns[0])}: the cell {EMPTY.problem}.", hint=EMPTY.hint)
 
 
-def _total(selection: Selection, last: Row) -> InvalidInput | None:
+def _total_row_error(selection: Selection, last: Row) -> InvalidInput | None:
     in_use = set(selection.columns)
     columns = sorted(in_use.union(last.filled()))
     names = [selection.header.name(column) if selection.header else "" for column in columns]

@@ -1,4 +1,4 @@
-"""From selected cells to exact numbers and labels. Where a cell has two readings, nothing is guessed silently."""
+"""Converts cells to exact numbers and labels. An ambiguous cell is refused unless the file shows what it means."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from triplemint.common.errors import InvalidInput
+from triplemint.common.errors import InvalidInput, quoted
 from triplemint.files.block import Block
 from triplemint.files.grid import EMPTY, Cell, Unusable
-from triplemint.online.compiler.rounding import nearest
-from triplemint.online.document import SAFE_INTEGER, quoted
-from triplemint.online.dtypes import BitType, Category, ColumnType, DType, Fixed
-from triplemint.online.elements import label_finder, why_no_number
-from triplemint.online.spellings import BIT_WORDS, CURRENCY, MARKS, Mark, folded, marks_missing, readings
+from triplemint.online.io.decimals import nearest
+from triplemint.online.io.dtypes import BitType, Category, ColumnType, DType, Fixed
+from triplemint.online.io.json_fields import SAFE_INTEGER
+from triplemint.online.io.parse_input import label_finder, why_no_number
+from triplemint.online.io.spellings import BIT_WORDS, CURRENCY, MARKS, Mark, folded, marks_missing, readings
 
 Value = int | Decimal | str
 
@@ -24,7 +24,7 @@ _MAX_DIGITS = 100
 _MARK_NAMES = {".": "point", ",": "comma"}
 # How a spreadsheet saves an integer of twelve digits or more as CSV.
 _SHORTENED = re.compile(r"-?\d[.,]\d{1,5}E\+(1[1-9]|[2-9]\d)")
-# What programs write. A column of only such cells is converted in one go.
+# Numbers as programs write them. A column of only such cells takes a fast path.
 _PLAIN_INTEGERS = re.compile(r"(?:-?+[0-9]{1,80}+ )*+")
 _PLAIN_NUMBER = {
     mark: re.compile(rf"-?[0-9]{{1,80}}+(?:[{mark}][0-9]{{1,80}}+)?(?:[eE][-+]?[0-9]{{1,3}})?") for mark in MARKS
@@ -34,19 +34,19 @@ _SHOWS_NO_MARK = re.compile(r"[^.,]*+|-?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 class CellReader:
-    """`decimal` is the decimal mark, if the user has named it. A cell is known by its position in the block."""
+    """Converts the cells of a block, which it addresses by position. `decimal` is the user's decimal mark, if any."""
 
     def __init__(self, block: Block, decimal: Mark | None) -> None:
         self._block = block
-        self._decimal = decimal or (None if block.selection.grid.typed_by_hand else ".")
+        self._decimal = decimal or (None if block.selection.grid.free_form else ".")
 
     def column(self, column: int, dtype: ColumnType) -> list[Value]:
         return self._values(slice(column, None, self._block.width), dtype)
 
     def all(self, dtype: DType) -> list[Value]:
-        """Every cell, in row-major order. A single row is read as if it were a column."""
+        """Convert every cell, in row-major order. A single row is read as if it were a column."""
         block = self._block
-        if len(block.numbers) == 1 or block.width == 1:
+        if len(block.row_numbers) == 1 or block.width == 1:
             return self._values(slice(None), dtype)
         if (integers := _plain_integers(block.cells)) is not None:
             return integers
@@ -55,8 +55,8 @@ class CellReader:
             values[column :: block.width] = self.column(column, dtype)
         return values
 
-    def _values(self, run: slice, dtype: ColumnType) -> list[Value]:
-        cells, positions = self._block.cells[run], range(len(self._block.cells))[run]
+    def _values(self, span: slice, dtype: ColumnType) -> list[Value]:
+        cells, positions = self._block.cells[span], range(len(self._block.cells))[span]
         if isinstance(dtype, Category):
             return self._labels(positions, dtype)
         if (plain := self._plain_numbers(cells, positions, dtype)) is not None:
@@ -68,29 +68,29 @@ class CellReader:
         return [self._number(position, dtype, found, mark) for position, found in zip(positions, parsed, strict=True)]
 
     def _plain_numbers(self, cells: list[Any], positions: range, dtype: DType) -> list[Value] | None:
-        """What `_number` would give for each cell, if all are plain numbers; and otherwise None."""
+        """Return what `_number` would give for each cell if all are plain numbers, and None otherwise."""
         if (integers := _plain_integers(cells)) is not None or not isinstance(dtype, Fixed):
             return integers
         kinds = set(map(type, cells))
         if kinds != {str}:
             return cells if kinds <= {int, Decimal} else None
-        # A long column of short numbers repeats itself, and a Decimal takes a hundred bytes.
+        # Equal cells share one Decimal, which takes a hundred bytes. Long columns have many repeats.
         distinct = set(cells)
         mark = next((mark for mark in MARKS if all(map(_PLAIN_NUMBER[mark].fullmatch, distinct))), None)
         if mark is None or self._decimal not in (None, mark):
             return None
         if self._decimal is None and all(map(_SHOWS_NO_MARK.fullmatch, distinct)):
             first = next((k for k, cell in enumerate(cells) if mark in cell), None)
-            if first is not None and self._settle(positions[first], cells[first], whole=False) != mark:
+            if first is not None and self._infer_mark(positions[first], cells[first], whole=False) != mark:
                 return None
         numbers = {cell: Decimal(cell.replace(",", ".")) for cell in distinct}
         return list(map(numbers.__getitem__, cells))
 
-    def _refusal(self, position: int, problem: str, hint: str) -> InvalidInput:
+    def _error(self, position: int, problem: str, hint: str) -> InvalidInput:
         return InvalidInput(f"{self._block.place(position)}: the cell {problem}.", hint=hint)
 
-    def _unfit(self, position: int, problem: str, hint: str) -> InvalidInput:
-        """The refusal of a cell that is no value. A missing value is the likelier cause, if the cell shows one."""
+    def _not_a_value(self, position: int, problem: str, hint: str) -> InvalidInput:
+        """Return the error for a cell that is not a value. If the cell looks like a missing value, it says so."""
         cell = self._block.cells[position]
         if isinstance(cell, Unusable):
             problem, hint = cell.problem, cell.hint
@@ -98,14 +98,14 @@ class CellReader:
             problem, hint = EMPTY.problem, EMPTY.hint
         elif marks_missing(cell):
             problem, hint = "is text that marks a missing value", EMPTY.hint
-        return self._refusal(position, problem, hint)
+        return self._error(position, problem, hint)
 
     def _labels(self, positions: range, dtype: Category) -> list[Value]:
         find, labels = label_finder(dtype), list[Value]()
         for position in positions:
             if (found := find(self._block.cells[position])) is None:
                 names = ", ".join(quoted(str(label)) for label in dtype.labels[:20]) + ", …" * bool(dtype.labels[20:])
-                raise self._unfit(position, "is not one of the column's labels", f"write one of {names}.")
+                raise self._not_a_value(position, "is not one of the column's labels", f"write one of {names}.")
             labels.append(dtype.labels[found])
         return labels
 
@@ -115,31 +115,31 @@ class CellReader:
             number = Decimal(cell)
         elif isinstance(cell, float | np.floating):
             if whole and abs(float(cell)) > SAFE_INTEGER:
-                raise self._refusal(position, "is a float too large to be an exact integer", "save it as an integer.")
+                raise self._error(position, "is a float too large to be an exact integer", "save it as an integer.")
             number = _stored_number(cell, dtype)
         elif not isinstance(cell, str) or not found:
             if isinstance(dtype, BitType) and folded(cell) in BIT_WORDS:
                 return BIT_WORDS[folded(cell)]
             hint = "write a number alone, with no unit or %. Remove a row of units, notes or totals."
-            raise self._unfit(position, *(why_no_number(cell) or ("is text, not a number", hint)))
+            raise self._not_a_value(position, *(why_no_number(cell) or ("is text, not a number", hint)))
         elif whole and _SHORTENED.fullmatch(cell):
             hint = "give the column a number format that shows all digits, and save it again."
-            raise self._refusal(position, "was shortened by a spreadsheet, and has lost digits", hint)
+            raise self._error(position, "was shortened by a spreadsheet, and has lost digits", hint)
         elif mark is None and len(set(found.values())) == 1:
             number = next(iter(found.values()))
-        elif (mark := mark or self._settle(position, cell, whole)) in found:
+        elif (mark := mark or self._infer_mark(position, cell, whole)) in found:
             number = found[mark]
         else:
             other = _MARK_NAMES[next(iter(found))]
             hint = f"correct it, or pass --decimal {other}."
-            raise self._refusal(position, f"is not a number with a decimal {_MARK_NAMES[mark]}", hint)
+            raise self._error(position, f"is not a number with a decimal {_MARK_NAMES[mark]}", hint)
 
-        # What is no integer, or far too long a one, stays as it is, for the check of the input's type to refuse.
+        # A fraction or a huge integer stays a Decimal. The check of the input's type refuses it later.
         is_integer = whole and number.adjusted() < _MAX_DIGITS and number == number.to_integral_value()
         return int(number) if is_integer else number
 
     def _column_mark(self, positions: range, parsed: Sequence[dict[Mark, Decimal]]) -> Mark | None:
-        """The mark shown by the cells that have one reading only. They must agree."""
+        """Return the decimal mark that the column's unambiguous cells use. They must all use the same one."""
         first: dict[Mark, int] = {}
         for position, found in zip(positions, parsed, strict=True):
             if len(found) == 1:
@@ -148,7 +148,7 @@ class CellReader:
             (mark, earlier), (other, position) = first.items()
             row = self._block.row_number(earlier)
             problem = f"has a decimal {_MARK_NAMES[other]}, and row {row} a decimal {_MARK_NAMES[mark]}"
-            raise self._refusal(position, problem, "write the whole column in one style.")
+            raise self._error(position, problem, "write the whole column in one style.")
         return next(iter(first), None)
 
     def _check_currency(self, positions: Iterable[int]) -> None:
@@ -158,13 +158,13 @@ class CellReader:
                 first.setdefault(sign[0], position)
             if len(first) > 1:
                 problem = f"is in another currency than row {self._block.row_number(min(first.values()))}"
-                raise self._refusal(position, problem, "convert the whole column to one currency.")
+                raise self._error(position, problem, "convert the whole column to one currency.")
 
-    def _settle(self, position: int, text: str, whole: bool) -> Mark:
-        """The mark for a cell such as 1.234, in a column that has only such cells.
+    def _infer_mark(self, position: int, text: str, whole: bool) -> Mark:
+        """Infer the decimal mark of a cell such as 1.234, in a column where every cell is ambiguous.
 
-        The input's other columns decide. Failing those, the rest of the file and the custom of its format each have a
-        say: one must speak, and neither dissent.
+        The input's other columns decide. If they show no mark, the rest of the file and the convention of its format
+        are consulted. At least one of the two must suggest a mark, and they must not disagree.
         """
         separator = self._block.selection.grid.separator
         customary = (whole and separator == ",") if "," in text else (not whole and separator not in (";", None))
@@ -172,7 +172,7 @@ class CellReader:
         if len(votes) == 1:
             return next(iter(votes))
         name = "comma" if "," in text else "point"
-        raise self._refusal(
+        raise self._error(
             position,
             f"is ambiguous: its {name} may mark decimals or thousands",
             "say which mark the file uses for decimals, with --decimal point or --decimal comma.",
@@ -184,7 +184,7 @@ class CellReader:
 
     @cached_property
     def _marks_in_file(self) -> set[Mark]:
-        selection, numbers = self._block.selection, self._block.numbers
+        selection, numbers = self._block.selection, self._block.row_numbers
         if all(len(row.cells) <= self._block.width for row in (selection.header, *selection.rows) if row):
             return self._marks_in_selection
         rows = takewhile(lambda row: row[0] <= numbers[-1], selection.grid.records())
@@ -205,7 +205,7 @@ def _marks(cells: Iterable[Cell]) -> set[Mark]:
 
 
 def _stored_number(cell: float | np.floating[Any], dtype: DType) -> Decimal:
-    """The number that the same float gives from Python: exactly if it is whole, or else as a double prints."""
+    """Return the number that this float would give as a Python input: exact if it is whole, or else its `repr`."""
     double = float(cell)
     number = Decimal(double) if double.is_integer() else Decimal(repr(double))
     if isinstance(cell, float) or not isinstance(dtype, Fixed):

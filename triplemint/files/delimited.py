@@ -1,4 +1,4 @@
-"""CSV and TSV. The separator is the one under which the top of the file best gives what the input needs."""
+"""Reads CSV and TSV. It tries each separator on the top rows, and picks the one that best fits the input."""
 
 import contextlib
 import csv
@@ -29,18 +29,18 @@ from triplemint.files.row_names import (
     header_above_row_names,
     named_rows,
 )
-from triplemint.files.selection import Selection, Wanted, select
+from triplemint.files.selection import Requirement, Selection, select
 from triplemint.files.text import decode
-from triplemint.online.spellings import Mark, marks_time
+from triplemint.online.io.spellings import Mark, marks_time
 
 _SAMPLE_CELLS = 20_000
-_PIECE_LENGTH = 1 << 20
+_CHUNK_LENGTH = 1 << 20
 _LINE_END = re.compile(r"\r\n?|\n|\Z")
 _QUOTED_NUMBER = re.compile(r'"-?[0-9][0-9.,]*+"')
 _LINE_OF_SPACES = re.compile(r" (?<![^\r\n] ) *+(?![^\r\n])")
 
 
-def read_delimited(source: str, data: bytes, wanted: Wanted, separator: str | None, decimal: Mark | None) -> Grid:
+def read_delimited(source: str, data: bytes, wanted: Requirement, separator: str | None, decimal: Mark | None) -> Grid:
     text = decode(source, data)
     if separator is None:
         # Ties go to the first.
@@ -49,11 +49,11 @@ def read_delimited(source: str, data: bytes, wanted: Wanted, separator: str | No
         if (below := samples[","].grid.rows[1:]) and all(marks_time(row.cell(0)) for row in below):
             # The space in a cell such as "3 days" separates nothing.
             del samples[" "]
-        sample = _best(samples, wanted, decimal)
+        sample = _best_sample(samples, wanted, decimal)
     else:
         sample = _sample(source, text, separator)
     if sample.separator == " " and sample.padded:
-        check_runs_of_spaces(sample, _top(source, text, " ", padded=False), wanted)
+        check_runs_of_spaces(sample, _read_top(source, text, " ", padded=False), wanted)
     short_header = header_above_row_names(sample, wanted, chosen_by_user=separator is not None)
 
     def records() -> Iterable[Record]:
@@ -66,23 +66,23 @@ def read_delimited(source: str, data: bytes, wanted: Wanted, separator: str | No
 
 
 def _lines(source: str, text: str, separator: str) -> Iterator[str]:
-    def pieces() -> Iterator[str]:
+    def chunks() -> Iterator[str]:
         start = 0
         while start < len(text):
-            end = next(_LINE_END.finditer(text, start + _PIECE_LENGTH)).end()
-            # The CSV reader builds a whole row before anyone can count its cells.
-            last_line = max(start, *(text.rfind(char, start, start + _PIECE_LENGTH) for char in "\r\n"))
+            end = next(_LINE_END.finditer(text, start + _CHUNK_LENGTH)).end()
+            # Check the width here, because the CSV reader builds a whole row before its cells can be counted.
+            last_line = max(start, *(text.rfind(char, start, start + _CHUNK_LENGTH) for char in "\r\n"))
             check_size(source, text.count(separator, last_line, end))
-            # The reader would give the same for a line of spaces, which is an empty row, as for `""`, which is not.
+            # Blank out lines of spaces. The CSV reader would confuse them with `""`, which is a missing value.
             yield _LINE_OF_SPACES.sub("", text[start:end])
             start = end
 
-    return chain.from_iterable(map(partial(io.StringIO, newline=""), pieces()))
+    return chain.from_iterable(map(partial(io.StringIO, newline=""), chunks()))
 
 
 def _records(source: str, lines: Iterable[str], separator: str, padded: bool) -> Iterator[list[Cell]]:
     count, strip, missing = 0, str.strip, [""]
-    # Strictly, because a quote that is left open would swallow the rows after it.
+    # Be strict, because an unclosed quote would swallow the rows after it.
     records = csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=True)
     try:
         for record in records:
@@ -97,29 +97,29 @@ def _records(source: str, lines: Iterable[str], separator: str, padded: bool) ->
 
 
 def _sample(source: str, text: str, separator: str) -> Sample:
-    """Spaces after a separator are padding, except where R or pandas has used spaces to separate empty cells."""
+    """Sample the file. Spaces after a separator are padding, unless R or pandas used them to separate empty cells."""
     if separator == " ":
-        exact = _top(source, text, separator, padded=False)
+        exact = _read_top(source, text, separator, padded=False)
         if exact.is_laid_out_by_r or exact.has_pandas_index:
             return exact
-    return _top(source, text, separator, padded=True)
+    return _read_top(source, text, separator, padded=True)
 
 
-def _top(source: str, text: str, separator: str, padded: bool) -> Sample:
-    """The top of the file, as far as it can be read. Of a very wide file, fewer rows and only their start."""
-    lines = list(islice(_lines(source, text[:_PIECE_LENGTH], separator), _SAMPLE_CELLS))
-    if len(text) > _PIECE_LENGTH and len(lines) > 2:
+def _read_top(source: str, text: str, separator: str, padded: bool) -> Sample:
+    """Parse the top rows, up to the first error. A very wide file gives fewer rows, and only their first cells."""
+    lines = list(islice(_lines(source, text[:_CHUNK_LENGTH], separator), _SAMPLE_CELLS))
+    if len(text) > _CHUNK_LENGTH and len(lines) > 2:
         lines.pop()
     rows, quoted, cells = list[Row](), set[int](), 0
     taken: list[str] = []
 
-    def noted() -> Iterator[str]:
+    def recorded_lines() -> Iterator[str]:
         for line in lines:
             taken.append(line)
             yield line
 
     with contextlib.suppress(InvalidInput):
-        for number, record in enumerate(_records(source, noted(), separator, padded), 1):
+        for number, record in enumerate(_records(source, recorded_lines(), separator, padded), 1):
             if taken[0].startswith('"'):
                 quoted.add(number)
             taken.clear()
@@ -132,18 +132,18 @@ def _top(source: str, text: str, separator: str, padded: bool) -> Sample:
     return Sample(grid, separator, padded, frozenset(quoted), quotes_numbers)
 
 
-def _best(samples: dict[str, Sample], wanted: Wanted, decimal: Mark | None) -> Sample:
-    selections = {separator: _selection(sample, wanted) for separator, sample in samples.items()}
+def _best_sample(samples: dict[str, Sample], wanted: Requirement, decimal: Mark | None) -> Sample:
+    selections = {separator: _try_select(sample, wanted) for separator, sample in samples.items()}
     doubtful = {c for c in (" ," if decimal == "," else " ") if c in samples and not samples[c].has_pandas_index}
     scores = {c: _score(samples[c].grid, selections[c], wanted, c in doubtful) for c in samples}
     best = max(scores, key=scores.__getitem__)
     if scores[best][1] <= 0:
-        # No row is sound. If row names may be the cause, this says so. They are not if no number follows them.
+        # No row is valid. Raise the error about row names if they may be the cause, which needs a number after them.
         for sample in samples.values():
             if any(is_number(cell) for row in sample.grid.rows for cell in row.cells[1:]):
                 header_above_row_names(sample, wanted)
     if (selection := selections[best]) and all(len(row.cells) == 1 for row in selection.rows):
-        # Read as one column, the numbers may hold commas or spaces that in truth separate two.
+        # The file reads as one column, but the commas or spaces in its numbers may really separate two.
         start = selection.header or next(iter(selection.rows), None)
         cut = [row for row in samples[","].grid.rows if start and row.number >= start.number]
         by_commas = len({len(row.cells) for row in cut}) == 1 and len(cut[0].cells) > 1
@@ -160,7 +160,7 @@ def _best(samples: dict[str, Sample], wanted: Wanted, decimal: Mark | None) -> S
     return samples[best]
 
 
-def _selection(sample: Sample, wanted: Wanted) -> Selection | None:
+def _try_select(sample: Sample, wanted: Requirement) -> Selection | None:
     grid = sample.grid
     with contextlib.suppress(InvalidInput):
         if short_header := header_above_row_names(sample, wanted):
@@ -177,13 +177,13 @@ def _selection(sample: Sample, wanted: Wanted) -> Selection | None:
     return selection
 
 
-def _score(sample: Grid, selection: Selection | None, wanted: Wanted, doubtful: bool) -> tuple[bool, float, int]:
-    """Whether several columns line up with the header or the input, the share of sound rows, and the header's width."""
+def _score(sample: Grid, selection: Selection | None, wanted: Requirement, doubtful: bool) -> tuple[bool, float, int]:
+    """Rank a separator by whether several columns line up, then the share of valid rows, then the header's width."""
     if selection is None:
-        # The file will be refused. The separator that cuts it most often gives the clearest reason.
+        # The file will be refused. The separator that splits the most rows gives the clearest error.
         return False, -1, 0 if doubtful else sum(len(row.cells) > 1 for row in sample.rows)
     numeric = [column for k, column in enumerate(selection.columns) if k not in wanted.labelled]
-    sound = sum(
+    valid = sum(
         not selection.overflows(row) and all(is_number(row.cell(column)) for column in numeric)
         for row in selection.rows
     )
@@ -194,7 +194,7 @@ def _score(sample: Grid, selection: Selection | None, wanted: Wanted, doubtful: 
     has_index = header is not None and header.cell(0) == "" and widths == {len(header.cells)}
     lines_up = named > 1 or has_index or len(selection.columns) == wanted.width > 1
     return (
-        bool(sound) and lines_up and not doubtful,
-        sound / (len(selection.rows) or 1),
-        0 if sound else named + has_index,
+        bool(valid) and lines_up and not doubtful,
+        valid / (len(selection.rows) or 1),
+        0 if valid else named + has_index,
     )

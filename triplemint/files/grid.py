@@ -1,6 +1,6 @@
-"""What every format is read into: numbered rows of cells, within stated limits.
+"""`Grid`, the common form of every file format: numbered rows of cells, within fixed limits.
 
-A cell may be a secret, so no message in this package quotes one. Messages give its place instead.
+A cell may be secret, so no message in this package quotes one. Messages give its position instead.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -12,18 +12,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from triplemint.common.errors import TooLarge
-from triplemint.online.spellings import readings
+from triplemint.online.io.spellings import readings
 
 MAX_FILE_BYTES = 32 << 20
 MAX_UNPACKED_BYTES = 32 << 20
-# Cells in the columns that an input uses.
+# The limit on cells in the columns that an input uses.
 MAX_CELLS = 2_000_000
-# Cells in a row, unless the input itself has more.
+# The limit on cells in one row, unless the input itself has more.
 MAX_WIDTH = 100_000
-# The layout of a file is found from its top: this many rows, or fewer if they weigh more than TOP_WEIGHT.
+# A file's layout is inferred from its first TOP_ROWS rows, or from fewer if their total weight exceeds TOP_WEIGHT.
 TOP_ROWS = 200
 TOP_WEIGHT = 100_000
-_LEAST_TOP = 5
+_MIN_TOP_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -42,31 +42,31 @@ DAYS = Unusable(
     "convert a duration to a number in the unit that you mean. For a number, choose a format that shows its decimals.",
 )
 NESTED = Unusable(
-    "is a list or an object", "give one number or label there. Convert a column from pd.cut with .astype(str)."
+    "is a list or an object", "give one number or label there. Convert a column from pd.truncated with .astype(str)."
 )
 
-# Text is stripped, and an empty cell is "". The only cell of a row may also be EMPTY, which keeps the row.
+# Text is stripped, and an empty cell is "". A row of just one EMPTY cell is a missing value, and is not skipped.
 Cell = str | int | float | np.floating[Any] | Decimal | bool | Unusable
-# A row's number and its cells. This is a `Row` that is cheaper to make.
+# A row's number and its cells, like `Row` but cheaper to create.
 Record = tuple[int, list[Cell]]
 
 
 class Row(NamedTuple):
-    """`number` is the one that a spreadsheet shows."""
+    """A row of cells. `number` is the row number that a spreadsheet would show."""
 
     number: int
     cells: list[Cell]
 
     @property
     def weight(self) -> int:
-        """What looking at it takes: its cells, of which long ones count as several."""
+        """The cost of examining this row: its number of cells, with a long cell counting as several."""
         return len(self.cells) + sum(len(cell) for cell in self.cells if isinstance(cell, str)) // 32
 
     def cell(self, column: int) -> Cell:
         return self.cells[column] if column < len(self.cells) else ""
 
     def name(self, column: int) -> str:
-        """The cell as a column's header. A cell that is neither text nor a number names nothing."""
+        """Return a cell as a column name, or "" if it is neither text nor a number."""
         return "" if isinstance(cell := self.cell(column), Unusable) else str(cell)
 
     def filled(self) -> list[int]:
@@ -75,15 +75,16 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
-    """`rows` are the top rows only. Each call of `records` reads all the rows from the start.
+    """A file's cells. `rows` holds only the top rows, and each call of `records` reads all rows from the start.
 
-    `source` opens every message. Only a `typed_by_hand` grid may have titles, or numbers in a local style.
+    `source` names the file in messages. Only a `free_form` grid, which a person may have typed, can have titles or
+    numbers in a local style.
     """
 
     source: str
     rows: list[Row] = field(repr=False)
     records: Callable[[], Iterable[Record]] = field(repr=False)
-    typed_by_hand: bool = True
+    free_form: bool = True
     separator: str | None = None
     header: Row | None = None
     # Whether the file formats the first of these rows as a header above the second.
@@ -92,21 +93,22 @@ class Grid:
     @classmethod
     def of(cls, source: str, records: Callable[[], Iterable[Record]], **properties: Any) -> "Grid":
         rows = starmap(Row, records())
-        top = _top_of(rows)
+        top = _top_rows(rows)
         return cls(source, top, records if next(rows, None) else lambda: top, **properties)
 
 
-def _top_of(rows: Iterator[Row]) -> list[Row]:
+def _top_rows(rows: Iterator[Row]) -> list[Row]:
     taken: list[Row] = []
     weight = 0
     for row in islice(rows, TOP_ROWS):
         taken.append(row)
-        if (weight := weight + row.weight) > TOP_WEIGHT and len(taken) >= _LEAST_TOP:
+        if (weight := weight + row.weight) > TOP_WEIGHT and len(taken) >= _MIN_TOP_ROWS:
             break
     return taken
 
 
 def check_size(source: str, cells: int) -> None:
+    """Refuse a file with more than `MAX_CELLS` cells."""
     if cells > MAX_CELLS:
         raise TooLarge(
             f"{source} has more than {MAX_CELLS:,} cells.", hint="save only the rows and columns that are needed."
@@ -114,7 +116,7 @@ def check_size(source: str, cells: int) -> None:
 
 
 def filled_rows(source: str, records: Iterable[list[Cell]]) -> Iterator[Record]:
-    """Number the records and leave out the empty ones. Each of those counts as one cell against the limit."""
+    """Number the records and skip the empty ones. Each empty record counts as one cell against the limit."""
     empty = 0
     for number, record in enumerate(records, 1):
         if record.count("") < len(record):
@@ -124,7 +126,7 @@ def filled_rows(source: str, records: Iterable[list[Cell]]) -> Iterator[Record]:
 
 
 def number_cell(text: str) -> Cell:
-    """A number that a program wrote."""
+    """Parse a number that a program wrote, which has no local style."""
     try:
         number = Decimal(text)
     except ArithmeticError:

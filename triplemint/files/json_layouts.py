@@ -1,4 +1,4 @@
-"""JSON and JSON Lines, in the layouts that people, pandas and R write."""
+"""Reads JSON and JSON Lines, in the layouts that people, pandas and R write."""
 
 import json
 import re
@@ -7,23 +7,22 @@ from functools import lru_cache
 from itertools import islice, zip_longest
 from typing import Any
 
-from triplemint.common.errors import InvalidInput
-from triplemint.common.json_text import check_structure
+from triplemint.common.errors import InvalidInput, quoted
+from triplemint.common.rest.strict_json import check_structure
 from triplemint.files.grid import Cell, Grid, check_size, number_cell
-from triplemint.files.selection import Wanted
+from triplemint.files.selection import Requirement
 from triplemint.files.structured import typed_grid
 from triplemint.files.text import decode
-from triplemint.online.document import quoted
-from triplemint.online.limits import MAX_DIGITS
-from triplemint.online.spellings import folded
+from triplemint.online.io.limits import MAX_DIGITS
+from triplemint.online.io.spellings import folded
 
 _UNNAMED_INDEX = re.compile(r"index|level_\d+")
 _INTEGER = re.compile(r"-?[0-9]+")
 _SPACE = re.compile(r"[ \t\r\n]*")
 
 
-def read_json(source: str, data: bytes, wanted: Wanted, *, lines: bool) -> Grid:
-    """A number, nested lists, a list of records, an object of columns, or any `orient` of pandas' `to_json`.
+def read_json(source: str, data: bytes, wanted: Requirement, *, lines: bool) -> Grid:
+    """Read a number, nested lists, a list of records, an object of columns, or any `orient` of pandas' `to_json`.
 
     An object may also hold several inputs, each under its name. With `lines`, each line is one item of a list.
     """
@@ -31,7 +30,7 @@ def read_json(source: str, data: bytes, wanted: Wanted, *, lines: bool) -> Grid:
     if not documents and not lines:
         raise InvalidInput(f"{source} is empty.", hint="save or export it again.")
     if documents == ([] if lines else [{}]):
-        # pandas writes a frame without rows so, as JSON Lines and with orient="index".
+        # This is how pandas writes an empty frame as JSON Lines, and with orient="index".
         return _from_list(source, [], wanted)
     is_list_of_records = isinstance(first := documents[0], list) and any(isinstance(item, dict) for item in first[:1])
     document = first if len(documents) == 1 and (is_list_of_records or not lines) else documents
@@ -51,8 +50,8 @@ def read_json(source: str, data: bytes, wanted: Wanted, *, lines: bool) -> Grid:
     return _from_columns(source, document, wanted)
 
 
-def _holds_input(source: str, document: dict[str, Any], wanted: Wanted) -> bool:
-    """Whether the key with the input's name holds the whole input, and not just one column of it."""
+def _holds_input(source: str, document: dict[str, Any], wanted: Requirement) -> bool:
+    """Return whether the key with the input's name holds the whole input, and not just one column of it."""
     if wanted.name not in document or _is_split(document) or _has_schema(document):
         return False
     inner = document[wanted.name]
@@ -66,17 +65,17 @@ def _holds_input(source: str, document: dict[str, Any], wanted: Wanted) -> bool:
     return not wanted.headers or (isinstance(first, dict) and not is_column)
 
 
-def _is_row(value: Any, wanted: Wanted) -> bool:
+def _is_row(value: Any, wanted: Requirement) -> bool:
     is_record = isinstance(value, dict) and _has_columns(value, wanted)
     return is_record and not any(isinstance(cell, list | dict) for cell in value.values())
 
 
-def _has_columns(keys: Collection[str], wanted: Wanted) -> bool:
+def _has_columns(keys: Collection[str], wanted: Requirement) -> bool:
     return set(map(folded, wanted.headers)) <= set(map(folded, keys))
 
 
 def _is_split(document: dict[str, Any]) -> bool:
-    """pandas' orient="split", of a frame or of a Series."""
+    """Return whether this is pandas' orient="split", for a frame or a Series."""
     if not all(isinstance(value, list) for key, value in document.items() if key != "name"):
         return False
     if document.keys() - {"index"} == {"name", "data"}:
@@ -87,14 +86,14 @@ def _is_split(document: dict[str, Any]) -> bool:
 
 
 def _has_schema(document: dict[str, Any]) -> bool:
-    """pandas' orient="table"."""
+    """Return whether this is pandas' orient="table"."""
     if document.keys() != {"schema", "data"} or not isinstance(document["schema"], dict):
         return False
     return isinstance(document["data"], list) and all(isinstance(row, dict) for row in document["data"])
 
 
-def _is_series(source: str, document: dict[str, Any], wanted: Wanted) -> bool:
-    """Whether the object is {row: value} for the one column that is wanted. `Series.to_json` leaves out its name."""
+def _is_series(source: str, document: dict[str, Any], wanted: Requirement) -> bool:
+    """Return whether the object is {row: value} for the one wanted column. `Series.to_json` omits the column's name."""
     if len(wanted.headers) != 1 or _INTEGER.fullmatch(wanted.headers[0]) or _has_columns(document, wanted):
         return False
     if any(isinstance(value, list | dict) for value in document.values()):
@@ -108,7 +107,7 @@ def _is_series(source: str, document: dict[str, Any], wanted: Wanted) -> bool:
     )
 
 
-def _from_table(source: str, schema: dict[str, Any], records: list[dict[str, Any]], wanted: Wanted) -> Grid:
+def _from_table(source: str, schema: dict[str, Any], records: list[dict[str, Any]], wanted: Requirement) -> Grid:
     # An index that had no name is not data.
     keys, fields = schema.get("primaryKey"), schema.get("fields")
     unnamed = [key for key in keys if _UNNAMED_INDEX.fullmatch(str(key))] if isinstance(keys, list) else []
@@ -118,7 +117,7 @@ def _from_table(source: str, schema: dict[str, Any], records: list[dict[str, Any
     return _from_records(source, records, wanted, index=unnamed)
 
 
-def _from_split(source: str, document: dict[str, Any], wanted: Wanted) -> Grid:
+def _from_split(source: str, document: dict[str, Any], wanted: Requirement) -> Grid:
     is_series = "name" in document
     names = [str(name) for name in ([document["name"]] if is_series else document["columns"])]
     if is_series and document["name"] is None and len(wanted.headers) == 1:
@@ -126,7 +125,7 @@ def _from_split(source: str, document: dict[str, Any], wanted: Wanted) -> Grid:
     rows = [[value] for value in document["data"]] if is_series else document["data"]
     # A label of a MultiIndex is a list here, and a tuple in text in the other layouts.
     labels = [str(tuple(label)) if isinstance(label, list) else label for label in document.get("index", [])]
-    kept = wanted.among(names)
+    kept = wanted.columns_to_read(names)
     return typed_grid(
         source,
         lambda: ([label, *(row[k] for k in kept)] for label, row in zip_longest(labels[: len(rows)], rows)),
@@ -134,8 +133,8 @@ def _from_split(source: str, document: dict[str, Any], wanted: Wanted) -> Grid:
     )
 
 
-def _from_nested_objects(source: str, outer: dict[str, dict[str, Any]], wanted: Wanted) -> Grid:
-    """{column: {row: value}}, which is pandas' default, or {row: {column: value}}."""
+def _from_nested_objects(source: str, outer: dict[str, dict[str, Any]], wanted: Requirement) -> Grid:
+    """Read {column: {row: value}}, which is pandas' default, or {row: {column: value}}."""
     inner = list({key: None for values in outer.values() for key in values})
     if wanted.headers:
         by_column, by_row = _has_columns(outer, wanted), _has_columns(inner, wanted)
@@ -151,16 +150,16 @@ def _from_nested_objects(source: str, outer: dict[str, dict[str, Any]], wanted: 
             hint='write it as a list of rows, as to_json(orient="records") does.',
         )
     if by_row or (not by_column and all(map(str.isdecimal, outer)) and not all(map(str.isdecimal, inner))):
-        kept = [inner[k] for k in wanted.among(inner)]
+        kept = [inner[k] for k in wanted.columns_to_read(inner)]
         return typed_grid(source, lambda: ([label, *map(row.get, kept)] for label, row in outer.items()), ["", *kept])
     names = list(outer)
-    kept = [names[k] for k in wanted.among(names)]
+    kept = [names[k] for k in wanted.columns_to_read(names)]
     return typed_grid(source, lambda: ([key, *(outer[name].get(key) for name in kept)] for key in inner), ["", *kept])
 
 
-def _from_columns(source: str, document: dict[str, Any], wanted: Wanted) -> Grid:
+def _from_columns(source: str, document: dict[str, Any], wanted: Requirement) -> Grid:
     names = list(document)
-    kept = [names[k] for k in wanted.among(names)]
+    kept = [names[k] for k in wanted.columns_to_read(names)]
     columns = [value if isinstance(value := document[name], list) else [value] for name in kept]
     # Columns that are not wanted may be longer than those that are.
     asked = set(map(folded, wanted.headers))
@@ -168,18 +167,18 @@ def _from_columns(source: str, document: dict[str, Any], wanted: Wanted) -> Grid
     return typed_grid(source, lambda: islice(zip_longest(*columns), max(lengths, default=None)), kept)
 
 
-def _from_records(source: str, records: list[dict[str, Any]], wanted: Wanted, index: list[str]) -> Grid:
-    """The keys in `index` label the rows, unless they are asked for."""
+def _from_records(source: str, records: list[dict[str, Any]], wanted: Requirement, index: list[str]) -> Grid:
+    """Read a list of objects. The keys in `index` are row labels, unless the input asks for them."""
     names = list({key: None for record in records for key in record})
     wanted.check_width(source, len(names))
     labels = [name for name in index if name in names and name not in wanted.headers]
     names = [name for name in names if name not in labels]
-    kept = [names[k] for k in wanted.among(names)]
+    kept = [names[k] for k in wanted.columns_to_read(names)]
     keys = labels + kept
     return typed_grid(source, lambda: (map(record.get, keys) for record in records), [""] * len(labels) + kept)
 
 
-def _from_list(source: str, items: list[Any], wanted: Wanted) -> Grid:
+def _from_list(source: str, items: list[Any], wanted: Requirement) -> Grid:
     if items and all(isinstance(item, dict) for item in items):
         # R's jsonlite writes row names under this key.
         return _from_records(source, items, wanted, index=["_row"])
@@ -193,8 +192,8 @@ def _from_list(source: str, items: list[Any], wanted: Wanted) -> Grid:
     return typed_grid(source, lambda: (item if isinstance(item, list) else [item] for item in items), None)
 
 
-def _parse(source: str, data: bytes, wanted: Wanted) -> list[Any]:
-    """The file's documents. Each after the first must start on a line of its own."""
+def _parse(source: str, data: bytes, wanted: Requirement) -> list[Any]:
+    """Parse the file's JSON documents. Each must start on a new line."""
 
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         entries: dict[str, Any] = {}
@@ -214,7 +213,7 @@ def _parse(source: str, data: bytes, wanted: Wanted) -> list[Any]:
     if "{" not in text and not wanted.headers:
         check_size(source, text.count(","))
     check_structure(text, source)
-    # A long list of short numbers repeats itself, and a Decimal takes a hundred bytes.
+    # Equal numbers share one Decimal, which takes a hundred bytes. Long lists have many repeats.
     fraction = lru_cache(1 << 17)(number_cell)
     decoder = json.JSONDecoder(
         object_pairs_hook=without_repeats, parse_int=integer, parse_float=fraction, parse_constant=fraction

@@ -1,4 +1,4 @@
-"""A computation's outputs, as a JSON or CSV file."""
+"""Writes a computation's outputs to a JSON, CSV or TSV file."""
 
 import csv
 import io
@@ -15,15 +15,15 @@ from typing import Any
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
-from triplemint.online.display import Outputs, number_text
-from triplemint.online.numerals import decimal_text
+from triplemint.online.io.decimals import decimal_text
+from triplemint.online.io.display import Outputs, number_text
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def check_output_path(path: str | os.PathLike[str]) -> None:
-    """Refuse now what `write_outputs` would refuse, since by then a run has spent its stock. Writes nothing."""
+    """Refuse a path that `write_outputs` would refuse, before a run spends its stock. This writes nothing."""
     target = Path(path)
     if target.suffix.lower() not in (".json", *_SEPARATORS):
         raise InvalidInput(f"the format of {target} is not known.", hint="end its name with .json, .csv or .tsv.")
@@ -37,24 +37,24 @@ def check_output_path(path: str | os.PathLike[str]) -> None:
 
 
 def write_outputs(path: str | os.PathLike[str], outputs: Mapping[str, Any]) -> None:
-    """Write the file whole or not at all, readable by its owner alone. Its suffix gives the format.
+    """Write the outputs atomically, to a file that only its owner can read. The suffix selects the format.
 
     JSON has the exact values. CSV has the shortest decimals, if `outputs` is the dict that a run returned.
     """
     check_output_path(path)
     separator = _SEPARATORS.get(Path(path).suffix.lower())
-    text = _delimited(outputs, separator) if separator else json.dumps(outputs, default=_plain) + "\n"
+    text = _delimited(outputs, separator) if separator else json.dumps(outputs, default=_to_json) + "\n"
     target = Path(path).resolve()
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".triplemint-") as folder:
-        draft = Path(folder, "outputs")
-        draft.touch(0o600)
+        partial = Path(folder, "outputs")
+        partial.touch(0o600)
         # Excel takes a CSV file for UTF-8 only if it opens with a byte-order mark.
-        draft.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))
-        draft.replace(target)
+        partial.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))
+        partial.replace(target)
 
 
 def _delimited(outputs: Mapping[str, Any], separator: str) -> str:
-    """A column for each output, with the first axis running down. A matrix has a column for each of its own."""
+    """Format each output as a column, with its first axis as the rows. A matrix becomes several columns."""
     columns: list[list[str]] = []
     precision = outputs.fraction_bits if isinstance(outputs, Outputs) else {}
     for name, value in outputs.items():
@@ -69,7 +69,7 @@ def _delimited(outputs: Mapping[str, Any], separator: str) -> str:
     return text.getvalue()
 
 
-def _plain(value: object) -> object:
+def _to_json(value: object) -> object:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, Decimal):

@@ -1,4 +1,4 @@
-"""Parquet, through pyarrow, which is an optional dependency. Only the columns in use are read from the file."""
+"""Reads Parquet with pyarrow, an optional dependency. Only the columns in use are read from the file."""
 
 import contextlib
 import re
@@ -9,15 +9,15 @@ from typing import Any
 
 from triplemint.common.errors import InvalidInput, TooLarge
 from triplemint.files.grid import DATE, MAX_UNPACKED_BYTES, NESTED, Grid, Unusable
-from triplemint.files.selection import Wanted
+from triplemint.files.selection import Requirement
 from triplemint.files.structured import typed_grid
-from triplemint.online.spellings import folded
+from triplemint.online.io.spellings import folded
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
-_CELLS_AT_ONCE = 1 << 16
+_BATCH_CELLS = 1 << 16
 
 
-def read_parquet(source: str, content: Path | bytes, wanted: Wanted) -> Grid:
+def read_parquet(source: str, content: Path | bytes, wanted: Requirement) -> Grid:
     try:
         import pyarrow
         import pyarrow.parquet
@@ -31,7 +31,7 @@ def read_parquet(source: str, content: Path | bytes, wanted: Wanted) -> Grid:
         stream = pyarrow.BufferReader(content) if isinstance(content, bytes) else pyarrow.OSFile(str(content))
         return pyarrow.parquet.ParquetFile(stream, page_checksum_verification=True, **options)
 
-    with _refusing_damage(source), opened() as file:
+    with _translate_errors(source), opened() as file:
         schema = file.schema_arrow
         # pandas stores an index after the columns. It comes first here, as it does in a CSV file.
         index = (schema.pandas_metadata or {}).get("index_columns", [])
@@ -40,18 +40,18 @@ def read_parquet(source: str, content: Path | bytes, wanted: Wanted) -> Grid:
         wanted.check_width(source, len(names))
         asked = set(map(folded, wanted.headers))
         if not asked <= set(map(folded, names)):
-            # The names are enough for the refusal.
+            # A column is missing. The names alone are enough for the error.
             return typed_grid(source, tuple, names)
-        kept = wanted.among(names)
-        unusable = {k: _unusable(fields[k].type) for k in kept}
+        kept = wanted.columns_to_read(names)
+        unusable = {k: _unusable_cell(fields[k].type) for k in kept}
         stored = [fields[k].name for k in kept if not unusable[k]]
 
     def rows() -> Iterator[Iterable[Any]]:
         # The sizes that the file states are not used: pyarrow aborts the process if that part of it is damaged.
         unpacked = 0
         # Text stays in its dictionary, so that a long text that is repeated in every row is unpacked only once.
-        with _refusing_damage(source), opened(read_dictionary=stored) as file:
-            for batch in file.iter_batches(_CELLS_AT_ONCE // (len(kept) or 1) + 1, columns=stored, use_threads=False):
+        with _translate_errors(source), opened(read_dictionary=stored) as file:
+            for batch in file.iter_batches(_BATCH_CELLS // (len(kept) or 1) + 1, columns=stored, use_threads=False):
                 columns: list[Iterable[Any]] = []
                 for k in kept:
                     if unusable[k]:
@@ -67,7 +67,7 @@ def read_parquet(source: str, content: Path | bytes, wanted: Wanted) -> Grid:
 
 
 @contextlib.contextmanager
-def _refusing_damage(source: str) -> Iterator[None]:
+def _translate_errors(source: str) -> Iterator[None]:
     try:
         yield
     except InvalidInput:
@@ -77,12 +77,12 @@ def _refusing_damage(source: str) -> Iterator[None]:
         raise InvalidInput(f"{source} is damaged, or is not a Parquet file.", hint="copy or export it again.") from None
 
 
-def _unusable(kind: Any) -> Unusable | None:
-    """The cell that stands for every value of a column, if its type holds neither numbers nor labels."""
+def _unusable_cell(kind: Any) -> Unusable | None:
+    """Return the placeholder for every cell of a column whose type holds neither numbers nor labels, or else None."""
     from pyarrow import types
 
     if types.is_dictionary(kind):
-        return _unusable(kind.value_type)
+        return _unusable_cell(kind.value_type)
     # pandas stores a period as an integer, under a type of its own.
     if types.is_temporal(kind) or getattr(kind, "extension_name", "") == "pandas.period":
         return DATE
@@ -98,7 +98,7 @@ def _check_unpacked_size(source: str, size: int) -> None:
 
 
 def _values(column: Any) -> tuple[list[Any], int]:
-    """The column as Python values, and the bytes that it takes unpacked."""
+    """Return the column as Python values, and its unpacked size in bytes."""
     if not hasattr(column, "dictionary"):
         return column.to_pylist(), column.nbytes
     used = column.indices.unique().drop_null()

@@ -1,4 +1,4 @@
-"""One input of a program, from a file, checked as the engine will check it."""
+"""`read_input`: reads one input of a program from a file, and checks it as the engine will."""
 
 import os
 from collections.abc import Sequence
@@ -8,19 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from triplemint.common.errors import InvalidInput
+from triplemint.common.errors import InvalidInput, quoted, suggestion
 from triplemint.files.block import Block
 from triplemint.files.cells import CellReader, Value
 from triplemint.files.formats import read_file
 from triplemint.files.grid import Cell
-from triplemint.files.selection import Wanted, counts_from
-from triplemint.online.compiler.inputs import Input, TableInput
-from triplemint.online.document import quoted, suggestion
-from triplemint.online.dtypes import Category
-from triplemint.online.elements import InvalidElement, read_array, read_table
+from triplemint.files.selection import Requirement, counts_from
+from triplemint.online.frontend.program_function import ProgramFunction
+from triplemint.online.io.dtypes import Category
+from triplemint.online.io.parse_input import InvalidElement, read_array, read_table
+from triplemint.online.io.specs import Input, TableInput
+from triplemint.online.io.spellings import Mark, folded
 from triplemint.online.program import Program
-from triplemint.online.spellings import Mark, folded
-from triplemint.online.tracing import ProgramFunction
 
 _MARKS: dict[str, Mark] = {"point": ".", ".": ".", "comma": ",", ",": ","}
 _STRAY_CELLS = 1000
@@ -37,10 +36,11 @@ def read_input(
     separator: str | None = None,
     sheet: str | None = None,
 ) -> Any:
-    """The value of the program's input `name`, for `Party.run` or `tm.simulate`. A refusal is an `InvalidInput`.
+    """Return the value of the program's input `name`, for `Party.run` or `tm.simulate`. Raises `InvalidInput`.
 
-    An array comes as nested lists and a table as a dict of columns, with `int` and `Decimal` for numbers. `columns`
-    picks by header; a table takes its own by default. Compile a program first if it needs parameters.
+    An array is returned as nested lists and a table as a dict of columns, with `int` and `Decimal` for numbers.
+    `columns` selects by header, and defaults to a table's own column names. If the program needs parameters, compile it
+    first.
     """
     compiled = program.compile() if isinstance(program, ProgramFunction) else program
     inputs = {**compiled.loads_as_inputs, **compiled.collections, **compiled.inputs}
@@ -55,7 +55,7 @@ def read_input(
     headers = (columns,) if isinstance(columns, str) else tuple(columns)
     if not all(map(folded, headers)):
         raise InvalidInput(f"a column of {path} was asked for with no name.", hint="write @FILE:COLUMN,COLUMN.")
-    wanted = _table_wanted(spec, headers) if isinstance(spec, TableInput) else Wanted(name, headers, spec.shape)
+    wanted = _table_wanted(spec, headers) if isinstance(spec, TableInput) else Requirement(name, headers, spec.shape)
     block = read_file(Path(path), wanted, separator=separator, decimal=mark, sheet=sheet)
     if block.refusal:
         raise block.refusal
@@ -64,8 +64,8 @@ def read_input(
     return _array(spec, wanted, block, mark)
 
 
-def _table_wanted(spec: TableInput, headers: tuple[str, ...]) -> Wanted:
-    """Other headers than the table's own stand for its columns in their order."""
+def _table_wanted(spec: TableInput, headers: tuple[str, ...]) -> Requirement:
+    """Describe what a table needs. Headers that differ from its column names are matched to them by position."""
     own = tuple(spec.columns)
     if not headers or sorted(map(folded, headers)) == sorted(map(folded, own)):
         headers = own
@@ -75,15 +75,15 @@ def _table_wanted(spec: TableInput, headers: tuple[str, ...]) -> Wanted:
             hint=f"name the file's column for each of {', '.join(map(quoted, own))}, in that order.",
         )
     labelled = frozenset(k for k, dtype in enumerate(spec.columns.values()) if isinstance(dtype, Category))
-    return Wanted(spec.name, headers, None, labelled, spec.max_rows)
+    return Requirement(spec.name, headers, None, labelled, spec.max_rows)
 
 
 def _table(spec: TableInput, block: Block, mark: Mark | None) -> dict[str, list[Value]]:
     if block.selection.possible_header:
-        raise _header_or_data(block)
-    if len(block.numbers) > spec.max_rows or block.cut:
+        raise _ambiguous_header_error(block)
+    if len(block.row_numbers) > spec.max_rows or block.truncated:
         raise InvalidInput(
-            f"{block.selection.grid.source} has {block.height} of data, "
+            f"{block.selection.grid.source} has {block.height_text} of data, "
             f"and table {quoted(spec.name)} takes at most {spec.max_rows:,}.",
             hint="raise max_rows in the program, at every party.",
         )
@@ -99,14 +99,14 @@ def _table(spec: TableInput, block: Block, mark: Mark | None) -> dict[str, list[
     return table
 
 
-def _array(spec: Input, wanted: Wanted, block: Block, mark: Mark | None) -> Any:
+def _array(spec: Input, wanted: Requirement, block: Block, mark: Mark | None) -> Any:
     if not block.fits(wanted):
-        if wanted.fits(len(block.numbers) - 1, block.width) and block.selection.possible_header:
-            raise _header_or_data(block)
+        if wanted.fits(len(block.row_numbers) - 1, block.width) and block.selection.possible_header:
+            raise _ambiguous_header_error(block)
         if block.width == wanted.width and len(block.cells) <= (wanted.size or 0) + _STRAY_CELLS:
-            # A stray row of text, or a gap, says more than the count that it spoils.
+            # If a row of text or an empty row caused the wrong count, an error about that cell is more useful.
             CellReader(_with_skipped_rows(wanted, block), mark).all(spec.dtype)
-        raise _misfit(spec, wanted, block)
+        raise _shape_error(spec, wanted, block)
     value = CellReader(block, mark).all(spec.dtype)
     block.cells.clear()
     if len(spec.shape) != 1:
@@ -119,43 +119,43 @@ def _array(spec: Input, wanted: Wanted, block: Block, mark: Mark | None) -> Any:
     return value
 
 
-def _header_or_data(block: Block) -> InvalidInput:
+def _ambiguous_header_error(block: Block) -> InvalidInput:
     if counts_from(0, block.cells[: block.width]):
         names = ",".join(map(str, range(min(block.width, 20)))) + ",…" * (block.width > 20)
     else:
         # The row may be data, so its cells are not quoted.
         names = f"COLUMN{',COLUMN' * (block.width > 1)}{',…' * (block.width > 2)} with the names in that row"
     return InvalidInput(
-        f"{block.selection.grid.source}, row {block.numbers[0]}: the first row could be either data, "
+        f"{block.selection.grid.source}, row {block.row_numbers[0]}: the first row could be either data, "
         f"or {block.selection.possible_header}.",
         hint=f"if it is the header, write @FILE:{names}. If it is data, add a header above it.",
     )
 
 
-def _with_skipped_rows(wanted: Wanted, block: Block) -> Block:
-    """If that gives the shape, count as data the empty rows, or a row of text that was taken for the header."""
+def _with_skipped_rows(wanted: Requirement, block: Block) -> Block:
+    """Count empty rows, or a text row that was taken for the header, as data, if that gives the input's shape."""
     selection, width = block.selection, block.width
     grid, header = selection.grid, selection.header
-    if not grid.typed_by_hand or not block.numbers:
+    if not grid.free_form or not block.row_numbers:
         return block
-    numbers = range(header.number + 1 if header else block.numbers[0], block.numbers[-1] + 1)
+    numbers = range(header.number + 1 if header else block.row_numbers[0], block.row_numbers[-1] + 1)
     if wanted.fits(len(numbers), width):
-        filled = {number: block.cells[k * width : (k + 1) * width] for k, number in enumerate(block.numbers)}
+        filled = {number: block.cells[k * width : (k + 1) * width] for k, number in enumerate(block.row_numbers)}
         gap: list[Cell] = [""] * width
         return Block(selection, numbers, [cell for number in numbers for cell in filled.get(number, gap)])
-    if header and not wanted.headers and wanted.fits(len(block.numbers) + 1, width):
+    if header and not wanted.headers and wanted.fits(len(block.row_numbers) + 1, width):
         above = [row for row in grid.rows if row.number < header.number]
         if above:
             cells = [*map(header.cell, selection.columns), *block.cells]
-            return Block(replace(selection, header=above[-1]), [header.number, *block.numbers], cells)
+            return Block(replace(selection, header=above[-1]), [header.number, *block.row_numbers], cells)
     return block
 
 
-def _misfit(spec: Input, wanted: Wanted, block: Block) -> InvalidInput:
+def _shape_error(spec: Input, wanted: Requirement, block: Block) -> InvalidInput:
     selection, width = block.selection, block.width
     grid = selection.grid
-    found = f"{block.height} of {_count(width, 'column')}" if block.numbers else "no rows"
-    if selection.header and grid.typed_by_hand:
+    found = f"{block.height_text} of {_count(width, 'column')}" if block.row_numbers else "no rows"
+    if selection.header and grid.free_form:
         found += f" below the header in row {selection.header.number}"
     needed = f"has the shape {spec.shape}" if spec.shape else "is one number"
 

@@ -1,7 +1,7 @@
-"""R's `write.table` starts each row with its name and gives that column no header, so the header is one cell short.
+"""Detects R's row names. `write.table` starts each row with its name, but writes no header for that column.
 
-Other faults look the same: a separator at the end of each row, or within a number. Where the file does not show which
-it is, it is refused.
+The header is then one cell short. A separator at the end of each row, or inside a number, looks the same. If the file
+does not show which of these it is, it is refused.
 """
 
 import re
@@ -10,18 +10,18 @@ from dataclasses import dataclass, replace
 
 from triplemint.common.errors import InvalidInput
 from triplemint.files.grid import Cell, Grid, Record, Row, is_number
-from triplemint.files.selection import Selection, Wanted, counts_from, select
+from triplemint.files.selection import Requirement, Selection, counts_from, select
 
 _VALUE = r"(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|NA)"
 # A space before an empty cell has been stripped, and a comma has not.
 _NAME_AND_VALUE = {" ": re.compile(rf"([0-9]+)(?: {_VALUE})?"), ",": re.compile(rf"([0-9]+),{_VALUE}?")}
-# Numbers are taken for the row names of a filtered data frame if it would have kept at least one row in this many.
-_THINNEST = 10
+# Numbers count as the row names of a filtered data frame if it kept at least one row in this many.
+_MAX_FILTER_RATIO = 10
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The top of a file under one separator. `quoted` are the numbers of the rows that start with a quote."""
+    """The top rows of a file, split at one separator. `quoted` has the numbers of the rows that start with a quote."""
 
     grid: Grid
     separator: str
@@ -56,12 +56,12 @@ def _is_one_short(header: Row, rows: Sequence[Row]) -> bool:
 
 
 def _are_row_numbers(names: Sequence[Cell]) -> bool:
-    """Whether they are 1 to n in any order, as in a sorted data frame, or count up from 0."""
+    """Return whether the names are 1 to n in any order, as in a sorted data frame, or count up from 0."""
     return set(names) == {str(k + 1) for k in range(len(names))} or counts_from(0, names)
 
 
-def header_above_row_names(sample: Sample, wanted: Wanted, chosen_by_user: bool = False) -> int | None:
-    """The number of the header's row, if the rows below it start with their names."""
+def header_above_row_names(sample: Sample, wanted: Requirement, chosen_by_user: bool = False) -> int | None:
+    """Return the header's row number if the rows below it start with row names. Raise if that is ambiguous."""
     grid = sample.grid
     last_width = len(grid.rows[-1].cells) if grid.rows else 0
     start = next((k for k in reversed(range(len(grid.rows))) if len(grid.rows[k].cells) != last_width), None)
@@ -83,7 +83,9 @@ def header_above_row_names(sample: Sample, wanted: Wanted, chosen_by_user: bool 
     certain = quoted and decimal
     if all(row.cells[-1] == "" for row in rows):
         needs_last = not selection.by_name or len(header.cells) - 1 in selection.columns
-        filtered = decimal and all(len(str(name)) < 10 and int(str(name)) <= _THINNEST * len(names) for name in names)
+        filtered = decimal and all(
+            len(str(name)) < 10 and int(str(name)) <= _MAX_FILTER_RATIO * len(names) for name in names
+        )
         if needs_last or not (quoted or filtered):
             return None
         certain &= not sample.quotes_numbers
@@ -91,7 +93,7 @@ def header_above_row_names(sample: Sample, wanted: Wanted, chosen_by_user: bool 
     else:
         certain |= (quoted or numbered) and sample.separator != ","
         other = "have a separator within a cell"
-    # In a file of one column, a separator that the user has named settles it.
+    # In a file of one column, the user's choice of separator decides.
     if certain or (chosen_by_user and len(header.cells) == 1 and decimal):
         return header.number
     raise InvalidInput(
@@ -103,12 +105,12 @@ def header_above_row_names(sample: Sample, wanted: Wanted, chosen_by_user: bool 
 
 
 def named_rows(records: Iterable[Record], header: int) -> Iterator[Record]:
-    """The same rows, with an empty cell above the row names."""
+    """Yield the same rows, with an empty header cell added above the row names."""
     for number, cells in records:
         yield number, ["", *cells] if number == header else cells
 
 
-def check_runs_of_spaces(padded: Sample, exact: Sample, wanted: Wanted) -> None:
+def check_runs_of_spaces(padded: Sample, exact: Sample, wanted: Requirement) -> None:
     """Refuse a file in which two spaces may line up columns, or may enclose an empty cell after a row's name."""
     if not exact.grid.rows:
         return
@@ -129,7 +131,7 @@ def check_runs_of_spaces(padded: Sample, exact: Sample, wanted: Wanted) -> None:
         )
 
 
-def check_single_column(selection: Selection, wanted: Wanted, separators: str) -> None:
+def check_single_column(selection: Selection, wanted: Requirement, separators: str) -> None:
     """Refuse a column such as `1 150`, `2 275`, where each cell may as well be a row's name and a number."""
     cells = [str(row.cell(0)) for row in selection.rows]
     if not selection.header or wanted.labelled:

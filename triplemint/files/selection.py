@@ -1,4 +1,4 @@
-"""Finding, in the top rows of a grid, the header and the columns that an input needs."""
+"""Finds the header, and the columns that an input needs, in the top rows of a grid."""
 
 import math
 import re
@@ -6,26 +6,25 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from triplemint.common.errors import InvalidInput, TooLarge
+from triplemint.common.errors import InvalidInput, TooLarge, quoted, suggestion
 from triplemint.files.grid import DAYS, EMPTY, MAX_CELLS, MAX_WIDTH, NESTED, Cell, Grid, Row, is_number
-from triplemint.online.document import quoted, suggestion
-from triplemint.online.elements import why_no_number
-from triplemint.online.limits import MAX_NAME
-from triplemint.online.spellings import folded, label_columns, marks_missing
+from triplemint.online.io.limits import MAX_NAME
+from triplemint.online.io.parse_input import why_no_number
+from triplemint.online.io.spellings import folded, label_columns, marks_missing
 
-# A header is looked for among this many rows that are not empty.
+# The header must be among this many non-empty rows.
 HEADER_ROWS = 100
-# So many rows more than an input takes are read, so that a refusal can say what is amiss.
+# This many rows are read beyond what the input takes, so that an error can say what is wrong.
 SPARE_ROWS = 2000
-_SUGGESTED_FROM = 1000
+_MAX_SUGGESTION_CANDIDATES = 1000
 _YEAR = re.compile(r"(19[0-9]{2}|20[0-9]{2}|2100)(\.0)?")
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """What input `name` needs: the columns under `headers` or, if there are none, all that is there.
+class Requirement:
+    """What input `name` needs from a file: the columns under `headers`, or all columns if `headers` is empty.
 
-    A table has `max_rows` and no `shape`. `labelled` are the positions of its columns that hold labels.
+    A table has `max_rows` and no `shape`. `labelled` holds the positions of its category columns.
     """
 
     name: str
@@ -45,7 +44,7 @@ class Wanted:
         return None if self.shape is None else math.prod(self.shape)
 
     @property
-    def most_rows(self) -> int:
+    def rows_to_read(self) -> int:
         return SPARE_ROWS + (self.max_rows if self.size is None else self.size // (self.width or 1))
 
     def check_width(self, source: str, cells: int) -> None:
@@ -54,12 +53,15 @@ class Wanted:
             raise TooLarge(f"{source} has a row of more than {MAX_WIDTH:,} cells.", hint=hint)
 
     def fits(self, height: int, width: int) -> bool:
-        """A vector may run down or across. All axes of an array but the last run down."""
+        """Return whether a block of this size has the input's shape.
+
+        A vector may be a column or a row. An array's last axis is the columns, and its other axes are the rows.
+        """
         across = height == 1 and self.shape == (width,)
         return height * width == self.size and (width == self.width or across or not self.size)
 
-    def among(self, names: Sequence[str]) -> list[int]:
-        """The columns that are worth reading: those that are wanted, and those that may label a total."""
+    def columns_to_read(self, names: Sequence[str]) -> list[int]:
+        """Return the indices of the columns to read: the wanted ones, and any that may label a row as a total."""
         asked, present = set(map(folded, self.headers)), list(map(folded, names))
         if not asked or not asked.issubset(present):
             return list(range(len(names)))
@@ -69,7 +71,7 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Selection:
-    """`rows` are the rows of data in the grid's top. `index` are the columns without a header that label the rows."""
+    """The chosen header and columns. `rows` are the data among the top rows, and `index` the unnamed label columns."""
 
     grid: Grid
     header: Row | None
@@ -86,15 +88,15 @@ class Selection:
         return f"{self.grid.source}, row {row}, column {self.title(column)}"
 
     def overflows(self, row: Row) -> bool:
-        """More cells than headers: a separator inside a cell has pushed the rest of the row along."""
+        """Return whether a row has more cells than the header, as when a cell contains an unquoted separator."""
         if not (self.header and self.grid.separator):
             return False
         return any(cell != "" for cell in row.cells[len(self.header.cells) :])
 
     @property
     def possible_header(self) -> str | None:
-        """For a message: the kind of header that the first row of data may be instead, if there is one."""
-        if self.header or not self.grid.typed_by_hand or not self.rows:
+        """The kind of header that the first data row could be, as a phrase for a message, or None."""
+        if self.header or not self.grid.free_form or not self.rows:
             return None
         first, *below = self.rows
         names = [first.name(column) for column in self.columns]
@@ -109,17 +111,17 @@ class Selection:
         return None
 
 
-def select(grid: Grid, wanted: Wanted) -> Selection:
-    if not grid.rows and not grid.header and grid.typed_by_hand and wanted.size != 0:
+def select(grid: Grid, wanted: Requirement) -> Selection:
+    if not grid.rows and not grid.header and grid.free_form and wanted.size != 0:
         raise InvalidInput(f"{grid.source} is empty.", hint="save or export it again.")
     wanted.check_width(grid.source, max((len(row.cells) for row in grid.rows), default=0))
     if not wanted.headers:
-        return _everything(grid, wanted)
-    if selection := _by_header(grid, wanted):
+        return _select_all(grid, wanted)
+    if selection := _select_by_header(grid, wanted):
         return selection
     if wanted.shape is None and not grid.header and all(map(_is_all_values, grid.rows[:1])):
-        # Bare numbers give a table's columns in their order.
-        selection = _everything(grid, wanted)
+        # A file of numbers without a header gives the table's columns in their order.
+        selection = _select_all(grid, wanted)
         if not selection.rows:
             return Selection(grid, None, [], list(range(wanted.width)))
         header = selection.header
@@ -127,10 +129,10 @@ def select(grid: Grid, wanted: Wanted) -> Selection:
         if unnamed and len(selection.columns) == wanted.width:
             return selection
         grid = replace(grid, header=header)
-    raise _missing_column(grid, wanted.headers)
+    raise _missing_column_error(grid, wanted.headers)
 
 
-def _by_header(grid: Grid, wanted: Wanted) -> Selection | None:
+def _select_by_header(grid: Grid, wanted: Requirement) -> Selection | None:
     names, found = set(map(folded, wanted.headers)), None
     for start, row in [(0, grid.header)] if grid.header else enumerate(grid.rows[:HEADER_ROWS], 1):
         # A title may repeat the one name that is wanted. The header is then the wider row below it.
@@ -141,15 +143,15 @@ def _by_header(grid: Grid, wanted: Wanted) -> Selection | None:
     if not found:
         return None
     start, header = found
-    alike: dict[str, list[int]] = {}
+    same_name: dict[str, list[int]] = {}
     for column, cell in enumerate(header.cells):
-        alike.setdefault(folded(cell), []).append(column)
-    columns = [_column(grid, header, name, alike[folded(name)]) for name in wanted.headers]
+        same_name.setdefault(folded(cell), []).append(column)
+    columns = [_find_column(grid, header, name, same_name[folded(name)]) for name in wanted.headers]
     return Selection(grid, header, grid.rows[start:], columns, by_name=True)
 
 
-def _column(grid: Grid, header: Row, name: str, alike: list[int]) -> int:
-    matches = [column for column in alike if header.cells[column] == name] or alike
+def _find_column(grid: Grid, header: Row, name: str, same_name: list[int]) -> int:
+    matches = [column for column in same_name if header.cells[column] == name] or same_name
     if len(matches) > 1:
         raise InvalidInput(
             f"{grid.source}, row {header.number}: columns {matches[0] + 1} and {matches[1] + 1} "
@@ -159,27 +161,27 @@ def _column(grid: Grid, header: Row, name: str, alike: list[int]) -> int:
     return matches[0]
 
 
-def _missing_column(grid: Grid, headers: tuple[str, ...]) -> InvalidInput:
+def _missing_column_error(grid: Grid, headers: tuple[str, ...]) -> InvalidInput:
     names = set(map(folded, headers))
 
-    def likeness(row: Row) -> tuple[int, int]:
+    def similarity(row: Row) -> tuple[int, int]:
         return len(names & set(map(folded, row.cells))), len(row.filled())
 
-    words = [row for row in grid.rows[:HEADER_ROWS] if not _has_values(row)]
-    header = grid.header or max(words, key=likeness, default=None)
+    text_rows = [row for row in grid.rows[:HEADER_ROWS] if not _has_values(row)]
+    header = grid.header or max(text_rows, key=similarity, default=None)
     if not header:
         hint = f"add a first row that names the columns: {', '.join(headers)}."
         return InvalidInput(f"{grid.source} has no header, so no column {quoted(headers[0])}.", hint=hint)
     present = [name for name in map(header.name, header.filled()) if name]
     absent = names.difference(map(folded, present))
     missing = next(name for name in headers if folded(name) in absent)
-    others = [name[:MAX_NAME] for name in present[:_SUGGESTED_FROM] if folded(name) not in names]
-    near = f"{suggestion(missing, others)} To choose columns, write @FILE:COLUMN,COLUMN." if others else "add it."
-    return InvalidInput(f"{grid.source} has no column {quoted(missing)}.", hint=near)
+    others = [name[:MAX_NAME] for name in present[:_MAX_SUGGESTION_CANDIDATES] if folded(name) not in names]
+    hint = f"{suggestion(missing, others)} To choose columns, write @FILE:COLUMN,COLUMN." if others else "add it."
+    return InvalidInput(f"{grid.source} has no column {quoted(missing)}.", hint=hint)
 
 
-def _everything(grid: Grid, wanted: Wanted) -> Selection:
-    if not grid.typed_by_hand:
+def _select_all(grid: Grid, wanted: Requirement) -> Selection:
+    if not grid.free_form:
         header, width = grid.header, max((len(row.cells) for row in (grid.header, *grid.rows) if row), default=0)
         return _without_index(Selection(grid, header, grid.rows, list(range(width))))
     header, rows = _split_header(grid, wanted)
@@ -194,7 +196,7 @@ def _everything(grid: Grid, wanted: Wanted) -> Selection:
 
 
 def _without_index(selection: Selection) -> Selection:
-    """Set aside the first columns if only they have no header. pandas and R write the labels of the rows so."""
+    """Treat the leading columns as row labels if only they have no header, which is how pandas and R write an index."""
     header, columns = selection.header, selection.columns
     unnamed = [column for column in columns if header and header.cell(column) == ""]
     if unnamed == columns or unnamed != columns[: len(unnamed)]:
@@ -203,7 +205,7 @@ def _without_index(selection: Selection) -> Selection:
 
 
 def _with_header_of_numbers(data: Selection) -> Selection:
-    """A first row of numbers is the header if it has an empty corner above an index, as `Series.to_csv` writes it."""
+    """Treat a first row of numbers as the header if it has an empty cell above an index, as from `Series.to_csv`."""
     if len(data.rows) < 2 or data.rows[0].cell(data.columns[0]) != "":
         return data
     header, *rows = data.rows
@@ -214,8 +216,11 @@ def _with_header_of_numbers(data: Selection) -> Selection:
     return named if named.index and is_header and "" not in labels else data
 
 
-def _split_header(grid: Grid, wanted: Wanted) -> tuple[Row | None, list[Row]]:
-    """The header is the last row of words above the first full row of numbers. What stands above it is a title."""
+def _split_header(grid: Grid, wanted: Requirement) -> tuple[Row | None, list[Row]]:
+    """Return the header and the data rows.
+
+    The header is the last row of text above the first full row of numbers. Anything above it is a title.
+    """
     top = grid.rows
     numeric = [index for index, row in enumerate(top) if _has_values(row)]
     # In a file without numbers, cells such as "True" or "3 days" are the data, to be read as bits or refused by name.
@@ -234,7 +239,7 @@ def _split_header(grid: Grid, wanted: Wanted) -> tuple[Row | None, list[Row]]:
 
 
 def _is_value(cell: Cell) -> bool:
-    """Whether the cell is a number, or stands in the place of one."""
+    """Return whether a cell is a number, or a marker for a missing or unusable one."""
     return is_number(cell) or cell in (EMPTY, DAYS, NESTED) or marks_missing(cell)
 
 
@@ -249,4 +254,5 @@ def _has_values(row: Row) -> bool:
 
 
 def counts_from(first: int, cells: Sequence[Cell]) -> bool:
+    """Return whether the cells are `first`, `first` + 1, and so on."""
     return bool(cells) and all(str(cell) == str(first + k) for k, cell in enumerate(cells))

@@ -1,4 +1,4 @@
-"""What JSON, npy and Parquet share. Programs write them, so they have no titles, empty rows or local number styles."""
+"""The grid for JSON, npy and Parquet. Programs write these, so there are no titles, blank rows or local formats."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,12 +11,12 @@ from triplemint.files.grid import DATE, NESTED, NOT_FINITE, Cell, Grid, Record, 
 
 
 def typed_grid(source: str, rows: Callable[[], Iterable[Iterable[Any]]], names: Sequence[str] | None) -> Grid:
-    """A column whose name is "" labels the rows."""
+    """Build a grid from Python or NumPy values. A column named "" holds row labels."""
 
     def records() -> Iterator[Record]:
         return enumerate(([*map(_cell, row)] for row in rows()), 1)
 
-    return Grid.of(source, records, typed_by_hand=False, header=None if names is None else Row(0, list(names)))
+    return Grid.of(source, records, free_form=False, header=None if names is None else Row(0, list(names)))
 
 
 def _cell(value: Any) -> Cell:

@@ -1,10 +1,10 @@
-"""From the bytes of a file to its text."""
+"""Decodes text files."""
 
 from triplemint.common.errors import InvalidInput
 
 
 def decode(source: str, data: bytes) -> str:
-    """The encoding is the one that a byte-order mark names; and without one UTF-8, or else Windows-1252."""
+    """Decode by the byte-order mark. Without one, try UTF-8 and then Windows-1252."""
     from bs4.dammit import UnicodeDammit
 
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup if data else ""

@@ -1,4 +1,4 @@
-"""Excel workbooks, through openpyxl, which parses XML with defusedxml."""
+"""Reads Excel workbooks with openpyxl, which parses XML with defusedxml."""
 
 import contextlib
 import datetime
@@ -11,7 +11,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from triplemint.common.errors import InvalidInput, TooLarge
+from triplemint.common.errors import InvalidInput, TooLarge, quoted, suggestion
 from triplemint.files.grid import (
     DAYS,
     MAX_UNPACKED_BYTES,
@@ -24,13 +24,14 @@ from triplemint.files.grid import (
     filled_rows,
     number_cell,
 )
-from triplemint.online.document import SAFE_INTEGER, quoted, suggestion
-from triplemint.online.spellings import folded
+from triplemint.online.io.json_fields import SAFE_INTEGER
+from triplemint.online.io.spellings import folded
 
 MAX_PARTS = 10_000
-# Over all sheets. One formatted cell in a sheet's last row stands for a million empty rows.
-_BLANKS_A_CELL = 10
-_ROWS_AT_ONCE = 64
+# This many blank cells or rows, over all sheets, count as one cell against the limit. A single formatted cell in a
+# sheet's last row produces a million blank rows.
+_BLANKS_PER_CELL = 10
+_BATCH_ROWS = 64
 _FORMULA_TAG = re.compile(rb"<(?:\w+:)?f[\s/>]")
 # The built-in number format "0".
 _WHOLE_NUMBER_STYLE = re.compile(rb'<(?:\w+:)?xf [^<>]{0,200}numFmtId="1"')
@@ -39,8 +40,8 @@ _NO_RESULT = Unusable("is a formula with no saved result", _RECALCULATE)
 
 
 def read_workbook(source: str, data: bytes, sheet: str | None) -> dict[str, Grid]:
-    """The sheet that is named, or else all the visible ones."""
-    with _refusing_damage(source):
+    """Return a grid for the named sheet, or else for each visible sheet."""
+    with _translate_errors(source):
         book = _Workbook(source, data)
     names = list(book.visible)
     if sheet is None:
@@ -60,7 +61,7 @@ def read_workbook(source: str, data: bytes, sheet: str | None) -> dict[str, Grid
 
 
 @contextlib.contextmanager
-def _refusing_damage(source: str) -> Iterator[None]:
+def _translate_errors(source: str) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
@@ -79,7 +80,7 @@ class _Workbook:
     def __init__(self, source: str, data: bytes) -> None:
         import openpyxl
 
-        archive, has_formulas = _unpacked(source, data)
+        archive, has_formulas = _decompress(source, data)
         self._source = source
         self._values = openpyxl.load_workbook(io.BytesIO(archive), read_only=True, data_only=True)
         self._formulas = openpyxl.load_workbook(io.BytesIO(archive), read_only=True) if has_formulas else None
@@ -91,18 +92,18 @@ class _Workbook:
         self.visible = {sheet.title: sheet.sheet_state == "visible" for sheet in self._values.worksheets}
 
     def records(self, name: str) -> Iterator[Record]:
-        records = filled_rows(self._source, map(self._counted, self._rows(name)))
+        records = filled_rows(self._source, map(self._count_blanks, self._rows(name)))
         while True:
-            with _refusing_damage(self._source):
-                some = list(islice(records, _ROWS_AT_ONCE))
-            if not some:
+            with _translate_errors(self._source):
+                batch = list(islice(records, _BATCH_ROWS))
+            if not batch:
                 return
-            yield from some
+            yield from batch
 
     def formats_as_header(self, name: str, first: Row, second: Row) -> bool:
-        """Whether only the first row is stored as text, or only the first is bold."""
+        """Return whether only the first row is stored as text, or only the first row is bold."""
         is_text = [all(isinstance(row.cell(column), str) for column in row.filled()) for row in (first, second)]
-        with _refusing_damage(self._source):
+        with _translate_errors(self._source):
             return is_text == [True, False] or (self._is_bold(name, first) and not self._is_bold(name, second))
 
     def _is_bold(self, name: str, row: Row) -> bool:
@@ -114,10 +115,10 @@ class _Workbook:
         has_fraction = isinstance(cell.value, float) and not cell.value.is_integer()
         return DAYS if self._may_hold_days and has_fraction and cell.number_format == "0" else _cell(cell.value)
 
-    def _counted(self, row: list[Cell]) -> list[Cell]:
-        """Count the empty cells and rows that one far-off cell stands for, since they take time to skip."""
+    def _count_blanks(self, row: list[Cell]) -> list[Cell]:
+        """Count blank cells and rows against the limit, because one distant cell can produce very many of them."""
         self._blanks += row.count("") if row else 1
-        check_size(self._source, self._blanks // _BLANKS_A_CELL)
+        check_size(self._source, self._blanks // _BLANKS_PER_CELL)
         return row
 
     def _rows(self, name: str) -> Iterator[list[Cell]]:
@@ -132,7 +133,7 @@ class _Workbook:
             return
         formulas: Any = self._formulas[name]
         formulas.reset_dimensions()
-        # An array formula is written in its first cell only. This has the last row that one fills, by column.
+        # An array formula is written in its first cell only. This maps a column to the last row that one fills.
         filled_to: dict[int, int] = {}
         for number, (row, written) in enumerate(zip(sheet.iter_rows(), formulas.iter_rows(), strict=True), 1):
             cells = []
@@ -148,7 +149,10 @@ class _Workbook:
 
 
 def _is_calculated(archive: bytes) -> bool:
-    """Libraries that cannot calculate save 0 or nothing for each formula, and ask for a calculation on opening."""
+    """Return whether the saved results of formulas are real.
+
+    A library that cannot calculate saves 0 or nothing for each formula, and asks for a recalculation on opening.
+    """
     from defusedxml.ElementTree import fromstring
 
     # openpyxl's own `calculation` reports fullCalcOnLoad even where the file does not have it.
@@ -161,8 +165,8 @@ def _is_calculated(archive: bytes) -> bool:
     )
 
 
-def _unpacked(source: str, data: bytes) -> tuple[bytes, bool]:
-    """The archive without compression, no part longer than it claims; and whether it has formulas."""
+def _decompress(source: str, data: bytes) -> tuple[bytes, bool]:
+    """Return the archive uncompressed, with each part cut to its declared size, and whether it has formulas."""
     copy, has_formulas = io.BytesIO(), False
     with zipfile.ZipFile(io.BytesIO(data)) as packed, zipfile.ZipFile(copy, "w") as plain:
         parts = packed.infolist()

@@ -1,4 +1,4 @@
-//! Polynomials at consecutive points, by finite differences: additions only, where Lagrange's weights need products.
+//! Extrapolation of polynomials by finite differences, which takes only additions where Lagrange's takes products.
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -8,7 +8,7 @@ use crate::element::Element;
 use crate::support::{compute, same_length};
 use crate::vector::Vector;
 
-/// Polynomials that are worked on together: few enough that their table of differences stays in the cache.
+/// This many polynomials are worked on together, so that their table of differences stays in the cache.
 const BLOCK: usize = 32;
 
 #[pyfunction]

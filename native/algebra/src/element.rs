@@ -22,7 +22,7 @@ const DELTA: [u64; 2] = [P[0], P[1]];
 /// A digit of this many bytes is always below p.
 const DIGIT_BYTES: usize = 31;
 const RADIX: Element = Element([0, 0, 0, 1 << 56]);
-/// So many products can be added up before they are reduced.
+/// This many products can be added up before they are reduced.
 const LAZY_TERMS: usize = 8;
 
 #[derive(Clone, Copy, Default)]
@@ -43,7 +43,7 @@ pub fn bytes(limbs: [u64; 4]) -> [u8; 32] {
     bytes
 }
 
-/// a·b, where N = A + B.
+/// Return a·b, where N = A + B.
 #[inline(always)]
 fn product<const A: usize, const B: usize, const N: usize>(a: [u64; A], b: [u64; B]) -> [u64; N] {
     let mut out = [0; N];
@@ -58,13 +58,13 @@ fn product<const A: usize, const B: usize, const N: usize>(a: [u64; A], b: [u64;
     out
 }
 
-/// x mod 2^252, and the lowest H limbs of what is above.
+/// Return x mod 2^252, and the lowest H limbs of what is above.
 #[inline(always)]
 fn split<const N: usize, const H: usize>(x: [u64; N]) -> (Element, [u64; H]) {
     (Element([x[0], x[1], x[2], x[3] & (P[3] - 1)]), std::array::from_fn(|i| x[i + 3] >> 60 | x[i + 4] << 4))
 }
 
-/// x mod p, for x up to 8p². What is above 2^252 is then below 2^256, next below 2^127.4, and last nothing.
+/// Reduce an x of up to 8p². The part above 2^252 is below 2^256 at first, below 2^127.4 after one step, and then zero.
 #[inline(always)]
 fn reduced(x: [u64; 8]) -> Element {
     let (first, above) = split::<8, 4>(x);
@@ -72,7 +72,7 @@ fn reduced(x: [u64; 8]) -> Element {
     first - second + Element(product(DELTA, above))
 }
 
-/// Σ a·b.
+/// Return Σ a·b.
 #[inline(always)]
 pub fn sum_of_products<'a>(mut pairs: impl ExactSizeIterator<Item = (&'a Element, &'a Element)>) -> Element {
     let mut total = Element::ZERO;
@@ -99,7 +99,7 @@ fn is_below(value: [u64; 4], bound: [u64; 4]) -> bool {
     borrow
 }
 
-/// k·(p − 2^252), for k below 16.
+/// Return k·(p − 2^252), for k below 16.
 const fn excess(k: u64) -> [u64; 4] {
     let low = P[0] as u128 * k as u128;
     let high = P[1] as u128 * k as u128 + (low >> 64);
@@ -109,11 +109,7 @@ const fn excess(k: u64) -> [u64; 4] {
 impl Element {
     pub const ZERO: Self = Self([0; 4]);
     pub const ONE: Self = Self([1, 0, 0, 0]);
-    /// 2^(64k), the weight of each of `words`.
-    #[cfg(target_arch = "x86_64")]
-    pub const WORD_WEIGHTS: [Self; 4] = [Self::ONE, Self([0, 1, 0, 0]), Self([0, 0, 1, 0]), Self([0, 0, 0, 1])];
 
-    #[cfg(target_arch = "x86_64")]
     pub fn words(self) -> [u64; 4] {
         self.0
     }
@@ -124,13 +120,13 @@ impl Element {
         Self([bits & (u64::MAX >> 1), 0, 0, 0]) - Self([bits & (1 << 63), 0, 0, 0])
     }
 
-    /// Little-endian; `None` unless below p.
+    /// Read a little-endian number. Return `None` unless it is below p.
     pub fn from_canonical(bytes: &[u8; 32]) -> Option<Self> {
         let value = limbs(bytes);
         is_below(value, P).then_some(Self(value))
     }
 
-    /// A uniform element from uniform bytes, or `None` one time in 16, which says nothing of the elements kept.
+    /// Turn uniform bytes into a uniform element. One draw in 16 gives `None`, which leaks nothing about the others.
     ///
     /// A number x below 15p is uniform mod p.
     #[inline(always)]
@@ -140,7 +136,7 @@ impl Element {
         is_below(x, LIMIT).then(|| Self([x[0], x[1], x[2], x[3] & (P[3] - 1)]) - Self(excess(x[3] >> 60)))
     }
 
-    /// A little-endian number of any length, mod p.
+    /// Reduce a little-endian number of any length mod p.
     pub fn reduce(bytes: &[u8]) -> Self {
         let digits = bytes.chunks(DIGIT_BYTES).rev().map(|digit| {
             let mut padded = [0; 32];
@@ -158,7 +154,7 @@ impl Element {
         Scalar::from_bytes_mod_order(self.to_bytes())
     }
 
-    /// The exponent is a public constant.
+    /// Raise to a power. The exponent must be public.
     fn pow(self, exponent: [u64; 4]) -> Self {
         (0..253).rev().fold(Self::ONE, |power, bit| {
             let square = power * power;
@@ -166,12 +162,12 @@ impl Element {
         })
     }
 
-    /// Zero for zero.
+    /// Return the inverse, or zero for zero.
     pub fn inverse(self) -> Self {
         self.pow(P_MINUS_2)
     }
 
-    /// The even one of the two roots, by Atkin's method for p ≡ 5 mod 8; `None` for a non-square.
+    /// Return the even square root, by Atkin's method for p ≡ 5 mod 8, or `None` for a non-square.
     pub fn vartime_sqrt(self) -> Option<Self> {
         let double = self + self;
         let t = double.pow(ROOT_EXPONENT);

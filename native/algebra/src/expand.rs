@@ -1,4 +1,4 @@
-//! Seeds into streams: ChaCha20 under the key SHA-256(context ‖ seed), with a zero nonce.
+//! Expansion of seeds into byte streams, by ChaCha20 under the key SHA-256(context ‖ seed), with a zero nonce.
 
 use chacha20::ChaCha20;
 use chacha20::cipher::{KeyIvInit, StreamCipher};

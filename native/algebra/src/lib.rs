@@ -1,13 +1,14 @@
 //! Loops over vectors of field elements and of ristretto255 points. The protocols themselves are in Python.
 
-#![deny(unsafe_code)]
+#![forbid(unsafe_code)]
 
 mod accumulator;
+mod backend;
+mod bulk;
 mod differences;
 mod element;
 mod expand;
-#[cfg(target_arch = "x86_64")]
-mod lanes;
+mod lattice;
 mod points;
 mod streams;
 mod support;
@@ -18,20 +19,13 @@ use pyo3::prelude::*;
 #[pymodule]
 mod _algebra {
     #[pymodule_export]
+    use super::bulk::{Bases, add_encoded, commit_encoded, use_kernel};
+    #[pymodule_export]
     use super::differences::extrapolate;
+    #[pymodule_export]
+    use super::lattice::{MiddleProduct, RingElement, SmallPolynomial};
     #[pymodule_export]
     use super::streams::{stream, stream_sum};
     #[pymodule_export]
     use super::{accumulator::Accumulator, expand::expand, points::Points, vector::Vector};
-    use pyo3::prelude::*;
-
-    /// `Points` can do all that `Bases` can, on any processor.
-    #[pymodule_init]
-    fn choose_bases(module: &Bound<'_, PyModule>) -> PyResult<()> {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(class) = super::lanes::class(module.py()) {
-            return module.add("Bases", class);
-        }
-        module.add("Bases", module.py().get_type::<Points>())
-    }
 }

@@ -1,10 +1,11 @@
-//! Vectors of ristretto255 points, and the commitment Com(x, ρ1, ρ2) = x·g + ρ1·h1 + ρ2·h2.
+//! Vectors of ristretto255 points on curve25519-dalek, and the commitment Com(x, ρ1, ρ2) = x·g + ρ1·h1 + ρ2·h2.
 //!
-//! g is the standard generator. h1 and h2 are labels hashed to the group, so nobody knows their logarithms.
-//! Points are public. The scalars of a commitment are secret, and meet only constant-time table code.
+//! Points are public. The scalars of a commitment are secret, and reach only constant-time code. `bulk` has faster
+//! versions of the operations that protocols need by the thousand.
 
 use std::sync::LazyLock;
 
+use curve25519_dalek::constants::RISTRETTO_BASEPOINT_POINT;
 use curve25519_dalek::ristretto::{CompressedRistretto, RistrettoBasepointTable};
 use curve25519_dalek::traits::{Identity, VartimeMultiscalarMul};
 use curve25519_dalek::{RistrettoPoint, Scalar};
@@ -18,14 +19,16 @@ use crate::element::Element;
 use crate::support::{indices, rows, same_length, select};
 use crate::vector::Vector;
 
-static H1: LazyLock<RistrettoBasepointTable> = LazyLock::new(|| generator(b"triplemint/v1/commitment/h1"));
-static H2: LazyLock<RistrettoBasepointTable> = LazyLock::new(|| generator(b"triplemint/v1/commitment/h2"));
+static H1: LazyLock<RistrettoBasepointTable> = LazyLock::new(|| RistrettoBasepointTable::create(&generators()[1]));
+static H2: LazyLock<RistrettoBasepointTable> = LazyLock::new(|| RistrettoBasepointTable::create(&generators()[2]));
 
 /// Pippenger's method gains nothing past this many points, and its working set would leave the cache.
 const MULTISCALAR_BLOCK: usize = 8192;
 
-fn generator(label: &[u8]) -> RistrettoBasepointTable {
-    RistrettoBasepointTable::create(&RistrettoPoint::from_uniform_bytes(&Sha512::digest(label).into()))
+/// Return g, h1 and h2. The last two are labels hashed to the group, so nobody knows their discrete logarithms.
+pub fn generators() -> [RistrettoPoint; 3] {
+    let hash = |label: &[u8]| RistrettoPoint::from_uniform_bytes(&Sha512::digest(label).into());
+    [RISTRETTO_BASEPOINT_POINT, hash(b"triplemint/v1/commitment/h1"), hash(b"triplemint/v1/commitment/h2")]
 }
 
 fn commit(x: Element, rho1: Element, rho2: Element) -> RistrettoPoint {
@@ -37,7 +40,7 @@ pub fn not_a_point() -> PyErr {
     PyValueError::new_err("a point is not in ristretto255")
 }
 
-pub fn vartime_dot(points: &[RistrettoPoint], scalars: &[Element]) -> RistrettoPoint {
+fn vartime_dot(points: &[RistrettoPoint], scalars: &[Element]) -> RistrettoPoint {
     let blocks = scalars.chunks(MULTISCALAR_BLOCK).zip(points.chunks(MULTISCALAR_BLOCK));
     let sums = blocks.map(|(scalars, points)| {
         RistrettoPoint::vartime_multiscalar_mul(scalars.iter().map(|scalar| scalar.to_scalar()), points)
@@ -110,7 +113,7 @@ impl Points {
         py.detach(|| Self(self.0.iter().map(|point| -point).collect()))
     }
 
-    fn fold(&self, py: Python<'_>, places: &Bound<'_, PyAny>, length: usize) -> PyResult<Self> {
+    fn scatter_add(&self, py: Python<'_>, places: &Bound<'_, PyAny>, length: usize) -> PyResult<Self> {
         let places = indices(places, length)?;
         same_length(places.len(), self.0.len())?;
         let mut sums = vec![RistrettoPoint::identity(); length];

@@ -1,4 +1,4 @@
-//! Keys into streams of exactly uniform field elements, by rejection from the ChaCha20 stream that `expand` gives.
+//! Streams of exactly uniform field elements, by rejection sampling from the ChaCha20 stream that `expand` gives.
 
 use chacha20::cipher::StreamCipher;
 use pyo3::prelude::*;
@@ -11,7 +11,7 @@ use crate::vector::Vector;
 
 const BUFFER_BYTES: usize = 4096;
 
-/// Calls `put` with each of `places` and the stream's next element.
+/// Call `put` with each of `places` and the stream's next element.
 fn fill(context: &[u8], key: &[u8], places: &mut [Element], put: impl Fn(&mut Element, Element)) {
     let mut cipher = cipher(context, key);
     let mut buffer = Zeroizing::new([0; BUFFER_BYTES]);

@@ -27,7 +27,7 @@ impl FromIterator<Element> for Vector {
 }
 
 impl Vector {
-    /// Element by element; a vector of one element stands for any length.
+    /// Apply `op` element by element. A vector of one element stands for any length.
     fn zip(&self, py: Python<'_>, other: &Self, op: impl Fn(Element, Element) -> Element + Sync) -> PyResult<Self> {
         compute(py, self.0.len().max(other.0.len()), || match (self.0.as_slice(), other.0.as_slice()) {
             (&[a], right) => Ok(right.iter().map(|&b| op(a, b)).collect()),
@@ -39,7 +39,7 @@ impl Vector {
         })
     }
 
-    /// Allocates once, since growing would leave copies of secrets behind.
+    /// Convert every item. This allocates only once, since growing would leave copies of secrets behind.
     fn try_map<T>(items: &[T], convert: impl Fn(&T) -> Option<Element>, problem: &'static str) -> PyResult<Self> {
         let mut out = Self::from(Vec::with_capacity(items.len()));
         for item in items {
@@ -181,7 +181,7 @@ impl Vector {
         }))
     }
 
-    /// Montgomery's trick: one inversion, and three products an element.
+    /// Invert by Montgomery's trick, with one inversion in all and three products for each element.
     fn inverse(&self, py: Python<'_>) -> Self {
         py.detach(|| {
             let nonzero = |a: &Element| Element::conditional_select(a, &Element::ONE, a.ct_eq(&Element::ZERO));

@@ -4,8 +4,9 @@
 
 use std::borrow::Cow;
 
+use lanes::{Lanes, vectorised};
+
 use crate::comb::Comb;
-use crate::lanes::Lanes;
 use crate::limbs::{self, Number, TILE};
 use crate::ring::{self, Ring, Scratch};
 use crate::rows::Rows;
@@ -13,10 +14,7 @@ use crate::window::Windows;
 
 pub type Pair<'a> = (Rows<'a>, Rows<'a>);
 
-/// No kernel has more lanes.
-pub const MAX_LANES: usize = 8;
-
-/// factor · (1 + shift·m) · Π base^exponent over the powers, times a power of the base of one of the ring's combs.
+/// The terms of factor · (1 + shift·m) · Π base^exponent over the powers, times a power of a comb's base.
 pub struct Powers<'a> {
     pub factor: Option<Rows<'a>>,
     pub shift: Option<Rows<'a>>,
@@ -26,10 +24,10 @@ pub struct Powers<'a> {
 
 /// A ring, with the type of its lanes hidden. `out` is zero on entry, and holds rows of `width` bytes.
 pub trait Batch: Send + Sync {
-    /// Σ a·b over the terms.
+    /// Write Σ a·b over the terms.
     fn dot(&self, terms: &[Pair], out: &mut [u8], width: usize);
 
-    /// Write a few rows, at most `MAX_LANES`, whose product is that of `count` rows. Returns how many.
+    /// Write a few rows, at most `MAX_LANES`, whose product is that of `count` rows. Return how many.
     fn product(&self, rows: Rows, count: usize, out: &mut [u8], width: usize) -> usize;
 
     fn power_product(&self, terms: &Powers, out: &mut [u8], width: usize);
@@ -97,7 +95,7 @@ impl<L: Lanes> Batch for Ring<L> {
     }
 }
 
-/// The product of the powers from `row` on, and the shift that a split comb leaves. One chain of squarings serves all.
+/// Multiply the powers from `row` on, with one chain of squarings. Also return the shift that a split comb leaves.
 fn chain<L: Lanes>(
     ring: &Ring<L>,
     terms: &Powers,
@@ -122,10 +120,7 @@ fn chain<L: Lanes>(
             include(ring, &mut product, &entry, scratch);
         }
         let Some((comb, exponents)) = terms.fixed.filter(|(comb, _)| position < comb.span()) else { continue };
-        L::vectorised(
-            #[inline(always)]
-            || limbs::double(&mut shifts, L::zero()),
-        );
+        vectorised!(L, limbs::double(&mut shifts, L::zero()));
         for column in comb.columns_at(position) {
             comb.select(exponents.skip(row), column, &mut entry);
             if comb.is_split() {
@@ -140,7 +135,7 @@ fn chain<L: Lanes>(
     (product, shifts)
 }
 
-/// Multiply a running product, of which `None` is the empty one.
+/// Multiply a running product by `x`. `None` is the empty product.
 fn include<L: Lanes>(ring: &Ring<L>, product: &mut Option<Number<L>>, x: &Number<L>, scratch: &mut Scratch<L>) {
     match product {
         Some(product) => ring.multiply(product, x, scratch),
@@ -148,7 +143,7 @@ fn include<L: Lanes>(ring: &Ring<L>, product: &mut Option<Number<L>>, x: &Number
     }
 }
 
-/// A number that all rows share is loaded only once.
+/// An operand of a batch. A number that all rows share is loaded only once.
 enum Operand<'a, L: Lanes> {
     Shared(Number<L>),
     Varying(Rows<'a>),

@@ -15,7 +15,8 @@
 // Indices name the columns, and constant bounds let every loop over a tile unroll.
 #![allow(clippy::needless_range_loop)]
 
-use crate::lanes::Lanes;
+use lanes::{Lanes, vectorised};
+
 use crate::limbs::{TILE, Tile};
 
 /// The longest modulus for which the bounds above hold.
@@ -126,25 +127,22 @@ impl<L: Lanes> Columns<L> {
     }
 }
 
-/// The range of `i` with both `i` and `k − i` below `tiles`, for `k < 2·tiles`.
+/// Return the range of `i` with both `i` and `k − i` below `tiles`, for `k < 2·tiles`.
 #[inline(always)]
 fn diagonal(k: usize, tiles: usize) -> (usize, usize) {
     ((k + 1).saturating_sub(tiles), (k + 1).min(tiles))
 }
 
-/// `out = a·b + c` with no reduction. `out` is twice as long as the others, so the result fits.
+/// Set `out = a·b + c`, with no reduction. `out` is twice as long as the others, so the result fits.
 pub fn multiply_add<L: Lanes>(out: &mut [Tile<L>], a: &[Tile<L>], b: &[Tile<L>], c: &[Tile<L>]) {
-    L::vectorised(
-        #[inline(always)]
-        || {
-            let mut columns = Columns::new();
-            for (k, out) in out.iter_mut().enumerate() {
-                columns.add_product(k, a, b);
-                if let Some(c) = c.get(k) {
-                    columns.add_words(c);
-                }
-                *out = columns.take();
+    vectorised!(L, {
+        let mut columns = Columns::new();
+        for (k, out) in out.iter_mut().enumerate() {
+            columns.add_product(k, a, b);
+            if let Some(c) = c.get(k) {
+                columns.add_words(c);
             }
-        },
-    )
+            *out = columns.take();
+        }
+    })
 }

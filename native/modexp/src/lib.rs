@@ -1,20 +1,18 @@
 //! Constant-time modular arithmetic on batches, one row to a vector lane.
 //!
-//! From the bottom up: `lanes` wraps the instructions, `columns` multiplies, `montgomery` reduces, `ring` works modulo
-//! m or m², `window` and `comb` look up powers, and `batch` runs them over rows. `curve` puts ristretto255 on
-//! the same lanes. This file checks Python's arguments.
+//! From the bottom up: `columns` multiplies, `montgomery` reduces, `ring` works modulo m or m², `window` and `comb`
+//! look up powers, and `batch` runs them over rows. This file checks the arguments that come from Python.
+
+#![forbid(unsafe_code)]
 
 mod batch;
 mod columns;
 mod comb;
-mod curve;
-mod lanes;
 mod limbs;
 mod meter;
 mod montgomery;
 mod ring;
 mod rows;
-mod table;
 mod window;
 
 use pyo3::prelude::*;
@@ -23,23 +21,22 @@ use pyo3::prelude::*;
 mod _modexp {
     use std::sync::Arc;
 
+    use lanes::{Lanes, MAX_LANES, WithLanes};
     use pyo3::exceptions::PyValueError;
     use pyo3::prelude::*;
     use pyo3::pybacked::PyBackedBytes;
-    use pyo3::types::{PyByteArray, PyBytes};
+    use pyo3::types::PyByteArray;
     use zeroize::Zeroizing;
 
-    use crate::batch::{Batch, MAX_LANES, Pair, Powers};
+    use crate::batch::{Batch, Pair, Powers};
     use crate::columns::MAX_BITS;
-    use crate::curve::{self, ENCODED_BYTES, Group, MULTIPLES_BYTES};
-    use crate::lanes::{self, Lanes, WithLanes};
     use crate::rows::Rows;
     use crate::{comb, meter, ring};
 
     /// Bytes and the width of a row.
     type PyRows = (PyBackedBytes, usize);
 
-    /// Whether this processor has the instructions of `kernel`.
+    /// Return whether this processor has the instructions of `kernel`.
     #[pyfunction]
     fn supports(kernel: &str) -> bool {
         struct Nothing;
@@ -47,7 +44,7 @@ mod _modexp {
         impl WithLanes for Nothing {
             type Output = ();
 
-            fn call<L: Lanes, const N: usize>(self) {}
+            fn call<L: Lanes>(self) {}
         }
 
         lanes::dispatch(kernel, Nothing).is_some()
@@ -56,21 +53,6 @@ mod _modexp {
     #[pyfunction]
     fn multiplications() -> usize {
         meter::multiplications()
-    }
-
-    #[pyfunction]
-    fn saturate(py: Python<'_>, kernel: &str, count: usize) -> PyResult<()> {
-        struct Saturate(usize);
-
-        impl WithLanes for Saturate {
-            type Output = ();
-
-            fn call<L: Lanes, const N: usize>(self) {
-                meter::saturate::<L>(self.0);
-            }
-        }
-
-        py.detach(|| lanes::dispatch(kernel, Saturate(count))).ok_or_else(|| no_kernel(kernel))
     }
 
     #[pyclass(frozen)]
@@ -87,7 +69,7 @@ mod _modexp {
     impl WithLanes for NewRing<'_> {
         type Output = Arc<dyn Batch>;
 
-        fn call<L: Lanes, const N: usize>(self) -> Self::Output {
+        fn call<L: Lanes>(self) -> Self::Output {
             Arc::new(ring::Ring::<L>::new(self.modulus, self.squared))
         }
     }
@@ -140,7 +122,7 @@ mod _modexp {
     type Output<'py> = PyResult<Bound<'py, PyByteArray>>;
 
     impl Ring {
-        /// `count` rows, which `fill` writes while other Python threads run.
+        /// Return `count` rows, which `fill` writes while other Python threads run.
         fn output<'py>(&self, py: Python<'py>, count: usize, fill: impl FnOnce(&mut [u8]) + Send) -> Output<'py> {
             let length = count.checked_mul(self.width).ok_or_else(|| PyValueError::new_err("too many rows"))?;
             let mut out = Zeroizing::new(vec![0; length]);
@@ -178,62 +160,6 @@ mod _modexp {
             let terms = Powers { fixed: Some((&self.comb, exponents)), ..terms(count, &factor, &powers, &shift)? };
             self.ring.output(py, count, |out| self.ring.batch.power_product(&terms, out, self.ring.width))
         }
-    }
-
-    #[pymodule_export]
-    const DIGIT_BITS: usize = curve::DIGIT_BITS;
-    #[pymodule_export]
-    const PLACES: usize = curve::PLACES;
-
-    /// Tables of some points of ristretto255.
-    #[pyclass(frozen)]
-    struct Generators {
-        group: Box<dyn Group>,
-        count: usize,
-    }
-
-    struct NewGroup<'a>(&'a [Rows<'a>]);
-
-    impl WithLanes for NewGroup<'_> {
-        type Output = Option<Box<dyn Group>>;
-
-        fn call<L: Lanes, const N: usize>(self) -> Self::Output {
-            Some(Box::new(curve::Tables::<L, N>::new(self.0)?))
-        }
-    }
-
-    #[pymethods]
-    impl Generators {
-        #[new]
-        fn new(py: Python<'_>, kernel: &str, multiples: Vec<PyBackedBytes>) -> PyResult<Self> {
-            let rows = encoded_rows(&multiples, MULTIPLES_BYTES)?;
-            let group = py.detach(|| lanes::dispatch(kernel, NewGroup(&rows))).ok_or_else(|| no_kernel(kernel))?;
-            let group = group.ok_or_else(|| PyValueError::new_err("a multiple is not in ristretto255"))?;
-            Ok(Self { group, count: rows.len() })
-        }
-
-        fn combine<'py>(&self, py: Python<'py>, scalars: Vec<PyBackedBytes>) -> PyResult<Bound<'py, PyBytes>> {
-            if scalars.len() != self.count {
-                return Err(PyValueError::new_err("each generator needs its scalars"));
-            }
-            let mut out = vec![0; scalars.first().map_or(0, |first| first.len())];
-            let scalars = encoded_rows(&scalars, out.len())?;
-            py.detach(|| self.group.combine(&scalars, &mut out));
-            Ok(PyBytes::new(py, &out))
-        }
-
-        fn sum<'py>(&self, py: Python<'py>, terms: Vec<PyBackedBytes>) -> PyResult<Option<Bound<'py, PyBytes>>> {
-            let mut out = vec![0; terms.first().map_or(0, |first| first.len())];
-            let terms = encoded_rows(&terms, out.len())?;
-            Ok(py.detach(|| self.group.sum(&terms, &mut out)).map(|()| PyBytes::new(py, &out)))
-        }
-    }
-
-    /// Strings of points or scalars, each of `length` bytes.
-    fn encoded_rows(strings: &[PyBackedBytes], length: usize) -> PyResult<Vec<Rows<'_>>> {
-        let count = length / ENCODED_BYTES;
-        let rows = strings.iter().map(|data| Rows::new(data, ENCODED_BYTES, count).filter(|_| data.len() == length));
-        rows.collect::<Option<_>>().ok_or_else(wrong_count)
     }
 
     fn no_kernel(kernel: &str) -> PyErr {

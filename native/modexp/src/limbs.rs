@@ -2,9 +2,8 @@
 
 use std::hint::black_box;
 
+use lanes::Lanes;
 use zeroize::Zeroizing;
-
-use crate::lanes::Lanes;
 
 /// Limbs are grouped so that a product of two groups stays in AVX2's sixteen registers.
 pub const TILE: usize = 4;
@@ -21,7 +20,7 @@ pub fn copy_lane<L: Lanes>(to: &mut [Tile<L>], from: &[Tile<L>], lane: usize) {
     }
 }
 
-/// `x += y`, where the sum must fit. `y` may be the shorter.
+/// Set `x += y`, where the sum must fit. `y` may be the shorter.
 #[inline(always)]
 pub fn add<L: Lanes>(x: &mut [Tile<L>], y: &[Tile<L>]) {
     let mut carry = L::zero();
@@ -36,7 +35,7 @@ pub fn add<L: Lanes>(x: &mut [Tile<L>], y: &[Tile<L>]) {
     }
 }
 
-/// `x = 2x + carry`, where the result must fit.
+/// Set `x = 2x + carry`, where the result must fit.
 #[inline(always)]
 pub fn double<L: Lanes>(x: &mut [Tile<L>], mut carry: L) {
     for x in x.as_flattened_mut() {
@@ -45,7 +44,7 @@ pub fn double<L: Lanes>(x: &mut [Tile<L>], mut carry: L) {
     }
 }
 
-/// Subtract `m` in the lanes where `x ≥ m`. Returns 1 in those lanes and 0 in the others.
+/// Subtract `m` in the lanes where `x ≥ m`. Return 1 in those lanes and 0 in the others.
 #[inline(always)]
 pub fn subtract_if_possible<L: Lanes>(x: &mut [Tile<L>], m: &[Tile<L>]) -> L {
     let (x, m) = (x.as_flattened_mut(), m.as_flattened());
@@ -63,15 +62,4 @@ pub fn subtract_if_possible<L: Lanes>(x: &mut [Tile<L>], m: &[Tile<L>]) -> L {
         (*x, carry) = (sum.limb(), sum.carry());
     }
     possible
-}
-
-/// Set `masks[i]` to all ones in the lanes where `index` is `i`, and to zero in the others.
-#[inline(always)]
-pub fn selection_masks<L: Lanes>(index: L, masks: &mut [L]) {
-    for (i, mask) in masks.iter_mut().enumerate() {
-        let differs = index.sub(L::splat(i as u64)).limb().add(L::splat(L::LIMB_MASK)).carry();
-        *mask = differs.sub(L::splat(1));
-    }
-    // An optimiser that knew these for masks could turn a scan into branches or masked loads.
-    black_box(masks);
 }

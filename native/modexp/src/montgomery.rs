@@ -3,10 +3,10 @@
 //! For any t there is one q < R that makes z = (t + q·m)/R whole, and then z < t/R + m. The spare bits of R keep z
 //! in range from one product to the next, so there is no conditional subtraction.
 
+use lanes::Lanes;
 use zeroize::Zeroize;
 
 use crate::columns::{Columns, MAX_BITS};
-use crate::lanes::Lanes;
 use crate::limbs::{self, Number, TILE, Tile};
 use crate::rows::Rows;
 
@@ -35,7 +35,7 @@ impl<L: Lanes> Montgomery<L> {
         self.m.len()
     }
 
-    /// log₂ R.
+    /// Return log₂ R.
     pub fn radix_bits(&self) -> usize {
         self.tiles() * TILE * L::BITS
     }

@@ -23,10 +23,11 @@
 
 use std::mem;
 
+use lanes::{Lanes, vectorised};
+
 use crate::columns::{self, Columns};
-use crate::lanes::Lanes;
 use crate::limbs::{self, Number, TILE, Tile};
-use crate::meter::Tally;
+use crate::meter::Counter;
 use crate::montgomery::Montgomery;
 use crate::rows::{self, Rows};
 
@@ -43,15 +44,15 @@ pub struct Ring<L: Lanes> {
     radix: Number<L>,
 }
 
-/// Room for one thread's products.
+/// Working memory for one thread's products.
 pub struct Scratch<L: Lanes> {
     product: Number<L>,
     quotients: Number<L>,
-    tally: Tally,
+    counter: Counter,
 }
 
 impl<L: Lanes> Ring<L> {
-    /// `modulus` is odd and at least 3.
+    /// The caller must ensure that `modulus` is odd and at least 3.
     pub fn new(modulus: &[u8], squared: bool) -> Self {
         let montgomery = Montgomery::<L>::new(modulus);
         let (m, tiles) = (&montgomery.m, montgomery.tiles());
@@ -77,7 +78,7 @@ impl<L: Lanes> Ring<L> {
         Self { montgomery, square, offset, unit, one, half_radix, radix }
     }
 
-    /// The length of an element.
+    /// Return the length of an element.
     pub fn tiles(&self) -> usize {
         self.one.len()
     }
@@ -95,10 +96,14 @@ impl<L: Lanes> Ring<L> {
     }
 
     pub fn scratch(&self) -> Scratch<L> {
-        Scratch { product: limbs::zeros(self.tiles()), quotients: limbs::zeros(self.tiles()), tally: Tally::default() }
+        Scratch {
+            product: limbs::zeros(self.tiles()),
+            quotients: limbs::zeros(self.tiles()),
+            counter: Counter::default(),
+        }
     }
 
-    /// `x *= y`.
+    /// Set `x *= y`.
     pub fn multiply(&self, x: &mut Number<L>, y: &[Tile<L>], scratch: &mut Scratch<L>) {
         let tiles = self.montgomery.tiles();
         let ((x0, x1), (y0, y1)) = (x.split_at(tiles), y.split_at(tiles));
@@ -116,7 +121,7 @@ impl<L: Lanes> Ring<L> {
         mem::swap(x, &mut scratch.product);
     }
 
-    /// `x *= y0`, where the second digit of the factor is zero. That costs 4 products of m's length.
+    /// Set `x *= y0`, where the second digit of the factor is zero. That costs 4 products of m's length.
     pub fn multiply_by_digit(&self, x: &mut Number<L>, y0: &[Tile<L>], scratch: &mut Scratch<L>) {
         let (x0, x1) = x.split_at(self.digit_tiles());
         self.count(scratch, if self.is_squared() { 8 } else { 4 });
@@ -130,7 +135,7 @@ impl<L: Lanes> Ring<L> {
         mem::swap(x, &mut scratch.product);
     }
 
-    /// `x *= x`.
+    /// Set `x *= x`.
     pub fn square(&self, x: &mut Number<L>, scratch: &mut Scratch<L>) {
         let (x0, x1) = x.split_at(self.digit_tiles());
         self.count(scratch, if self.is_squared() { 7 } else { 3 });
@@ -144,13 +149,13 @@ impl<L: Lanes> Ring<L> {
         mem::swap(x, &mut scratch.product);
     }
 
-    /// `x += y`. It costs a product, which brings the sum back into range.
+    /// Set `x += y`. It costs a product, which brings the sum back into range.
     pub fn add(&self, x: &mut Number<L>, y: &[Tile<L>], scratch: &mut Scratch<L>) {
         add_digits(x, y);
         self.multiply(x, &self.one, scratch);
     }
 
-    /// The elements for numbers of any width, by Horner's rule in base R/2. The last step multiplies by R instead.
+    /// Convert numbers of any width to elements, by Horner's rule in base R/2. The last step multiplies by R instead.
     pub fn load(&self, rows: Rows, scratch: &mut Scratch<L>) -> Number<L> {
         let step = self.montgomery.radix_bits() - 1;
         let (mut x, mut chunk) = (limbs::zeros(self.tiles()), limbs::zeros::<L>(self.digit_tiles()));
@@ -163,7 +168,7 @@ impl<L: Lanes> Ring<L> {
         x
     }
 
-    /// a·b/R modulo m, of the first digits alone.
+    /// Return a·b/R modulo m, of the first digits alone.
     pub fn digit_product(&self, a: &[Tile<L>], b: &[Tile<L>], scratch: &mut Scratch<L>) -> Number<L> {
         let tiles = self.digit_tiles();
         let (mut z, a, b) = (limbs::zeros(tiles), &a[..tiles], &b[..tiles]);
@@ -184,7 +189,7 @@ impl<L: Lanes> Ring<L> {
         x1.copy_from_slice(&shift);
     }
 
-    /// The digits (1, s mod m), for a plain number s of any length, by Horner's rule in base R.
+    /// Return the digits (1, s mod m), for a plain number s of any length, by Horner's rule in base R.
     fn shifted_unit(&self, shift: &[Tile<L>], scratch: &mut Scratch<L>) -> Number<L> {
         let tiles = self.digit_tiles();
         let mut unit = self.unit.clone();
@@ -211,16 +216,13 @@ impl<L: Lanes> Ring<L> {
             self.count(scratch, 2);
             mem::swap(&mut x, &mut scratch.product);
         }
-        L::vectorised(
-            #[inline(always)]
-            || limbs::subtract_if_possible(&mut x, self.square.as_ref().unwrap_or(m)),
-        );
+        vectorised!(L, limbs::subtract_if_possible(&mut x, self.square.as_ref().unwrap_or(m)));
         rows::write(x.as_flattened(), rows, width);
     }
 
     /// Count half-products of m's length.
     fn count(&self, scratch: &mut Scratch<L>, halves: usize) {
-        scratch.tally.0 += halves * (self.digit_tiles() * TILE).pow(2) / 2;
+        scratch.counter.0 += halves * (self.digit_tiles() * TILE).pow(2) / 2;
     }
 
     /// Set `scratch.product`, given the diagonals of x0·y0 and of x0·y1 + x1·y0.
@@ -252,28 +254,22 @@ impl<L: Lanes> Ring<L> {
     }
 }
 
-/// Each digit's sum is below R, so no carry passes from one digit to the next.
+/// Set `x += y`. Each digit's sum must be below R, so that no carry passes from one digit to the next.
 pub fn add_digits<L: Lanes>(x: &mut [Tile<L>], y: &[Tile<L>]) {
-    L::vectorised(
-        #[inline(always)]
-        || limbs::add(x, y),
-    )
+    vectorised!(L, limbs::add(x, y))
 }
 
-/// `x·2^times`, for one or two digits in base m. The digits are below m before and after.
+/// Return `x·2^times`, for one or two digits in base m. The digits are below m before and after.
 fn doubled<L: Lanes>(montgomery: &Montgomery<L>, x: &Number<L>, times: usize) -> Number<L> {
     let mut x = x.clone();
-    L::vectorised(
-        #[inline(always)]
-        || {
-            for _ in 0..times {
-                let mut carry = L::zero();
-                for digit in x.chunks_exact_mut(montgomery.tiles()) {
-                    limbs::double(digit, carry);
-                    carry = limbs::subtract_if_possible(digit, &montgomery.m);
-                }
+    vectorised!(L, {
+        for _ in 0..times {
+            let mut carry = L::zero();
+            for digit in x.chunks_exact_mut(montgomery.tiles()) {
+                limbs::double(digit, carry);
+                carry = limbs::subtract_if_possible(digit, &montgomery.m);
             }
-        },
-    );
+        }
+    });
     x
 }

@@ -2,7 +2,8 @@
 //!
 //! Positions and widths are public. Nothing here branches on a number's bits, or indexes by them.
 
-use crate::lanes::Lanes;
+use lanes::Lanes;
+
 use crate::limbs::Tile;
 
 /// A view that starts at some row of a batch. Lane `i` reads the `i`th row from there.
@@ -13,7 +14,7 @@ pub struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    /// `count` rows, or a single one that stands for them all.
+    /// View `count` rows, or a single one that stands for them all.
     pub fn new(data: &'a [u8], width: usize, count: usize) -> Option<Self> {
         (data.len() == width || Some(data.len()) == width.checked_mul(count)).then_some(Self { data, width })
     }
@@ -30,13 +31,13 @@ impl<'a> Rows<'a> {
         8 * self.width
     }
 
-    /// The view from `row` on. The last row repeats for ever, which also fills the spare lanes at a batch's end.
+    /// Return the view from `row` on. The last row repeats endlessly, which fills the spare lanes at a batch's end.
     #[inline(always)]
     pub fn skip(self, row: usize) -> Self {
         Self { data: &self.data[(row * self.width).min(self.data.len() - self.width)..], ..self }
     }
 
-    /// In each lane, `count` bits (at most 56) from position `offset` on. Bits beyond the width are zero.
+    /// Read `count` bits (at most 56) into each lane, from position `offset` on. Bits beyond the width are zero.
     #[inline(always)]
     pub fn field<L: Lanes>(self, offset: usize, count: usize) -> L {
         let mut field = L::default();
@@ -67,7 +68,7 @@ fn read(row: &[u8], offset: usize, count: usize) -> u64 {
     (word >> (offset % 8)) & ((1 << count) - 1)
 }
 
-/// Write lane `i` of `number` to row `i` of `rows`, which are zero, wide enough, and no more than the lanes.
+/// Write lane `i` of `number` to row `i` of `rows`, which must be zero, wide enough, and at most one a lane.
 pub fn write<L: Lanes>(number: &[L], rows: &mut [u8], width: usize) {
     for (lane, row) in rows.chunks_exact_mut(width).enumerate() {
         let mut words = row.chunks_mut(8);

@@ -1,8 +1,8 @@
 //! Fixed windows, for a base that differs from lane to lane.
 
+use lanes::{Lanes, vectorised};
 use zeroize::Zeroizing;
 
-use crate::lanes::Lanes;
 use crate::limbs::{self, Number, TILE, Tile};
 use crate::ring::{Ring, Scratch};
 use crate::rows::Rows;
@@ -44,29 +44,26 @@ impl<'a, L: Lanes> Windows<'a, L> {
         Self { exponents, width, table }
     }
 
-    /// Whether a window has its lowest bit at `position`.
+    /// Return whether a window has its lowest bit at `position`.
     pub fn starts_at(&self, position: usize) -> bool {
         position < self.exponents.bits() && position.is_multiple_of(self.width)
     }
 
     /// Set `out` to the base raised to the window at `position`. Every lane reads the whole table.
     pub fn select(&self, position: usize, out: &mut [Tile<L>]) {
-        L::vectorised(
-            #[inline(always)]
-            || {
-                let mut masks = Zeroizing::new([L::zero(); 1 << MAX_WIDTH]);
-                let masks = &mut masks[..1 << self.width];
-                limbs::selection_masks(self.exponents.field(position, self.width), masks);
-                for (out, stored) in out.iter_mut().zip(self.table.chunks_exact(masks.len())) {
-                    let mut chosen = [L::zero(); TILE];
-                    for (entry, mask) in stored.iter().zip(&*masks) {
-                        for (chosen, limb) in chosen.iter_mut().zip(entry) {
-                            *chosen = chosen.or(limb.and(*mask));
-                        }
+        vectorised!(L, {
+            let mut masks = Zeroizing::new([L::zero(); 1 << MAX_WIDTH]);
+            let masks = &mut masks[..1 << self.width];
+            lanes::table::selection_masks(self.exponents.field(position, self.width), masks);
+            for (out, stored) in out.iter_mut().zip(self.table.chunks_exact(masks.len())) {
+                let mut chosen = [L::zero(); TILE];
+                for (entry, mask) in stored.iter().zip(&*masks) {
+                    for (chosen, limb) in chosen.iter_mut().zip(entry) {
+                        *chosen = chosen.or(limb.and(*mask));
                     }
-                    *out = chosen;
                 }
-            },
-        )
+                *out = chosen;
+            }
+        })
     }
 }

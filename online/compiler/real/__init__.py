@@ -1,5 +1,7 @@
-"""A program's operations on real numbers. Each result is exact, or has a known error, or is undefined.
+"""A program's operations on real numbers. Each result is exact, or has a bounded error, or is undefined.
 
-The modules beside this package compute with exact integers and fractions. These add what a user is promised: rounding
-only where it cannot be avoided, a bound on the error that it causes, and a secret mark on what is undefined.
+`value` defines what an operation takes and returns: a `Quotient` from `exact`, an error bound from `errors`, and a
+count from `undefined`. `approximation` rounds a value when the field has no room for it. The operations are in
+`arithmetic`, `division`, `choices` and `structure`. A new one computes its result through `apply_fitting`, and must
+propagate its operands' errors and undefined elements.
 """

@@ -1,4 +1,4 @@
-"""Moving, joining and ordering the elements of values."""
+"""Rearranging, concatenating and ordering the elements of values."""
 
 import contextlib
 import math
@@ -6,163 +6,172 @@ from collections.abc import Callable
 
 import numpy as np
 
+from triplemint.common.algebra.field import Indices
 from triplemint.common.errors import InvalidInput
-from triplemint.common.field import Indices
-from triplemint.online.compiler import arrays, logic, ordering, quotients
-from triplemint.online.compiler.arrays import Array, Shape, constant
 from triplemint.online.compiler.circuit import Overflow
-from triplemint.online.compiler.quotients import Quotient
+from triplemint.online.compiler.exact import arrays, logic, quotients, sorting
+from triplemint.online.compiler.exact.arrays import Array, constant
+from triplemint.online.compiler.exact.quotients import Quotient
 from triplemint.online.compiler.real import choices, errors
-from triplemint.online.compiler.real.approximation import fitted, joined_marks, without_root
-from triplemint.online.compiler.real.arithmetic import marks_along, subtract
-from triplemint.online.compiler.real.undefined import Marks, either
-from triplemint.online.compiler.real.value import Value, combined_fraction, integers, require_bits, require_numbers
+from triplemint.online.compiler.real.approximation import apply_fitting, concatenate_nulls, without_root
+from triplemint.online.compiler.real.arithmetic import nulls_along, subtract
+from triplemint.online.compiler.real.undefined import NullCount, union
+from triplemint.online.compiler.real.value import (
+    Value,
+    combined_frac_bits,
+    from_integers,
+    require_bits,
+    require_numbers,
+)
+from triplemint.online.io.shapes import Shape, companion_positions, positions, size_of, strides_of
 
-# Up to this many joined values are rounded each by itself. More would take too many gates.
-_MOST_PARTS = 64
-# What finding the denominator or the mark of one moved element counts as, in field operations.
-_FOLLOW_WORK = 4
+# Up to this many concatenated values are rounded separately. More would take too many gates.
+_MAX_PARTS = 64
+# The cost of finding the denominator or the null count of one moved element, counted in field operations.
+_MOVE_WORK = 4
 
 
 def view(value: Value, offset: int, shape: Shape, strides: Shape) -> Value:
     value = _before_moving(value, shape)
-    top = arrays.view(value.exact.top, offset, shape, strides)
+    num = arrays.view(value.numerator, offset, shape, strides)
 
     def chosen() -> Indices:
-        return arrays.positions(offset, shape, strides)
+        return positions(offset, shape, strides)
 
-    if value.exact.top.values is not None and top.size:
-        top = arrays.take(value.exact.top, chosen(), shape)
-    return _moved(value, top, chosen)
+    if value.numerator.values is not None and num.size:
+        num = arrays.take(value.numerator, chosen(), shape)
+    return _moved(value, num, chosen)
 
 
 def take(value: Value, indices: Indices, shape: Shape) -> Value:
     value = _before_moving(value, shape)
-    return _moved(value, arrays.take(value.exact.top, indices, shape), lambda: indices)
+    return _moved(value, arrays.take(value.numerator, indices, shape), lambda: indices)
 
 
 def _before_moving(value: Value, shape: Shape) -> Value:
-    """A root is computed before it is copied."""
-    return without_root(value) if arrays.size_of(shape) > value.size and not value.estimate else value
+    """Compute a root before it is duplicated, so that each copy does not need its own."""
+    return without_root(value) if size_of(shape) > value.size and not value.estimate else value
 
 
-def _moved(value: Value, top: Array, chosen: Callable[[], Indices]) -> Value:
+def _moved(value: Value, num: Array, chosen: Callable[[], Indices]) -> Value:
+    """Return the value with rearranged numerators, and with its denominators, errors and null counts moved to match."""
     q, source = value.exact, value.shape
-    if not top.size:
-        return Value(Quotient(top), value.fraction)
+    if not num.size:
+        return Value(Quotient(num), value.frac_bits)
 
-    def follow(companion: Array) -> Array:
+    def move(companion: Array) -> Array:
         if companion.size == 1:
-            return companion.derived("scalar", lambda: arrays.reshape(companion, ()))
-        top.circuit.charge(_FOLLOW_WORK * top.size)
-        found = arrays.companion_positions(companion.shape, source, chosen(), top.shape)
+            return companion.cached("scalar", lambda: arrays.reshape(companion, ()))
+        num.circuit.charge(_MOVE_WORK * num.size)
+        found = companion_positions(companion.shape, source, chosen(), num.shape)
         if np.array_equal(found.ravel(), np.arange(companion.size)):
-            return companion.derived(found.shape, lambda: arrays.reshape(companion, found.shape))
+            return companion.cached(found.shape, lambda: arrays.reshape(companion, found.shape))
         return arrays.take(companion, found.ravel(), found.shape)
 
-    moved = Quotient(top, q.bottom and follow(q.bottom), q.known)
-    error, marks = value.error and value.error.follow(follow), value.undefined and follow(value.undefined)
-    return Value(moved, value.fraction, error, marks, value.root, value.natural)
+    moved = Quotient(num, q.denominator and move(q.denominator), q.known)
+    error, nulls = value.error and value.error.rearranged(move), value.undefined and move(value.undefined)
+    return Value(moved, value.frac_bits, error, nulls, value.root, value.nonnegative)
 
 
 def concatenate(*values: Value) -> Value:
-    """Along the first axis."""
-    fraction, shape = combined_fraction(*values), logic.joined_shape([value.shape for value in values])
+    """Concatenate along the first axis."""
+    frac_bits, shape = combined_frac_bits(*values), logic.joined_shape([value.shape for value in values])
     if squares := choices.as_squares(values, math.prod(shape)):
         with contextlib.suppress(Overflow):
-            return choices.as_root(concatenate(*squares), fraction)
-    q, parts = fitted(quotients.concatenate, *values)
+            return choices.as_root(concatenate(*squares), frac_bits)
+    q, parts = apply_fitting(quotients.concatenate, *values)
 
     def join(*exponents: Array) -> Array:
         return logic.concatenate(*(arrays.broadcast(e, part.shape) for e, part in zip(exponents, parts, strict=True)))
 
     error = errors.of_choice(q.circuit, join, *(part.error for part in parts))
-    natural = error is not None and all(value.never_negative for value in values)
-    result = Value(q, fraction, error, either(joined_marks(values)), natural=natural)
+    nonnegative = error is not None and all(value.never_negative for value in values)
+    result = Value(q, frac_bits, error, union(concatenate_nulls(values)), nonnegative=nonnegative)
     pieces = [piece for value in values for piece in value.parts or [value] if piece.size]
-    if len(pieces) <= _MOST_PARTS and any(piece.root or piece.exact.bottom for piece in pieces):
+    if len(pieces) <= _MAX_PARTS and any(piece.root or piece.denominator for piece in pieces):
         result.parts = pieces
-        # An output takes the pieces as they are, however little room there was to join them.
-        q.circuit.precision.cramped.discard(q.circuit.origin)
+        # An output rounds the pieces separately, so it does not suffer if concatenating them lost precision.
+        q.circuit.precision.low_precision.discard(q.circuit.origin)
     return result
 
 
 def sort(value: Value, valid: Value | None = None) -> Value:
-    """Ascending, along the first axis. Elements that are not `valid` come last, and hold no number that matters."""
+    """Sort ascending along the first axis. Elements that are not `valid` come last, with unspecified values."""
     q, x = _orderable(value, valid, last=True)
-    return _ordered(value, x, ordering.sort(q))
+    return _ordered(value, x, sorting.sort(q))
 
 
 def top_k(k: int, value: Value, valid: Value | None = None) -> Value:
-    """The k largest along the first axis. Places beyond the `valid` elements hold no number that matters."""
+    """Return the k largest along the first axis. Positions beyond the `valid` elements have unspecified values."""
     q, x = _orderable(value, valid, last=False)
-    best = q.derived(("top", k), lambda: ordering.top_k(k, q))[0]
-    if valid is not None and best.top.size and _is_plain(value) and _is_plain(x):
-        # What stood in for the other elements is one step below the range, and must not widen the result's type.
-        places = constant(q.circuit, range(1, k + 1), (k,) + (1,) * (len(q.shape) - 1))
-        absent = logic.less(arrays.sum_over(valid.exact.top, [0]), places)
-        best = Quotient(value.exact.top.moved(best.top.wire + arrays.broadcast(absent, best.shape).wire, best.shape))
+    best = q.cached(("top", k), lambda: sorting.top_k(k, q))[0]
+    if valid is not None and best.numerator.size and _is_exact_array(value) and _is_exact_array(x):
+        # The filler for invalid elements is one step below the range, and must not widen the result's type.
+        ranks = constant(q.circuit, range(1, k + 1), (k,) + (1,) * (len(q.shape) - 1))
+        absent = logic.less(arrays.sum_over(valid.numerator, [0]), ranks)
+        wire = best.numerator.wire + arrays.broadcast(absent, best.shape).wire
+        best = Quotient(value.numerator.with_wire(wire, best.shape))
     return _ordered(value, x, best)
 
 
 def top_k_indices(k: int, value: Value, valid: Value | None = None) -> Value:
-    """The places of `top_k`. A place is undefined if its value may be in the wrong order with a neighbour."""
+    """Return the indices of `top_k`. One is undefined if errors may have swapped its value with a neighbour."""
     q, x = _orderable(value, valid, last=False)
     count = q.shape[0]
-    if x.error is None or not k * q.top.size or count < 2 or k > count:
-        indices = q.derived(("top", k), lambda: ordering.top_k(k, q))[1]
-        return integers(indices, _marks(x) if indices.size else None)
+    if x.error is None or not k * q.numerator.size or count < 2 or k > count:
+        indices = q.cached(("top", k), lambda: sorting.top_k(k, q))[1]
+        return from_integers(indices, _column_nulls(x) if indices.size else None)
     found = min(k + 1, count)
-    best, indices = q.derived(("top", found), lambda: ordering.top_k(found, q))
-    ranked, strides = _ordered(x, x, best), arrays.strides_of(best.shape)
+    best, indices = q.cached(("top", found), lambda: sorting.top_k(found, q))
+    ranked, strides = _ordered(x, x, best), strides_of(best.shape)
 
     def rows(start: int, length: int) -> tuple[int, Shape, Shape]:
         return start * strides[0], (length, *best.shape[1:]), strides
 
     gaps = subtract(view(ranked, *rows(0, found - 1)), view(ranked, *rows(1, found - 1)))
-    marks = _marks(x)
-    if (doubt := errors.undecided(gaps.exact, gaps.error)) is not None:
-        none = Array(q.circuit.zeros(strides[0]), rows(0, 1)[1])
-        around = logic.concatenate(none, arrays.broadcast(doubt, gaps.shape), none)
-        marks = either(marks, arrays.view(around, *rows(0, k)), arrays.view(around, *rows(1, k)))
-    return integers(arrays.view(indices, *rows(0, k)), marks)
+    nulls = _column_nulls(x)
+    if (uncertain := errors.sign_uncertain(gaps.exact, gaps.error)) is not None:
+        no_nulls = Array(q.circuit.zeros(strides[0]), rows(0, 1)[1])
+        around = logic.concatenate(no_nulls, arrays.broadcast(uncertain, gaps.shape), no_nulls)
+        nulls = union(nulls, arrays.view(around, *rows(0, k)), arrays.view(around, *rows(1, k)))
+    return from_integers(arrays.view(indices, *rows(0, k)), nulls)
 
 
-def _is_plain(value: Value) -> bool:
-    return value.exact.bottom is None and value.error is None
+def _is_exact_array(value: Value) -> bool:
+    return value.denominator is None and value.error is None
 
 
 def _orderable(value: Value, valid: Value | None, *, last: bool) -> tuple[Quotient, Value]:
-    """What to order, and the value that it came from. Roots are ordered by their squares."""
+    """Return the sort keys, and the value that they came from. Roots are ordered by their squares."""
 
     def make() -> tuple[Quotient, Value]:
-        x = value.but(root=False, wanted=value.wanted and 2 * value.wanted) if value.root else value
+        x = value.replace(root=False, target_bits=value.target_bits and 2 * value.target_bits) if value.root else value
         if valid is not None:
             require_bits(valid)
             if valid.shape != value.shape:
                 raise InvalidInput("the operands must have the same shape.")
-            x = choices.where(valid, x, _filler(x, last=last)).but(wanted=x.wanted)
-        q, (x,) = fitted(ordering.orderable, x)
+            x = choices.where(valid, x, _filler(x, last=last)).replace(target_bits=x.target_bits)
+        q, (x,) = apply_fitting(sorting.orderable, x)
         return q, x
 
     require_numbers(value)
-    return value.derived(("orderable", valid, last and valid is not None), make)
+    return value.cached(("orderable", valid, last and valid is not None), make)
 
 
 def _filler(value: Value, *, last: bool) -> Value:
-    """A constant that no element is above, or one that every element is below."""
-    (low, high), unit = value.exact.bounds, value.exact.top.denominator if _is_plain(value) else 1
-    number = math.ceil(high * unit) if last else math.floor(low * unit) - 1
-    return Value(Quotient(constant(value.circuit, [number], (), unit)), value.fraction)
+    """Return a constant that sorts after every element if `last`, and strictly before every element otherwise."""
+    (low, high), scale = value.exact.bounds, value.numerator.scale if _is_exact_array(value) else 1
+    number = math.ceil(high * scale) if last else math.floor(low * scale) - 1
+    return Value(Quotient(constant(value.circuit, [number], (), scale)), value.frac_bits)
 
 
 def _ordered(original: Value, x: Value, q: Quotient) -> Value:
-    """The k-th smallest of some numbers is no further off than the furthest of them."""
-    if not q.top.size:
-        return Value(q, original.fraction)
-    error = x.error and x.error.follow(lambda exponents: errors.largest_along(exponents, x.shape, [0]))
-    return Value(q, original.fraction, error, _marks(x), original.root, original.never_negative)
+    """Wrap sorted keys as a value. The error of an order statistic is at most the largest error of any element."""
+    if not q.numerator.size:
+        return Value(q, original.frac_bits)
+    error = x.error and x.error.rearranged(lambda exponents: errors.largest_along(exponents, x.shape, [0]))
+    return Value(q, original.frac_bits, error, _column_nulls(x), original.root, original.never_negative)
 
 
-def _marks(x: Value) -> Marks:
-    return x.undefined and either(marks_along(x.undefined, len(x.shape), [0]))
+def _column_nulls(x: Value) -> NullCount:
+    return x.undefined and union(nulls_along(x.undefined, len(x.shape), [0]))

@@ -1,18 +1,18 @@
-"""Which elements are undefined, such as a quotient by zero.
+"""Track which elements are undefined, such as quotients by zero.
 
-The mark is a secret count that broadcasts to its value's shape, and is 0 where the value is defined. Counts are
-combined by adding them, which is free, and are turned into bits only when that is needed. A value that cannot be
-undefined has None, and costs nothing.
+A null count is a secret array that broadcasts to its value's shape, and is 0 where the value is defined. Counts are
+combined by adding them, which is free, and are turned into bits only when needed. A value that cannot be undefined has
+None, and costs nothing.
 """
 
 import math
 
-from triplemint.common.field import P
-from triplemint.common.labels import digest
-from triplemint.online.compiler import arithmetic, logic
-from triplemint.online.compiler.arrays import Array
+from triplemint.common.algebra.field import P
+from triplemint.common.mpc.hashing import digest
+from triplemint.online.compiler.exact import arithmetic, logic
+from triplemint.online.compiler.exact.arrays import Array
 
-Marks = Array | None
+NullCount = Array | None
 
 # What is opened in the place of an undefined element. It is above 2^250, so no number type holds it.
 NULL = (1 << 250) + int.from_bytes(digest("null")[:31])
@@ -23,27 +23,28 @@ _LARGEST_COUNT = 2**30
 _SMALL_COUNT = 4
 
 
-def either(*marks: Marks) -> Marks:
+def union(*counts: NullCount) -> NullCount:
+    """Return a count that is nonzero wherever any of these is."""
     total = None
-    for count in dict.fromkeys(marks):
+    for count in dict.fromkeys(counts):
         if count is not None and count.high and count.size:
             total = count if total is None else arithmetic.add(total, count)
-    return total if total is None or total.high <= _LARGEST_COUNT else logic.invert(defined(total))
+    return total if total is None or total.high <= _LARGEST_COUNT else logic.not_(defined(total))
 
 
-def only_where(bits: Array, marks: Marks) -> Marks:
-    return marks and either(arithmetic.multiply(marks, bits))
+def only_where(bits: Array, nulls: NullCount) -> NullCount:
+    return nulls and union(arithmetic.multiply(nulls, bits))
 
 
 def defined(count: Array) -> Array:
-    """The bits that say where a count is 0."""
+    """Return the bits that are 1 where a count is 0."""
 
     def make() -> Array:
         if count.high > _SMALL_COUNT:
-            return logic.zero(count)
+            return logic.is_zero(count)
         wire = 1 - count.wire
         for root in range(2, count.high + 1):
             wire *= root - count.wire
         return Array(wire * pow(math.factorial(count.high), -1, P), count.shape, 0, 1)
 
-    return count.derived("defined", make)
+    return count.cached("defined", make)

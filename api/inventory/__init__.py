@@ -1,0 +1,1 @@
+"""The stock that a node holds: storing, reserving, discarding and erasing it."""

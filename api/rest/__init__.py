@@ -1,0 +1,1 @@
+"""The node's REST routes and their schemas."""

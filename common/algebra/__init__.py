@@ -1,0 +1,1 @@
+"""The field Z_p, the group ristretto255, Shamir sharing and Reed–Solomon decoding."""

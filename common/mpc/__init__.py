@@ -1,0 +1,1 @@
+"""What every protocol runs on: channels between parties, rounds, broadcast and domain-separated hashing."""

@@ -1,0 +1,1 @@
+"""The transport between parties: mutually authenticated websockets that resume after a break."""

@@ -1,0 +1,1 @@
+"""A party's folder, identity, settings and policy."""

@@ -1,0 +1,1 @@
+"""Additive shares under Pedersen commitments, as the Orlandi protocol computes with them and opens them."""

@@ -1,0 +1,1 @@
+"""SQLite stores with migrations, checksums and encryption at rest."""

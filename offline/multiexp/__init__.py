@@ -1,1 +1,0 @@
-"""Simultaneous exponentiations, as section 5 of the Orlandi paper compares them."""

@@ -1,0 +1,1 @@
+"""Preprocessing for `orlandi`: TripleGen, cut-and-choose, TripleTest (the sacrifice) and distillation."""

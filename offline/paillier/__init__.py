@@ -1,0 +1,1 @@
+"""The Paillier cryptosystem, which the `orlandi` and `paillier` protocols both use."""

@@ -1,0 +1,1 @@
+"""Preprocessing for the `paillier` protocol, which is secure against semi-honest parties."""

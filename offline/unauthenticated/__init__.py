@@ -1,0 +1,1 @@
+"""What the protocols share whose stock is field elements without commitments."""

@@ -1,0 +1,187 @@
+"""Derives the steps of a run from its program and the values that it opened. This needs no shares.
+
+`_Tracer` is a back end that follows `Orlandi` operation by operation, and only writes each one down.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Literal, NamedTuple
+
+from triplemint.common.algebra.field import ELEMENT_BYTES, Indices, Vector, scalar
+from triplemint.online.audit.steps import Budget, Op, Step
+from triplemint.online.audit.transcript import (
+    MAX_BYTES,
+    MAX_HEADER_BYTES,
+    MAX_OUTPUT_ELEMENTS,
+    InputPort,
+    LoadPort,
+    OutputPort,
+    Ports,
+    refusal,
+    require_within,
+)
+from triplemint.online.backends.interface import Backend, PackedShares
+from triplemint.online.compiler.schedule import Schedule
+from triplemint.online.compiler.stored_types import UNDEFINED_STORE
+from triplemint.online.cost import Cost
+from triplemint.online.interpreter import InMemoryStorage, evaluate_locally
+from triplemint.online.io.dtypes import Fixed
+from triplemint.online.program import Program
+
+# Room for the rest of the header, the proof and the signatures.
+_FRAME_BYTES = 16_384
+# A triple has three commitments, and opens two values.
+_STOCK_ELEMENTS = {"triple": 5, "random": 1, "bit": 1}
+
+
+class Replay(NamedTuple):
+    ports: Ports
+    steps: bytes
+
+
+def program_text(program: Program) -> bytes:
+    """Return the canonical JSON that the program's digest covers."""
+    graph = {key: value for key, value in program.to_json().items() if key != "name"}
+    return json.dumps(graph, sort_keys=True, separators=(",", ":")).encode()
+
+
+def require_recordable(program: Program, security: int, cost: Cost) -> None:
+    """Raise `TooLarge` if any run of the program could exceed a transcript's limits. Blocks as long as a simulation."""
+    least = ELEMENT_BYTES * sum(_STOCK_ELEMENTS[kind] * count for kind, count in cost.needs.items())
+    require_within(least, MAX_BYTES, "bytes")
+    trace(program, security, dict.fromkeys(program.loads, 1), None)
+
+
+def trace(program: Program, security: int, shifts: Mapping[str, int], opened: Vector | None) -> Replay:
+    """Return the ports and steps of a run. `shifts` are those of the loads. If `opened` is None, zeros are assumed."""
+    schedule = program.schedule(security)
+    shown = sum(prod(length or 1 for length in output.shape) for output in program.outputs.values())
+    require_within(shown, MAX_OUTPUT_ELEMENTS, "elements of output")
+    ports = Ports(
+        inputs=tuple(InputPort(name=entry.name, party=entry.party) for entry in schedule.inputs),
+        loads=tuple(LoadPort(name=load.name, shift=shifts.get(load.name, 0)) for load in schedule.loads),
+        outputs=tuple(_output_port(program, out.name) for out in schedule.outputs),
+        stores=tuple(store.name for store in schedule.stores),
+    )
+    header_bytes = _FRAME_BYTES + len(ports.model_dump_json().encode())
+    require_within(header_bytes, MAX_HEADER_BYTES, "bytes of names")
+    tracer = _Tracer(schedule, opened, Budget(header_bytes + len(program_text(program))))
+    memory = InMemoryStorage({load.name: PackedShares(b"", load.shift) for load in ports.loads})
+    evaluate_locally(schedule, tracer, {}, memory)
+    return Replay(ports, b"".join(tracer.steps))
+
+
+def _output_port(program: Program, name: str) -> OutputPort:
+    if name == UNDEFINED_STORE:
+        return OutputPort(name=name, to=None, shape=(), fraction_bits=None)
+    output = program.outputs[name]
+    fraction_bits = output.dtype.fraction_bits if isinstance(output.dtype, Fixed) else None
+    return OutputPort(name=name, to=output.to, shape=output.shape, fraction_bits=fraction_bits)
+
+
+@dataclass(frozen=True, slots=True)
+class _Secret:
+    """The vector that step `number` makes."""
+
+    tracer: "_Tracer"
+    number: int
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __add__(self, other: "_Secret | Vector") -> "_Secret":
+        if isinstance(other, Vector):
+            return self._with_vector(Op.SHIFT, self.size, other)
+        return self.tracer.write(Op.ADD, self.size, self, other)
+
+    def __sub__(self, other: "_Secret | Vector") -> "_Secret":
+        return self + -other if isinstance(other, Vector) else self.tracer.write(Op.SUB, self.size, self, other)
+
+    def __neg__(self) -> "_Secret":
+        return self * scalar(-1)
+
+    def __mul__(self, factors: Vector) -> "_Secret":
+        return self._with_vector(Op.SCALE, self.size, factors)
+
+    def __getitem__(self, key: slice | Indices) -> "_Secret":
+        if not isinstance(key, slice):
+            return self._with_indices(Op.TAKE, len(key), key)
+        start, stop, _ = key.indices(self.size)
+        return self if stop - start == self.size else self.tracer.write(Op.SLICE, stop - start, self, argument=start)
+
+    def scatter_add(self, places: Indices, length: int) -> "_Secret":
+        return self._with_indices(Op.FOLD, length, places)
+
+    def row_products(self, matrix: Vector, width: int) -> "_Secret":
+        return self._with_vector(Op.ROWS, (self.size // width) * (len(matrix) // width), matrix, width)
+
+    def _with_vector(self, op: Op, size: int, public: Vector, argument: int = 0) -> "_Secret":
+        return self.tracer.write(op, size, self, argument=argument, public=public.to_bytes(), width=ELEMENT_BYTES)
+
+    def _with_indices(self, op: Op, size: int, indices: Indices) -> "_Secret":
+        return self.tracer.write(op, size, self, public=indices.astype("<u4").tobytes(), width=4)
+
+
+class _Tracer(Backend[_Secret]):
+    def __init__(self, schedule: Schedule, opened: Vector | None, budget: Budget) -> None:
+        super().__init__()
+        self.steps: list[bytes] = []
+        self._opened = opened
+        self._budget = budget
+        self._read = 0
+        self._loads = iter(schedule.loads)
+        self._output_masks: dict[str, _Secret] = {}
+
+    def write(
+        self, op: Op, size: int, *operands: _Secret, argument: int = 0, public: bytes = b"", width: int = 1
+    ) -> _Secret:
+        step = Step(op, size, [operand.number for operand in operands], argument, public, width)
+        self._budget.charge(step)
+        self._read += step.opened
+        if self._opened is not None and self._read > len(self._opened):
+            raise refusal("steps", "its program opens more values than it holds")
+        self.steps.append(step.to_bytes())
+        return _Secret(self, len(self.steps) - 1, size)
+
+    def constant(self, values: Vector) -> _Secret:
+        return self.write(Op.CONSTANT, len(values), public=values.to_bytes(), width=ELEMENT_BYTES)
+
+    def concatenate(self, parts: Sequence[_Secret]) -> _Secret:
+        return parts[0] if len(parts) == 1 else self.write(Op.JOIN, sum(map(len, parts)), *parts)
+
+    def unpack(self, data: bytes) -> _Secret:
+        return self.write(Op.LOAD, next(self._loads).wire.size)
+
+    async def pack(self, secret: _Secret) -> bytes:
+        self.write(Op.STORE, len(secret), secret)
+        return b""
+
+    async def acknowledge(self) -> bool:
+        return True
+
+    async def input(self, own: Mapping[str, Vector]) -> list[_Secret]:
+        inputs = self._schedule.inputs
+        entered = [self.write(Op.INPUT, entry.wire.size) for entry in inputs]
+        self._output_masks = {e.name: self.write(Op.RANDOM, e.wire.size) for e in self._schedule.outputs if e.to}
+        if any(entry.range_proof for entry in inputs):
+            x, y = self._range_factors(entered)
+            self.write(Op.ZERO, len(x), self.write(Op.MUL, len(x), x, y))
+        return entered
+
+    async def random(self, kind: Literal["random", "bit"], count: int) -> _Secret:
+        return self.write(Op.RANDOM if kind == "random" else Op.BIT, count)
+
+    async def multiply_and_open(self, x: _Secret, y: _Secret, masked: _Secret) -> tuple[_Secret, Vector]:
+        products = self.write(Op.MUL, len(x), x, y) if len(x) else x
+        start = self._read
+        if len(masked):
+            self.write(Op.OPEN, len(masked), masked)
+        return products, Vector.zeros(len(masked)) if self._opened is None else self._opened[start : self._read]
+
+    async def output(self, secrets: Sequence[_Secret]) -> list[Vector | None]:
+        for out, y in zip(self._schedule.outputs, secrets, strict=True):
+            self.write(Op.OUTPUT, len(y), y - self._output_masks[out.name] if out.to else y)
+        return [None] * len(secrets)

@@ -1,0 +1,94 @@
+"""The `tm.*` functions on secrets. If all their arguments are public, they behave as NumPy's do."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from triplemint.common.errors import InvalidInput
+from triplemint.online.frontend.indexing import axis_of, public_int
+from triplemint.online.frontend.operands import find_secret
+from triplemint.online.frontend.secret_base import SecretBase
+
+
+class Top(NamedTuple):
+    values: Any
+    indices: Any
+
+
+def secrets(*values: Any) -> list[SecretBase]:
+    """Return the values as secrets of one program, or an empty list if all are public."""
+    first = find_secret(*values)
+    return [] if first is None else [first.lift(value) for value in values]
+
+
+def _elementwise(op: str, public: Any, *values: Any) -> Any:
+    operands = secrets(*values)
+    return operands[0].apply(op, *operands) if operands else public(*values)
+
+
+def where(condition: Any, a: Any, b: Any) -> Any:
+    """Return `a` where the condition's bit is 1, and `b` where it is 0. Both are always computed."""
+    return _elementwise("where", np.where, condition, a, b)
+
+
+def maximum(a: Any, b: Any) -> Any:
+    return _elementwise("maximum", np.maximum, a, b)
+
+
+def minimum(a: Any, b: Any) -> Any:
+    return _elementwise("minimum", np.minimum, a, b)
+
+
+def sqrt(x: Any) -> Any:
+    """Return the square root. That of a negative secret is undefined."""
+    return _elementwise("sqrt", np.sqrt, x)
+
+
+def concatenate(arrays: Iterable[Any], axis: Any = 0) -> Any:
+    given = list(arrays)
+    parts = secrets(*given)
+    if not parts:
+        return np.concatenate(given, axis)
+    if axis is None:
+        parts, axis = [part.ravel() for part in parts], 0
+    first = parts[0]
+    if not all(part.ndim for part in parts):
+        raise InvalidInput("scalars have no axis to be joined along.", hint="write tm.stack([a, b, …]).")
+    along = axis_of(axis, first.ndim)
+    for part in parts:
+        if part.ndim != first.ndim or any(part.shape[k] != n for k, n in enumerate(first.shape) if k != along):
+            raise InvalidInput(
+                f"the shapes {first.shape} and {part.shape} cannot be joined along axis {along}.",
+                hint="make all the other axes equal; x[:, None] turns a vector into a column.",
+            )
+    return first.apply("concatenate", *(part.swapaxes(0, along) for part in parts)).swapaxes(0, along)
+
+
+def stack(arrays: Iterable[Any], axis: Any = 0) -> Any:
+    given = list(arrays)
+    for joined in secrets(given):
+        order = list(range(1, joined.ndim))
+        order.insert(axis_of(axis, joined.ndim), 0)
+        return joined.transpose(order)
+    return np.stack(given, axis)
+
+
+def sort(x: Any, axis: Any = -1) -> Any:
+    """Sort in ascending order."""
+    for array in secrets(x):
+        array, along = (array.ravel(), 0) if axis is None else (array, axis_of(axis, array.ndim))
+        return array.apply("sort", array.swapaxes(0, along)).swapaxes(0, along)
+    return np.sort(x, axis)
+
+
+def top_k(x: Any, k: int, axis: Any = -1) -> Top:
+    """Return the k largest `values`, largest first, and their `indices`. Equal values keep their order."""
+    count = public_int(k, "k")
+    for array in secrets(x):
+        along = axis_of(axis, array.ndim)
+        rows = array.swapaxes(0, along)
+        values, indices = rows.apply("top_k", rows, k=count), rows.apply("top_k", rows, k=count, indices=True)
+        return Top(values.swapaxes(0, along), indices.swapaxes(0, along))
+    positions = np.take(np.argsort(-np.asarray(x, dtype=object), axis, kind="stable"), range(count), axis)
+    return Top(np.take_along_axis(np.asarray(x), positions, axis), positions)

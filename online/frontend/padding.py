@@ -1,0 +1,326 @@
+"""Keep a table's padding out of every result.
+
+A column carries a validity mask that says which of its rows are real, and so does everything computed from it. A
+reduction first replaces the padding with a neutral value, and an output with 0. This is recorded as ordinary
+operations.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from triplemint.common.algebra.field import Indices
+from triplemint.common.errors import InvalidInput
+from triplemint.online.frontend.trace import RowKind, Trace, Traced, ValidBits, ValidityMask
+from triplemint.online.io.shapes import (
+    Shape,
+    broadcast_strides,
+    companion_positions,
+    padded_shape,
+    positions,
+    strides_of,
+)
+
+# The result is 0 wherever any of the listed operands is. For the second set, it is 0 where all operands are.
+_ZERO_IF_ONE_IS = {"mul": (0, 1), "and": (0, 1), "div": (0,), "floordiv": (0,), "mod": (0,)}
+_ZERO_IF_ALL_ARE = frozenset({"add", "sub", "neg", "abs", "sqrt", "astype", "maximum", "minimum", "or", "xor"})
+
+
+def column(valid: Traced, number: int, *, gaps: bool) -> Traced:
+    """Return a column of the table that has these `valid` bits."""
+    shape = valid.dimensions + (1,) * (len(valid.trace.shape(number)) - 1)
+    return Traced(valid.trace, number, (replace(_new_mask(valid, shape, zeroed=True), gaps=gaps),))
+
+
+def valid_bits(trace: Trace, number: int) -> Traced:
+    return Traced(trace, number, (), ValidBits(trace.identity(number), True))
+
+
+def apply(op: str, operands: Sequence[Traced], fields: dict[str, Any]) -> Traced:
+    """Record one operation of the program format, and propagate the validity masks through it."""
+    trace = operands[0].trace
+    if trace.lengths.seen and op in ("mul", "div", "floordiv"):
+        for value in (trace.value(x.number) for x in operands if not x.dimensions):
+            if value.is_constant:
+                trace.lengths.require_no_count(value.exact.bounds[0])
+    if not any(x.masks or x.validity for x in operands):
+        return _record(op, *operands, **fields)
+    if op in _RULES:
+        return _RULES[op](op, *operands, **fields)
+    result, first = _record(op, *operands, **fields), operands[0]
+    if op == "not" and first.validity:
+        return Traced(trace, result.number, (), ValidBits(first.validity.bits, not first.validity.real))
+
+    def zeroed(mask: ValidityMask) -> bool:
+        if op in _ZERO_IF_ONE_IS:
+            return any(_is_zeroed(operands[k], mask) for k in _ZERO_IF_ONE_IS[op])
+        return op in _ZERO_IF_ALL_ARE and all(_is_zeroed(x, mask) for x in operands)
+
+    return _with_masks(result, [replace(mask, zeroed=zeroed(mask)) for x in operands for mask in x.masks])
+
+
+def reshape(x: Traced, shape: Shape) -> Traced:
+    if shape == x.dimensions:
+        return x
+    return apply("view", [x], {"offset": 0, "shape": list(shape), "strides": list(strides_of(shape))})
+
+
+def forget(x: Traced) -> Traced:
+    """Return x without its validity masks, so that its padding counts as data."""
+    return Traced(x.trace, x.number)
+
+
+def filled(x: Traced, filler: int = 0, axes: Sequence[int] | None = None) -> Traced:
+    """Replace x's padding by `filler`, which then counts as data. With `axes`, replace only the padding along them."""
+    varying = [mask for mask in x.masks if axes is None or _varies(mask, x, axes)]
+    if not varying:
+        return x
+    if filler or x.trace.value(x.number).undefined is not None:
+        unfilled = varying
+    else:
+        unfilled = [mask for mask in varying if not mask.zeroed]
+    result = _record("where", _all_of(x.trace, unfilled), x, _integer(x.trace, filler)) if unfilled else x
+    others = [replace(mask, zeroed=mask.zeroed and not filler) for mask in x.masks if mask not in varying]
+    return _with_masks(result, others)
+
+
+def count(x: Traced, axes: Sequence[int]) -> Traced | None:
+    """Count the real elements along `axes`, which are kept with length 1. Return None if there is no padding."""
+    if not (varying := [mask for mask in x.masks if _varies(mask, x, axes)]):
+        return None
+    valid = _all_of(x.trace, varying)
+    lengths = padded_shape(valid.dimensions, len(x.dimensions))
+    total = _record("sum", reshape(valid, lengths), axes=list(axes))
+    if (copies := math.prod(x.dimensions[axis] for axis in axes if lengths[axis] == 1)) != 1:
+        total = _record("mul", total, _integer(x.trace, copies))
+    return reshape(total, tuple(1 if axis in axes else n for axis, n in enumerate(lengths)))
+
+
+def reduced(x: Traced, axes: Sequence[int], result: Traced) -> Traced:
+    """Give `result`, which is x reduced along `axes` without keeping them, the validity masks that remain."""
+    rank, left = len(x.dimensions), []
+    for mask in x.masks:
+        numbers = mask.row_numbers.reshape(padded_shape(mask.shape, rank))
+        first = numbers[tuple(0 if axis in axes else slice(None) for axis in range(rank))]
+        if np.size(first) == 1 < numbers.size or _is_one_row(first, result.dimensions):
+            continue
+        if first.size == numbers.size:
+            left.append(replace(mask, row_numbers=_trimmed(first), zeroed=False))
+        else:
+            total = _record("sum", reshape(Traced(x.trace, mask.bits), numbers.shape), axes=list(axes))
+            left.append(_new_mask(_record("lt", _integer(x.trace, 0), total), first.shape, first))
+    return _with_masks(result, left)
+
+
+def like(x: Traced, result: Traced) -> Traced:
+    """Give a result of x's shape the validity masks of x."""
+    return _with_masks(result, [replace(mask, zeroed=False) for mask in x.masks])
+
+
+def along(x: Traced, axis: int) -> list[ValidityMask]:
+    """Return the validity masks of the tables whose rows run along an axis."""
+    return [mask for mask in x.masks if not mask.is_top and mask.row_numbers.size > 1 and _varies(mask, x, [axis])]
+
+
+def require_forwards(x: Traced, axis: int, what: str) -> None:
+    """Refuse an operation that would start from the end of a table's rows, where the padding is."""
+    if along(x, axis):
+        raise InvalidInput(
+            f"{what} would take the padding of a table for data.",
+            hint="work on the whole column, as in x.sum(), x.max() or tm.top_k(x, 3). -tm.sort(-x) sorts downwards.",
+        )
+
+
+def _where(op: str, condition: Traced, a: Traced, b: Traced) -> Traced:
+    """`tm.where(table.valid, x, 0)` gives the padding a value, so the result has no padding from that table."""
+    kept = [m for x, real in ((a, True), (b, False)) for m in x.masks if not _is_valid_bits(condition, m, real=real)]
+    return _with_masks(_record(op, condition, a, b), [replace(m, zeroed=False) for m in (*condition.masks, *kept)])
+
+
+def _move(op: str, x: Traced, **fields: Any) -> Traced:
+    """Apply the same view or selection to the validity masks as to the data."""
+    trace, shape = x.trace, tuple(fields["shape"])
+    result = _record(op, x, **fields)
+    if not math.prod(shape):
+        return result
+    if op == "view":
+        chosen = positions(fields["offset"], shape, tuple(fields["strides"]))
+    else:
+        chosen = np.array(fields["indices"], dtype=np.int64)
+    if x.validity and _is_identity(chosen, math.prod(x.dimensions)):
+        return Traced(trace, result.number, (), x.validity)
+
+    kept, picked = list[ValidityMask](), list[ValidityMask]()
+    for mask in x.masks:
+        found = companion_positions(mask.shape, x.dimensions, chosen, shape)
+        bits = Traced(trace, mask.bits)
+        bits = bits if _is_identity(found.ravel(), mask.row_numbers.size) else _taken(bits, found)
+        taken = _new_mask(bits, found.shape, mask.row_numbers.ravel()[found])
+        moved = replace(taken, zeroed=mask.zeroed, gaps=mask.gaps, kind=mask.kind)
+        (picked if _is_one_row(moved.row_numbers, shape) else kept).append(moved)
+    if any(mask.kind in ("sorted", "indices") for mask in picked):
+        # There is no smallest of no rows, and no third smallest of two.
+        result = _record("defined_if", result, _all_of(trace, picked))
+    elif picked:
+        result = filled(_with_masks(result, picked))
+    return _with_masks(result, kept)
+
+
+def _concatenate(op: str, *parts: Traced) -> Traced:
+    result, trace = _record(op, *parts), parts[0].trace
+    padded = [part for part in parts if part.masks]
+    if not padded:
+        all_valid = all(part.validity and part.validity.real for part in parts)
+        return valid_bits(trace, result.number) if all_valid else result
+    first = padded[0]
+    across = all(
+        1 in result.dimensions[1:] if m.row_numbers.size == 1 else not _varies(m, first, [0]) for m in first.masks
+    )
+    keys = {m.key for m in first.masks}
+    if across and all({m.key for m in part.masks} == keys or trace.value(part.number).is_constant for part in parts):
+        # One table's columns side by side. A public one, such as a column of ones, shares their padding.
+        return _with_masks(result, [replace(m, zeroed=all(_is_zeroed(part, m) for part in parts)) for m in first.masks])
+
+    rank = len(first.dimensions)
+    trailing = np.broadcast_shapes(*(padded_shape(m.shape, rank)[1:] for part in padded for m in part.masks))
+    bits, numbers, start = [], [], 0
+    for part in parts:
+        shape = (part.dimensions[0], *trailing)
+        bits.append(_broadcast(_all_of(trace, part.masks) if part.masks else _integer(trace, 1), shape))
+        own = np.broadcast_to(part.masks[0].row_numbers if part.masks else 0, shape)
+        # Stacked columns keep their row numbers. Rows that are joined end to end are numbered consecutively.
+        stacked = shape[0] == 1 and math.prod(trailing) > 1
+        numbers.append(own if stacked else own + start)
+        start += 0 if stacked else shape[0]
+    zeroed = all(m.zeroed for part in padded for m in part.masks)
+    joined = _record(op, *bits)
+    gaps = any(m.gaps for part in padded for m in part.masks) or any(along(part, 0) for part in parts[:-1])
+    return _with_masks(
+        result, [replace(_new_mask(joined, joined.dimensions, np.concatenate(numbers), zeroed=zeroed), gaps=gaps)]
+    )
+
+
+def _sum(op: str, x: Traced, axes: Sequence[int]) -> Traced:
+    return reduced(x, axes, _record(op, filled(x, 0, axes), axes=axes))
+
+
+def _matmul(op: str, a: Traced, b: Traced) -> Traced:
+    result = _record(op, filled(a, 0, [1]), filled(b, 0, [0]))
+    n, m = result.dimensions
+    left = reduced(a, [1], _broadcast(_integer(a.trace, 0), (n,))).masks if a.masks else ()
+    right = reduced(b, [0], _broadcast(_integer(a.trace, 0), (m,))).masks if b.masks else ()
+    columns = [replace(mask, row_numbers=_trimmed(mask.row_numbers[..., None])) for mask in left]
+    return _with_masks(result, [*columns, *right])
+
+
+def _order(op: str, x: Traced, **fields: Any) -> Traced:
+    """Sort or select the largest. The real rows come first, and the positions after them are padding."""
+    varying = [mask for mask in x.masks if _varies(mask, x, [0])]
+    others = [replace(mask, zeroed=False) for mask in x.masks if mask not in varying]
+    if not varying:
+        return _with_masks(_record(op, x, **fields), others)
+    result, real = _record(op, x, _broadcast(_all_of(x.trace, varying), x.dimensions), **fields), count(x, [0])
+    assert real is not None
+    if not (length := result.dimensions[0]):
+        return result
+    shape = (length,) + (1,) * (len(x.dimensions) - 1)
+    ranks = Traced(x.trace, x.trace.record("constant", shape=list(shape), values=list(range(length))))
+    present = _record("lt", ranks, real)
+    kind: RowKind = "sorted" if op == "sort" else "indices" if fields.get("indices") else "top"
+    numbers = np.broadcast_to(np.arange(length).reshape(shape), present.dimensions)
+    return _with_masks(result, [replace(_new_mask(present, present.dimensions, numbers), kind=kind), *others])
+
+
+def largest(x: Traced, **fields: Any) -> Traced:
+    """Return the maximum along the first axis, or with `indices` its index. It is undefined if no row is real."""
+    varying, shape = [mask for mask in x.masks if _varies(mask, x, [0])], x.dimensions[1:]
+    valid = [_broadcast(_all_of(x.trace, varying), x.dimensions)] if varying else []
+    result = _record("top_k", x, *valid, k=1, **fields)
+    if (real := count(x, [0])) is not None:
+        result = _record("defined_if", result, _record("lt", _integer(x.trace, 0), real))
+    return reduced(x, [0], reshape(result, shape))
+
+
+_RULES: dict[str, Callable[..., Traced]] = {
+    "where": _where,
+    "view": _move,
+    "take": _move,
+    "concatenate": _concatenate,
+    "sum": _sum,
+    "matmul": _matmul,
+    "sort": _order,
+    "top_k": _order,
+}
+
+
+def _new_mask(bits: Traced, shape: Shape, numbers: Indices | None = None, *, zeroed: bool = False) -> ValidityMask:
+    numbers = np.arange(math.prod(shape)).reshape(shape) if numbers is None else numbers
+    return ValidityMask(bits.number, bits.trace.identity(bits.number), _trimmed(numbers), zeroed)
+
+
+def _trimmed(numbers: Indices) -> Indices:
+    """Drop the leading axes of length 1, which broadcasting adds anyway."""
+    shape = np.shape(numbers)
+    return np.reshape(numbers, shape[next((k for k, n in enumerate(shape) if n != 1), len(shape)) :])
+
+
+def _with_masks(x: Traced, masks: Sequence[ValidityMask]) -> Traced:
+    return Traced(x.trace, x.number, tuple({each.key: each for each in masks}.values()))
+
+
+def _varies(mask: ValidityMask, x: Traced, axes: Sequence[int]) -> bool:
+    """Return whether the mask varies along any of these axes. A single row has no known axis, so it always does."""
+    lengths = padded_shape(mask.shape, len(x.dimensions))
+    return mask.row_numbers.size == 1 or any(lengths[axis] > 1 for axis in axes)
+
+
+def _is_one_row(numbers: Indices, shape: Shape) -> bool:
+    """Return whether an array of this shape holds the contents of one row, rather than a list of rows."""
+    return bool(np.min(numbers) == np.max(numbers)) and (np.size(numbers) > 1 or 1 not in shape)
+
+
+def _is_identity(chosen: Indices, size: int) -> bool:
+    return np.array_equal(chosen, np.arange(size))
+
+
+def _is_valid_bits(x: Traced, mask: ValidityMask, *, real: bool) -> bool:
+    """Return whether x is this mask's `valid` bits or, if not `real`, their negation."""
+    own = x.validity or ValidBits(x.trace.identity(x.number), True)
+    return own == ValidBits(mask.identity, real) and padded_shape(mask.shape, len(x.dimensions)) == x.dimensions
+
+
+def _is_zeroed(x: Traced, mask: ValidityMask) -> bool:
+    return any(own.zeroed and own.key == mask.key for own in x.masks) or _is_valid_bits(x, mask, real=True)
+
+
+def _all_of(trace: Trace, masks: Sequence[ValidityMask]) -> Traced:
+    """Return the AND of the masks' bits."""
+    return reduce(lambda a, b: _record("and", a, b), (reshape(Traced(trace, m.bits), m.shape) for m in masks))
+
+
+def _record(op: str, *operands: Traced, **fields: Any) -> Traced:
+    trace = operands[0].trace
+    return Traced(trace, trace.record(op, args=[x.number for x in operands], **fields))
+
+
+def _integer(trace: Trace, value: int) -> Traced:
+    return Traced(trace, trace.record("constant", shape=[], values=[value]))
+
+
+def _broadcast(x: Traced, shape: Shape) -> Traced:
+    if shape == x.dimensions:
+        return x
+    return _record("view", x, offset=0, shape=list(shape), strides=list(broadcast_strides(x.dimensions, shape)))
+
+
+def _taken(x: Traced, chosen: Indices) -> Traced:
+    """Select elements by position. Evenly spaced ones are recorded as a view, whose JSON is far shorter."""
+    flat, shape = chosen.ravel(), chosen.shape
+    strides = tuple(int(flat[step] - flat[0]) if n > 1 else 0 for n, step in zip(shape, strides_of(shape), strict=True))
+    if np.array_equal(flat, positions(int(flat[0]), shape, strides)):
+        return _record("view", x, offset=int(flat[0]), shape=list(shape), strides=list(strides))
+    return _record("take", x, shape=list(shape), indices=flat.tolist())

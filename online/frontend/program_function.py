@@ -1,0 +1,187 @@
+"""Turn a Python function into a program, by running it once on secrets that have no values."""
+
+import functools
+import inspect
+import traceback
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from triplemint.common.errors import InvalidInput, TriplemintError, quoted, suggestion
+from triplemint.common.stock import MAX_PARTIES
+from triplemint.online.frontend import padding
+from triplemint.online.frontend.indexing import INDEX_HINT, public_int, public_ints
+from triplemint.online.frontend.operands import traced
+from triplemint.online.frontend.secret import Secret
+from triplemint.online.frontend.table import Table
+from triplemint.online.frontend.trace import Trace, is_user_frame
+from triplemint.online.io.dtypes import ColumnType, DType, Field, dtype_to_json
+from triplemint.online.io.limits import MAX_NAME
+from triplemint.online.program import Program, Source, located
+
+
+class Tracer:
+    """The `p` that a program's function is given."""
+
+    def __init__(self, parties: int | None) -> None:
+        self.trace = Trace(parties or MAX_PARTIES)
+        self.reads_parties = False
+        self._parties = parties
+
+    @property
+    def parties(self) -> int:
+        """How many parties there are. A program that reads this is for clusters of that size only."""
+        if self._parties is None:
+            raise InvalidInput(
+                "the program reads p.parties, and there is no cluster to ask.",
+                hint="pass --parties N, or from Python parties=N.",
+            )
+        self.reads_parties = True
+        return self._parties
+
+    def input(
+        self, name: str, party: int, shape: Any = (), dtype: DType = Field, trusted_range: bool = False
+    ) -> Secret:
+        """Declare an array that `party` supplies when it runs the program.
+
+        Its owner proves that it is in the range of its type. With `trusted_range` there is no proof, and a malicious
+        owner can then falsify the outputs and learn about the other inputs from them.
+        """
+        fields = _input_fields(name, party, trusted_range) | {"shape": public_ints(shape, "a length")}
+        return self._new_secret("input", **fields, dtype=dtype_to_json(dtype))
+
+    def table(
+        self, name: str, party: int, columns: Mapping[str, ColumnType], max_rows: int, trusted_range: bool = False
+    ) -> Table:
+        """Declare a table that `party` supplies. It is padded to `max_rows`, so its number of rows stays secret."""
+        if not isinstance(columns, Mapping):
+            raise InvalidInput("columns must give each name a type.", hint='write columns={"salary": tm.Int(24)}.')
+        fields = _input_fields(name, party, trusted_range) | {"max_rows": public_int(max_rows, "max_rows")}
+        listed = [{"name": label, "dtype": dtype_to_json(dtype)} for label, dtype in columns.items()]
+        return self._table(self.trace.record("table", **fields, columns=listed), columns)
+
+    def collection(self, name: str, max_rows: int, dtype: DType) -> Table:
+        """Return the rows sent to a closed collection, as `.values` and `.valid`. Both are zero in an empty row."""
+        fields = {"name": name, "max_rows": public_int(max_rows, "max_rows"), "dtype": dtype_to_json(dtype)}
+        return self._table(self.trace.record("collection", **fields), {"values": dtype}, gaps=True)
+
+    def random(self, shape: Any = ()) -> Secret:
+        """Return uniformly random elements of `tm.Field` that no party knows."""
+        return self._new_secret("random", shape=public_ints(shape, "a length"))
+
+    def random_bits(self, shape: Any = ()) -> Secret:
+        """Return uniformly random bits that no party knows."""
+        return self._new_secret("random_bits", shape=public_ints(shape, "a length"))
+
+    def output(self, name: str, value: Any, to: Any = None) -> None:
+        """Reveal `value` to all parties, or only to the party or parties in `to`. What is undefined shows as null."""
+        recipients = {} if to is None else {"to": sorted(set(public_ints(to, "a party")))}
+        self.trace.record("output", name=name, args=[self.without_padding(value).number], **recipients)
+
+    def load(self, name: str, shape: Any = (), dtype: DType = Field) -> Secret:
+        """Load the secret that an earlier computation stored as `name`. `dtype` must hold the stored type."""
+        fields = {"name": name, "shape": public_ints(shape, "a length"), "dtype": dtype_to_json(dtype)}
+        return self._new_secret("load", **fields)
+
+    def store(self, name: str, secret: Any, replace: bool = False) -> None:
+        """Keep `secret` for later computations under the same protocol.
+
+        An existing secret of that name is overwritten only if this program loads it, or if `replace` is true.
+        """
+        flag = {"replace": replace} if replace else {}
+        self.trace.record("store", name=name, args=[self.without_padding(secret).number], **flag)
+
+    def without_padding(self, value: Any) -> Secret:
+        """Return a value as it is output or stored, with 0 in any padding."""
+        return Secret.of(padding.filled(traced(self.trace, value)))
+
+    def _new_secret(self, op: str, **fields: Any) -> Secret:
+        self.trace.lengths.match(tuple(fields["shape"]))
+        return Secret(self.trace, self.trace.record(op, **fields))
+
+    def _table(self, number: int, columns: Mapping[str, ColumnType], *, gaps: bool = False) -> Table:
+        return Table(Secret.of(padding.valid_bits(self.trace, number)), columns, gaps=gaps)
+
+
+def _input_fields(name: str, party: int, trusted_range: bool) -> dict[str, Any]:
+    return {"name": name, "party": public_int(party, "party")} | (
+        {"trusted_range": trusted_range} if trusted_range else {}
+    )
+
+
+class ProgramFunction:
+    """A function that is decorated with `@tm.program`."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        if not inspect.isfunction(function):
+            raise InvalidInput("tm.program takes a function.", hint="write @tm.program above `def name(p):`.")
+        self.function = function
+        self.name = function.__name__[:MAX_NAME]
+        self._source = Source(function.__code__.co_filename, function.__code__.co_firstlineno)
+        functools.update_wrapper(self, function)
+
+    def __repr__(self) -> str:
+        return f"<program {self.name}>"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> object:
+        """Run the function as a part of another program."""
+        if not args or not isinstance(args[0], Tracer):
+            raise InvalidInput(
+                f"{self.name} is a program, and cannot be called by itself.",
+                hint=f"write party.run({self.name}, …), or tm.simulate({self.name}, inputs).",
+            )
+        return self.function(*args, **kwargs)
+
+    def compile(self, parties: int | None = None, params: Mapping[str, object] | None = None) -> Program:
+        """Trace the function, with `params` as its keyword arguments.
+
+        With `parties` None, the program is for as many as the highest party that it names, and at least 2.
+        """
+        if parties is not None and (type(parties) is not int or not 2 <= parties <= MAX_PARTIES):
+            raise InvalidInput(f"a cluster has 2 to {MAX_PARTIES} parties.", hint="pass a number in that range.")
+        p = Tracer(parties)
+        try:
+            self._check_params(params or {})
+            self.function(p, **(params or {}))
+        except InvalidInput as error:
+            raise located(error, self._source_of(error), "see docs/guide/programs.md.") from None
+        except TriplemintError:
+            raise
+        except Exception as error:
+            # When a secret refuses to become an array element, NumPy wraps that error in its own.
+            if isinstance(error.__cause__, InvalidInput):
+                raise located(error.__cause__, self._source_of(error)) from None
+            detail = f"{self._source_of(error)}: {type(error).__name__}: {str(error).rstrip('.')}."
+            # When a secret refuses to index a NumPy array, NumPy replaces that error by its own.
+            hint = INDEX_HINT if "are valid indices" in detail else "correct that line of the program."
+            raise InvalidInput(detail, hint=hint) from error
+        trace = p.trace
+        count = parties or max(2, trace.lowering.highest_party)
+        trace.lengths.require_matched()
+        return Program.of(self.name, count, p.reads_parties, trace.passes, trace.sources, self._source)
+
+    def _check_params(self, params: Mapping[str, object]) -> None:
+        parameters = list(inspect.signature(self.function).parameters.values())
+        if not parameters:
+            raise InvalidInput(f"{self.name} takes no argument.", hint=f"write `def {self.name}(p):`.")
+        named = {q.name: q for q in parameters[1:] if q.kind in (q.POSITIONAL_OR_KEYWORD, q.KEYWORD_ONLY)}
+        for name in params:
+            if name not in named and parameters[-1].kind != inspect.Parameter.VAR_KEYWORD:
+                raise InvalidInput(f"{self.name} has no parameter {quoted(name)}.", hint=suggestion(name, named))
+        for name, parameter in named.items():
+            if parameter.default is parameter.empty and name not in params:
+                raise InvalidInput(
+                    f'{self.name} needs the parameter "{name}".',
+                    hint=f"pass --param {name}=VALUE, or from Python params={{{quoted(name)}: …}}.",
+                )
+
+    def _source_of(self, error: Exception) -> Source:
+        """Return the innermost line of the user's code that the error passed through."""
+        steps = reversed(list(traceback.walk_tb(error.__traceback__)))
+        return next(
+            (Source(frame.f_code.co_filename, line) for frame, line in steps if is_user_frame(frame)), self._source
+        )
+
+
+def program(function: Callable[..., object]) -> ProgramFunction:
+    """Mark a function `f(p, …)` as a program."""
+    return ProgramFunction(function)

@@ -1,0 +1,23 @@
+import asyncio
+
+import pytest
+
+from tests.online.audit.transcripts import EVERYTHING_INPUTS, PRODUCT_INPUTS, everything, product, recorded
+from triplemint.common.stock import StockSpec
+
+
+@pytest.fixture(scope="session")
+def small():
+    return asyncio.run(recorded(product, PRODUCT_INPUTS))[1].transcript
+
+
+@pytest.fixture(scope="session")
+def rich():
+    """Short masks keep it small."""
+    return asyncio.run(recorded(everything, EVERYTHING_INPUTS, spec=StockSpec(security=2)))[1].transcript
+
+
+@pytest.fixture(scope="session")
+def provable():
+    """The same without a store, so that all its commitments are the dealer's, and it can be proved again."""
+    return asyncio.run(recorded(everything, EVERYTHING_INPUTS, spec=StockSpec(security=2), store=False))[1].transcript

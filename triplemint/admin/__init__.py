@@ -1,0 +1,1 @@
+"""Administration of a party: backups, and the checks behind `doctor`."""

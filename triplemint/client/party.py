@@ -1,0 +1,489 @@
+"""The Python client for one party's node and engine. Jobs, pools and computations are the REST API's JSON objects."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import ssl
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from secrets import token_urlsafe
+from typing import Any, Self
+from urllib.parse import quote
+
+import httpx
+
+from triplemint.client import JsonObject
+from triplemint.client.audit import require_writable, write_transcript
+from triplemint.client.collections import Collections
+from triplemint.client.records import POLL_SECONDS, UNFINISHED, succeeded
+from triplemint.client.run import Observer, Run
+from triplemint.client.session import Session, dial
+from triplemint.client.stock import jobs_making, shortfall
+from triplemint.common.errors import InsufficientStock, InvalidInput, Timeout, TriplemintError, Unavailable
+from triplemint.common.party.folder import PartyFolder
+from triplemint.common.party.format_version import refuse_newer_json
+from triplemint.common.party.identity import Service
+from triplemint.common.rest.client import (
+    client_options,
+    raise_for_problem,
+    read_trust,
+    safe_url,
+    translate_transport_errors,
+)
+from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_TIMEOUT, NAME_PATTERN, Kind, StockSpec, stock_spec
+from triplemint.online.cost import cost
+from triplemint.online.engine.parameters import as_texts
+from triplemint.online.frontend.program_function import ProgramFunction
+from triplemint.online.program import Program
+from triplemint.online.values import inputs_to_json, outputs_from_json
+from triplemint.signals import exiting_on
+
+__all__ = ["CLUSTER_FILE_VERSION", "UNFINISHED", "Order", "Party", "connect", "succeeded"]
+
+CLUSTER_FILE_VERSION = 1
+# Short, because a user who has pressed Ctrl-C is waiting for the prompt.
+_WITHDRAWAL_SECONDS = 15.0
+
+
+class Party:
+    """A client for one party. Create it with `connect`. A failure raises a `TriplemintError`, which has a `code`.
+
+    Where a method takes `**level`, that means `protocol`, `security` and `insecure`.
+    """
+
+    def __init__(self, url: str | None, engine_url: str | None, token: str, trust: ssl.SSLContext | None = None):
+        if not re.fullmatch(r"[!-~]+", token):
+            raise InvalidInput("the token has spaces or other odd characters.", hint="copy it again from keys/token.")
+        urls: dict[Service, str | None] = {"node": url, "engine": engine_url}
+        self._trust = trust
+        self._services = {
+            service: httpx.Client(**client_options(safe_url(address), token, trust))
+            for service, address in urls.items()
+            if address
+        }
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for service in self._services.values():
+            service.close()
+
+    @property
+    def id(self) -> int:
+        return int(self._identity["party"])
+
+    @property
+    def parties(self) -> int:
+        return int(self._identity["parties"])
+
+    @property
+    def fingerprint(self) -> str:
+        """The cluster's fingerprint, which auditors and contributors use to identify it."""
+        return str(self._identity["cluster"])
+
+    @property
+    def collections(self) -> Collections:
+        return Collections(partial(self._call, "engine"), _path_segment)
+
+    def order(self, count: int, *, idempotency_key: str | None = None, **options: Any) -> "Order":
+        """Start a job. `options` are the other fields of `POST /v1/jobs`, such as `kind` and `generator`."""
+        headers = {} if idempotency_key is None else _idempotency_header(idempotency_key)
+        return Order(self, [self._call("node", "POST", "jobs", json={"count": count, **options}, headers=headers)])
+
+    def prepare(
+        self,
+        program: ProgramFunction | Program,
+        *,
+        times: int = 1,
+        params: Mapping[str, object] | None = None,
+        generator: str | None = None,
+        label: str | None = None,
+        priority: int = 0,
+        start_at: str | None = None,
+        **level: Any,
+    ) -> "Order":
+        """Order the stock that is missing for `times` runs. If every party orders it, it is still made only once.
+
+        That holds unless they name a `generator`, and order at the same moment. It applies only to new jobs.
+        """
+        spec, compiled = stock_spec(**level), self.compile(program, params)
+        closing = self.collections.needs(compiled, spec)
+        needs = {kind: times * count + closing[kind] for kind, count in cost(compiled, spec).needs.items()}
+        scheduling: JsonObject = {"label": label, "priority": priority, "start_at": start_at}
+        if generator is None:
+            return Order(self, self._top_up(spec, needs, **scheduling))
+        # A top-up takes the cluster's default generator, so these are ordinary jobs. The plan checks the name.
+        options = {**spec.model_dump(), "generator": generator, **scheduling}
+        self.plan(1, **options)
+        known, jobs = self.jobs(), []
+        for kind, count in shortfall(needs, spec, self.inventory()).items():
+            jobs += jobs_making({kind: count}, spec, known) or self.order(count, kind=kind, **options).jobs
+        return Order(self, jobs)
+
+    def plan(self, count: int, **options: Any) -> JsonObject:
+        """Return the batches that `order` would run with these arguments, without ordering anything."""
+        return self._call("node", "POST", "plans", json={"count": count, **options})
+
+    def jobs(self, limit: int = 100, before: str | None = None) -> list[JsonObject]:
+        return list(self._call("node", "GET", "jobs", params=_page_params(limit, before))["jobs"])
+
+    def job(self, id: str, wait: float = 0) -> JsonObject:
+        """Return a job, after waiting up to `wait` seconds for it to end."""
+        return self._call("node", "GET", f"jobs/{_path_segment(id)}", params={"wait": wait})
+
+    def cancel(self, id: str) -> JsonObject:
+        return self._call("node", "DELETE", f"jobs/{_path_segment(id)}")
+
+    def inventory(self) -> list[JsonObject]:
+        return list(self._call("node", "GET", "inventory")["pools"])
+
+    def discard(self, kind: str, *, count: int | None = None, **level: Any) -> JsonObject:
+        """Discard available stock from exactly one pool, at all parties. Return `discarded` and the `pools`."""
+        body = {"kind": kind, **level} | ({} if count is None else {"count": count})
+        return self._call("node", "POST", "inventory/discard", json=body)
+
+    def set_refill(
+        self, low: int, target: int, *, protocol: str = DEFAULT_PROTOCOL, kind: str = "triple", **options: Any
+    ) -> JsonObject:
+        """Refill a pool to `target` whenever it is below `low`. `options` are `security`, `insecure` and `priority`."""
+        body = {"low": low, "target": target, **options}
+        return self._call("node", "PUT", f"refills/{_path_segment(protocol)}/{_path_segment(kind)}", json=body)
+
+    def refills(self) -> list[JsonObject]:
+        return list(self._call("node", "GET", "refills")["refills"])
+
+    def remove_refill(self, *, protocol: str = DEFAULT_PROTOCOL, kind: str = "triple") -> JsonObject:
+        return self._call("node", "DELETE", f"refills/{_path_segment(protocol)}/{_path_segment(kind)}")
+
+    def create_token(self, name: str, scopes: list[str], **options: Any) -> JsonObject:
+        return self._call("node", "POST", "tokens", json={"name": name, "scopes": scopes, **options})
+
+    def tokens(self) -> list[JsonObject]:
+        return list(self._call("node", "GET", "tokens")["tokens"])
+
+    def revoke_token(self, name: str) -> JsonObject:
+        return self._call("node", "DELETE", f"tokens/{_path_segment(name)}")
+
+    def status(self) -> JsonObject:
+        return self._call("node", "GET", "status")
+
+    def overview(self, span: str = "1h") -> JsonObject:
+        """Return everything that the dashboard shows, with the history of the last `span`: 15m, 1h, 24h or 7d."""
+        return self._call("node", "GET", "overview", params={"span": span})
+
+    def resume(self) -> JsonObject:
+        """Accept jobs again after a failed check has halted them."""
+        return self._call("node", "POST", "resume")
+
+    def compile(self, program: ProgramFunction | Program, params: Mapping[str, object] | None = None) -> Program:
+        if isinstance(program, Program):
+            return program
+        if not isinstance(program, ProgramFunction):
+            raise InvalidInput("this is not a program.", hint="put @tm.program above the function.")
+        return program.compile(self.parties, params)
+
+    def submit(
+        self,
+        program: ProgramFunction | Program,
+        *,
+        name: str,
+        inputs: Mapping[str, object] | None = None,
+        params: Mapping[str, object] | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+        transcript: bool = False,
+        refuse_transcript: bool = False,
+        idempotency_key: str | None = None,
+        **level: Any,
+    ) -> JsonObject:
+        """Consent to a computation, and return without waiting. With `transcript`, call `save_transcript` afterwards.
+
+        A name that is waiting, running or has succeeded is a conflict. To make this call safe to repeat, pass a random
+        `idempotency_key`. A repeat then returns the first call's computation, and its own inputs are not used.
+        """
+        if not isinstance(transcript, bool):
+            hint = "pass transcript=True, and call save_transcript(name, file) once it has ended; or use run."
+            raise InvalidInput("submit does not wait, so it cannot write a transcript.", hint=hint)
+        _, body = self._submission(program, inputs, params, timeout, transcript, refuse_transcript, level)
+        return self._send_submission(name, body, token_urlsafe() if idempotency_key is None else idempotency_key)
+
+    def withdraw(self, name: str, idempotency_key: str | None = None) -> JsonObject:
+        """Withdraw a computation unless it has started, and return it. Its `state` shows whether that worked.
+
+        With `idempotency_key`, only the submission that had this key is withdrawn.
+        """
+        path = f"computations/{_path_segment(name)}"
+        params = {"unstarted": "true"} if idempotency_key is None else {"submission": idempotency_key}
+        return self._call("engine", "DELETE", path, params=params, timeout=_WITHDRAWAL_SECONDS)
+
+    def run(
+        self,
+        program: ProgramFunction | Program,
+        *,
+        name: str,
+        inputs: Mapping[str, object] | None = None,
+        params: Mapping[str, object] | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+        transcript: str | os.PathLike[str] | None = None,
+        refuse_transcript: bool = False,
+        prepare: bool = False,
+        **level: Any,
+    ) -> dict[str, Any]:
+        """Run a computation and return this party's outputs. Every party must run the same program and name.
+
+        With `prepare`, it first orders the stock that is missing, and waits for it. That does not count towards
+        `timeout`, at this party or at one that only runs.
+
+        `transcript` names a new file, for `tm.audit`. The other parties sign it automatically, unless they pass
+        `refuse_transcript`. An exception, SIGTERM or SIGHUP withdraws the computation unless it has started.
+        """
+        if transcript is not None:
+            require_writable(transcript)
+        level |= {"transcript": transcript is not None, "refuse_transcript": refuse_transcript, "prepare": prepare}
+        run = self.build_run(program, name=name, inputs=inputs, params=params, timeout=timeout, **level)
+        with exiting_on(signal.SIGTERM, signal.SIGHUP):
+            try:
+                computation = run.finish(Observer())
+            except InvalidInput:
+                raise
+            except BaseException as interruption:
+                try:
+                    if run.key:
+                        self.withdraw(name, run.key)
+                except TriplemintError as error:
+                    interruption.add_note(
+                        f'"{name}" could not be withdrawn, and may still be submitted: {error.detail}'
+                    )
+                raise
+        try:
+            outputs = outputs_from_json(run.program, succeeded(computation)["outputs"])
+        except InsufficientStock as error:
+            advice = "other computations keep taking it. Order more" if prepare else "pass prepare=True, or order it"
+            error.hint = f"{advice} with `party.prepare(program).wait()`."
+            raise
+        if transcript is not None:
+            self.save_transcript(name, transcript)
+        return outputs
+
+    def build_run(
+        self,
+        program: ProgramFunction | Program,
+        *,
+        name: str,
+        inputs: Mapping[str, object] | None = None,
+        params: Mapping[str, object] | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+        transcript: bool = False,
+        refuse_transcript: bool = False,
+        prepare: bool = False,
+        **level: Any,
+    ) -> Run:
+        """Check the inputs, and return the steps of `run` for a caller that shows progress. Nothing is ordered yet."""
+        compiled, body = self._submission(program, inputs, params, timeout, transcript, refuse_transcript, level)
+        order = partial(self._top_up, stock_spec(**level), label=f"for {_path_segment(name)}")
+        return Run(self, name, compiled, body, partial(self._send_submission, name, body), order if prepare else None)
+
+    def transcript(self, name: str) -> bytes:
+        """Return a computation's transcript. Every party has it if any party asked for one."""
+        return self._request("engine", "GET", f"computations/{_path_segment(name)}/transcript").content
+
+    def save_transcript(self, name: str, file: str | os.PathLike[str]) -> None:
+        write_transcript(file, self.transcript(name), name)
+
+    @contextlib.contextmanager
+    def session(
+        self, name: str, *, reserve: Mapping[str, int] | None = None, timeout: float = DEFAULT_TIMEOUT, **level: Any
+    ) -> Iterator[Session]:
+        """Open a live session in a `with` block, once every other party has too. It reserves stock as it needs it."""
+        party, parties, spec = self.id, self.parties, stock_spec(**level)
+        with (
+            dial(self._service("engine"), _path_segment(name), self._trust) as socket,
+            Session(socket, party, parties, spec).running(reserve or {}, timeout) as session,
+        ):
+            yield session
+
+    def follow(self, name: str, on_progress: Callable[[JsonObject], None] = lambda computation: None) -> JsonObject:
+        """Wait until a computation has ended, and return it, whether or not it succeeded."""
+        while (computation := self.computation(name, POLL_SECONDS))["state"] in UNFINISHED:
+            on_progress(computation)
+        return computation
+
+    def computation(self, name: str, wait: float = 0) -> JsonObject:
+        """Return a computation, after waiting up to `wait` seconds for it to end."""
+        return self._call("engine", "GET", f"computations/{_path_segment(name)}", params={"wait": wait})
+
+    def computations(self, limit: int = 100, before: str | None = None) -> list[JsonObject]:
+        return list(self._call("engine", "GET", "computations", params=_page_params(limit, before))["computations"])
+
+    def delete(self, name: str) -> JsonObject:
+        """Cancel a computation that has not ended, or delete the result of one that has."""
+        return self._call("engine", "DELETE", f"computations/{_path_segment(name)}")
+
+    def secrets(self) -> list[JsonObject]:
+        """List the stored secrets of which this party has shares, sorted by name."""
+        found: list[JsonObject] = []
+        after = ""
+        while page := self._call("engine", "GET", "secrets", params={"after": after})["secrets"]:
+            found += page
+            after = page[-1]["name"]
+        return found
+
+    def secret(self, name: str) -> JsonObject:
+        return self._call("engine", "GET", f"secrets/{_path_segment(name)}")
+
+    def delete_secret(self, name: str, version: int | None = None) -> JsonObject:
+        """Erase this party's shares of a stored secret, or of one version of it."""
+        params = {} if version is None else {"version": version}
+        return self._call("engine", "DELETE", f"secrets/{_path_segment(name)}", params=params)
+
+    def _top_up(self, spec: StockSpec, needs: Mapping[Kind, int], **scheduling: Any) -> list[JsonObject]:
+        body = {**spec.model_dump(), "needs": needs, **scheduling}
+        return list(self._call("node", "POST", "top-ups", json=body)["jobs"])
+
+    def _submission(
+        self,
+        program: ProgramFunction | Program,
+        inputs: Mapping[str, object] | None,
+        params: Mapping[str, object] | None,
+        timeout: float,
+        transcript: bool,
+        refuse_transcript: bool,
+        level: Mapping[str, Any],
+    ) -> tuple[Program, JsonObject]:
+        """Return the compiled program, and the body that submits it."""
+        compiled = self.compile(program, params)
+        values = inputs_to_json(compiled, self.id, inputs or {})
+        body = {**stock_spec(**level).model_dump(), "program": compiled.to_json(), "inputs": values, "timeout": timeout}
+        flags = {"transcript": transcript, "refuse_transcript": refuse_transcript}
+        body |= {key: flag for key, flag in flags.items() if flag}
+        if params is not None or compiled is not program:
+            body["params"] = as_texts(params or {})
+        return compiled, body
+
+    def _send_submission(self, name: str, body: JsonObject, idempotency_key: str) -> JsonObject:
+        headers = _idempotency_header(idempotency_key)
+        send = partial(self._call, "engine", "PUT", f"computations/{_path_segment(name)}", json=body, headers=headers)
+        try:
+            return send()
+        except Unavailable:
+            # The engine may have accepted it and only the response was lost. The key makes a retry safe.
+            return send()
+
+    @cached_property
+    def _identity(self) -> JsonObject:
+        return self._call("node" if "node" in self._services else "engine", "GET", "party")
+
+    def _service(self, service: Service) -> httpx.Client:
+        if service not in self._services:
+            variable = "TRIPLEMINT_URL" if service == "node" else "TRIPLEMINT_ENGINE_URL"
+            raise InvalidInput(f"the address of this party's {service} is not known.", hint=f"set {variable}.")
+        return self._services[service]
+
+    def _call(self, service: Service, method: str, path: str, **options: Any) -> JsonObject:
+        return dict(self._request(service, method, path, **options).json())
+
+    def _request(self, service: Service, method: str, path: str, **options: Any) -> httpx.Response:
+        client = self._service(service)
+        wait = options.get("params", {}).get("wait", 0)
+        options.setdefault("timeout", httpx.Timeout((client.timeout.read or 0) + wait, connect=client.timeout.connect))
+        with translate_transport_errors(service, client.base_url):
+            return raise_for_problem(client.request(method, f"/v1/{path}", **options))
+
+
+@dataclass
+class Order:
+    """Jobs that were ordered together. `jobs` is empty if no stock was missing."""
+
+    party: Party
+    jobs: list[JsonObject]
+
+    def wait(
+        self, timeout: float | None = None, on_progress: Callable[[list[JsonObject]], None] = lambda jobs: None
+    ) -> list[JsonObject]:
+        """Wait until all the jobs have succeeded. Raise the error of the first that fails or is cancelled."""
+        started = time.monotonic()
+        while True:
+            on_progress(self.jobs)
+            unfinished = [job for job in self.jobs if job["state"] in UNFINISHED or not succeeded(job)]
+            if not unfinished:
+                return self.jobs
+            if timeout is not None and time.monotonic() - started > timeout:
+                raise Timeout(f"job {unfinished[0]['id']} has not ended within {timeout:g} s.", hint="it continues.")
+            self.jobs = [self.party.job(job["id"], POLL_SECONDS if job is unfinished[0] else 0) for job in self.jobs]
+
+
+def connect(
+    source: str | os.PathLike[str] | None = None,
+    party: int | None = None,
+    *,
+    url: str | None = None,
+    engine_url: str | None = None,
+    token: str | None = None,
+) -> Party:
+    """Return a client for a party. Nothing is sent yet.
+
+    Name the party by a cluster file and its number, by its folder, by its addresses and a token, or by the variables
+    TRIPLEMINT_URL, TRIPLEMINT_ENGINE_URL and TRIPLEMINT_TOKEN.
+    """
+    if source is not None:
+        path = Path(source)
+        if path.is_dir() and not (path / "cluster.json").exists():
+            folder = PartyFolder(path)
+            return Party(folder.settings.url("node"), folder.settings.url("engine"), folder.token, folder.api_trust())
+        entry = _cluster_entry(path / "cluster.json" if path.is_dir() else path, party)
+        return Party(entry["url"], entry["engine_url"], entry["token"])
+    url = url or os.environ.get("TRIPLEMINT_URL")
+    engine_url = engine_url or os.environ.get("TRIPLEMINT_ENGINE_URL")
+    token = token or os.environ.get("TRIPLEMINT_TOKEN")
+    if not token or not (url or engine_url):
+        raise InvalidInput(
+            "no party was named.",
+            hint="give --cluster FILE --party I, or --dir FOLDER, "
+            "or set TRIPLEMINT_URL, TRIPLEMINT_ENGINE_URL and TRIPLEMINT_TOKEN.",
+        )
+    return Party(url, engine_url, token.strip(), read_trust())
+
+
+def _cluster_entry(path: Path, party: int | None) -> JsonObject:
+    hint = "give the cluster.json that `triplemint dev` wrote."
+    try:
+        refuse_newer_json(path, text := path.read_bytes(), CLUSTER_FILE_VERSION)
+        entries = {
+            entry["id"]: {key: str(entry[key]) for key in ("url", "engine_url", "token")}
+            for entry in json.loads(text)["parties"]
+        }
+    except OSError as problem:
+        raise InvalidInput(f"cannot read {path}: {problem.strerror}.", hint=hint) from None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise InvalidInput(f"{path} is not a cluster file.", hint=hint) from None
+    if party not in entries:
+        detail = f"{path} has {len(entries)} parties, and " + (
+            f"no party {party}." if party is not None else "none was chosen."
+        )
+        raise InvalidInput(detail, hint=f"give --party with a number from 1 to {len(entries)}.")
+    return entries[party]
+
+
+def _idempotency_header(key: str) -> dict[str, str]:
+    if not re.fullmatch(r"[!-~]{1,255}", key):
+        raise InvalidInput("this cannot be an idempotency key.", hint="use up to 255 ASCII characters, no spaces.")
+    return {"Idempotency-Key": key}
+
+
+def _page_params(limit: int, before: str | None) -> JsonObject:
+    return {"limit": limit} if before is None else {"limit": limit, "before": _path_segment(before)}
+
+
+def _path_segment(name: str) -> str:
+    if not isinstance(name, str) or not re.fullmatch(NAME_PATTERN, name):
+        hint = "use up to 128 letters, digits and . _ -, starting with a letter or digit."
+        raise InvalidInput(f"{str(name)[:140]!r} cannot be a name or an id.", hint=hint)
+    return quote(name)

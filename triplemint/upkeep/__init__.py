@@ -1,1 +1,0 @@
-"""Looking after a party: backups, and the checks behind `doctor`."""

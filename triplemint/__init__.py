@@ -27,17 +27,50 @@ if TYPE_CHECKING:
     from triplemint.online.frontend.program_function import ProgramFunction, Tracer, program
     from triplemint.online.frontend.secret import Secret
     from triplemint.online.frontend.table import Table
-    from triplemint.online.io.dtypes import Bit, Category, Field, Fixed, Int
+    from triplemint.online.io.dtypes import Bit, Category, Date, Field, Fixed, Int, Key, Nullable
     from triplemint.online.io.parse_input import InvalidElement
     from triplemint.online.program import Program
     from triplemint.online.simulation import simulate_in_python as simulate
 
 __all__ = [
-    "Bit", "Category", "CheckFailed", "Field", "Fixed", "InsufficientStock", "Int", "InvalidElement", "InvalidInput",
-    "Order", "Party", "PeerUnreachable", "Program", "ProgramFunction", "ProgramMismatch", "Receipt", "Secret",
-    "Session", "Table", "Tracer", "TriplemintError", "audit", "concatenate", "connect", "maximum", "minimum", "program",
-    "simulate", "sort", "sqrt", "stack", "submit", "top_k", "where",
-]  # fmt: skip
+    "Bit",
+    "Category",
+    "CheckFailed",
+    "Date",
+    "Field",
+    "Fixed",
+    "InsufficientStock",
+    "Int",
+    "InvalidElement",
+    "InvalidInput",
+    "Key",
+    "Nullable",
+    "Order",
+    "Party",
+    "PeerUnreachable",
+    "Program",
+    "ProgramFunction",
+    "ProgramMismatch",
+    "Receipt",
+    "Secret",
+    "Session",
+    "Table",
+    "Tracer",
+    "TriplemintError",
+    "audit",
+    "concatenate",
+    "connect",
+    "maximum",
+    "minimum",
+    "program",
+    "simulate",
+    "sort",
+    "sqrt",
+    "stack",
+    "submit",
+    "top_k",
+    "where",
+]
 
 
 def _import_public_name(name: str) -> Any:

@@ -98,10 +98,60 @@ class Category:
         return f"tm.Category({list(self.labels)})"
 
 
+@dataclass(frozen=True)
+class DateType(_Signed):
+    """A table's column of dates. A program sees the days since 1 January 1970, for the years 1 to 9999."""
+
+    bits: int = 23
+
+    def __repr__(self) -> str:
+        return "tm.Date"
+
+
+@dataclass(frozen=True)
+class KeyType:
+    """A table's column of texts or whole numbers, which can only be compared for equality and joined.
+
+    Surrounding spaces and letter case do not count, unless it is `tm.Key(exact=True)`.
+    """
+
+    exact: bool = False
+
+    def __call__(self, *, exact: bool = False) -> "KeyType":
+        return KeyType(bool(exact))
+
+    def __repr__(self) -> str:
+        return "tm.Key(exact=True)" if self.exact else "tm.Key"
+
+
 Field = FieldType()
 Bit = BitType()
+Date = DateType()
+Key = KeyType()
 DType = FieldType | BitType | Int | Fixed
-ColumnType = DType | Category
+CellType = DType | Category | DateType | KeyType
+
+
+@dataclass(frozen=True)
+class Nullable:
+    """A table's column whose cells may be missing."""
+
+    dtype: CellType
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.dtype, CellType):
+            raise InvalidInput("tm.Nullable takes the type of a column.", hint="write, say, tm.Nullable(tm.Int(32)).")
+
+    def __repr__(self) -> str:
+        return f"tm.Nullable({self.dtype!r})"
+
+
+ColumnType = CellType | Nullable
+
+
+def cell_type(dtype: ColumnType) -> CellType:
+    """Return the type of the cells that are not missing."""
+    return dtype.dtype if isinstance(dtype, Nullable) else dtype
 
 
 def fraction_bits(dtype: DType) -> int:
@@ -120,6 +170,12 @@ def dtype_to_json(dtype: object) -> dict[str, Any]:
             return {"type": "fixed", "bits": bits, "fraction_bits": frac_bits}
         case Category(labels):
             return {"type": "category", "labels": list(labels)}
+        case DateType():
+            return {"type": "date"}
+        case KeyType(exact):
+            return {"type": "key"} | ({"exact": True} if exact else {})
+        case Nullable(cells):
+            return dtype_to_json(cells) | {"nullable": True}
     raise InvalidInput(
         f"{getattr(dtype, '__name__', None) or repr(dtype)} is not a type of secret.",
         hint="write tm.Int(32), tm.Fixed(31, 16), tm.Bit or tm.Field.",
@@ -128,7 +184,7 @@ def dtype_to_json(dtype: object) -> dict[str, Any]:
 
 def column_type_from_json(document: object) -> ColumnType:
     fields = ObjectReader(document, '"dtype"')
-    dtype: ColumnType
+    dtype: CellType
     match name := fields.name("type"):
         case "field":
             dtype = Field
@@ -140,15 +196,21 @@ def column_type_from_json(document: object) -> ColumnType:
             dtype = Fixed(fields.get("bits"), fields.get("fraction_bits"))
         case "category":
             dtype = Category(fields.items("labels"))
+        case "date":
+            dtype = Date
+        case "key":
+            dtype = Key(exact=fields.flag("exact"))
         case _:
-            known = ["field", "bit", "int", "fixed", "category"]
+            known = ["field", "bit", "int", "fixed", "category", "date", "key"]
             raise InvalidInput(f"{quoted(name)} is not a type.", hint=suggestion(name, known))
+    nullable = fields.flag("nullable")
     fields.finish()
-    return dtype
+    return Nullable(dtype) if nullable else dtype
 
 
 def dtype_from_json(document: object) -> DType:
     dtype = column_type_from_json(document)
-    if isinstance(dtype, Category):
-        raise InvalidInput("a category is a column of a table.", hint="use p.table(name, party, columns, max_rows).")
+    if not isinstance(dtype, DType):
+        what = "a category" if isinstance(dtype, Category) else repr(dtype)
+        raise InvalidInput(f"{what} is a column of a table.", hint="use p.table(name, party, columns, max_rows).")
     return dtype

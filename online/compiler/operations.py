@@ -8,7 +8,7 @@ import numpy as np
 from triplemint.common.errors import InvalidInput
 from triplemint.online.compiler.exact import logic
 from triplemint.online.compiler.exact.quotients import Quotient
-from triplemint.online.compiler.real import arithmetic, choices, division, structure
+from triplemint.online.compiler.real import arithmetic, choices, division, elementary, structure
 from triplemint.online.compiler.real.value import Value
 from triplemint.online.io.dtypes import dtype_from_json
 from triplemint.online.io.json_fields import ObjectReader
@@ -72,6 +72,10 @@ SIMPLE: dict[str, tuple[int, Callable[..., Value]]] = {
     "mod": (2, division.remainder),
     "abs": (1, arithmetic.absolute),
     "sqrt": (1, arithmetic.sqrt),
+    "exp": (1, elementary.exp),
+    "log": (1, elementary.log),
+    "sigmoid": (1, elementary.sigmoid),
+    "power": (2, elementary.power),
     "lt": (2, choices.less),
     "eq": (2, choices.equal),
     "not": (1, choices.not_),

@@ -23,6 +23,9 @@ ITERATION_CLIPS = 4
 # The most bits beyond its last place that such a clip keeps.
 CLIP_BITS = 32
 _MAX_WEIGHT = 2.0**200
+# The operations whose cost grows steeply with their precision, and the bits that a clip keeps in a program with one.
+_FUNCTIONS = frozenset({"exp", "log", "sigmoid", "power"})
+_FUNCTION_CLIP_BITS = 8
 
 
 class PrecisionPlanner:
@@ -79,14 +82,30 @@ class PrecisionPlanner:
         """Plan to round each clip to the bits that the next step needs, and to compute the previous step to those."""
         type_bits = {number: self._value(number).frac_bits or 0 for number in clips}
         weights = self._weights({number: bits + _OUTPUT_BITS for number, bits in type_bits.items()})
+        if any(self._operations[number]["op"] in _FUNCTIONS and weights[number] for number in range(max(clips))):
+            return self._plan_cheap_steps(type_bits, weights)
         kept = {n: min(max(ceil_log2(max(weights[n], 1)), bits), bits + CLIP_BITS) for n, bits in type_bits.items()}
         weights = self._weights(kept)
         for number, bits in kept.items():
             weights[number] = 2.0**bits
         return Plan(self._target_bits(weights, self._roundings), rounded_clips=kept)
 
+    def _plan_cheap_steps(self, type_bits: dict[int, int], weights: list[float]) -> Plan:
+        """Plan to compute each step only as precisely as an output. Its errors end at its clip, so they share less."""
+        for number, bits in type_bits.items():
+            weights[number] = 2.0 ** (bits + _OUTPUT_BITS)
+        steps = max(self._value(number).clips for number in type_bits)
+        target_bits, last = self._target_bits(weights, self._roundings), max(type_bits)
+        within = self._target_bits(weights[: last + 1], math.ceil(self._roundings / steps))
+        kept = {number: bits + _FUNCTION_CLIP_BITS for number, bits in type_bits.items()}
+        return Plan(target_bits | within, rounded_clips=kept)
+
     def _target_bits(self, weights: Sequence[float], roundings: int) -> dict[int, int]:
-        return {number: ceil_log2(max(weight * roundings, 1)) for number, weight in enumerate(weights) if weight}
+        return {
+            number: ceil_log2(max(weight * roundings, 1))
+            for number, weight in enumerate(weights)
+            if weight or self._operations[number]["op"] in _FUNCTIONS
+        }
 
     def _value(self, number: int) -> Value:
         value = self._results[number]
@@ -105,12 +124,14 @@ class PrecisionPlanner:
             if number not in clips:
                 weights[number] = weight
             if weight:
-                passed = self._operand_weights(operation, operands, weight)
+                passed = self._operand_weights(operation, operands, self._results[number], weight)
                 for reference, extra in zip(operation["args"], passed, strict=True):
                     weights[reference] = min(weights[reference] + extra, _MAX_WEIGHT)
         return weights
 
-    def _operand_weights(self, operation: Any, operands: Sequence[Value], weight: float) -> list[float]:
+    def _operand_weights(
+        self, operation: Any, operands: Sequence[Value], result: Value | None, weight: float
+    ) -> list[float]:
         """Return the weight that an operation passes back to each of its operands."""
         a, b = operands[0], operands[-1]
         match operation["op"]:
@@ -125,6 +146,14 @@ class PrecisionPlanner:
             case "sqrt":
                 least = math.sqrt(distance_from_zero(a.exact))
                 return [2 * weight / least if least * weight > 1 else 4 * weight * weight * self._roundings]
+            case "sigmoid":
+                return [weight / 4]
+            case "exp" | "power" if result:
+                # A base's logarithm is below the bit length of its numerator or its denominator.
+                rate = max(a.numerator.high, a.numerator.scale).bit_length() if len(operands) == 2 else 1
+                return [2 * weight * rate * as_float(result.magnitude)] * len(operands)
+            case "log":
+                return [weight * _largest_inverse(a)]
         return [weight] * len(operands)
 
 
@@ -136,7 +165,7 @@ def _divisor(value: Value) -> Wire | None:
 
 def _needs_exactness(name: str, position: int, result: Value) -> bool:
     """Return whether even a tiny error in the operand at this position can change the result by much."""
-    return result.frac_bits is None or name in ("astype", "mod", "sqrt") or (name == "div" and position == 1)
+    return result.frac_bits is None or name in ("astype", "mod", "sqrt", "log") or (name == "div" and position == 1)
 
 
 def _own_weight(operation: Any, operands: Sequence[Value], result: Value | None, weight: float) -> float:
@@ -147,7 +176,7 @@ def _own_weight(operation: Any, operands: Sequence[Value], result: Value | None,
     if name == "astype" and result and result.frac_bits is not None:
         return 2.0 ** (result.frac_bits + _OUTPUT_BITS)
     if frac_bits is None:
-        return 0
+        return weight if name in _FUNCTIONS else 0
     decision = 2.0 ** (frac_bits + _DECISION_BITS)
     if name == "mod":
         return min(decision + weight * as_float(operands[1].magnitude), _MAX_WEIGHT)

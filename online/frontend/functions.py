@@ -45,6 +45,29 @@ def sqrt(x: Any) -> Any:
     return _elementwise("sqrt", np.sqrt, x)
 
 
+def exp(x: Any) -> Any:
+    """Return e^x. That of a secret is undefined if it is too large for the secret's type."""
+    for secret in secrets(x):
+        return secret.exp()
+    return np.exp(x)
+
+
+def log(x: Any) -> Any:
+    """Return the natural logarithm. That of a secret is undefined unless the secret is positive."""
+    return _elementwise("log", np.log, x)
+
+
+def sigmoid(x: Any) -> Any:
+    """Return the logistic function, 1 / (1 + e^−x)."""
+    return _elementwise("sigmoid", lambda public: np.exp(-np.logaddexp(0, np.negative(public))), x)
+
+
+def tanh(x: Any) -> Any:
+    for secret in secrets(x):
+        return 2 * sigmoid(2 * secret) - 1
+    return np.tanh(x)
+
+
 def concatenate(arrays: Iterable[Any], axis: Any = 0) -> Any:
     given = list(arrays)
     parts = secrets(*given)

@@ -4,6 +4,7 @@ import inspect
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,9 @@ def call_ufunc(secret: SecretBase, ufunc: np.ufunc, method: str, inputs: Sequenc
         name = ufunc.__name__ + f".{method}" * (method != "__call__") + "".join(f" with {key}=" for key in options)
         raise InvalidInput(f"np.{name} does not work on secrets.", hint=_HINT)
     first, *others = inputs
+    if method == "__call__" and ufunc in (np.add, np.divide) and isinstance(first, Real):
+        # The secret's reflected operator recognises a sigmoid by its public 1.
+        return (secret.__radd__ if ufunc is np.add else secret.__rtruediv__)(first)
     first = secret.lift(first)
     if method == "outer":
         first = first.reshape(first.shape + (1,) * secret.lift(others[0]).ndim)
@@ -187,6 +191,12 @@ _UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
     np.sign: lambda x: (x > 0) - (x < 0),
     np.square: lambda x: x * x,
     np.sqrt: functions.sqrt,
+    np.exp: functions.exp,
+    np.exp2: lambda x: 2**x,
+    np.expm1: lambda x: functions.exp(x) - 1,
+    np.log: functions.log,
+    np.log1p: lambda x: functions.log(1 + x),
+    np.tanh: functions.tanh,
     np.floor: lambda x: x // 1,
     np.ceil: lambda x: -(-x // 1),
     np.maximum: functions.maximum,

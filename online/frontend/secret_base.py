@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -29,7 +30,9 @@ def _reflected(op: str) -> Callable[[S, Any], S]:
 class SecretBase(ShapeMixin):
     """`Secret` without NumPy's dispatch hooks, so that `functions` and `numpy_dispatch` can build on it."""
 
-    __slots__ = ()
+    __slots__ = ("_exponential",)
+    # If this was written as e^x or as 1 + e^x: that x, and the 0 or 1.
+    _exponential: tuple[Self, int]
 
     @property
     def dtype(self) -> DType:
@@ -43,16 +46,50 @@ class SecretBase(ShapeMixin):
         """Convert to another type. Integers truncate towards zero, fixed point rounds, and overflow wraps around."""
         return self.apply("astype", self, dtype=dtype_to_json(dtype))
 
-    __add__, __radd__ = _forward("add"), _reflected("add")
     __sub__, __rsub__ = _forward("sub"), _reflected("sub")
     __mul__, __rmul__ = _forward("mul"), _reflected("mul")
-    __truediv__, __rtruediv__ = _forward("div"), _reflected("div")
     __floordiv__, __rfloordiv__ = _forward("floordiv"), _reflected("floordiv")
     __mod__, __rmod__ = _forward("mod"), _reflected("mod")
     __and__, __rand__ = _forward("and"), _reflected("and")
     __or__, __ror__ = _forward("or"), _reflected("or")
     __xor__, __rxor__ = _forward("xor"), _reflected("xor")
     __lt__, __gt__ = _forward("lt"), _reflected("lt")
+
+    def exp(self) -> Self:
+        result = self.apply("exp", self)
+        result._exponential = self, 0
+        return result
+
+    def __add__(self, other: Any) -> Self:
+        return self._sum(self, other)
+
+    def __radd__(self, other: Any) -> Self:
+        return self._sum(other, self)
+
+    def __truediv__(self, other: Any) -> Self:
+        return self._quotient(self, other)
+
+    def __rtruediv__(self, other: Any) -> Self:
+        return self._quotient(other, self)
+
+    def _sum(self, a: Any, b: Any) -> Self:
+        result = self.apply("add", a, b)
+        for term, other in ((a, b), (b, a)):
+            if (x := _exponent(term, 0)) is not None and isinstance(other, Real) and other == 1:
+                result._exponential = x, 1
+        return result
+
+    def _quotient(self, a: Any, b: Any) -> Self:
+        """Divide. A quotient by 1 + e^x becomes a sigmoid, which is cheaper, and is defined however large e^x is."""
+        if (x := _exponent(b, 1)) is None:
+            return self.apply("div", a, b)
+        if (other := _exponent(a, 0)) is not None and _is_same(other, x):
+            return self.apply("sigmoid", x)
+        if isinstance(a, Real) and a == 1:
+            return self.apply("sigmoid", -x)
+        # A bit of 0 cancels an undefined factor, but not an undefined divisor.
+        may_cancel = self.trace.value(self.lift(a).number).is_bit and x.trace.value(x.number).undefined is not None
+        return self.apply("div", a, b) if may_cancel else self.apply("mul", a, self.apply("sigmoid", -x))
 
     def __le__(self, other: Any) -> Self:
         return ~self.apply("lt", other, self)
@@ -92,7 +129,9 @@ class SecretBase(ShapeMixin):
         return self // divisor if self.trace.value(self.number).is_integer else self / divisor
 
     def __pow__(self, exponent: Any) -> Self:
-        if not isinstance(exponent, ShapeMixin) and np.ndim(exponent):
+        if isinstance(exponent, ShapeMixin):
+            return self.apply("power", self, exponent)
+        if np.ndim(exponent):
             exponents = np.asarray(exponent)
             result = self.apply("where", np.zeros(exponents.shape, bool), self, 0)
             for value in np.unique(exponents):
@@ -111,7 +150,7 @@ class SecretBase(ShapeMixin):
         return result
 
     def __rpow__(self, base: Any) -> Self:
-        return self.lift(base) ** self
+        return self.apply("power", base, self)
 
     def __matmul__(self, other: Any) -> Self:
         other = self.lift(other)
@@ -233,6 +272,17 @@ class SecretBase(ShapeMixin):
         for other in others:
             result = self.apply(op, result, other)
         return result
+
+
+def _exponent(value: Any, plus: int) -> Any:
+    """Return x if the value was written as `plus` + e^x, and otherwise None."""
+    x, added = getattr(value, "_exponential", (None, None)) if isinstance(value, SecretBase) else (None, None)
+    return x if added == plus else None
+
+
+def _is_same(a: SecretBase, b: SecretBase) -> bool:
+    keys = [(x.trace, x.trace.identity(x.number), [mask.key for mask in x.masks]) for x in (a, b)]
+    return keys[0] == keys[1]
 
 
 def _power_of_two(count: Any) -> int:

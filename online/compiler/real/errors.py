@@ -192,6 +192,23 @@ def of_root(square: Quotient, error: Error | None) -> Error | None:
     return _error(1.5 * worst, 1.5, Deferred(exponent, error.power(), _lower_exponent(square)))
 
 
+def of_exponential(result: Quotient, bits: int, error: Error | None) -> Error | None:
+    """Return 1.5·error·e^x, given a `result` within 2^−bits of e^x.
+
+    The caller must make the result undefined where the error exceeds 1/2.
+    """
+    total = error and of_sum(_times_magnitude(error, result), error.scaled(2.0**-bits))
+    return total and total.scaled(1.5)
+
+
+def of_logarithm(q: Quotient, error: Error | None) -> Error | None:
+    """Return error / (q − error). The caller must make the result undefined where q < `DIVISOR_MARGIN`·error."""
+    if error is None:
+        return None
+    inverse = Deferred(arithmetic.negate, _lower_exponent(q))
+    return _times(error, as_float(1 / q.least), inverse).scaled(DIVISOR_MARGIN / (DIVISOR_MARGIN - 1))
+
+
 def sign_uncertain(q: Quotient, error: Error | None, least: Fraction = Fraction(0), times: int = 1) -> Array | None:
     """Return the bits that are 1 where `times` its error could make q zero or change its sign; None if it never can.
 

@@ -23,7 +23,20 @@ if TYPE_CHECKING:
         TriplemintError,
     )
     from triplemint.online.collections.contributor import Receipt
-    from triplemint.online.frontend.functions import concatenate, maximum, minimum, sort, sqrt, stack, top_k, where
+    from triplemint.online.frontend.functions import (
+        concatenate,
+        exp,
+        log,
+        maximum,
+        minimum,
+        sigmoid,
+        sort,
+        sqrt,
+        stack,
+        tanh,
+        top_k,
+        where,
+    )
     from triplemint.online.frontend.program_function import ProgramFunction, Tracer, program
     from triplemint.online.frontend.secret import Secret
     from triplemint.online.frontend.table import Table
@@ -60,14 +73,18 @@ __all__ = [
     "audit",
     "concatenate",
     "connect",
+    "exp",
+    "log",
     "maximum",
     "minimum",
     "program",
+    "sigmoid",
     "simulate",
     "sort",
     "sqrt",
     "stack",
     "submit",
+    "tanh",
     "top_k",
     "where",
 ]

@@ -1,8 +1,10 @@
 """Convert a program's inputs and outputs between JSON or Python and the field. No error message quotes a value."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from itertools import islice
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,12 +15,12 @@ from triplemint.online.compiler.inputs import encode_input, encode_table
 from triplemint.online.compiler.real.undefined import NULL
 from triplemint.online.compiler.stored_types import Layout
 from triplemint.online.io.decimals import decimal_text, number_to_json
-from triplemint.online.io.display import Outputs, fraction_bits_of
+from triplemint.online.io.display import Outputs, fraction_bits_of, structures_of
 from triplemint.online.io.dtypes import Category, ColumnType, Fixed
 from triplemint.online.io.json_fields import integer_to_json
 from triplemint.online.io.parse_input import read_array, read_table
 from triplemint.online.io.shapes import Shape
-from triplemint.online.io.specs import Input, Output, TableInput
+from triplemint.online.io.specs import Input, Output, Structure, TableInput
 from triplemint.online.program import Program
 
 
@@ -61,31 +63,75 @@ def outputs_from_json(program: Program, outputs: Mapping[str, Any]) -> dict[str,
 
 
 def arrays_to_json(specs: Mapping[str, Output | Layout], values: Mapping[str, Vector]) -> dict[str, Any]:
+    """Decode opened vectors as JSON: nested lists, a list of records, or an object."""
+    fraction_bits, structures = fraction_bits_of(specs), structures_of(specs)
     documents = {}
     for name, value in values.items():
-        spec = specs[name]
-        frac_bits = spec.dtype.fraction_bits if isinstance(spec.dtype, Fixed) else None
-        numbers = [None if number == NULL else number_to_json(number, frac_bits) for number in signed(value)]
-        documents[name] = _nested(numbers, spec.shape)
+        if name not in structures:
+            documents[name] = _array_to_json(signed(value), specs[name].shape, fraction_bits.get(name))
+        elif structures[name].kind == "records":
+            documents[name] = _records_to_json(structures[name], signed(value))
+        else:
+            documents[name] = _object_to_json(structures[name], signed(value))
     return documents
 
 
 def arrays_from_json(specs: Mapping[str, Output | Layout], documents: Mapping[str, Any]) -> dict[str, Any]:
     """Decode integers as `int`, null as None, and fixed point as `float`, or `Fraction` if a float loses bits."""
+    fraction_bits, structures = fraction_bits_of(specs), structures_of(specs)
+    values = {}
+    for name, document in documents.items():
+        if name not in structures or document is None:
+            values[name] = _array_from_json(document, fraction_bits.get(name))
+        elif structures[name].kind == "records":
+            values[name] = [_members_from_json(structures[name], record) for record in document]
+        else:
+            values[name] = _members_from_json(structures[name], document)
+    return Outputs(values, fraction_bits, structures)
 
-    def fixed(number: float | str) -> float | Fraction:
-        return Fraction(number) if isinstance(number, str) else float(number)
 
-    def converted(value: Any, convert: Callable[[Any], Any]) -> Any:
-        if isinstance(value, list):
-            return [converted(item, convert) for item in value]
-        return None if value is None else convert(value)
+def _array_to_json(numbers: Sequence[int], shape: Shape, fraction_bits: int | None) -> Any:
+    return _nested([None if number == NULL else number_to_json(number, fraction_bits) for number in numbers], shape)
 
-    values = {
-        name: converted(value, fixed if isinstance(specs[name].dtype, Fixed) else int)
-        for name, value in documents.items()
-    }
-    return Outputs(values, fraction_bits_of(specs))
+
+def _records_to_json(structure: Structure, numbers: Sequence[int]) -> list[dict[str, Any]] | None:
+    """Return the real rows. A count or a label's position that is out of range, as `NULL` is, gives None."""
+    count = numbers[-1] if structure.counted else structure.rows
+    if not 0 <= count <= structure.rows:
+        return None
+    columns = {}
+    for position, member in enumerate(structure.members):
+        cells = numbers[position * structure.rows : position * structure.rows + count]
+        if member.labels:
+            columns[member.name] = list(map(dict(enumerate(member.labels)).get, cells))
+        else:
+            columns[member.name] = _array_to_json(cells, (count,), member.fraction_bits)
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _object_to_json(structure: Structure, numbers: Sequence[int]) -> dict[str, Any]:
+    fields, rest = {}, iter(numbers)
+    for member in structure.members:
+        fields[member.name] = _array_to_json(list(islice(rest, prod(member.shape))), member.shape, member.fraction_bits)
+    # A field that the recipient works out from the opened ones is added here, as floats or None. Python, the screen
+    # and files show any field that is not a member as it stands.
+    return fields
+
+
+def _array_from_json(value: Any, fraction_bits: int | None) -> Any:
+    if isinstance(value, list):
+        return [_array_from_json(item, fraction_bits) for item in value]
+    if value is None:
+        return None
+    if fraction_bits is None:
+        return int(value)
+    return Fraction(value) if isinstance(value, str) else float(value)
+
+
+def _members_from_json(structure: Structure, document: Mapping[str, Any]) -> dict[str, Any]:
+    """Decode one record or object. Labels, and fields that are not members, stay as they are."""
+    numeric = (member for member in structure.members if not member.labels)
+    return {**document, **{m.name: _array_from_json(document[m.name], m.fraction_bits) for m in numeric}}
 
 
 def _cells_to_json(values: list[int], dtype: ColumnType) -> list[Any]:

@@ -4,11 +4,10 @@ The tracer and the engine both go through `Lowering.add`. So the engine derives 
 untrusted program has no way to claim one.
 """
 
-import operator
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from functools import partial
 from types import MappingProxyType
 
 from triplemint.common.errors import InvalidInput, quoted, suggestion
@@ -19,11 +18,11 @@ from triplemint.online.compiler.exact import arrays
 from triplemint.online.compiler.exact.arrays import Array, constant
 from triplemint.online.compiler.inputs import lower_input, lower_table
 from triplemint.online.compiler.operations import PARAMETERISED, ROW_WISE, SIMPLE, apply
+from triplemint.online.compiler.outputs import OUTPUT_OPERATIONS, OutputLowering
 from triplemint.online.compiler.real import arithmetic, undefined
 from triplemint.online.compiler.real.approximation import (
     approximate,
     is_rounded,
-    output_wire,
     round_and_check,
     round_to_type,
 )
@@ -35,14 +34,13 @@ from triplemint.online.io.json_fields import ObjectReader
 from triplemint.online.io.limits import (
     MAX_COLUMNS,
     MAX_ELEMENTS,
-    MAX_EMPTY_LISTS,
     MAX_OPERATIONS,
     MAX_SECRET_ELEMENTS,
     MAX_SECRETS_USED,
     check_limit,
 )
 from triplemint.online.io.shapes import size_of
-from triplemint.online.io.specs import Input, Output, TableInput
+from triplemint.online.io.specs import Input, TableInput
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,8 @@ class Lowering:
         self.plan = plan or Plan()
         self.results: list[Value | None] = []
         self.inputs: dict[str, Input | TableInput] = {}
-        self.outputs: dict[str, Output] = {}
+        self._outputs = OutputLowering(self.circuit)
+        self.outputs, self.output_wires = self._outputs.specs, self._outputs.wires
         self.loads: dict[str, Layout] = {}
         self.stores: dict[str, Layout] = {}
         self.replaces: set[str] = set()
@@ -77,8 +76,6 @@ class Lowering:
         # The numbers of the latest operation's operands, once they have been checked.
         self.latest_operands: Sequence[int] = ()
         self.input_wires: list[InputWire] = []
-        self.output_wires: list[OutputWire] = []
-        self._empty_lists = 0
         self._loaded: dict[str, Value] = {}
         self._stored: list[StoredWire] = []
         self._undefined_stores: undefined.NullCount = None
@@ -240,20 +237,10 @@ class Lowering:
         self._valid_bits[columns[name]] = valid
         return columns[name]
 
-    def _output(self, fields: ObjectReader) -> None:
-        name, (value,) = fields.name(), self._operands(fields, 1)
-        if name in self.outputs or name == UNDEFINED_STORE:
-            raise InvalidInput(f"there are two outputs named {quoted(name)}.", hint="give each its own name.")
+    def _output(self, fields: ObjectReader, op: str) -> None:
+        operands = self._operands(fields, 1) if op == "output" else self._operands(fields)
         to = tuple(sorted(set(map(self._party, fields.items("to"))))) if "to" in fields else None
-        if to == ():
-            raise InvalidInput(f"output {quoted(name)} is for nobody.", hint='name a party, or leave "to" out.')
-        if 0 in value.shape:
-            # An array of shape (n, 0) has no elements for the other limits to count, but its JSON has n lists.
-            self._empty_lists += sum(accumulate(value.shape, operator.mul, initial=1))
-            check_limit(self._empty_lists, MAX_EMPTY_LISTS, "lists in its outputs that have no elements")
-        wire = value.cached("output", lambda: output_wire(value))
-        self.outputs[name] = Output(name, to, value.shape, dtype_of(value))
-        self.output_wires.append(OutputWire(name, to, wire.as_secret(), self.circuit.origin))
+        self._outputs.add(op, fields, operands, to)
 
     def _load(self, fields: ObjectReader) -> Value:
         return self.load(_secret_name(fields), Layout(fields.shape(), dtype_from_json(fields.get("dtype"))))
@@ -314,7 +301,7 @@ _SOURCES_AND_SINKS: dict[str, Callable[[Lowering, ObjectReader], Value | None]] 
     "input": Lowering._input,
     "table": Lowering._table,
     "column": Lowering._column,
-    "output": Lowering._output,
+    **{op: partial(Lowering._output, op=op) for op in OUTPUT_OPERATIONS},
     "load": Lowering._load,
     "store": Lowering._store,
     "collection": Lowering._collection,

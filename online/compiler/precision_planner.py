@@ -11,6 +11,7 @@ from typing import Any
 
 from triplemint.online.compiler.circuit import Wire
 from triplemint.online.compiler.lowering import Lowering, Plan
+from triplemint.online.compiler.outputs import OUTPUT_OPERATIONS
 from triplemint.online.compiler.real.errors import as_float, ceil_log2, distance_from_zero
 from triplemint.online.compiler.real.value import Value, result_frac_bits
 
@@ -114,6 +115,8 @@ class PrecisionPlanner:
         """Return the weight that an operation passes back to each of its operands."""
         a, b = operands[0], operands[-1]
         match operation["op"]:
+            case "output_records" | "output_object":
+                return [_own_weight(operation, [member], None, weight) for member in operands]
             case "mul" | "matmul":
                 terms = a.shape[1] if operation["op"] == "matmul" else 1
                 return [weight * terms * as_float(other.magnitude) for other in (b, a)]
@@ -142,7 +145,7 @@ def _needs_exactness(name: str, position: int, result: Value) -> bool:
 def _own_weight(operation: Any, operands: Sequence[Value], result: Value | None, weight: float) -> float:
     """Return the weight of what an operation computes before rounding or comparing, given that of its result."""
     name, frac_bits = operation["op"], result_frac_bits(*operands)
-    if name in ("output", "store"):
+    if name in (*OUTPUT_OPERATIONS, "store"):
         return 0 if frac_bits is None else 2.0 ** (frac_bits + _OUTPUT_BITS)
     if name == "astype" and result and result.frac_bits is not None:
         return 2.0 ** (result.frac_bits + _OUTPUT_BITS)

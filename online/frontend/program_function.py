@@ -11,6 +11,7 @@ from triplemint.common.stock import MAX_PARTIES
 from triplemint.online.frontend import padding
 from triplemint.online.frontend.indexing import INDEX_HINT, public_int, public_ints
 from triplemint.online.frontend.operands import traced
+from triplemint.online.frontend.outputs import record_output
 from triplemint.online.frontend.secret import Secret
 from triplemint.online.frontend.table import Table
 from triplemint.online.frontend.trace import Trace, is_user_frame
@@ -73,9 +74,12 @@ class Tracer:
         return self._new_secret("random_bits", shape=public_ints(shape, "a length"))
 
     def output(self, name: str, value: Any, to: Any = None) -> None:
-        """Reveal `value` to all parties, or only to the party or parties in `to`. What is undefined shows as null."""
+        """Reveal `value` to all parties, or only to the party or parties in `to`. What is undefined shows as null.
+
+        A named tuple or a dict of arrays becomes an object with those fields.
+        """
         recipients = {} if to is None else {"to": sorted(set(public_ints(to, "a party")))}
-        self.trace.record("output", name=name, args=[self.without_padding(value).number], **recipients)
+        record_output(self.trace, name, recipients, value)
 
     def load(self, name: str, shape: Any = (), dtype: DType = Field) -> Secret:
         """Load the secret that an earlier computation stored as `name`. `dtype` must hold the stored type."""

@@ -12,6 +12,7 @@ import numpy as np
 from triplemint.common.algebra.field import Indices
 from triplemint.common.stock import DEFAULT_SECURITY
 from triplemint.online.compiler.lowering import Lowering
+from triplemint.online.compiler.outputs import OUTPUT_OPERATIONS
 from triplemint.online.compiler.passes import Passes
 from triplemint.online.compiler.real.value import Value
 from triplemint.online.frontend.padded_lengths import PaddedLengths
@@ -21,7 +22,7 @@ from triplemint.online.program import Source
 _LIBRARIES = (f"{Path(__file__).parents[1]}/", f"{Path(np.__file__).parent}/")
 RowKind = Literal["table", "sorted", "top", "indices"]
 # Each of these creates a new value or has an effect, so identical ones are not merged.
-_UNIQUE = frozenset({"input", "table", "output", "load", "store", "random", "random_bits"})
+_UNIQUE = frozenset({"input", "table", *OUTPUT_OPERATIONS, "load", "store", "random", "random_bits"})
 
 
 def is_user_frame(frame: FrameType) -> bool:

@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Any, Protocol
 
 from triplemint.online.io.dtypes import DType, Fixed
+from triplemint.online.io.specs import Output, Structure
 
 
 class Typed(Protocol):
@@ -17,9 +18,19 @@ class Typed(Protocol):
 class Outputs(dict[str, Any]):
     """Exact values by name. `fraction_bits` gives the precision of those that are fixed point."""
 
-    def __init__(self, values: Mapping[str, Any], fraction_bits: Mapping[str, int]) -> None:
+    def __init__(
+        self,
+        values: Mapping[str, Any],
+        fraction_bits: Mapping[str, int],
+        structures: Mapping[str, Structure] | None = None,
+    ) -> None:
         super().__init__(values)
         self.fraction_bits = dict(fraction_bits)
+        self.structures = dict(structures or {})
+
+
+def structures_of(specs: Mapping[str, Typed]) -> dict[str, Structure]:
+    return {name: spec.structure for name, spec in specs.items() if isinstance(spec, Output) and spec.structure}
 
 
 def fraction_bits_of(specs: Mapping[str, Typed]) -> dict[str, int]:

@@ -2,9 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import prod
+from typing import Annotated, Literal, Self
 
+from pydantic import Field, StrictBool, StrictInt, model_validator
+
+from triplemint.common.stock import StrictModel
 from triplemint.online.io.dtypes import ColumnType, DType
+from triplemint.online.io.limits import MAX_AXES, MAX_BITS, MAX_COLUMNS, MAX_ELEMENTS, MAX_LABELS, MAX_NAME
 from triplemint.online.io.shapes import Shape
+
+_Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
 
 
 @dataclass(frozen=True)
@@ -25,9 +33,51 @@ class TableInput:
     trusted_range: bool = False
 
 
+class Member(StrictModel):
+    """A column of records, or a field of an object. With `labels`, its elements are positions in that list."""
+
+    name: _Name
+    shape: tuple[Annotated[StrictInt, Field(ge=0, le=MAX_ELEMENTS)], ...] = Field(max_length=MAX_AXES)
+    fraction_bits: StrictInt | None = Field(None, ge=0, le=MAX_BITS)
+    labels: tuple[_Name | StrictInt, ...] | None = Field(None, min_length=1, max_length=MAX_LABELS)
+
+
+class Structure(StrictModel):
+    """How an output is read as records or as an object.
+
+    The opened vector holds each member in turn. If `counted`, a last element says how many leading rows are real.
+    """
+
+    kind: Literal["records", "object"]
+    members: tuple[Member, ...] = Field(min_length=1, max_length=MAX_COLUMNS)
+    counted: StrictBool = False
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        if len({member.name for member in self.members}) < len(self.members):
+            raise ValueError("a name is given twice")
+        if self.kind == "records" and any(member.shape != (self.rows,) for member in self.members):
+            raise ValueError("the columns are not vectors of one length")
+        if self.kind == "object" and (self.counted or any(member.labels for member in self.members)):
+            raise ValueError("an object has no count and no labels")
+        return self
+
+    @property
+    def rows(self) -> int:
+        """The most rows that the records can have."""
+        return prod(self.members[0].shape)
+
+    @property
+    def size(self) -> int:
+        return sum(prod(member.shape) for member in self.members) + self.counted
+
+
 @dataclass(frozen=True)
 class Output:
+    """An output. One with a `structure` is opened as a single vector, and `shape` and `dtype` are that vector's."""
+
     name: str
     to: tuple[int, ...] | None
     shape: Shape
     dtype: DType
+    structure: Structure | None = None

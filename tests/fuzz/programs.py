@@ -42,6 +42,11 @@ def operation(rng, arrays, lengths):
         ),
         "column": lambda: one | {"name": rng.choice(["values", "kind"])},
         "output": lambda: one | {"name": name, "to": [rng.choice([1, 2])]},
+        "output_records": lambda: (
+            rng.choice([one, {"args": args[:2], "counted": True}])
+            | {"name": name, "columns": [{"name": "c"} | rng.choice([{}, {"labels": labels["labels"]}])]}
+        ),
+        "output_object": lambda: {"args": args[:2], "name": name, "fields": ["a", "b"]},
         "load": lambda: {"name": name, "shape": shape, "dtype": dtype(rng)},
         "store": lambda: one | {"name": name},
         "collection": lambda: {"name": name, "max_rows": rng.choice(lengths), "dtype": dtype(rng)},

@@ -12,6 +12,7 @@ import triplemint as tm
 from tests import ROOT
 from triplemint.common.stock import StockSpec
 from triplemint.online.compiler.lowering import OPERATIONS
+from triplemint.online.frontend.outputs import record_records
 from triplemint.online.cost import cost
 from triplemint.online.io.dtypes import Category
 from triplemint.online.io.specs import TableInput
@@ -30,6 +31,8 @@ def everything(p):
     p.output("b", tm.concatenate([tm.sort(x % 3), x.T // x]).argmax() + (y * 0.25 - 1 == y).sum())
     p.output("c", (y.clip(0, 1).astype(tm.Int(2)) < 1) * p.random())
     p.output("least", table.flag.min())
+    p.output("object", {"x": x, "sum": y.sum()})
+    record_records(p.trace, "records", {}, {"flag": (bits.number, ["no", 1])}, bits.sum().number)
     p.store("d", p.load("e", 2, tm.Int(4)) + x)
 
 

@@ -19,6 +19,7 @@ from triplemint.online.cost import Cost, cost
 from triplemint.online.engine.agreement import TranscriptPreference
 from triplemint.online.engine.parameters import MAX_PARAM_TEXT, MAX_PARAMS_COMPARED
 from triplemint.online.engine.runner import RunSpec
+from triplemint.online.io.limits import check_stock
 from triplemint.online.program import Program
 from triplemint.online.values import Inputs, outputs_to_json, read_inputs
 
@@ -92,6 +93,7 @@ def read_submission(data: bytes, party: int, parties: int) -> Submission:
     spec = StockSpec(protocol=body.protocol, security=body.security, insecure=body.insecure)
     inputs = read_inputs(program, party, body.inputs)
     run_cost = cost(program, spec)
+    check_stock(sum(run_cost.needs.values()), spec.protocol)
     if preference == TranscriptPreference.ASK:
         require_recordable(program, spec.security, run_cost)
     return Submission(program, spec, run_cost, inputs, body.timeout, preference, body.params)

@@ -12,7 +12,7 @@ from triplemint.common.algebra.field import Vector, random_vector
 from triplemint.common.algebra.group import Bases
 from triplemint.common.algebra.ring import RingElement
 from triplemint.common.pedersen.commitments import Shares, add_commitments
-from triplemint.common.stock import Kind, ProtocolName, StockSpec
+from triplemint.common.stock import MAX_COUNT, Kind, ProtocolName, StockSpec
 from triplemint.offline.modexp import Numbers
 from triplemint.offline.orlandi.lattice.evaluation import GeometricPoints
 from triplemint.offline.orlandi.lattice.planner import Shape
@@ -54,7 +54,7 @@ class Estimate:
 def estimate(needs: Mapping[Kind, int], stock: StockSpec, parties: int, generator: Generator | None = None) -> Estimate:
     """Estimate the time to make `needs`. Except under `lattice`, a bit is timed as the triple that it is made from."""
     level = stock.model_dump()
-    specs = [JobSpec(count=count, kind=kind, generator=generator, **level) for kind, count in needs.items() if count]
+    specs = [JobSpec(count=count, kind=kind, generator=generator, **level) for kind, count in _orders(needs)]
     if not specs:
         return Estimate(0, parties, 0, 0, 0, 0, 0)
     plans = [batch for spec in specs if spec.kind != "random" for batch in plan_job(spec, parties).batches]
@@ -68,6 +68,11 @@ def estimate(needs: Mapping[Kind, int], stock: StockSpec, parties: int, generato
     seconds = batches * speeds.batch + candidates * per_candidate + needs["random"] * speeds.random
     rounded = (float(f"{speed:.3g}") for speed in (speeds.batch, per_candidate, speeds.random))
     return Estimate(round(seconds, 1), parties, batches, candidates, *rounded)
+
+
+def _orders(needs: Mapping[Kind, int]) -> list[tuple[Kind, int]]:
+    """Cut `needs` into the fewest jobs. A program that is too large to run can need more than one of a kind."""
+    return [(kind, min(left, MAX_COUNT)) for kind, count in needs.items() for left in range(count, 0, -MAX_COUNT)]
 
 
 def _paillier(spec: JobSpec, parties: int) -> _Speeds:

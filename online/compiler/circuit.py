@@ -14,7 +14,7 @@ import numpy as np
 
 from triplemint.common.algebra.field import Indices, P, Vector, scalar, scatter_add, signed, vector
 from triplemint.common.errors import InvalidInput
-from triplemint.online.io.limits import MAX_ELEMENTS, MAX_GATES, MAX_WORK, check_limit
+from triplemint.online.io.limits import MAX_COMPILER_WORK, MAX_ELEMENTS, MAX_GATES, MAX_WORK, check_limit
 
 # "join" concatenates secret and public parts into a secret. "open" opens a statistically masked value.
 Gate = Literal["local", "join", "input", "random", "bit", "mul", "open"]
@@ -66,12 +66,18 @@ class Circuit:
         self.capacity = P.bit_length() - 2 - security
         self.wires: list[Wire] = []
         self.origin = 0
-        self._work = 0
+        self._work = self._compiler_work = 0
 
     def charge(self, work: int) -> None:
         """Count field operations against the program's limit."""
         self._work += work
         check_limit(self._work, MAX_WORK, "field operations")
+
+    def charge_compiler(self, work: int) -> None:
+        """Count work that is done while compiling. Its limit is lower, so that a refusal stays quick."""
+        self._compiler_work += work
+        check_limit(self._compiler_work, MAX_COMPILER_WORK, "field operations to compile")
+        self.charge(work)
 
     def require(self, bits: int) -> None:
         """Raise `Overflow` unless a number of this many bits can be masked without wrapping around."""
@@ -99,7 +105,7 @@ class Circuit:
         return self.public(size, partial(Vector.zeros, size))
 
     def join(self, parts: Sequence["Wire"]) -> "Wire":
-        self.charge(_PART_WORK * len(parts))
+        self.charge_compiler(_PART_WORK * len(parts))
         parts = [part for part in parts if part.size] or parts[:1]
         if len(parts) == 1:
             return parts[0]

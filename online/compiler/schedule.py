@@ -11,7 +11,7 @@ from typing import Any
 
 from triplemint.common.stock import KINDS, Kind
 from triplemint.online.compiler.circuit import Circuit, Wire
-from triplemint.online.io.limits import MAX_LIVE_ELEMENTS, MAX_STOCK, check_limit
+from triplemint.online.io.limits import MAX_LIVE_ELEMENTS, check_limit
 
 
 @dataclass(frozen=True)
@@ -128,8 +128,6 @@ def schedule(
 
     result = Schedule(inputs, layers, outputs, uses, loads, stores)
     supplied = total_size([entry.wire for entry in inputs] + [load.wire for load in loads])
-    proved = sum(entry.range_proof.count for entry in inputs if entry.range_proof)
-    check_limit(supplied + proved + sum(count for _, _, count in result.spending()), MAX_STOCK, "items of stock")
     check_limit(supplied + result.peak_elements, MAX_LIVE_ELEMENTS, "elements in memory at once")
     return result
 

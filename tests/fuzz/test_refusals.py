@@ -74,12 +74,13 @@ PROGRAMS = {
     "secret matrices": (lambda: program(given(2000, 2000), on("matmul", 0, 0)), limits.MAX_ELEMENTS),
     "public matrices": (
         lambda: program(ONE, on("neg", 0), spread(4096, 4096) | {"args": [1]}, on("matmul", 2, 2)),
-        limits.MAX_WORK,
+        limits.MAX_COMPILER_WORK,
     ),
-    "a spread constant": (lambda: program(ONE, spread(4096, 4096)), limits.MAX_WORK),
+    "a spread constant": (lambda: program(ONE, spread(4096, 4096)), limits.MAX_COMPILER_WORK),
     "powers": (lambda: program(given(dtype=INT), *(on("mul", k, k) for k in range(60))), "the field holds"),
-    "sorting": (lambda: program(given(100_000, dtype=INT), on("sort", 0)), limits.MAX_WORK),
-    "stock": (lambda: program(given(2**23), on("mul", 0, 0), on("mul", 1, 1)), limits.MAX_STOCK),
+    "sorting": (lambda: program(given(100_000, dtype=INT), on("sort", 0)), limits.MAX_STOCK),
+    "work": (lambda: program(given(2**24), *(on("neg", k) for k in range(2**11))), limits.MAX_WORK),
+    "stock": (lambda: program(given(2**23), *(on("mul", k, k) for k in range(23))), limits.MAX_STOCK),
     "live elements": (
         lambda: program(given(), *[spread(2**24)] * 5, *(on("add", 5 + k, 1 + k) for k in range(4))),
         limits.MAX_LIVE_ELEMENTS,

@@ -12,9 +12,18 @@ import typer
 
 from triplemint.cli import options as opt
 from triplemint.cli import program_io
-from triplemint.cli.output import LATTICE_CAVEAT, LATTICE_SETTING, duration, print_json, print_table, printable, results
+from triplemint.cli.output import (
+    LATTICE_CAVEAT,
+    LATTICE_SETTING,
+    duration,
+    messages,
+    print_json,
+    print_table,
+    printable,
+    results,
+)
 from triplemint.cli.program_loader import load_program
-from triplemint.common.errors import TriplemintError
+from triplemint.common.errors import TooLarge, TriplemintError
 from triplemint.common.protocols import min_parties, require_fit
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY, KINDS, StockSpec, stock_spec
 from triplemint.files import write_outputs
@@ -22,6 +31,7 @@ from triplemint.online import cost as costs
 from triplemint.online import simulation
 from triplemint.online.collection_estimate import collection_needs
 from triplemint.online.io.display import Outputs, fraction_bits_of
+from triplemint.online.io.limits import check_stock
 from triplemint.online.memory_estimate import size_text
 from triplemint.online.program import Program
 
@@ -88,6 +98,10 @@ def cost(
         _explain(compiled, level, generator or _cluster_generator(target), as_json)
     else:
         print_json(costs.cost(compiled, level).to_json() | _collection_needs(compiled, level))
+    try:
+        check_stock(sum(costs.cost(compiled, level).needs.values()), level.protocol)
+    except TooLarge as refusal:
+        messages.print(f"This cannot be run: {refusal.detail}")
 
 
 def compile(

@@ -39,6 +39,7 @@ from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_TIMEOUT, NAME_PATT
 from triplemint.online.cost import cost
 from triplemint.online.engine.parameters import as_texts
 from triplemint.online.frontend.program_function import ProgramFunction
+from triplemint.online.io.limits import check_stock
 from triplemint.online.program import Program
 from triplemint.online.values import inputs_to_json, outputs_from_json
 from triplemint.signals import exiting_on
@@ -116,8 +117,9 @@ class Party:
         That holds unless they name a `generator`, and order at the same moment. It applies only to new jobs.
         """
         spec, compiled = stock_spec(**level), self.compile(program, params)
-        closing = self.collections.needs(compiled, spec)
-        needs = {kind: times * count + closing[kind] for kind, count in cost(compiled, spec).needs.items()}
+        once, closing = cost(compiled, spec).needs, self.collections.needs(compiled, spec)
+        check_stock(sum(once.values()), spec.protocol)
+        needs = {kind: times * count + closing[kind] for kind, count in once.items()}
         scheduling: JsonObject = {"label": label, "priority": priority, "start_at": start_at}
         if generator is None:
             return Order(self, self._top_up(spec, needs, **scheduling))

@@ -74,7 +74,7 @@ class Array(Cacheable):
 
 
 def constant(circuit: Circuit, values: Sequence[int], shape: Shape = (), scale: int = 1) -> Array:
-    circuit.charge(PYTHON_WORK * len(values))
+    circuit.charge_compiler(PYTHON_WORK * len(values))
     low, high = min(values, default=0), max(values, default=0)
     return Array(circuit.constant(values), shape, low, high, scale, values=values)
 

@@ -62,7 +62,7 @@ def _moved(value: Value, num: Array, chosen: Callable[[], Indices]) -> Value:
     def move(companion: Array) -> Array:
         if companion.size == 1:
             return companion.cached("scalar", lambda: arrays.reshape(companion, ()))
-        num.circuit.charge(_MOVE_WORK * num.size)
+        num.circuit.charge_compiler(_MOVE_WORK * num.size)
         found = companion_positions(companion.shape, source, chosen(), num.shape)
         if np.array_equal(found.ravel(), np.arange(companion.size)):
             return companion.cached(found.shape, lambda: arrays.reshape(companion, found.shape))

@@ -1,5 +1,6 @@
 """Extract the cells of lists, NumPy arrays and data frames, without changing any cell's value or type."""
 
+import contextlib
 import sys
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -20,11 +21,17 @@ def _is_pandas(value: object, *classes: str) -> bool:
 
 def is_missing(cell: object) -> bool:
     pandas = sys.modules.get("pandas")
+    if isinstance(cell, np.datetime64):
+        return bool(np.isnat(cell))
     return cell is None or cell is np.ma.masked or (pandas is not None and (cell is pandas.NA or cell is pandas.NaT))
 
 
 def is_interval(cell: object) -> bool:
     return _is_pandas(cell, "Interval")
+
+
+def is_frame(value: object) -> bool:
+    return _is_pandas(value, "DataFrame", "Series")
 
 
 def items(value: Any) -> Sequence[Any] | None:
@@ -36,6 +43,10 @@ def items(value: Any) -> Sequence[Any] | None:
     if _is_pandas(value, "DataFrame", "Series", "Index"):
         # Otherwise integers turn into floats when they stand beside a float or a missing value.
         value = value.astype(object)
+    elif hasattr(value, "null_count") and (to_list := getattr(value, "to_pylist", getattr(value, "to_list", None))):
+        # The same happens when Arrow or Polars converts a column to NumPy, which also drops its time zone.
+        with contextlib.suppress(OverflowError, ValueError):
+            return list(to_list())
     array = np.asarray(value)
     if not array.ndim:
         return None
@@ -47,6 +58,13 @@ def items(value: Any) -> Sequence[Any] | None:
     for index in np.flatnonzero(value.mask) if masked else ():
         cells[index] = None
     return cells
+
+
+def with_float_width(column: Any, cells: Sequence[Any]) -> Sequence[Any]:
+    """Return a column's `items`, with floats of 16 or 32 bits in their own type, which shows how exact they are."""
+    name = str(getattr(column, "dtype", None) or getattr(column, "type", "")).lower().removesuffix("[pyarrow]")
+    narrow = {"float32": np.float32, "float": np.float32, "float16": np.float16, "halffloat": np.float16}.get(name)
+    return [narrow(cell) if isinstance(cell, float) else cell for cell in cells] if narrow else cells
 
 
 def flattened(value: Any, shape: Shape) -> list[Any] | None:
@@ -126,7 +144,7 @@ def indexes_differ(columns: Sequence[Any]) -> bool:
 
 def ends_in_total(value: Any, used: Sequence[str]) -> bool:
     """Return whether a pandas object's last row is labelled as a total, in its index or in an unused column."""
-    if not _is_pandas(value, "DataFrame", "Series") or not len(value):
+    if not is_frame(value) or not len(value):
         return False
     labels = [(name, value.index.get_level_values(k)[-1]) for k, name in enumerate(value.index.names)]
     in_use = set(map(folded, used))

@@ -1,39 +1,25 @@
-"""Parse one input, given as lists, arrays or columns, into unscaled integers. No error message quotes a value."""
+"""Parse one input, given as lists, arrays or columns, and write it back as JSON. No error message quotes a value."""
 
-import datetime
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from decimal import MAX_EMAX, MIN_EMIN, ROUND_FLOOR, Context, Decimal
-from fractions import Fraction
-from itertools import repeat
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from triplemint.common.algebra.field import P
-from triplemint.common.errors import InvalidInput, quoted, suggestion
+from triplemint.common.errors import InvalidInput, quoted
 from triplemint.online.io import containers
-from triplemint.online.io.decimals import decimal_text, exact, nearest
-from triplemint.online.io.dtypes import Bit, Category, ColumnType, DType, FieldType, Fixed, fraction_bits
-from triplemint.online.io.json_fields import SAFE_INTEGER
+from triplemint.online.io.cells.dates import date_of, read_date
+from triplemint.online.io.cells.invalid import FILL_IN_COLUMN, InvalidCell, MissingCell
+from triplemint.online.io.cells.keys import damaged_key, key_reader
+from triplemint.online.io.cells.labels import label_reader
+from triplemint.online.io.cells.numbers import number_reader, read_in_bulk
+from triplemint.online.io.decimals import decimal_text
+from triplemint.online.io.dtypes import Category, ColumnType, DateType, DType, Fixed, Int, KeyType, Nullable, cell_type
+from triplemint.online.io.json_fields import integer_to_json
 from triplemint.online.io.shapes import Shape
 from triplemint.online.io.specs import Input, TableInput
-from triplemint.online.io.spellings import (
-    BIT_WORDS,
-    CURRENCY,
-    folded,
-    marks_infinity,
-    marks_missing,
-    marks_time,
-    readings,
-)
+from triplemint.online.io.spellings import folded, marks_total
 
-# Rounding down to 200 digits never changes the integer part of a number that fits the field.
-_ROUNDING_DOWN = Context(prec=200, rounding=ROUND_FLOOR, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[])
-_TIMES = (np.datetime64, np.timedelta64, datetime.date, datetime.time, datetime.timedelta)
-_FILL_IN = "fill it in, or remove the row."
-_TRUE_OR_FALSE = "is true or false, not a number", "write 0 or 1, or declare its type as tm.Bit."
+_LISTED_ROWS = 10
 
 
 class InvalidElement(InvalidInput):
@@ -61,15 +47,45 @@ class InvalidElement(InvalidInput):
         return str(self.facts["problem"])
 
 
-@dataclass
-class _InvalidCell(Exception):
-    problem: str
-    hint: str
+class DuplicateRows(InvalidInput):
+    """Rows of a table have the same key. Its facts are `input`, `columns`, and `rows`, which count from 0."""
+
+    code = "duplicate_rows"
+
+    def in_file(self, source: str, row_numbers: Sequence[int]) -> InvalidInput:
+        """Return this error with the numbers that the rows have in a file."""
+        rows = _listed([row_numbers[row] for row in self.facts["rows"]])
+        return InvalidInput(f"{source}, rows {rows}: the rows {_same_key(self.facts['columns'])}.", hint=self.hint)
+
+
+def duplicate_rows(spec: TableInput, columns: Sequence[str], rows: Sequence[int]) -> InvalidInput:
+    """Return the error for two or more rows that agree in `columns`. `rows` are positions in `read_table`'s lists."""
+    positions = sorted(map(int, rows))
+    ignores_case = any(cell_type(spec.columns[name]) == KeyType() for name in columns)
+    return DuplicateRows(
+        f"the rows of table {quoted(spec.name)} at the indexes {_listed(positions)} {_same_key(columns)}.",
+        hint="keep one of them, or combine them into one row."
+        + " Surrounding spaces and letter case do not count in a tm.Key." * ignores_case,
+        input=spec.name,
+        columns=list(columns),
+        rows=positions,
+    )
+
+
+def _same_key(columns: Sequence[str]) -> str:
+    return f"have the same key in {' and '.join(map(quoted, columns))}, and a merge needs each key only once"
+
+
+def _listed(numbers: Sequence[int]) -> str:
+    shown = list(map(str, numbers[:_LISTED_ROWS]))
+    *most, last = [*shown, f"{len(numbers) - len(shown):,} more"] if numbers[_LISTED_ROWS:] else shown
+    return f"{', '.join(most)} and {last}" if most else last
 
 
 def read_array(spec: Input, value: object) -> list[int]:
     """Return an array's unscaled integers in row-major order."""
-    _refuse_total(spec.name, value, ())
+    if containers.ends_in_total(value, ()):
+        raise _total_error(spec.name)
     cells = containers.flattened(value, spec.shape)
     if cells is None:
         wanted = f"have the shape {spec.shape}" if spec.shape else "be one number, of the shape ()"
@@ -83,8 +99,12 @@ def read_array(spec: Input, value: object) -> list[int]:
     return _read_cells(cells, spec.dtype, spec.name, spec.shape, None)
 
 
-def read_table(spec: TableInput, value: object) -> dict[str, list[int]]:
-    """Return a table's unscaled integers by column, with labels as positions. Undeclared columns are ignored."""
+def read_table(spec: TableInput, value: object) -> dict[str, list[Any]]:
+    """Return a table's cells by column. Undeclared columns are ignored.
+
+    A number becomes its unscaled integer, a label its position, a date its days since 1970, a key its normalised text,
+    and a missing cell None.
+    """
 
     def refusal(problem: str, hint: str, **facts: Any) -> InvalidInput:
         return InvalidInput(f"table {quoted(spec.name)} {problem}.", hint=hint, input=spec.name, **facts)
@@ -105,201 +125,98 @@ def read_table(spec: TableInput, value: object) -> dict[str, list[int]]:
             raise refusal(f"has no list in its column {quoted(name)}", "give a list of one cell a row.", column=name)
         if len(cells) > spec.max_rows:
             raise refusal(f"has more than {spec.max_rows:,} rows", "raise max_rows= in the program, at every party.")
-        columns[name] = cells
+        is_key = isinstance(cell_type(spec.columns[name]), KeyType)
+        columns[name] = containers.with_float_width(matches[0], cells) if is_key else cells
     if len(set(map(len, columns.values()))) > 1:
         raise refusal("has columns of different lengths", "give every column one cell a row.")
     if containers.indexes_differ([matches[0] for matches in given.values()]):
         problem = "has Series with different indexes, so its rows could be paired by index or by position"
         raise refusal(problem, "give pd.DataFrame(columns) to pair by index, or each .to_numpy() to pair by position.")
-    _refuse_total(spec.name, value, list(spec.columns))
-    return {
+    if containers.ends_in_total(value, list(spec.columns)):
+        raise _total_error(spec.name)
+    table = {
         name: _read_cells(cells, spec.columns[name], spec.name, (len(cells),), name) for name, cells in columns.items()
     }
+    if containers.is_frame(value) and total_among_keys(spec, table) is not None:
+        raise _total_error(spec.name)
+    return table
 
 
-def _refuse_total(name: str, value: object, used: Sequence[str]) -> None:
-    if containers.ends_in_total(value, used):
-        raise InvalidInput(
-            f"the last row of input {quoted(name)} looks like a total, which would count as data.",
-            hint="remove that row with .iloc[:-1] or, if it is data, move it up.",
-            input=name,
-        )
+def cells_to_json(cells: Sequence[Any], dtype: ColumnType) -> list[Any]:
+    """Return JSON for cells from `read_table` or `read_array`. Reading that JSON gives the same cells again."""
+
+    def written(cell: Any) -> Any:
+        match kind:
+            case Category(labels):
+                return labels[cell]
+            case Fixed():
+                return decimal_text(cell, kind.fraction_bits)
+            case DateType():
+                return date_of(cell).isoformat()
+            case KeyType():
+                return cell
+        return integer_to_json(cell)
+
+    kind = cell_type(dtype)
+    return [None if cell is None else written(cell) for cell in cells]
 
 
-def _read_cells(cells: Sequence[Any], dtype: ColumnType, name: str, shape: Shape, column: str | None) -> list[int]:
-    if not isinstance(dtype, Category) and (bulk := _read_in_bulk(cells, dtype)) is not None:
-        return bulk
-    read = _label_reader(dtype) if isinstance(dtype, Category) else _number_reader(dtype)
-    values = []
-    try:
-        for cell in cells:
-            values.append(read(cell))
-    except _InvalidCell as invalid:
-        index = [int(k) for k in np.unravel_index(len(values), shape)] if shape else []
+def total_among_keys(spec: TableInput, table: Mapping[str, Sequence[Any]]) -> str | None:
+    """Return the key column that labels the last row as a total, if any.
+
+    "Total" is also the name of a company. It counts as data if the row has other cells, and none is its column's sum.
+    """
+    kinds = {name: cell_type(dtype) for name, dtype in spec.columns.items()}
+    last = {name: cells[-1] for name, cells in table.items() if len(cells) > 1 and cells[-1] is not None}
+    label = next((name for name, cell in last.items() if marks_total(cell)), None)
+    others = [name for name in last if not isinstance(kinds[name], KeyType)]
+    if label is None or folded(last[label]) != "total" or not others:
+        return label
+    sums = {name: sum(filter(None, table[name][:-1])) for name in others if isinstance(kinds[name], Int | Fixed)}
+    # The cells above a sum may have been rounded.
+    return label if any(abs(last[name] - total) * 100 < abs(total) for name, total in sums.items()) else None
+
+
+def _total_error(name: str) -> InvalidInput:
+    return InvalidInput(
+        f"the last row of input {quoted(name)} looks like a total, which would count as data.",
+        hint="remove that row with .iloc[:-1] or, if it is data, move it up.",
+        input=name,
+    )
+
+
+def _read_cells(cells: Sequence[Any], dtype: ColumnType, name: str, shape: Shape, column: str | None) -> list[Any]:
+    def error(position: int, invalid: InvalidCell) -> InvalidElement:
+        index = [int(k) for k in np.unravel_index(position, shape)] if shape else []
         location = f"input {quoted(name)}" + (f" at index {index}" if index else "")
         facts: dict[str, Any] = {"input": name, "index": index, "problem": invalid.problem}
         if column is not None:
             location, facts["column"] = f"column {quoted(column)} of table {quoted(name)} at index {index}", column
-        raise InvalidElement(f"{location} {invalid.problem}.", hint=invalid.hint, **facts) from None
+        hint = FILL_IN_COLUMN if column is not None and isinstance(invalid, MissingCell) else invalid.hint
+        return InvalidElement(f"{location} {invalid.problem}.", hint=hint, **facts)
+
+    kind = cell_type(dtype)
+    if isinstance(kind, DType) and (bulk := read_in_bulk(cells, kind)) is not None:
+        return bulk
+    read, values = _reader(dtype), list[Any]()
+    for cell in cells:
+        try:
+            values.append(read(cell))
+        except InvalidCell as invalid:
+            if not (isinstance(invalid, MissingCell) and isinstance(dtype, Nullable)):
+                raise error(len(values), invalid) from None
+            values.append(None)
+    if isinstance(kind, KeyType) and (damaged := damaged_key(values, kind)):
+        raise error(*damaged)
     return values
 
 
-def _read_in_bulk(cells: Sequence[Any], dtype: DType) -> list[int] | None:
-    """Read a whole list of valid numbers at once, or return None if the cells must be read one by one."""
-    kinds, frac_bits = set(map(type, cells)), fraction_bits(dtype)
-    low, high = _bounds(dtype)
-    if kinds == {int}:
-        values = [cell << frac_bits for cell in cells] if frac_bits else list(cells)
-        return values if low <= min(values) and max(values) <= high else None
-    if not isinstance(dtype, Fixed):
-        return None
-    if kinds == {float} and all(map(float(SAFE_INTEGER).__gt__, map(abs, cells))):
-        numbers: Any = map(Decimal, map(repr, cells))
-    elif (
-        kinds
-        and kinds <= {int, Decimal}
-        and all(map(_ROUNDING_DOWN.is_finite, cells))
-        and min(cells) > -P
-        and max(cells) < P
-    ):
-        numbers = cells
-    else:
-        return None
-    halves_up = map(_ROUNDING_DOWN.fma, numbers, repeat(Decimal(1 << frac_bits)), repeat(Decimal("0.5")))
-    values = list(map(math.floor, halves_up))
-    return values if low <= min(values) and max(values) <= high else None
-
-
-def label_finder(dtype: Category) -> Callable[[object], int | None]:
-    """Return a function from a cell to its label's position. Case and spaces matter only to tell labels apart."""
-    alike: dict[str, list[int]] = {}
-    for position, label in enumerate(dtype.labels):
-        alike.setdefault(folded(label), []).append(position)
-    positions = {key: group[0] for key, group in alike.items() if len(group) == 1}
-    positions |= {str(label): position for position, label in enumerate(dtype.labels)}
-
-    def find(cell: object) -> int | None:
-        if not isinstance(cell, str | int) and containers.is_interval(cell):
-            cell = str(cell)
-        if isinstance(cell, str):
-            if cell in positions:
-                return positions[cell]
-            found = set(readings(cell.strip()).values())
-            keys, number = [cell.strip(), folded(cell)], exact(found.pop()) if len(found) == 1 else None
-        elif isinstance(cell, _TIMES) or (number := exact(cell)) is None or not -SAFE_INTEGER <= number <= SAFE_INTEGER:
-            return None
-        else:
-            keys = [] if isinstance(cell, Fraction) else [str(cell), folded(cell)]
-        if isinstance(number, int) and abs(number) <= SAFE_INTEGER:
-            keys.append(str(number))
-        return next((positions[key] for key in keys if key in positions), None)
-
-    return find
-
-
-def _label_reader(dtype: Category) -> Callable[[object], int]:
-    find = label_finder(dtype)
-
-    def read(cell: object) -> int:
-        if (position := find(cell)) is None:
-            _refuse_missing(cell)
-            raise _InvalidCell("is not one of the column's labels", suggestion(None, list(map(str, dtype.labels))))
-        return position
-
-    return read
-
-
-def _bounds(dtype: DType) -> tuple[int, int]:
-    return (1 - P, P - 1) if isinstance(dtype, FieldType) else (dtype.low, dtype.high)
-
-
-def _number_reader(dtype: DType) -> Callable[[object], int]:
-    low, high = _bounds(dtype)
-    frac_bits = dtype.fraction_bits if isinstance(dtype, Fixed) else None
-    currencies: set[str] = set()
-
-    def read(cell: object) -> int:
-        number = cell if type(cell) is int else _number(cell, dtype)
-        if isinstance(cell, str) and (sign := CURRENCY.search(cell)):
-            currencies.add(sign[0])
-            if len(currencies) > 1:
-                raise _InvalidCell("is in another currency than an earlier value", "convert them all to one currency.")
-        if frac_bits is not None:
-            number = nearest(number.numerator << frac_bits, number.denominator)
-        if not isinstance(number, int):
-            raise _InvalidCell(
-                f"has a fractional part, and {dtype} holds integers only",
-                "round it, or declare the input with dtype=tm.Fixed(31, 16).",
-            )
-        if not low <= number <= high:
-            raise _out_of_range(dtype)
-        return number
-
-    return read
-
-
-def _number(cell: object, dtype: DType) -> int | Fraction:
-    if isinstance(cell, bool | np.bool_) and dtype != Bit:
-        raise _InvalidCell(*_TRUE_OR_FALSE)
-    # NumPy counts a timedelta64 among its integers.
-    if isinstance(cell, _TIMES):
-        _refuse_missing(cell)
-        hint = 'convert it to the unit that you mean, as in durations / np.timedelta64(1, "D").'
-        raise _InvalidCell("is a date or a time, not a number", hint)
-    number = exact(cell)
-    if number is None and isinstance(cell, str):
-        number = _parse_text(cell.strip(), dtype)
-    if number is None:
-        _refuse_missing(cell)
-        if cause := why_no_number(cell):
-            raise _InvalidCell(*cause)
-        example = "-12.5" if isinstance(dtype, Fixed) else "1" if dtype == Bit else "-125"
-        raise _InvalidCell("is not a number", f"write a plain number, such as {example}.")
-    if isinstance(cell, float | np.floating) and not isinstance(dtype, Fixed) and abs(int(number)) > SAFE_INTEGER:
-        raise _InvalidCell("is a float too large to be an exact integer", "give it as an int or as decimal text.")
-    return number
-
-
-def why_no_number(cell: object) -> tuple[str, str] | None:
-    """Return the problem and the hint for a cell that is a Boolean, infinite, or a date or duration as text."""
-    if isinstance(cell, bool) or (isinstance(cell, str) and folded(cell) in BIT_WORDS):
-        return _TRUE_OR_FALSE
-    if marks_infinity(str(cell) if isinstance(cell, float | np.floating | Decimal) else cell):
-        return "is infinite", "put a finite number there, or remove the row."
-    if marks_time(cell):
-        return "is a date, a time or a duration", "convert it to a number in the unit that you mean."
-    return None
-
-
-def _parse_text(text: str, dtype: DType) -> int | Fraction | None:
-    """Parse text such as "Yes" or "$1,234.50". As in a JSON file, the decimal mark is a point."""
-    if dtype == Bit and folded(text) in BIT_WORDS:
-        return BIT_WORDS[folded(text)]
-    found = readings(text)
-    if "," in text and len(set(found.values())) > 1:
-        hint = "write it with a decimal point, and with no thousands mark."
-        raise _InvalidCell("is ambiguous: its comma may mark decimals or thousands", hint)
-    return exact(found.get("."))
-
-
-def _refuse_missing(cell: object) -> None:
-    if containers.is_missing(cell) or (isinstance(cell, str) and not cell.strip()):
-        raise _InvalidCell("is empty or masked, so its value is missing", _FILL_IN)
-    if marks_missing(cell):
-        raise _InvalidCell("is text that marks a missing value", _FILL_IN)
-    if isinstance(cell, float | np.floating | Decimal) and Decimal(str(cell)).is_nan():
-        # pandas stores None as NaN in most kinds of column.
-        raise _InvalidCell("is None or NaN, so its value is missing", _FILL_IN)
-
-
-def _out_of_range(dtype: DType) -> _InvalidCell:
-    if isinstance(dtype, FieldType):
-        return _InvalidCell("is outside tm.Field", "reduce it mod p, which is about 2^252.")
-    if dtype == Bit:
-        return _InvalidCell("is not a bit", "write 0 or 1, or declare the input with dtype=tm.Int(32).")
-    frac_bits = fraction_bits(dtype)
-    low, high = decimal_text(dtype.low, frac_bits), decimal_text(dtype.high + bool(frac_bits), frac_bits)
-    return _InvalidCell(
-        f"is outside the range of {dtype}, {low} to {'just below ' * bool(frac_bits)}{high}",
-        "correct it, or give the type more bits in the program.",
-    )
+def _reader(dtype: ColumnType) -> Callable[[object], int | str]:
+    match kind := cell_type(dtype):
+        case Category():
+            return label_reader(kind)
+        case DateType():
+            return read_date
+        case KeyType():
+            return key_reader(kind)
+    return number_reader(kind)

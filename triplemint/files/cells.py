@@ -12,10 +12,11 @@ import numpy as np
 from triplemint.common.errors import InvalidInput, quoted
 from triplemint.files.block import Block
 from triplemint.files.grid import EMPTY, Cell, Unusable
+from triplemint.online.io.cells.labels import label_finder
+from triplemint.online.io.cells.numbers import why_no_number
 from triplemint.online.io.decimals import nearest
 from triplemint.online.io.dtypes import BitType, Category, ColumnType, DType, Fixed
 from triplemint.online.io.json_fields import SAFE_INTEGER
-from triplemint.online.io.parse_input import label_finder, why_no_number
 from triplemint.online.io.spellings import BIT_WORDS, CURRENCY, MARKS, Mark, folded, marks_missing, readings
 
 Value = int | Decimal | str

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 
 from triplemint.common.errors import InvalidInput, TooLarge, quoted, suggestion
 from triplemint.files.grid import DAYS, EMPTY, MAX_CELLS, MAX_WIDTH, NESTED, Cell, Grid, Row, is_number
+from triplemint.online.io.cells.numbers import why_no_number
 from triplemint.online.io.limits import MAX_NAME
-from triplemint.online.io.parse_input import why_no_number
 from triplemint.online.io.spellings import folded, label_columns, marks_missing
 
 # The header must be among this many non-empty rows.

@@ -14,11 +14,9 @@ from triplemint.common.errors import InvalidInput, quoted, suggestion
 from triplemint.online.compiler.inputs import encode_input, encode_table
 from triplemint.online.compiler.real.undefined import NULL
 from triplemint.online.compiler.stored_types import Layout
-from triplemint.online.io.decimals import decimal_text, number_to_json
+from triplemint.online.io.decimals import number_to_json
 from triplemint.online.io.display import Outputs, fraction_bits_of, structures_of
-from triplemint.online.io.dtypes import Category, ColumnType, Fixed
-from triplemint.online.io.json_fields import integer_to_json
-from triplemint.online.io.parse_input import read_array, read_table
+from triplemint.online.io.parse_input import cells_to_json, read_array, read_table
 from triplemint.online.io.shapes import Shape
 from triplemint.online.io.specs import Input, Output, Structure, TableInput
 from triplemint.online.program import Program
@@ -48,9 +46,9 @@ def inputs_to_json(program: Program, party: int, given: Mapping[str, object]) ->
     for spec in _expected(program, party, given):
         if isinstance(spec, TableInput):
             columns = read_table(spec, given[spec.name])
-            documents[spec.name] = {name: _cells_to_json(cells, spec.columns[name]) for name, cells in columns.items()}
+            documents[spec.name] = {name: cells_to_json(cells, spec.columns[name]) for name, cells in columns.items()}
         else:
-            documents[spec.name] = _nested(_cells_to_json(read_array(spec, given[spec.name]), spec.dtype), spec.shape)
+            documents[spec.name] = _nested(cells_to_json(read_array(spec, given[spec.name]), spec.dtype), spec.shape)
     return documents
 
 
@@ -132,14 +130,6 @@ def _members_from_json(structure: Structure, document: Mapping[str, Any]) -> dic
     """Decode one record or object. Labels, and fields that are not members, stay as they are."""
     numeric = (member for member in structure.members if not member.labels)
     return {**document, **{m.name: _array_from_json(document[m.name], m.fraction_bits) for m in numeric}}
-
-
-def _cells_to_json(values: list[int], dtype: ColumnType) -> list[Any]:
-    if isinstance(dtype, Category):
-        return [dtype.labels[position] for position in values]
-    if isinstance(dtype, Fixed):
-        return [decimal_text(value, dtype.fraction_bits) for value in values]
-    return list(map(integer_to_json, values))
 
 
 def _nested(values: list[Any], shape: Shape) -> Any:

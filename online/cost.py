@@ -18,8 +18,8 @@ class Cost:
     """The stock, rounds, traffic, leakage and memory of one run.
 
     `backlog` bounds the bytes that one honest party sends to another. `leakage` bounds the statistical distance that
-    all `masked_openings` leak together, at 2^−security each. `memory` is an upper estimate of the bytes that the run
-    adds to each engine. The other figures are exact.
+    all `masked_openings` and range checks of wide masks leak together, at 2^−security each. `memory` is an upper
+    estimate of the bytes that the run adds to each engine. The other figures are exact.
     """
 
     needs: dict[Kind, int]
@@ -52,10 +52,11 @@ def cost(program: Program, spec: StockSpec) -> Cost:
 
 
 def schedule_cost(schedule: Schedule, spec: StockSpec, parties: int) -> Cost:
+    schedule = PROTOCOLS[spec.protocol].schedule(schedule)
     estimate = _estimate(schedule, spec, parties)
     needs = estimate.needs
     openings = sum(total_size(layer.openings) for layer in schedule.layers)
-    leakage = min(openings / 2**spec.security, 1)
+    leakage = min((openings + estimate.mask_checks) / 2**spec.security, 1)
     memory = run_memory(schedule, spec.protocol, max(parties, min_parties(spec.protocol)), needs, estimate.traffic)
     return Cost(needs, estimate.rounds, estimate.check_rounds, estimate.traffic, openings, leakage, memory)
 
@@ -66,7 +67,8 @@ def explain(program: Program, spec: StockSpec) -> list[LineCost]:
     A program read from JSON has no lines, so its rows give the program's name and the numbers of its operations.
     """
     lines: dict[Source, dict[Kind, int]] = defaultdict(lambda: dict.fromkeys(KINDS, 0))
-    for origin, kind, count in _estimate(program.schedule(spec.security), spec, program.parties).spending:
+    schedule = PROTOCOLS[spec.protocol].schedule(program.schedule(spec.security))
+    for origin, kind, count in _estimate(schedule, spec, program.parties).spending:
         if count:
             lines[program.source(origin)][kind] += count
     rows = [LineCost(*source, needs) for source, needs in sorted(lines.items())]

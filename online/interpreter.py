@@ -79,6 +79,7 @@ async def run_schedule(
     is called once the outputs are checked and before the stores, which can still fail. It receives a function that
     builds the outcome so far.
     """
+    schedule = PROTOCOLS[spec.protocol].schedule(schedule)
     counted = _CountingStock(stock)
     backend = (create_backend or PROTOCOLS[spec.protocol].backend)(PartyContext(session, counted, signer))
 
@@ -151,6 +152,8 @@ class Wires:
         schedule, backend, worker = self._schedule, self._backend, self._worker
         self.write([entry.wire for entry in schedule.inputs], await backend.input(own))
         for number, layer in enumerate(schedule.layers, 1):
+            if layer.masks:
+                self.write([w for group in layer.masks for w in group.wires], await backend.wide_masks(layer.masks))
             if layer.randoms or layer.bits:
                 await self.draw("random", layer.randoms)
                 await self.draw("bit", layer.bits)

@@ -13,6 +13,7 @@ commitment in two ways.
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from triplemint.common.algebra.group import Bases, Points
 from triplemint.common.mpc.hashing import digest
 from triplemint.online.audit.steps import CLAIMS, COMMITTED, Op, Step
 from triplemint.online.audit.transcript import Body, refusal
+from triplemint.online.backends.wide_masks import CheckMatrix, are_in_range
 
 # Commitments are decoded and summed this many at a time, which bounds the memory.
 _BLOCK = 16_384
@@ -39,7 +41,7 @@ class Equation:
             raise refusal("format", "its steps open another number of values than it holds")
         if len(body.commitments) != ELEMENT_BYTES * sum(step.commitments for step in steps):
             raise refusal("format", "its steps take another number of commitments than it holds")
-        walk = _Walk(body.digest, steps, opened)
+        walk = _Walk(body, steps, opened)
         for number in reversed(range(len(steps))):
             walk.undo(number)
         return cls(walk.sources.finish(), walk.constant)
@@ -69,10 +71,13 @@ def commitment_places(steps: Sequence[Step]) -> dict[int, int]:
 class _Walk:
     """Pushes weights from the last step to the first. A step's weights are complete once all later steps are undone."""
 
-    def __init__(self, seed: bytes, steps: Sequence[Step], opened: Vector) -> None:
+    def __init__(self, body: Body, steps: Sequence[Step], opened: Vector) -> None:
         self.sources = Accumulator(sum(step.commitments for step in steps))
         self.constant = Vector.zeros(1)
-        self._seed = seed
+        self._body = body
+        self._seed = body.digest
+        self._header = body.read_header()
+        self._starts = list(accumulate((step.opened for step in steps), initial=0))
         self._steps = steps
         self._opened = opened
         self._unread = len(opened)
@@ -92,13 +97,21 @@ class _Walk:
         match step.op:
             case Op.LOAD | Op.RANDOM | Op.BIT:
                 self.sources.add(weights, self._places[number])
-            case Op.INPUT:
+            case Op.INPUT | Op.MASK:
                 self.sources.add(weights, self._places[number])
                 self.constant += weights.dot(opened)
             case Op.MUL:
                 self._undo_product(number, weights, to, opened[: step.size], opened[step.size :])
             case Op.OPEN | Op.OUTPUT:
                 to[0].add(weights)
+                self.constant -= weights.dot(opened)
+            case Op.BOUND:
+                if not are_in_range(opened, step.argument, len(self._header.parties)):
+                    raise refusal("mask-range", "a mask is out of range, so a comparison or rounding may be wrong")
+                (k,), size = step.operands, self._steps[step.operands[0]].size
+                points = self._body.commitments[self._places[k] * 32 : (self._places[k] + size) * 32]
+                offsets = self._opened[self._starts[k] : self._starts[k + 1]]
+                to[0].add(CheckMatrix(bytes.fromhex(self._header.session), points, offsets).transposed(weights))
                 self.constant -= weights.dot(opened)
             case Op.ZERO:
                 to[0].add(weights)

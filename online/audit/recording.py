@@ -114,17 +114,22 @@ class _RecordedStock:
 class _RecordedOpener(Opener):
     def __init__(self, session: ProtocolSession, inputs: Sequence[InputWire], note: Callable[[Vector], None]) -> None:
         super().__init__(session)
-        self._inputs = inputs
+        self._inputs: Sequence[InputWire] = [entry for entry in inputs if entry.wire.size]
         self._note = note
 
     async def announce(self, values: Vector, lengths: Mapping[int, int]) -> dict[int, Vector]:
+        """Note the masked inputs, which are announced first. Of wide masks, only the parties' sum is noted."""
         announced = await super().announce(values, lengths)
+        if not self._inputs:
+            self._note(total(announced.values()))
+            return announced
         parts = {
             party: iter(split(masked, (entry.wire.size for entry in self._inputs if entry.party == party)))
             for party, masked in announced.items()
         }
         for entry in self._inputs:
             self._note(next(parts[entry.party]))
+        self._inputs = ()
         return announced
 
     async def open_masked(self, masked: PedersenShared, *, commit_first: bool = False) -> Vector:

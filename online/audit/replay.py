@@ -22,7 +22,8 @@ from triplemint.online.audit.transcript import (
     refusal,
     require_within,
 )
-from triplemint.online.backends.interface import Backend, PackedShares
+from triplemint.online.backends.interface import Backend, PackedShares, split
+from triplemint.online.compiler.mask_groups import CHECK_ROWS, MaskGroup
 from triplemint.online.compiler.schedule import Schedule
 from triplemint.online.compiler.stored_types import UNDEFINED_STORE
 from triplemint.online.cost import Cost
@@ -56,7 +57,7 @@ def require_recordable(program: Program, security: int, cost: Cost) -> None:
 
 def trace(program: Program, security: int, shifts: Mapping[str, int], opened: Vector | None) -> Replay:
     """Return the ports and steps of a run. `shifts` are those of the loads. If `opened` is None, zeros are assumed."""
-    schedule = program.schedule(security)
+    schedule = program.schedule(security).with_wide_masks
     shown = sum(prod(length or 1 for length in output.shape) for output in program.outputs.values())
     require_within(shown, MAX_OUTPUT_ELEMENTS, "elements of output")
     ports = Ports(
@@ -173,6 +174,12 @@ class _Tracer(Backend[_Secret]):
 
     async def random(self, kind: Literal["random", "bit"], count: int) -> _Secret:
         return self.write(Op.RANDOM if kind == "random" else Op.BIT, count)
+
+    async def wide_masks(self, groups: Sequence[MaskGroup]) -> list[_Secret]:
+        made = [(group, self.write(Op.MASK, group.size + CHECK_ROWS)) for group in groups]
+        for group, masks in made:
+            self.write(Op.BOUND, CHECK_ROWS, masks, argument=group.blinder_bits)
+        return [part for group, masks in made for part in split(masks, (wire.size for wire in group.wires))]
 
     async def multiply_and_open(self, x: _Secret, y: _Secret, masked: _Secret) -> tuple[_Secret, Vector]:
         products = self.write(Op.MUL, len(x), x, y) if len(x) else x

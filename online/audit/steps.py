@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from triplemint.common.algebra.field import ELEMENT_BYTES, Indices, Vector
+from triplemint.common.algebra.field import ELEMENT_BYTES, Indices, P, Vector
 from triplemint.online.audit.transcript import MAX_BYTES, refusal, require_within
+from triplemint.online.compiler.mask_groups import CHECK_ROWS
 
 MAX_STEPS = 1_000_000
 MAX_STEP_ELEMENTS = 2**22
@@ -47,14 +48,16 @@ class Op(IntEnum):
     ZERO = 17
     OUTPUT = 18
     STORE = 19
+    MASK = 20
+    BOUND = 21
 
 
 # These steps produce no vector.
-CLAIMS = (Op.OPEN, Op.ZERO, Op.OUTPUT, Op.STORE)
+CLAIMS = (Op.OPEN, Op.ZERO, Op.OUTPUT, Op.STORE, Op.BOUND)
 # The order of the commitments in the file, by the kind of step that uses them. A triple has three.
-COMMITTED = {Op.INPUT: 0, Op.RANDOM: 0, Op.BIT: 1, Op.MUL: 2, Op.LOAD: 3, Op.STORE: 4}
+COMMITTED = {Op.INPUT: 0, Op.RANDOM: 0, Op.MASK: 0, Op.BIT: 1, Op.MUL: 2, Op.LOAD: 3, Op.STORE: 4}
 # Opened values for each element of a step.
-OPENED = {Op.INPUT: 1, Op.MUL: 2, Op.OPEN: 1, Op.OUTPUT: 1}
+OPENED = {Op.INPUT: 1, Op.MUL: 2, Op.OPEN: 1, Op.OUTPUT: 1, Op.MASK: 1, Op.BOUND: 1}
 
 
 class Step(NamedTuple):
@@ -142,17 +145,23 @@ def read_steps(data: bytes) -> list[Step]:
             raise garbled
         if not _fits(step, [steps[k].size for k in operands]):
             raise garbled
+        if step.op == Op.BOUND and steps[operands[0]].op != Op.MASK:
+            raise garbled
         steps.append(step)
     return steps
 
 
 def _fits(step: Step, sizes: list[int]) -> bool:
     size, numbers, argument = step.size, step.numbers, step.argument
-    if argument and step.op not in (Op.SLICE, Op.ROWS):
+    if argument and step.op not in (Op.SLICE, Op.ROWS, Op.BOUND):
         return False
     match step.op, sizes:
         case Op.LOAD | Op.INPUT | Op.RANDOM | Op.BIT, []:
             return not numbers
+        case Op.MASK, []:
+            return size > CHECK_ROWS and not numbers
+        case Op.BOUND, [_]:
+            return size == CHECK_ROWS and argument < P.bit_length() and not numbers
         case Op.CONSTANT, []:
             return numbers == size
         case Op.ADD | Op.SUB | Op.MUL, [x, y]:

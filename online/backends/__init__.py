@@ -21,11 +21,17 @@ class OnlineProtocol(NamedTuple):
     robust: bool = False
     # Whether it can hold a collection. That takes malicious security and `Backend.import_committed`.
     supports_collections: bool = False
+    # Whether the back end has `wide_masks`. A robust one has not, as their check can only abort.
+    wide_masks: bool = True
+
+    def schedule(self, schedule: Schedule) -> Schedule:
+        """Return the form of a schedule that this protocol runs."""
+        return schedule.with_wide_masks if self.wide_masks else schedule
 
 
 PROTOCOLS: dict[ProtocolName, OnlineProtocol] = {
     "orlandi": OnlineProtocol(orlandi.Orlandi, orlandi.price, KINDS, supports_collections=True),
-    "dgkn": OnlineProtocol(dgkn.Dgkn, dgkn.price, KINDS, robust=True, supports_collections=True),
+    "dgkn": OnlineProtocol(dgkn.Dgkn, dgkn.price, KINDS, robust=True, supports_collections=True, wide_masks=False),
     "bgw": OnlineProtocol(bgw.Bgw, bgw.price, ()),
     "paillier": OnlineProtocol(paillier.Paillier, paillier.price, ("triple", "bit")),
 }

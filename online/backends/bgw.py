@@ -14,6 +14,8 @@ from triplemint.common.mpc.session import offload_field
 from triplemint.common.protocols import PROTOCOL_INFO
 from triplemint.online.backends.interface import CostEstimate, PartyContext, split
 from triplemint.online.backends.unauthenticated import RawShares, UnauthenticatedBackend, random_bits, traffic
+from triplemint.online.backends.wide_masks import draw_parts
+from triplemint.online.compiler.mask_groups import MaskGroup
 from triplemint.online.compiler.schedule import Schedule, total_size
 
 # Random bits are generated in blocks. One block takes this many signs from all dealers together.
@@ -46,6 +48,11 @@ class Bgw(UnauthenticatedBackend):
     async def random(self, kind: Literal["random", "bit"], count: int) -> RawShares:
         self._handed_out[kind] += count
         return RawShares(self._drawn[kind][self._handed_out[kind] - count : self._handed_out[kind]])
+
+    async def wide_masks(self, groups: Sequence[MaskGroup]) -> list[RawShares]:
+        sizes = [wire.size for group in groups for wire in group.wires]
+        parts = await offload_field(sum(sizes), lambda: Vector.concatenate(draw_parts(groups)))
+        return list(map(RawShares, split(total(await self._contributions(parts)), sizes)))
 
     async def multiply_and_open(self, x: RawShares, y: RawShares, masked: RawShares) -> tuple[RawShares, Vector]:
         await self._send_shares("open", dict.fromkeys(self._session.parties, masked.values))
@@ -145,6 +152,8 @@ def price(schedule: Schedule, parties: int) -> CostEstimate:
     entered = total_size([entry.wire for entry in schedule.inputs])
     rounds = bool(entered) + bool(randoms) + len(_blocks(bits, t)) * (1 + t.bit_length()) + len(schedule.layers)
     rounds -= not schedule.outputs
+    rounds += sum(bool(layer.masks) for layer in schedule.layers)
+    randoms += sum(group.size for group in schedule.mask_groups)
     elements = entered + randoms + bits * (t + 1) + total_size([out.wire for out in schedule.outputs])
     elements += sum(total_size(layer.products) + total_size(layer.openings) for layer in schedule.layers)
     return CostEstimate([], rounds, int(bool(schedule.stores)), traffic(elements, 2 * rounds + elements // _PIECE))

@@ -5,6 +5,8 @@ from typing import Literal
 
 from triplemint.common.algebra.field import Vector, random_vector
 from triplemint.online.backends.unauthenticated import RawShares, UnauthenticatedBackend, random_bits
+from triplemint.online.backends.wide_masks import draw_parts
+from triplemint.online.compiler.mask_groups import MaskGroup
 
 
 class Cleartext(UnauthenticatedBackend):
@@ -15,6 +17,9 @@ class Cleartext(UnauthenticatedBackend):
 
     async def random(self, kind: Literal["random", "bit"], count: int) -> RawShares:
         return RawShares(random_vector(count) if kind == "random" else random_bits(count))
+
+    async def wide_masks(self, groups: Sequence[MaskGroup]) -> list[RawShares]:
+        return list(map(RawShares, draw_parts(groups)))
 
     async def multiply_and_open(self, x: RawShares, y: RawShares, masked: RawShares) -> tuple[RawShares, Vector]:
         return x * y.values, masked.values

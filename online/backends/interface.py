@@ -11,6 +11,7 @@ from triplemint.common.algebra.field import Indices, Vector
 from triplemint.common.mpc.session import OFFLOAD_THRESHOLD, ProtocolSession
 from triplemint.common.pedersen.commitments import Committed
 from triplemint.common.stock import KINDS, Kind
+from triplemint.online.compiler.mask_groups import MaskGroup
 from triplemint.online.compiler.schedule import Schedule
 
 
@@ -93,10 +94,11 @@ S = TypeVar("S", bound=Linear)
 class Backend(ABC, Generic[S]):
     """One party's implementation of a protocol, over secret vectors of type `S`.
 
-    To run a schedule, the interpreter calls `begin`, `recover`, `prepare_loads` and `unpack`, `input`, then `random`
-    and `multiply_and_open` for each layer, and then `output`. If the schedule stores secrets, `pack` and `acknowledge`
-    follow. A live session runs many schedules on one back end, and calls `check` and `materialise` in between. Closing
-    a collection uses the arithmetic without a schedule. All parties must make the same calls in the same order.
+    To run a schedule, the interpreter calls `begin`, `recover`, `prepare_loads` and `unpack`, `input`, then
+    `wide_masks`, `random` and `multiply_and_open` for each layer, and then `output`. If the schedule stores secrets,
+    `pack` and `acknowledge` follow. A live session runs many schedules on one back end, and calls `check` and
+    `materialise` in between. Closing a collection uses the arithmetic without a schedule. All parties must make the
+    same calls in the same order.
     """
 
     # Communication rounds so far: those that carried values, and those that only served checks.
@@ -149,6 +151,10 @@ class Backend(ABC, Generic[S]):
     async def output(self, secrets: Sequence[S]) -> list[Vector | None]:
         """Open and check the schedule's outputs. One that is for other parties gives None."""
 
+    async def wide_masks(self, groups: Sequence[MaskGroup]) -> list[S]:
+        """Return fresh masks for each wire of each group, which are within the bound that the compiler assumes."""
+        raise NotImplementedError
+
     async def check(self) -> None:
         """Abort unless every value opened so far is correct. Only a protocol that defers its checks needs this."""
 
@@ -191,12 +197,16 @@ class Backend(ABC, Generic[S]):
 
 
 class CostEstimate(NamedTuple):
-    """The cost of a run. `spending` is (operation, kind, count). `traffic` bounds the bytes sent to one peer."""
+    """The cost of a run. `spending` is (operation, kind, count). `traffic` bounds the bytes sent to one peer.
+
+    `mask_checks` counts the range checks of wide masks, each of which leaks as much as one masked opening.
+    """
 
     spending: Sequence[tuple[int, Kind, int]]
     rounds: int
     check_rounds: int
     traffic: int
+    mask_checks: int = 0
 
     @property
     def needs(self) -> dict[Kind, int]:

@@ -20,6 +20,8 @@ from triplemint.online.backends import reblinding
 from triplemint.online.backends.interface import Backend, CostEstimate, PartyContext, split
 from triplemint.online.backends.reblinding import pack_sharing
 from triplemint.online.backends.unauthenticated import traffic
+from triplemint.online.backends.wide_masks import make_checked, random_counts
+from triplemint.online.compiler.mask_groups import CHECK_ROWS, MaskGroup
 from triplemint.online.compiler.schedule import Schedule, total_size
 
 # The commitments to this many elements fit in the room that a run's backlog has beside the program's own traffic.
@@ -142,6 +144,10 @@ class Orlandi(Backend[PedersenShared]):
         (items,) = await self._take(kind, count)
         return PedersenShared.of(self._party, items)
 
+    async def wide_masks(self, groups: Sequence[MaskGroup]) -> list[PedersenShared]:
+        (randoms,) = await self._take("random", sum(random_counts(groups)))
+        return await make_checked(self._opener, groups, randoms)
+
     async def multiply_and_open(
         self, x: PedersenShared, y: PedersenShared, masked: PedersenShared
     ) -> tuple[PedersenShared, Vector]:
@@ -216,6 +222,9 @@ def price(schedule: Schedule, parties: int) -> CostEstimate:
         rounds, checks, unchecked = rounds + 1, checks + 2, False
         elements += 2 * sum(count for _, count in proofs)
     for layer in schedule.layers[:-1]:
+        if layer.masks:
+            rounds, checks, unchecked = rounds + 2, checks + 2, False
+            elements += sum(random_counts(layer.masks)) + CHECK_ROWS * len(layer.masks)
         checks += unchecked and bool(layer.openings)
         rounds, unchecked = rounds + 1, True
         elements += 2 * total_size(layer.products) + total_size(layer.openings)
@@ -225,4 +234,8 @@ def price(schedule: Schedule, parties: int) -> CostEstimate:
 
     spending: list[tuple[int, Kind, int]] = [(origin, "random", count) for origin, count in masks]
     spending += [(origin, "triple", count) for origin, count in proofs]
-    return CostEstimate([*spending, *schedule.spending()], rounds, checks, traffic(elements, rounds + checks))
+    groups = schedule.mask_groups
+    spending += [(wire.origin, "random", wire.size) for group in groups for wire in group.wires]
+    spending += [(group.wires[0].origin, "random", CHECK_ROWS) for group in groups]
+    spending += schedule.spending()
+    return CostEstimate(spending, rounds, checks, traffic(elements, rounds + checks), len(groups))

@@ -17,6 +17,8 @@ from triplemint.online.backends.unauthenticated import (
     traffic,
     unpack_triples,
 )
+from triplemint.online.backends.wide_masks import draw_parts
+from triplemint.online.compiler.mask_groups import MaskGroup
 from triplemint.online.compiler.schedule import Schedule, total_size
 
 
@@ -41,6 +43,11 @@ class Paillier(UnauthenticatedBackend):
         if kind == "random":
             return self._sharing(random_vector(count))
         return self._sharing(Vector.from_bytes(await self._stock.take(kind, count)))
+
+    async def wide_masks(self, groups: Sequence[MaskGroup]) -> list[RawShares]:
+        """Each party's part of a mask is its share, so this takes no stock and no message."""
+        parts = await offload_field(sum(group.size for group in groups), lambda: draw_parts(groups))
+        return list(map(self._sharing, parts))
 
     async def multiply_and_open(self, x: RawShares, y: RawShares, masked: RawShares) -> tuple[RawShares, Vector]:
         count, items = len(x), await self._stock.take("triple", len(x))

@@ -17,7 +17,8 @@ from triplemint.common.errors import InvalidInput
 from triplemint.online.io.limits import MAX_ELEMENTS, MAX_GATES, MAX_WORK, check_limit
 
 # "join" concatenates secret and public parts into a secret. "open" opens a statistically masked value.
-Gate = Literal["local", "join", "input", "random", "bit", "mul", "open"]
+# "mask" draws wide masks. "either" has two equivalent operands, of which a schedule computes only one.
+Gate = Literal["local", "join", "input", "random", "bit", "mask", "either", "mul", "open"]
 
 # The cost of one part of a join, and of handling one public number in Python, counted in field operations.
 _PART_WORK = 256
@@ -84,6 +85,11 @@ class Circuit:
 
     def source(self, gate: Literal["input", "random", "bit"], size: int) -> "Wire":
         return Wire(self, gate, (), size, True)
+
+    def either(self, plain: "Wire", wide: "Wire") -> "Wire":
+        """Return `wide` in a run with wide masks, and otherwise `plain`. No output may depend on which it is."""
+        assert plain.size == wide.size and plain.secret and wide.secret
+        return Wire(self, "either", (plain, wide), plain.size, True)
 
     def public(self, size: int, make: Callable[..., Vector], *operands: "Wire") -> "Wire":
         """Return a public wire that is computed by any function of public wires."""

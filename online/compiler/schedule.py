@@ -2,15 +2,20 @@
 
 Every gate runs as late as it can without adding a round. So independent products share a round wherever they stand in
 the source, stock is drawn just before it is used, and gates that no output depends on do not run at all.
+
+A circuit has two schedules, with masks of bits and with wide masks. Both come from the same pass of the compiler, so
+ranges, roundings and refusals are the same under every protocol.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 from triplemint.common.stock import KINDS, Kind
 from triplemint.online.compiler.circuit import Circuit, Wire
+from triplemint.online.compiler.mask_groups import MaskGroup, WideMask, batches, repay_their_checks
 from triplemint.online.io.limits import MAX_LIVE_ELEMENTS, MAX_STOCK, check_limit
 
 
@@ -57,8 +62,12 @@ class StoredWire:
 
 @dataclass(slots=True)
 class Layer:
-    """The gates of one round. Stock is drawn first, then the local gates run, then all products and openings."""
+    """The gates of one round. Stock is drawn first, then the local gates run, then all products and openings.
 
+    `masks` are made before all of these, and also serve later layers.
+    """
+
+    masks: list[MaskGroup] = field(default_factory=list)
     randoms: list[Wire] = field(default_factory=list)
     bits: list[Wire] = field(default_factory=list)
     local: list[Wire] = field(default_factory=list)
@@ -66,6 +75,8 @@ class Layer:
     openings: list[Wire] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[Wire]:
+        for group in self.masks:
+            yield from group.wires
         for wires in (self.randoms, self.bits, self.local, self.products, self.openings):
             yield from wires
 
@@ -83,6 +94,21 @@ class Schedule:
     uses: Sequence[int]
     loads: Sequence[StoredWire] = ()
     stores: Sequence[StoredWire] = ()
+    _widen: Callable[[], "Schedule"] | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def with_wide_masks(self) -> "Schedule":
+        """The schedule for a protocol that has wide masks. It is this one if they would not repay their checks."""
+        return self._wide or self
+
+    @cached_property
+    def _wide(self) -> "Schedule | None":
+        wide = self._widen() if self._widen else None
+        return wide if wide and repay_their_checks(wide.mask_groups) else None
+
+    @property
+    def mask_groups(self) -> list[MaskGroup]:
+        return [group for layer in self.layers for group in layer.masks]
 
     @cached_property
     def peak_elements(self) -> int:
@@ -90,7 +116,7 @@ class Schedule:
         return _peak_elements(self)
 
     def spending(self) -> Iterator[tuple[int, Kind, int]]:
-        """Yield the stock that the gates consume, as (operation, kind, count)."""
+        """Yield the stock that the gates consume, as (operation, kind, count). A back end prices wide masks itself."""
         for layer in self.layers:
             for kind, wires in zip(KINDS, (layer.products, layer.randoms, layer.bits), strict=True):
                 for wire in wires:
@@ -109,12 +135,26 @@ def schedule(
     stores: Sequence[StoredWire] = (),
 ) -> Schedule:
     """Schedule the gates that the outputs and stores depend on. Raise `TooLarge` if they exceed a limit."""
+    arrange = partial(_arrange, circuit, Schedule(inputs, (), outputs, (), loads, stores))
+    result = arrange(wide=False)
+    if any(wire.gate == "mask" for wire in circuit.wires):
+        result = replace(result, _widen=partial(arrange, wide=True))
+    supplied = total_size([entry.wire for entry in inputs] + [load.wire for load in loads])
+    proved = sum(entry.range_proof.count for entry in inputs if entry.range_proof)
+    check_limit(supplied + proved + sum(count for _, _, count in result.spending()), MAX_STOCK, "items of stock")
+    check_limit(supplied + result.peak_elements, MAX_LIVE_ELEMENTS, "elements in memory at once")
+    return result
+
+
+def _arrange(circuit: Circuit, ports: Schedule, *, wide: bool) -> Schedule:
+    """Return `ports` with the layers that compute them."""
+    wires = [_resolved(wire, wide) if wire.gate == "either" else wire for wire in circuit.wires]
     uses = [0] * len(circuit.wires)
     # How many rounds must still follow once a wire has its value.
     rounds_after = [0] * len(circuit.wires)
-    for wire in [out.wire for out in outputs] + [store.wire for store in stores]:
+    for wire in [out.wire for out in ports.outputs] + [store.wire for store in ports.stores]:
         uses[wire.number] += 1
-    for wire in reversed(circuit.wires):
+    for wire in reversed(wires):
         if uses[wire.number]:
             rounds_after[wire.number] += wire.gate in ("mul", "open")
             for operand in wire.operands:
@@ -122,16 +162,22 @@ def schedule(
                 rounds_after[operand.number] = max(rounds_after[operand.number], rounds_after[wire.number])
 
     layers = [Layer() for _ in range(max(rounds_after) + 1)]
-    for wire in circuit.wires:
-        if uses[wire.number] and wire.gate != "input":
+    masks: list[list[WideMask]] = [[] for _ in layers]
+    for wire in wires:
+        if uses[wire.number] and isinstance(wire, WideMask):
+            masks[-1 - rounds_after[wire.number]].append(wire)
+        elif uses[wire.number] and wire.gate != "input":
             getattr(layers[-1 - rounds_after[wire.number]], _LAYER_FIELDS[wire.gate]).append(wire)
+    for number, groups in batches(masks, circuit.security).items():
+        layers[number].masks = groups
+    return replace(ports, layers=layers, uses=uses)
 
-    result = Schedule(inputs, layers, outputs, uses, loads, stores)
-    supplied = total_size([entry.wire for entry in inputs] + [load.wire for load in loads])
-    proved = sum(entry.range_proof.count for entry in inputs if entry.range_proof)
-    check_limit(supplied + proved + sum(count for _, _, count in result.spending()), MAX_STOCK, "items of stock")
-    check_limit(supplied + result.peak_elements, MAX_LIVE_ELEMENTS, "elements in memory at once")
-    return result
+
+def _resolved(either: Wire, wide: bool) -> Wire:
+    """Return a gate with the same number, which passes on the chosen operand."""
+    wire = copy(either)
+    wire.gate, wire.operands = "join", (either.operands[wide],)
+    return wire
 
 
 _LAYER_FIELDS = {

@@ -11,12 +11,12 @@ def masks_must_cover(monkeypatch):
     """Fail a simulation in which a value is wider than its mask allows. Its result would be right, but would leak."""
     mask = MaskedOpening.__init__
 
-    def watched(self, x, width):
+    def watched(self, x, width, used=None):
         def check(value):
             assert not isinstance(value, RawShares) or max(integers(value.values)) < 2**width
             return value
 
-        mask(self, Wire(x.circuit, "local", (x,), x.size, x.secret, check), width)
-        assert self.r.size == x.size * (width + x.circuit.security)
+        mask(self, Wire(x.circuit, "local", (x,), x.size, x.secret, check), width, used)
+        assert self.length == width + x.circuit.security
 
     monkeypatch.setattr(MaskedOpening, "__init__", watched)

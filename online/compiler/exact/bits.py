@@ -2,6 +2,7 @@
 
 These are Catrina and de Hoogh's protocols. For x in [0, 2^k), open c = x + r, where r consists of k + s shared random
 bits. This leaks a statistical distance of at most 2^−s. The parties then subtract r's shared bits from c's public bits.
+Only r's low bits are read one by one, so a protocol that has wide masks replaces the others by one integer.
 
 A function that takes bounds `low` and `high` is correct and private only if every element lies between them. A bit
 matrix is a single wire, in which row i holds bit i of all n elements.
@@ -13,6 +14,7 @@ import numpy as np
 
 from triplemint.common.algebra.field import ELEMENT_BYTES, P, Vector, vector
 from triplemint.online.compiler.circuit import Wire
+from triplemint.online.compiler.mask_groups import WideMask, proven_bits
 
 
 def rows(matrix: Wire, n: int, chosen: Sequence[int]) -> Wire:
@@ -45,15 +47,35 @@ def exact_shift(x: Wire, shift: int) -> Wire:
     return x * pow((P + 1) // 2, shift, P)
 
 
-class MaskedOpening:
-    """The opening c = x + r of an x in [0, 2^width). `r` is the bit matrix of the mask."""
+# A wide mask may be negative. With 2^this added, a masked value of smaller magnitude lies between 0 and p.
+_SIGNED_BITS = P.bit_length() - 2
 
-    def __init__(self, x: Wire, width: int) -> None:
-        x.circuit.require(width)
-        self.n = x.size
-        self.length = width + x.circuit.security
-        self.r = x.circuit.source("bit", self.length * self.n)
-        self.c = (x + compose(self.r, self.n)).open()
+
+def fits_wide_mask(x: Wire, width: int) -> bool:
+    """Return whether the field has room to open an x of this width under the largest mask that could pass its check."""
+    security = x.circuit.security
+    return proven_bits(width + security, x.size, security) <= _SIGNED_BITS
+
+
+class MaskedOpening:
+    """The opening c = x + r + 2^used·high of an x in [0, 2^width), which holds over the integers.
+
+    `r` is the bit matrix of the mask's lowest `used` bits, or of all its bits if that is None.
+    """
+
+    def __init__(self, x: Wire, width: int, used: int | None = None) -> None:
+        circuit, n = x.circuit, x.size
+        circuit.require(width)
+        self.n = n
+        self.length = width + circuit.security
+        used = self.length if used is None else used
+        self.r = circuit.source("bit", used * n)
+        rest = self.length - used
+        self.high = compose(circuit.source("bit", rest * n), n)
+        if rest and n and fits_wide_mask(x, width):
+            room = _SIGNED_BITS - used
+            self.high = circuit.either(self.high, WideMask(circuit, n, rest, room) + (1 << room))
+        self.c = (x + compose(self.r, n) + self.high * (1 << used)).open()
 
     def bits(self, start: int, stop: int) -> tuple[Wire, Wire]:
         """Return a range of rows of c's bit matrix, and the same rows of r's."""
@@ -117,9 +139,9 @@ def truncate(x: Wire, low: int, high: int, shift: int, exact_bits: int | None = 
         x.circuit.require(max(-low, high).bit_length())
         return x.map_public(lambda value: value >> shift)
     n = x.size
-    masked = MaskedOpening(x - (base << shift), (high - (base << shift)).bit_length())
+    masked = MaskedOpening(x - (base << shift), (high - (base << shift)).bit_length(), shift)
     c_high = exact_shift(masked.c - compose(masked.bits(0, shift)[0], n), shift)
-    result = c_high + base - compose(rows(masked.r, n, range(shift, masked.length)), n)
+    result = c_high + base - masked.high
     if exact_bits == 0:
         return result
     c, r = masked.bits(0 if exact_bits is None else max(shift - exact_bits, 0), shift)
@@ -132,6 +154,10 @@ def is_negative(x: Wire, low: int, high: int) -> Wire:
     return -truncate(x, low, high, max(~low, high).bit_length())
 
 
+# The items that a second opening must save to be worth its wide mask and its check.
+_SECOND_OPENING_SAVING = 2
+
+
 def is_zero(x: Wire, low: int, high: int) -> Wire:
     if low > 0 or high < 0 or not x.size:
         return x.circuit.zeros(x.size)
@@ -141,16 +167,23 @@ def is_zero(x: Wire, low: int, high: int) -> Wire:
     if not x.secret:
         x.circuit.require(width)
         return x.map_public(lambda value: int(value == 0))
-    masked = MaskedOpening(x + (1 << width), width + 1) if low else MaskedOpening(x, width)
+    masked = MaskedOpening(x + (1 << width), width + 1, width) if low else MaskedOpening(x, width, width)
     _, equal = _compare_bits(*masked.bits(0, width))
-    # Past this width, a second opening, of the number of bits that differ, is cheaper than their product.
-    if width > x.circuit.security + 2 * width.bit_length():
+    # A second opening, of the number of bits that differ, saves this much over their product, less its mask's high part.
+    saving = width - 2 * width.bit_length()
+    if saving > x.circuit.security:
         return is_zero(width - sum_rows(equal, n), 0, width)
-    while (count := equal.size // n) > 1:
+    if saving > _SECOND_OPENING_SAVING and fits_wide_mask(x, width.bit_length()):
+        return x.circuit.either(_product_of_rows(equal, n), is_zero(width - sum_rows(equal, n), 0, width))
+    return _product_of_rows(equal, n)
+
+
+def _product_of_rows(matrix: Wire, n: int) -> Wire:
+    while (count := matrix.size // n) > 1:
         half = count // 2
-        product = rows(equal, n, range(half)) * rows(equal, n, range(half, 2 * half))
-        equal = x.circuit.join([product, rows(equal, n, range(2 * half, count))])
-    return equal
+        product = rows(matrix, n, range(half)) * rows(matrix, n, range(half, 2 * half))
+        matrix = matrix.circuit.join([product, rows(matrix, n, range(2 * half, count))])
+    return matrix
 
 
 def decompose(x: Wire, width: int) -> Wire:
@@ -158,7 +191,7 @@ def decompose(x: Wire, width: int) -> Wire:
     if width == 1:
         return x
     n, count, join = x.size, width - 1, x.circuit.join
-    c, r = MaskedOpening(x, width).bits(0, count)
+    c, r = MaskedOpening(x, width, count).bits(0, count)
 
     # The borrow out of each pair of bits, by Sklansky's prefix network.
     g, p = _compare_pairs(c, r, n)

@@ -7,6 +7,7 @@ from triplemint.common import stock
 from triplemint.common.algebra.field import Vector, vector
 from triplemint.common.errors import Conflict, InvalidInput, quoted
 from triplemint.common.stock import StockSpec
+from triplemint.online.backends import PROTOCOLS
 from triplemint.online.backends.cleartext import Cleartext
 from triplemint.online.backends.interface import PackedShares
 from triplemint.online.collection_estimate import simulated_secrets
@@ -40,9 +41,9 @@ def simulate_with_stores(
     secrets: Mapping[str, object] | None = None,
 ) -> SimulationResult:
     """Simulate a program. A loaded secret comes from `inputs` if no input has its name, or else from `secrets`."""
-    security = (spec or StockSpec()).security
-    program = _without_long_range_proofs(program, security)
-    schedule = program.schedule(security)
+    spec = spec or StockSpec()
+    program = _without_long_range_proofs(program, spec.security)
+    schedule = PROTOCOLS[spec.protocol].schedule(program.schedule(spec.security))
     known = dict(secrets or {})
     if isinstance(inputs, Mapping):
         for collection in program.collections.values():

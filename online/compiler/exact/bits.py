@@ -169,7 +169,7 @@ def is_zero(x: Wire, low: int, high: int) -> Wire:
         return x.map_public(lambda value: int(value == 0))
     masked = MaskedOpening(x + (1 << width), width + 1, width) if low else MaskedOpening(x, width, width)
     _, equal = _compare_bits(*masked.bits(0, width))
-    # A second opening, of the number of bits that differ, saves this much over their product, less its mask's high part.
+    # A second opening, of the number of bits that differ, saves this much, less the high part of its mask.
     saving = width - 2 * width.bit_length()
     if saving > x.circuit.security:
         return is_zero(width - sum_rows(equal, n), 0, width)

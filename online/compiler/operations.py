@@ -1,15 +1,16 @@
 """The operations of the program format that compute an array from other arrays. New ones go in the tables below."""
 
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from functools import partial
 
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
-from triplemint.online.compiler.exact import logic
+from triplemint.online.compiler.exact import logic, noise
 from triplemint.online.compiler.exact.quotients import Quotient
-from triplemint.online.compiler.real import arithmetic, choices, division, elementary, structure
-from triplemint.online.compiler.real.value import Value
+from triplemint.online.compiler.real import arithmetic, choices, division, elementary, ranking, structure
+from triplemint.online.compiler.real.value import Value, from_integers
 from triplemint.online.io.dtypes import dtype_from_json
 from triplemint.online.io.json_fields import ObjectReader
 from triplemint.online.io.limits import MAX_ELEMENTS
@@ -55,6 +56,19 @@ def _sum(fields: ObjectReader, a: Value) -> Value:
     return apply(partial(arithmetic.sum_over, axes), [a])
 
 
+def _sort(fields: ObjectReader, *operands: Value) -> Value:
+    return apply(ranking.argsort if fields.flag("indices") else structure.sort, operands)
+
+
+def _laplace(fields: ObjectReader, bits: Value) -> Value:
+    scale, denominator = fields.wide_integer("scale"), fields.wide_integer("denominator")
+    if denominator < 1:
+        raise InvalidInput('"denominator" must be positive.')
+    if not bits.is_bit or bits.undefined is not None:
+        raise InvalidInput("the operand must be bits that are never null.")
+    return from_integers(noise.laplace(Fraction(scale, denominator), bits.numerator))
+
+
 def _top_k(fields: ObjectReader, *operands: Value) -> Value:
     find = structure.top_k_indices if fields.flag("indices") else structure.top_k
     return apply(partial(find, fields.integer("k", 0, MAX_ELEMENTS)), operands)
@@ -94,8 +108,9 @@ PARAMETERISED: dict[str, tuple[tuple[int, ...], Callable[..., Value]]] = {
     "sum": ((1,), _sum),
     "concatenate": ((), lambda _, *operands: apply(structure.concatenate, operands)),
     "astype": ((1,), lambda fields, a: choices.convert(dtype_from_json(fields.get("dtype")), a)),
-    "sort": ((1, 2), lambda _, *operands: apply(structure.sort, operands)),
+    "sort": ((1, 2), _sort),
     "top_k": ((1, 2), _top_k),
+    "laplace": ((1,), _laplace),
 }
 # Applied to a table's column, these give an array whose rows are still that table's.
 ROW_WISE = frozenset({*SIMPLE, "astype"} - {"matmul", "where"})

@@ -1,14 +1,18 @@
 """The `tm.*` functions on secrets. If all their arguments are public, they behave as NumPy's do."""
 
 from collections.abc import Iterable
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
+from triplemint.online.compiler.exact.noise import coins
 from triplemint.online.frontend.indexing import axis_of, public_int
-from triplemint.online.frontend.operands import find_secret
+from triplemint.online.frontend.operands import constant_value, find_secret
 from triplemint.online.frontend.secret_base import SecretBase
+from triplemint.online.frontend.trace import Trace, Traced
+from triplemint.online.io.json_fields import integer_to_json
 
 
 class Top(NamedTuple):
@@ -105,6 +109,12 @@ def sort(x: Any, axis: Any = -1) -> Any:
     return np.sort(x, axis)
 
 
+def argsort(x: SecretBase, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> SecretBase:
+    """Return the indices that would sort a secret. Equal values keep their order, whatever `kind` is asked for."""
+    x, along = (x.ravel(), 0) if axis is None else (x, axis_of(axis, x.ndim))
+    return x.apply("sort", x.swapaxes(0, along), indices=True).swapaxes(0, along)
+
+
 def top_k(x: Any, k: int, axis: Any = -1) -> Top:
     """Return the k largest `values`, largest first, and their `indices`. Equal values keep their order."""
     count = public_int(k, "k")
@@ -115,3 +125,14 @@ def top_k(x: Any, k: int, axis: Any = -1) -> Top:
         return Top(values.swapaxes(0, along), indices.swapaxes(0, along))
     positions = np.take(np.argsort(-np.asarray(x, dtype=object), axis, kind="stable"), range(count), axis)
     return Top(np.take_along_axis(np.asarray(x), positions, axis), positions)
+
+
+def record_laplace(trace: Trace, shape: list[int], scale: Any) -> int:
+    """Record discrete Laplace noise, as a fixed function of random bits that no party knows."""
+    if isinstance(scale, Traced) or (number := constant_value(scale)) is None:
+        raise InvalidInput("the scale of the noise must be one public number.", hint="write p.laplace(shape, 1 / 0.5).")
+    exact = Fraction(number)
+    trace.lengths.match(tuple(shape))
+    bits = trace.record("random_bits", shape=[coins(exact).bits, *shape])
+    fields = {"scale": integer_to_json(exact.numerator), "denominator": integer_to_json(exact.denominator)}
+    return trace.record("laplace", args=[bits], **fields)

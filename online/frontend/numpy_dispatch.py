@@ -11,6 +11,7 @@ import numpy as np
 
 from triplemint.common.errors import InvalidInput
 from triplemint.online.frontend import functions, padding
+from triplemint.online.frontend.descriptive import counting, covariance, quantiles
 from triplemint.online.frontend.functions import concatenate, secrets, stack
 from triplemint.online.frontend.indexing import axis_of, public_int, public_ints, starts_from_end
 from triplemint.online.frontend.operands import exact_constants
@@ -197,6 +198,7 @@ _UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
     np.log: functions.log,
     np.log1p: lambda x: functions.log(1 + x),
     np.tanh: functions.tanh,
+    np.rint: round,
     np.floor: lambda x: x // 1,
     np.ceil: lambda x: -(-x // 1),
     np.maximum: functions.maximum,
@@ -223,7 +225,7 @@ _TAKE_LISTS: dict[Any, Callable[..., Any]] = {
     np.vstack: _vstack,
     np.column_stack: _column_stack,
 }
-_METHODS = "sum mean var std prod all any max min argmax argmin cumsum dot ravel squeeze swapaxes copy"
+_METHODS = "sum mean var std prod all any max min argmax argmin cumsum dot ravel squeeze swapaxes copy round"
 _SELECTING = (np.fliplr, np.diagonal, np.split, np.array_split)
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **_TAKE_LISTS,
@@ -252,6 +254,14 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.where: functions.where,
     np.clip: lambda x, a_min=None, a_max=None: x.clip(a_min, a_max),
     np.sort: functions.sort,
+    np.argsort: functions.argsort,
+    np.around: SecretBase.round,
+    np.isin: counting.isin,
+    np.quantile: quantiles.quantile,
+    np.percentile: quantiles.percentile,
+    np.cov: covariance.cov,
+    np.corrcoef: covariance.corrcoef,
+    np.histogram: counting.histogram,
     np.median: _median,
     np.average: _average,
     np.count_nonzero: lambda x, axis=None: x.astype(Bit).sum(axis),

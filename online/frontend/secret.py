@@ -4,6 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from triplemint.common.errors import InvalidInput
+from triplemint.online.frontend import functions
+from triplemint.online.frontend.descriptive import counting, covariance, quantiles
 from triplemint.online.frontend.numpy_dispatch import call_function, call_ufunc
 from triplemint.online.frontend.secret_base import SecretBase
 
@@ -18,3 +21,23 @@ class Secret(SecretBase):
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         return call_function(self, function, args, options)
+
+    argsort = functions.argsort
+    isin = counting.isin
+
+    def quantile(self, q: Any = 0.5) -> Any:
+        """Return quantiles along the first axis, as pandas does."""
+        return quantiles.quantile(self, q, 0)
+
+    def cov(self, other: Any, *, ddof: int = 1) -> Any:
+        """Return the covariance of two vectors, as pandas does."""
+        return covariance.cov(*self._two_vectors(other), ddof=ddof)[0, 1]
+
+    def corr(self, other: Any) -> Any:
+        """Return Pearson's correlation of two vectors, as pandas does."""
+        return covariance.corrcoef(*self._two_vectors(other))[0, 1]
+
+    def _two_vectors(self, other: Any) -> tuple[SecretBase, SecretBase]:
+        if (second := self.lift(other)).ndim != 1 or self.ndim != 1:
+            raise InvalidInput(".cov and .corr take two vectors.", hint="for a matrix, write np.cov or np.corrcoef.")
+        return self, second

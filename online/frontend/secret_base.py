@@ -2,21 +2,24 @@
 
 import math
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from numbers import Real
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
-from triplemint.online.compiler.real.value import dtype_of
+from triplemint.online.compiler.real.value import DEFAULT_FRAC_BITS, dtype_of
 from triplemint.online.frontend import padding
 from triplemint.online.frontend.indexing import axes_of, axis_of, public_int
 from triplemint.online.frontend.secret_shape import ShapeMixin
 from triplemint.online.io.decimals import exact
-from triplemint.online.io.dtypes import Bit, DType, dtype_to_json
+from triplemint.online.io.dtypes import Bit, DType, Fixed, dtype_to_json
 from triplemint.online.io.limits import MAX_BITS
 
 S = TypeVar("S", bound=ShapeMixin)
+
+_MOST_DECIMALS = 40
 
 
 def _forward(op: str) -> Callable[[S, Any], S]:
@@ -180,6 +183,24 @@ class SecretBase(ShapeMixin):
     def clip(self, min: Any = None, max: Any = None) -> Self:
         result = self if min is None else self.apply("maximum", self, min)
         return result if max is None else self.apply("minimum", result, max)
+
+    def round(self, decimals: Any = 0) -> Self:
+        """Round to this many decimal places. A half goes to the even neighbour, as in Python and NumPy."""
+        places, value = public_int(decimals, "decimals"), self.trace.value(self.number)
+        if abs(places) > _MOST_DECIMALS:
+            raise InvalidInput(f"decimals must be from -{_MOST_DECIMALS} to {_MOST_DECIMALS}.", hint="write fewer.")
+        if value.is_integer and places >= 0:
+            return self
+        unit = Fraction(10) ** -places
+        raised = (self / unit if places else self) + Fraction(1, 2)
+        nearest = raised // 1
+        even = nearest - (raised == nearest) * (nearest % 2)
+        if places > 0 and (bits := value.frac_bits_or_default) > DEFAULT_FRAC_BITS:
+            even = even * self.lift(1).astype(Fixed(bits + 2, bits))
+        return even * unit if places else even
+
+    def __round__(self, ndigits: Any = None) -> Self:
+        return self.round(0 if ndigits is None else ndigits)
 
     def sum(self, axis: Any = None, *, keepdims: bool = False) -> Self:
         axes = axes_of(axis, self.ndim)

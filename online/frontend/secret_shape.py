@@ -34,7 +34,6 @@ _PANDAS_EQUIVALENTS = {
     "median": "np.median(x)",
     "nlargest": "tm.top_k(x, k).values",
     "rank": "(x[:, None] > x).sum(1) + 1",
-    "round": "np.floor(x * 100 + 0.5) / 100 for two decimal places",
     "sort_values": "tm.sort(x)",
     "values": "just x",
     "where": "tm.where(condition, x, other)",
@@ -163,7 +162,7 @@ class ShapeMixin(Traced):
         "a secret cannot decide an `if`, `while`, `and`, `or`, `not` or `a < b < c`, nor Python's max, min or sorted.",
         "write tm.where(condition, a, b); join conditions with &, | and ~; use x.max(), tm.maximum(a, b) or tm.sort.",
     )
-    __int__ = __float__ = __complex__ = __trunc__ = __floor__ = __ceil__ = __round__ = item = tolist = _refusing(
+    __int__ = __float__ = __complex__ = __trunc__ = __floor__ = __ceil__ = item = tolist = _refusing(
         "a secret cannot become a Python number, nor be stored in a NumPy array of numbers.",
         "convert with // 1 or .astype(tm.Int(32)), take roots with tm.sqrt, collect with tm.stack, show with p.output.",
     )

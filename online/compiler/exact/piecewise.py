@@ -104,8 +104,8 @@ def _as_vector(table: _Table) -> Vector:
 def evaluate(series: Series, x: Array, low: int, high: int, bits: int) -> tuple[Array, Wire]:
     """Return the function of x to within 2^−bits, and the bits that are 1 where x is above the table.
 
-    The table covers at least x's unscaled integers from `low` to `high`, and the result is 0 outside it. At x = 0 and
-    x = 1, a value that `bits` can represent is exact. x must not be empty, and its scale must be a power of two.
+    The table covers at least x's unscaled integers from `low` to `high`, and the result is 0 outside it. At a whole x,
+    a value that `bits` can represent is exact. x must not be empty, and its scale must be a power of two.
     """
     circuit, n = x.circuit, x.size
     if x.high < low or x.low > high:

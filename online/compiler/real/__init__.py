@@ -2,6 +2,6 @@
 
 `value` defines what an operation takes and returns: a `Quotient` from `exact`, an error bound from `errors`, and a
 count from `undefined`. `approximation` rounds a value when the field has no room for it. The operations are in
-`arithmetic`, `division`, `choices` and `structure`. A new one computes its result through `apply_fitting`, and must
-propagate its operands' errors and undefined elements.
+`arithmetic`, `division`, `elementary`, `choices`, `structure` and `ranking`. A new one computes its result through
+`apply_fitting`, and must propagate its operands' errors and undefined elements.
 """

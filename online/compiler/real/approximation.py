@@ -24,6 +24,9 @@ T = TypeVar("T")
 SPARE_BITS = 48
 # Rounding to fewer spare bits than this counts as low precision.
 _FEW_BITS = 32
+# It is cheaper to keep this many needless fraction bits than to round them away.
+NEEDLESS_BITS = 16
+_FAR_LARGER = 32
 
 
 def target_bits_of(value: Value) -> int:
@@ -96,7 +99,8 @@ def apply_fitting(operation: Callable[..., T], *operands: Value) -> tuple[T, Seq
 
     The operands are rounded first if any is a root, or if the result would not fit the field.
     """
-    operands = tuple(value.computable for value in operands)
+    largest = max(value.size for value in operands)
+    operands = tuple(_before_repeating(value.computable, largest) for value in operands)
     if not any(value.root for value in operands):
         try:
             return operation(*[value.exact for value in operands]), operands
@@ -104,6 +108,13 @@ def apply_fitting(operation: Callable[..., T], *operands: Value) -> tuple[T, Seq
             pass
     shorter = round_to_fit(operation, operands)
     return operation(*[value.exact for value in shorter]), shorter
+
+
+def _before_repeating(value: Value, size: int) -> Value:
+    """Shorten an inexact value that would widen a far larger array, which might then be rounded element by element."""
+    if value.error is None or value.root or value.denominator is not None or size < _FAR_LARGER * value.size:
+        return value
+    return value if is_rounded(value, target_bits_of(value) + NEEDLESS_BITS) else approximate(value)
 
 
 def round_to_fit(operation: Callable[..., object], operands: Sequence[Value], last: Value | None = None) -> list[Value]:

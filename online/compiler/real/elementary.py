@@ -14,7 +14,7 @@ from triplemint.online.compiler.exact.arrays import Array, constant
 from triplemint.online.compiler.exact.bits import carry_out, decompose, scale_rows, truncate
 from triplemint.online.compiler.exact.quotients import Quotient
 from triplemint.online.compiler.real import errors
-from triplemint.online.compiler.real.approximation import SPARE_BITS, approximate, is_rounded
+from triplemint.online.compiler.real.approximation import NEEDLESS_BITS, SPARE_BITS, approximate, is_rounded
 from triplemint.online.compiler.real.arithmetic import multiply
 from triplemint.online.compiler.real.undefined import union
 from triplemint.online.compiler.real.value import Value, require_numbers
@@ -24,8 +24,6 @@ from triplemint.online.io.shapes import common_shape
 _NARROWEST, _WIDEST = 14, 48
 # A function is computed to at least this many bits beyond its last place.
 _EXTRA_BITS = 2
-# It is cheaper to keep this many needless fraction bits of an operand than to round them away.
-_NEEDLESS_BITS = 16
 # The cost of one public logarithm, counted in field operations.
 _LOGARITHM_WORK = 2**15
 
@@ -51,11 +49,11 @@ def sigmoid(a: Value) -> Value:
 
 def exp(a: Value) -> Value:
     require_numbers(a)
-    return _exponential(a, a) if a.size else _empty(a)
+    return _exponential(a, a, *_limit(_bounds(a)[1], a)) if a.size else _empty(a)
 
 
 def power(base: Value, a: Value) -> Value:
-    """Return base^a for positive constants. It is exact if both are whole numbers whose powers are, and fit."""
+    """Return base^a for positive constants. It is an exact integer if it is sure to be one, and to fit the field."""
     require_numbers(base, a)
     values, scale = base.numerator.values, base.numerator.scale
     if not base.is_constant or values is None or min(values, default=1) <= 0:
@@ -65,15 +63,16 @@ def power(base: Value, a: Value) -> Value:
         )
     if not math.prod(shape := common_shape(base.shape, a.shape)):
         return Value(Quotient(Array(a.circuit.zeros(0), shape)), a.frac_bits_or_default)
-    if base.is_integer and a.is_integer and (whole := _whole_power(base.numerator, a.numerator)):
-        return Value(Quotient(whole), undefined=a.undefined)
-    bits = _target_bits(a) + _WIDEST + _EXTRA_BITS
-    places = bits + math.ceil(a.magnitude).bit_length()
+    if base.is_integer and a.is_integer and (exact := _whole_power(base.numerator, a.numerator)):
+        return Value(Quotient(exact), undefined=a.undefined)
     a.circuit.charge(_LOGARITHM_WORK * len(set(values)))
-    rates = [round(series.ln(Fraction(value, scale)) * (1 << places)) for value in values]
-    rate = Quotient(constant(a.circuit, rates, base.shape, 1 << places))
+    rates = [series.ln(Fraction(value, scale)) for value in values]
+    whole, limit = _limit(max(rate * end for rate in (min(rates), max(rates)) for end in _bounds(a)), a)
+    # Where the field has no room for these bits, the product rounds the rate again.
+    places = _result_bits(a, whole) + whole + _EXTRA_BITS + math.ceil(a.magnitude).bit_length()
+    rate = Quotient(constant(a.circuit, [round(rate * (1 << places)) for rate in rates], base.shape, 1 << places))
     inexact = Value(rate, a.frac_bits_or_default, errors.at_most(a.circuit, 2.0**-places), target_bits=places)
-    return _exponential(multiply(a, inexact).replace(undefined=a.undefined), a)
+    return _exponential(multiply(a, inexact).replace(undefined=a.undefined), a, whole, limit)
 
 
 def _whole_power(base: Array, exponent: Array) -> Array | None:
@@ -92,18 +91,23 @@ def _whole_power(base: Array, exponent: Array) -> Array | None:
     return product.with_bounds(product.wire, base.low**exponent.low, largest)
 
 
-def _exponential(a: Value, operand: Value) -> Value:
-    """Return e^a. Unless a's range keeps it small, it is undefined beyond the type of the user's `operand`."""
-    circuit, frac_bits = a.circuit, operand.frac_bits_or_default
-    widest = max(min(_WIDEST, piecewise.most_bits(circuit) - frac_bits - 2 * _EXTRA_BITS), _NARROWEST)
-    highest = a.magnitude if a.root else a.exact.bounds[1]
+def _limit(highest: Fraction, operand: Value) -> tuple[int, Fraction]:
+    """Return the integer bits of an exponential whose exponent is at most `highest`, and its largest defined value.
+
+    Unless that range keeps it small, it is undefined beyond the type of the user's `operand`.
+    """
+    frac_bits = operand.frac_bits_or_default
+    widest = max(min(_WIDEST, piecewise.most_bits(operand.circuit) - frac_bits - 2 * _EXTRA_BITS), _NARROWEST)
     if highest < widest * series.LN2:
         whole = max(math.floor(highest / series.LN2), 0) + 1
-        limit = Fraction(2 << whole)
-    else:
-        own = widest if operand.frac_bits is None else (math.ceil(operand.magnitude) - 1).bit_length()
-        whole = min(max(own, _NARROWEST), widest)
-        limit = (1 << whole) - Fraction(1, 1 << frac_bits)
+        return whole, Fraction(2 << whole)
+    own = widest if operand.frac_bits is None else (math.ceil(operand.magnitude) - 1).bit_length()
+    whole = min(max(own, _NARROWEST), widest)
+    return whole, (1 << whole) - Fraction(1, 1 << frac_bits)
+
+
+def _exponential(a: Value, operand: Value, whole: int, limit: Fraction) -> Value:
+    circuit, frac_bits = a.circuit, operand.frac_bits_or_default
     bits = _result_bits(operand, whole)
     x = _in_binary(a, bits + whole + _EXTRA_BITS)
 
@@ -171,30 +175,31 @@ def _log_of_integers(x: Array, divisor: int, bits: int) -> Array:
     return _within(part.with_wire(part.wire + at_highest_bit(offsets), x.shape), low, high, bits).numerator
 
 
+def _bounds(a: Value) -> tuple[Fraction, Fraction]:
+    low, high = a.exact.bounds
+    return (-a.magnitude * (low < 0), a.magnitude * (high > 0)) if a.root else (low, high)
+
+
 def _empty(a: Value) -> Value:
     return Value(Quotient(Array(a.circuit.zeros(0), a.shape)), a.frac_bits_or_default)
-
-
-def _target_bits(a: Value) -> int:
-    planned, frac_bits = a.circuit.precision.target_bits, a.frac_bits_or_default
-    return max(frac_bits + SPARE_BITS if planned is None else planned, frac_bits + _EXTRA_BITS)
 
 
 def _result_bits(a: Value, whole: int) -> int:
     """Return the fraction bits to compute a function of a to, given the integer bits of its result."""
     room = piecewise.most_bits(a.circuit) - whole - _EXTRA_BITS
-    if room < a.frac_bits_or_default + _EXTRA_BITS:
+    planned, frac_bits = a.circuit.precision.target_bits, a.frac_bits_or_default
+    if room < frac_bits + _EXTRA_BITS:
         raise Overflow(
             f"at security {a.circuit.security}, this function takes at most {room - _EXTRA_BITS} fraction bits.",
             hint="round its operand first, as in x.astype(tm.Fixed(48, 24)).",
         )
-    return min(_target_bits(a), room)
+    return min(max(frac_bits + SPARE_BITS if planned is None else planned, frac_bits + _EXTRA_BITS), room)
 
 
 def _in_binary(a: Value, bits: int) -> Value:
     """Return a over a power of two. It is rounded to `bits` if need be."""
     a = a.computable
-    if is_rounded(a, bits + _NEEDLESS_BITS) and a.numerator.scale.bit_count() == 1:
+    if is_rounded(a, bits + NEEDLESS_BITS) and a.numerator.scale.bit_count() == 1:
         return a
     return approximate(a.replace(target_bits=bits))
 

@@ -1,7 +1,7 @@
 """Random expressions over mixed types, constants and magnitudes, and their exact values.
 
-The oracle computes with Python's fractions. A root that is not rational is taken to 1,500 bits, and two numbers that
-agree to 700 bits count as equal. None stands for an undefined element.
+The oracle computes with Python's fractions. A root or a function that is not rational is taken to 1,500 bits, and two
+numbers that agree to 700 bits count as equal. None stands for an undefined element.
 """
 
 import math
@@ -9,8 +9,9 @@ import operator
 import random
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import reduce
+from functools import cmp_to_key, reduce
 
+import mpmath
 import numpy as np
 
 import triplemint as tm
@@ -38,6 +39,42 @@ def _root(x):
     if math.isqrt(top) ** 2 == top and math.isqrt(bottom) ** 2 == bottom:
         return Fraction(math.isqrt(top), math.isqrt(bottom))
     return Fraction(math.isqrt((top << 3000) // bottom), 1 << 1500)
+
+
+def _real(function):
+    """Adapt a function of mpmath to fractions."""
+
+    def on_fraction(x):
+        with mpmath.workprec(1600):
+            return Fraction(
+                int(mpmath.nint(mpmath.ldexp(function(mpmath.mpf(x.numerator) / x.denominator), 1500))), 1 << 1500
+            )
+
+    return on_fraction
+
+
+def _power(base):
+    """The power of a base, or of e for None. A result above e^400 fits no type, and one below e^−400 is negligible."""
+
+    def raised(x):
+        exponent = x * _real(mpmath.log)(base) if base else x
+        return None if exponent > 400 else _real(mpmath.exp)(max(exponent, Fraction(-400)))
+
+    return raised
+
+
+def _saturating(function):
+    """Stay further than a tie from the limits, which the true function never reaches."""
+    return lambda x: _real(function)(min(max(x, Fraction(-200)), Fraction(200)))
+
+
+def _round(x):
+    return Fraction(round(half if abs(x - (half := Fraction(round(2 * x), 2))) <= _TIE else x))
+
+
+def _argsort(row):
+    order = cmp_to_key(lambda i, j: _less(row[j], row[i]) - _less(row[i], row[j]))
+    return [None] * LENGTH if None in row else list(map(Fraction, sorted(range(LENGTH), key=order)))
 
 
 def _divide(a, b):
@@ -90,6 +127,20 @@ OPERATIONS = {
     "**3": (1, 1, lambda x: x**3, _each(lambda x: x**3)),
     "**-2": (1, 1, lambda x: x**-2, _each(lambda x: _divide(1, x * x) if abs(x) > _TIE else None)),
     "floor": (2, 1, np.floor, _each(_floor)),
+    "round": (1, 1, np.round, _each(_round)),
+    "round 2": (1, 1, lambda x: round(x, 2), _each(lambda x: _round(100 * x) / 100)),
+    "exp": (1, 1, np.exp, _each(_power(None))),
+    "exp clip": (
+        1,
+        1,
+        lambda x: np.exp(x.clip(-9, 9)),
+        _each(lambda x: _power(None)(min(max(x, Fraction(-9)), Fraction(9)))),
+    ),
+    "0.9**": (1, 1, lambda x: 0.9**x, _each(_power(Fraction(9, 10)))),
+    "log": (1, 1, np.log, _each(lambda x: _real(mpmath.log)(x) if x > _TIE else None)),
+    "log abs": (1, 1, lambda x: np.log(abs(x)), _each(lambda x: _real(mpmath.log)(abs(x)) if abs(x) > _TIE else None)),
+    "sigmoid": (2, 1, tm.sigmoid, _each(_saturating(mpmath.sigmoid))),
+    "tanh": (1, 1, np.tanh, _each(_saturating(mpmath.tanh))),
     "clip": (2, 1, lambda x: x.clip(-0.1, 1000), _each(lambda x: min(max(x, Fraction(-1, 10)), Fraction(1000)))),
     "flip": (1, 1, lambda x: x[::-1], lambda row: row[::-1]),
     "sum": (1, 1, lambda x: x.sum(keepdims=True), _whole(lambda *row: sum(row))),
@@ -100,9 +151,10 @@ OPERATIONS = {
         *(1, 1, lambda x: x.argmax(keepdims=True)),
         _whole(lambda *row: Fraction(next(k for k, x in enumerate(row) if not _less(x, max(row))))),
     ),
+    "argsort": (1, 1, np.argsort, _argsort),
     "sort": (1, 1, tm.sort, lambda row: [None] * LENGTH if None in row else sorted(row)),
 }
-_ALONG_THE_AXIS = ("flip", "sum", "mean", "std", "max", "argmax", "sort")
+_ALONG_THE_AXIS = ("flip", "sum", "mean", "std", "max", "argmax", "argsort", "sort")
 
 
 @dataclass
@@ -183,7 +235,9 @@ class Expression:
     def _undefined_with_a_number(self):
         def may_be_bit(node):
             if isinstance(node, tuple):
-                return node[0] in ("<", ">=", "==", "floor", "//", "%", "argmax") or any(map(may_be_bit, node[1:]))
+                return node[0] in ("<", ">=", "==", "floor", "round", "//", "%", "argmax") or any(
+                    map(may_be_bit, node[1:])
+                )
             return isinstance(node, str) and self.inputs[node][0] == tm.Bit
 
         def absorbs(node):

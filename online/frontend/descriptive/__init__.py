@@ -1,0 +1,1 @@
+"""NumPy's descriptive statistics on secrets. Each leaves out the padding of a table's columns."""

@@ -9,6 +9,7 @@ from typing import Any
 from triplemint.common.errors import InvalidInput, TriplemintError, quoted, suggestion
 from triplemint.common.stock import MAX_PARTIES
 from triplemint.online.frontend import padding
+from triplemint.online.frontend.functions import record_laplace
 from triplemint.online.frontend.indexing import INDEX_HINT, public_int, public_ints
 from triplemint.online.frontend.operands import traced
 from triplemint.online.frontend.outputs import record_output
@@ -72,6 +73,10 @@ class Tracer:
     def random_bits(self, shape: Any = ()) -> Secret:
         """Return uniformly random bits that no party knows."""
         return self._new_secret("random_bits", shape=public_ints(shape, "a length"))
+
+    def laplace(self, shape: Any, scale: Any) -> Secret:
+        """Return whole numbers that no party knows. Each is k with a probability proportional to e^(−|k| / scale)."""
+        return Secret(self.trace, record_laplace(self.trace, public_ints(shape, "a length"), scale))
 
     def output(self, name: str, value: Any, to: Any = None) -> None:
         """Reveal `value` to all parties, or only to the party or parties in `to`. What is undefined shows as null.

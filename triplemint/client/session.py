@@ -114,6 +114,9 @@ class Session:
     def random_bits(self, shape: Any = ()) -> Secret:
         return self._tracer.random_bits(shape)
 
+    def laplace(self, shape: Any, scale: Any) -> Secret:
+        return self._tracer.laplace(shape, scale)
+
     def open(self, secret: Any, *more: Any, to: Any = None) -> Any:
         """Open a secret and return its checked value, as for a program's output. For several secrets, return a tuple.
 

@@ -12,8 +12,8 @@ import triplemint as tm
 from tests import ROOT
 from triplemint.common.stock import StockSpec
 from triplemint.online.compiler.lowering import OPERATIONS
-from triplemint.online.frontend.outputs import record_records
 from triplemint.online.cost import cost
+from triplemint.online.frontend.outputs import record_records
 from triplemint.online.io.dtypes import Category
 from triplemint.online.io.specs import TableInput
 from triplemint.online.program import Program
@@ -30,11 +30,17 @@ def everything(p):
     p.output("a", tm.where(bits, -x @ y, tm.sqrt(abs(y)) / x[[1, 0], 1]), to=[2])
     p.output("b", tm.concatenate([tm.sort(x % 3), x.T // x]).argmax() + (y * 0.25 - 1 == y).sum())
     p.output("c", (y.clip(0, 1).astype(tm.Int(2)) < 1) * p.random())
-    p.output("functions", tm.log(tm.exp(y) + tm.sigmoid(y)) * 1.5**y)
     p.output("least", table.flag.min())
     p.output("object", {"x": x, "sum": y.sum()})
     record_records(p.trace, "records", {}, {"flag": (bits.number, ["no", 1])}, bits.sum().number)
     p.store("d", p.load("e", 2, tm.Int(4)) + x)
+
+
+@tm.program
+def functions(p):
+    x = p.input("x", 1, 2, tm.Fixed(4, 2))
+    p.output("a", tm.log(x) + tm.exp(x) + tm.sigmoid(x) + 1.5**x)
+    p.output("b", np.argsort(x) + p.laplace((), 0.01))
 
 
 def document_of(*operations):
@@ -69,7 +75,11 @@ def test_an_input_that_overflows_is_refused_whatever_else_it_holds():
 
 def test_the_format_describes_every_operation_and_its_example_runs():
     collecting = tm.program(lambda p: p.output("rows", p.collection("bids", 2, tm.Bit).valid.sum()))
-    used = {operation["op"] for f in (everything, collecting) for operation in f.compile().to_json()["operations"]}
+    used = {
+        operation["op"]
+        for f in (everything, functions, collecting)
+        for operation in f.compile().to_json()["operations"]
+    }
     rows = re.findall(r"^\| (`.*?) \|", FORMAT.split("## Operations")[1], re.MULTILINE)
     assert set(re.findall(r"`(\w+)`", " ".join(rows[1:]))) == used == set(OPERATIONS)
     example = Program.from_json(json.loads(re.search(r"```json\n(.*?)```", FORMAT, re.DOTALL)[1]), 2)
@@ -107,8 +117,11 @@ def test_another_version_is_refused():
 
 
 @pytest.mark.usefixtures("masks_must_cover")
-def test_a_damaged_program_is_refused_or_else_runs():
-    original, rng, accepted = everything.compile().to_json(), random.Random(0), 0
+@pytest.mark.parametrize(
+    "function", [everything, pytest.param(functions, marks=pytest.mark.soak)], ids=lambda f: f.name
+)
+def test_a_damaged_program_is_refused_or_else_runs(function):
+    original, rng, accepted = function.compile().to_json(), random.Random(0), 0
     for _ in range(200):
         document = copy.deepcopy(original)
         places = list(places_in(document))

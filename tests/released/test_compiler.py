@@ -50,6 +50,8 @@ def the_rest(p):
     p.output("bits", tm.concatenate([a & b, a | b, a ^ ~b, tm.where(a, bids.values, rows["size"])]), to=2)
     p.output("least", tm.stack([bids.values.min(), tm.sort(rows["size"])[0]]))
     p.output("wide", p.input("wide", 2, dtype=tm.Int(180), trusted_range=True) // 7)
+    p.output("functions", tm.log(tm.exp(bids.values) + tm.sigmoid(bids.values)) * 1.5**bids.values)
+    p.output("noisy", np.argsort(rows["size"]) + p.laplace(2, 0.5))
     p.store("sums", (rows["id"] * p.random(2) + p.load("sums", 2)) @ rows["kind"])
 
 

@@ -73,6 +73,21 @@ def test_the_benchmark_publishes_a_grade_of_five_and_withholds_one_of_four(examp
     assert outputs == {"count": [5, 0, 0, 0], "mean": [100, 0, 0, 0]}
 
 
+async def test_the_noisy_histogram_is_near_the_true_one(example, compute):
+    histogram, files = example("noisy_histogram", epsilon=10), {f"staff{k}": f"staff{k}.csv" for k in (1, 2, 3)}
+    salaries = [salary for file in files.values() for salary in column(file, "salary")]
+
+    outputs = await compute(histogram.program, histogram.read(**files))
+
+    assert outputs["count"] == pytest.approx(np.histogram(salaries, [0, 45_000, 60_000, 500_000])[0], abs=2)
+
+
+def test_the_noisy_histogram_differs_from_run_to_run(example):
+    histogram = example("noisy_histogram", employers=2, edges=range(40), max_rows=1)
+    first, second = (tm.simulate(histogram.program, {"staff1": [], "staff2": []}) for _ in range(2))
+    assert first != second
+
+
 def assert_is_least_squares(outputs, features, target):
     design = np.column_stack([*features, np.ones(len(target))])
     (*slopes, intercept), (residual,), *_ = np.linalg.lstsq(design, target)

@@ -21,6 +21,7 @@ from typing import Annotated, Protocol
 from pydantic import BaseModel, Field, ValidationError
 
 from triplemint.common.errors import CheckFailed, PeerUnreachable, Timeout, TriplemintError, Unavailable
+from triplemint.common.runtime.spill_queue import Queue
 
 FRAME_BYTES = 256 * 1024
 MAX_FRAME_BYTES = FRAME_BYTES + 512
@@ -96,8 +97,8 @@ class _Abort(BaseModel):
 
 
 class _Inbox:
-    def __init__(self) -> None:
-        self.frames: deque[bytes] = deque()
+    def __init__(self, frames: Queue) -> None:
+        self.frames = frames
         self.queued_bytes = 0
         self.end: TriplemintError | None = None
         self.suspected = self.disconnected = False
@@ -120,7 +121,14 @@ class FrameChannel:
     """
 
     def __init__(
-        self, party: int, parties: int, transmit: Callable[[int, bytes], None], *, timeout: float, backlog: int
+        self,
+        party: int,
+        parties: int,
+        transmit: Callable[[int, bytes], None],
+        *,
+        timeout: float,
+        backlog: int,
+        new_queue: Callable[[], Queue] = deque,
     ) -> None:
         self.party = party
         self.parties = parties
@@ -128,7 +136,7 @@ class FrameChannel:
         self.backlog = backlog
         self.bytes_sent = 0
         self._transmit = transmit
-        self._inboxes = {peer: _Inbox() for peer in range(1, parties + 1) if peer != party}
+        self._inboxes = {peer: _Inbox(new_queue()) for peer in range(1, parties + 1) if peer != party}
         self._failure: TriplemintError | None = None
         self._failed = asyncio.Event()
         # All waits share one timer, which is left running when they end. A timer for each would be too slow.

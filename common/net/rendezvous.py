@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import math
-from collections.abc import AsyncIterator, Iterator
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 from types import TracebackType
 from typing import Self
@@ -13,6 +14,7 @@ from triplemint.common.mpc.channel import FrameChannel
 from triplemint.common.net.mesh import Mesh
 from triplemint.common.net.resumable import ResumableStream
 from triplemint.common.runtime.notifier import ChangeNotifier
+from triplemint.common.runtime.spill_queue import Queue, SpillQueue
 from triplemint.common.runtime.tasks import spawn
 
 _PROBE_SECONDS = 2.0
@@ -94,8 +96,12 @@ class Rendezvous:
             yield streams
 
     @contextlib.asynccontextmanager
-    async def channel(self, *, timeout: float, backlog: int) -> AsyncIterator[FrameChannel]:
-        """Yield a channel over the streams. When the block ends, the peers are told whether it succeeded or aborted."""
+    async def channel(self, *, timeout: float, backlog: int, spill: bool = False) -> AsyncIterator[FrameChannel]:
+        """Yield a channel over the streams. When the block ends, the peers are told whether it succeeded or aborted.
+
+        With `spill`, long queues of unsent and unread frames overflow to disk.
+        """
+        new_queue: Callable[[], Queue] = partial(SpillQueue, self._mesh.folder.path) if spill else deque
         with self._hand_over(backlog, timeout) as streams:
             channel = FrameChannel(
                 self._mesh.party,
@@ -103,6 +109,7 @@ class Rendezvous:
                 lambda to, frame: streams[to].put(frame),
                 timeout=timeout,
                 backlog=backlog,
+                new_queue=new_queue,
             )
 
             def deliver(peer: int, frame: bytes) -> bool:
@@ -117,6 +124,7 @@ class Rendezvous:
                     _end_if_suspected(streams[peer])
 
             for peer, stream in streams.items():
+                stream.buffer.waiting = new_queue()
                 stream.deliver_to(partial(deliver, peer))
                 stream.on_change, stream.on_progress = partial(on_change, peer), channel.note_progress
                 on_change(peer)

@@ -3,6 +3,7 @@
 from collections import deque
 
 from triplemint.common.mpc.channel import FRAME_OVERHEAD
+from triplemint.common.runtime.spill_queue import Queue
 
 # Far more than sockets and proxies hold between two honest parties.
 MAX_KEPT_BYTES = 64 << 20
@@ -16,7 +17,7 @@ class RetransmitBuffer:
     """
 
     def __init__(self) -> None:
-        self.waiting: deque[bytes] = deque()
+        self.waiting: Queue = deque()
         self.waiting_bytes = 0
         self.kept_bytes = 0
         self.acked = 0

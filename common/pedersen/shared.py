@@ -11,7 +11,7 @@ materialised: its commitments and ρ's are computed forwards, once, and its hist
 import heapq
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ Transposed = Callable[[Vector, Sequence[Accumulator]], None]
 Forward = Callable[..., CommitmentState]
 
 # Materialising an expression costs about as much as this many traversals of it.
-_VISITS_TO_MATERIALISE = 4
+VISITS_TO_MATERIALISE = 4
 
 _serials = itertools.count()
 
@@ -268,10 +268,13 @@ def _to_difference(weights: Vector, operands: Sequence[Accumulator]) -> None:
 
 
 def pull_back(
-    weighted: Iterable[tuple[LinearExpr, Vector]],
+    weighted: Iterable[tuple[LinearExpr, Vector]], postponed: Mapping[LinearExpr, Accumulator] | None = None
 ) -> tuple[list[tuple[Committed | CommitmentState, Vector]], Vector]:
-    """Rewrite Σ weights·expr as Σ weights·source + constant, over committed sources."""
-    sums: dict[LinearExpr, Accumulator] = {}
+    """Rewrite Σ weights·expr as Σ weights·source + constant, over committed sources.
+
+    Weights that reach an expression in `postponed` are added to its accumulator, for the caller to pull back later.
+    """
+    sums = dict(postponed or {})
     queue: list[tuple[int, LinearExpr]] = []
 
     def sum_for(expr: LinearExpr) -> Accumulator:
@@ -292,7 +295,7 @@ def pull_back(
         expr.visits += 1
         # A few elements of a materialised vector must not cost a check as much as all of it.
         narrow = expr.selects and any(o.materialised and o.length > 2 * expr.length for o in expr.operands)
-        if narrow or expr.visits == _VISITS_TO_MATERIALISE:
+        if narrow or expr.visits == VISITS_TO_MATERIALISE:
             expr.materialise()
         if isinstance(expr.source, CommitmentState):
             constant += weights.dot(expr.source.offset)

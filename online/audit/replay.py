@@ -10,6 +10,7 @@ from math import prod
 from typing import Literal, NamedTuple
 
 from triplemint.common.algebra.field import ELEMENT_BYTES, Indices, Vector, scalar
+from triplemint.common.pedersen.opening import proof_blocks
 from triplemint.online.audit.steps import Budget, Op, Step
 from triplemint.online.audit.transcript import (
     MAX_BYTES,
@@ -168,7 +169,9 @@ class _Tracer(Backend[_Secret]):
         self._output_masks = {e.name: self.write(Op.RANDOM, e.wire.size) for e in self._schedule.outputs if e.to}
         if any(entry.range_proof for entry in inputs):
             x, y = self._range_factors(entered)
-            self.write(Op.ZERO, len(x), self.write(Op.MUL, len(x), x, y))
+            for block in proof_blocks(len(x)):
+                size = block.stop - block.start
+                self.write(Op.ZERO, size, self.write(Op.MUL, size, x[block], y[block]))
         return entered
 
     async def random(self, kind: Literal["random", "bit"], count: int) -> _Secret:

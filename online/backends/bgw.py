@@ -30,7 +30,7 @@ class Bgw(UnauthenticatedBackend):
         self._drawn: dict[str, Vector] = {}
 
     async def input(self, own: Mapping[str, Vector]) -> list[RawShares]:
-        """Share the inputs, and generate all randoms and bits now, so that no layer spends a round on them."""
+        """Share the inputs, and generate the randoms now, so that no layer spends a round on them."""
         session = self._session
         sizes = self._input_sizes(session.parties)
         self.rounds += any(sizes.values())
@@ -40,10 +40,12 @@ class Bgw(UnauthenticatedBackend):
         self._handed_out = {"random": 0, "bit": 0}
         if randoms:
             self._drawn["random"] = total(await self._contributions(random_vector(randoms)))
-        self._drawn["bit"] = Vector.concatenate([await self._bits(count) for count in _blocks(bits, self._t)])
+        self._drawn["bit"], self._bit_blocks = Vector.zeros(0), iter(_blocks(bits, self._t))
         return self._split_inputs(entered)
 
     async def random(self, kind: Literal["random", "bit"], count: int) -> RawShares:
+        if kind == "bit" and self._handed_out[kind] + count > len(self._drawn[kind]):
+            await self._draw_bits(count)
         self._handed_out[kind] += count
         return RawShares(self._drawn[kind][self._handed_out[kind] - count : self._handed_out[kind]])
 
@@ -108,6 +110,13 @@ class Bgw(UnauthenticatedBackend):
         dealt = values if self._session.party in sizes else Vector.zeros(0)
         shares = await deal(self._session, "draw", dealt, sizes, self._share)
         return [shares[dealer] for dealer in sizes]
+
+    async def _draw_bits(self, count: int) -> None:
+        """Drop the bits that were handed out, and generate whole blocks until there are `count`."""
+        parts = [self._drawn["bit"][self._handed_out["bit"] :]]
+        while sum(map(len, parts)) < count:
+            parts.append(await self._bits(next(self._bit_blocks)))
+        self._drawn["bit"], self._handed_out["bit"] = Vector.concatenate(parts), 0
 
     async def _bits(self, count: int) -> Vector:
         """Return shares of random bits. The product of t + 1 parties' random signs is a sign that no t parties know."""

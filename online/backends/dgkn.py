@@ -2,7 +2,7 @@
 
 Up to the synchronisation point every party is needed, and any party can make the computation fail. After it there are
 no deadlines, and every honest party gets its outputs whatever t others do. False shares are corrected as each value is
-opened, so no check is deferred.
+opened, so no check is deferred. The caller must ensure that the stock can be read by then without its node.
 
 A live session has no synchronisation point. It needs every party throughout, and aborts on any cheating.
 """
@@ -16,9 +16,9 @@ from triplemint.common.errors import CheckFailed
 from triplemint.common.mpc.collectives import gather, same, scatter
 from triplemint.common.mpc.session import decode, offload_field
 from triplemint.common.pedersen.commitments import Committed
-from triplemint.common.protocols import PROTOCOL_INFO, item_bytes
-from triplemint.common.stock import CHUNK_ITEMS, KINDS, Kind
-from triplemint.online.backends.interface import ByteQueue, CostEstimate, PackedShares, PartyContext, SyncSigner, split
+from triplemint.common.protocols import PROTOCOL_INFO
+from triplemint.common.stock import Kind
+from triplemint.online.backends.interface import CostEstimate, PackedShares, PartyContext, SyncSigner, split
 from triplemint.online.backends.resharing import to_shamir
 from triplemint.online.backends.robust_opening import RobustOpener
 from triplemint.online.backends.synchronisation import PROPOSAL_BYTES, Synchronisation, Timing
@@ -53,7 +53,6 @@ class Dgkn(UnauthenticatedBackend):
         if not given:
             return []
         session, sizes = self._session, [load.wire.size for load in self._schedule.loads]
-        await self._prefetch_stock()
         self.rounds += 1
         masks = split((await self.random("random", sum(sizes))).values, sizes)
 
@@ -85,7 +84,6 @@ class Dgkn(UnauthenticatedBackend):
             return []
         session, signer = self._session, self._signer
         assert signer is not None
-        await self._prefetch_stock()
 
         sizes = self._input_sizes(session.parties)
         randoms = await self.random("random", sum(sizes.values()))
@@ -197,24 +195,6 @@ class Dgkn(UnauthenticatedBackend):
                 entered[k] = RawShares(Vector.zeros(len(entered[k])))
                 self.zeroed_inputs.append(inputs[k].name)
         return entered
-
-    async def _prefetch_stock(self) -> None:
-        """Fetch all of a run's stock, so that no node is needed after the synchronisation point."""
-        if self._live or isinstance(self._stock, _PrefetchedStock):
-            return
-        prefetched = _PrefetchedStock()
-        for kind, needed in price(self._schedule, len(self._session.parties)).needs.items():
-            for start in range(0, needed, CHUNK_ITEMS):
-                prefetched.items[kind].append(await self._stock.take(kind, min(CHUNK_ITEMS, needed - start)))
-        self._stock = prefetched
-
-
-class _PrefetchedStock:
-    def __init__(self) -> None:
-        self.items = {kind: ByteQueue() for kind in KINDS}
-
-    async def take(self, kind: Kind, count: int) -> bytes:
-        return self.items[kind].pop(count * item_bytes("dgkn", kind))
 
 
 def price(schedule: Schedule, parties: int) -> CostEstimate:

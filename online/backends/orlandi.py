@@ -13,7 +13,7 @@ from triplemint.common.algebra.field import Vector
 from triplemint.common.mpc.collectives import confirm_stored
 from triplemint.common.mpc.session import OFFLOAD_THRESHOLD, offload, offload_field
 from triplemint.common.pedersen.commitments import Committed, Shares, pack_items, unpack_items
-from triplemint.common.pedersen.opening import Opener
+from triplemint.common.pedersen.opening import Opener, proof_blocks
 from triplemint.common.pedersen.shared import PedersenShared, Triples
 from triplemint.common.stock import CHUNK_ITEMS, ITEM_BYTES, SHARING_BYTES, Kind
 from triplemint.online.backends import reblinding
@@ -113,8 +113,9 @@ class Orlandi(Backend[PedersenShared]):
         if not (counts := [entry.range_proof.count for entry in self._schedule.inputs if entry.range_proof]):
             return
         x, y = await offload(sum(counts), partial(self._range_factors, entered))
-        products, _ = await self.multiply_and_open(x, y, x[:0])
-        await self._opener.expect_zero(products, "range", "an input is not of the type that the program gives it")
+        await self._opener.expect_zero_products(
+            x, y, self._triples, "range", "an input is not of the type that the program gives it"
+        )
 
     async def _share(self, own: Mapping[str, Vector]) -> list[PedersenShared]:
         """Open a random [r] to each owner, who broadcasts x − r. Private outputs get their masks in the same round."""
@@ -145,8 +146,10 @@ class Orlandi(Backend[PedersenShared]):
     async def multiply_and_open(
         self, x: PedersenShared, y: PedersenShared, masked: PedersenShared
     ) -> tuple[PedersenShared, Vector]:
-        triples = Triples(*[PedersenShared.of(self._party, part) for part in await self._take("triple", len(x))])
-        return await self._opener.mul_and_open(x, y, triples, masked)
+        return await self._opener.mul_and_open(x, y, await self._triples(len(x)), masked)
+
+    async def _triples(self, count: int) -> Triples:
+        return Triples(*[PedersenShared.of(self._party, part) for part in await self._take("triple", count)])
 
     async def output(self, secrets: Sequence[PedersenShared]) -> list[Vector | None]:
         """Open y, or for a private output y − r, where only the recipients know r."""
@@ -213,7 +216,8 @@ def price(schedule: Schedule, parties: int) -> CostEstimate:
     unchecked = bool(announced)
     proofs = [(entry.wire.origin, entry.range_proof.count) for entry in schedule.inputs if entry.range_proof]
     if proofs:
-        rounds, checks, unchecked = rounds + 1, checks + 2, False
+        rounds += len(proof_blocks(sum(count for _, count in proofs)))
+        checks, unchecked = checks + 2, False
         elements += 2 * sum(count for _, count in proofs)
     for layer in schedule.layers[:-1]:
         checks += unchecked and bool(layer.openings)

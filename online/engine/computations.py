@@ -186,9 +186,17 @@ class Engine:
         return self._active[name].record if name in self._active else self._results.find(name)
 
     def _describe(self, record: ComputationRecord) -> Computation:
-        if active := self._active.get(record.computation.name):
-            return active.record.computation.model_copy(update={"waiting_for": active.rendezvous.waiting_for})
-        return record.computation.model_copy(update={"unsaved": self._results.is_unsaved(record.computation.name)})
+        computation = record.computation
+        now: dict[str, object]
+        if active := self._active.get(computation.name):
+            computation, now = active.record.computation, {"waiting_for": active.rendezvous.waiting_for}
+            if progress := active.updater.progress:
+                now |= {"progress": progress.fraction, "seconds_left": progress.seconds_left}
+        else:
+            now = {"unsaved": self._results.is_unsaved(computation.name)}
+        if computation.state == "succeeded":
+            now |= {"progress": 1.0, "seconds_left": None}
+        return computation.model_copy(update=now)
 
     async def _cancel(self, active: _ActiveComputation) -> Computation:
         await self._stop(active, Cancelled("this party withdrew the computation.", party=self.folder.party))

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from triplemint.common.errors import Cancelled, CheckFailed, TriplemintError
 from triplemint.common.stock import StockSpec
 from triplemint.online.audit.transcript import Transcript
+from triplemint.online.engine.progress import Progress
 from triplemint.online.engine.result_store import ComputationRecord, ResultStore, Stats, TranscriptInfo
 from triplemint.online.engine.runner import Observer
 from triplemint.online.engine.secret_versions import SecretReport
@@ -13,15 +14,19 @@ from triplemint.online.interpreter import Outcome
 
 
 class RecordUpdater(Observer):
-    """`stores` names the secrets that the computation stores. `started` is set once its inputs are in use."""
+    """`stores` names the secrets that the computation stores. `progress` is set once its inputs are in use."""
 
     def __init__(self, record: ComputationRecord, results: ResultStore, stores: Collection[str] = ()) -> None:
         self.record = record
         self.stores = stores
-        self.started = False
+        self.progress: Progress | None = None
         self._results = results
         self._opened: Callable[[], Outcome] | None = None
         self._transcript: bytes | None = None
+
+    @property
+    def started(self) -> bool:
+        return self.progress is not None
 
     def agreed(self, report: SecretReport, level: StockSpec) -> None:
         self.record.change(secrets=report, security=level.security, insecure=level.insecure)
@@ -34,8 +39,8 @@ class RecordUpdater(Observer):
     def running(self) -> None:
         self.record.change(state="running")
 
-    def starting(self) -> None:
-        self.started = True
+    def starting(self, progress: Progress) -> None:
+        self.progress = progress
 
     def opened(self, outcome: Callable[[], Outcome]) -> None:
         self._opened = outcome

@@ -90,6 +90,8 @@ class Computation(StockSpec):
     )
     cancelled_before_start: bool = Field(False, description="It was cancelled before this party's inputs were used.")
     waiting_for: list[int] = Field([], description="Parties that have not submitted yet.")
+    progress: float = Field(0, description="From 0 to 1 while it runs, and 1 once it has succeeded.")
+    seconds_left: float | None = Field(None, description="An estimate, once it has run for a second.")
     outputs: dict[str, Any] | None = Field(
         None,
         description="Those that are for this party. A computation that failed has them only if they had been opened "

@@ -5,6 +5,7 @@ import contextlib
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import httpx
 
@@ -20,7 +21,7 @@ from triplemint.online.audit.recording import ROUNDS, TranscriptRecorder
 from triplemint.online.audit.replay import require_recordable
 from triplemint.online.audit.transcript import PROTOCOL, Signer, Transcript
 from triplemint.online.backends import PROTOCOLS
-from triplemint.online.backends.interface import PackedShares, SyncSigner
+from triplemint.online.backends.interface import Backend, PackedShares, PartyContext, SyncSigner
 from triplemint.online.backends.synchronisation import compare_clocks
 from triplemint.online.compiler.schedule import Schedule
 from triplemint.online.compiler.stored_types import Layout
@@ -32,10 +33,11 @@ from triplemint.online.engine.agreement import (
     transcript_requesters,
 )
 from triplemint.online.engine.memory import MemoryBudget
+from triplemint.online.engine.progress import Progress
 from triplemint.online.engine.result_store import Stats
 from triplemint.online.engine.secret_store import SecretStore
 from triplemint.online.engine.secret_versions import HOLDING_BYTES, SecretReport, SecretUse, level_text, secret_title
-from triplemint.online.engine.stock_client import ReservationClient
+from triplemint.online.engine.stock_client import ReservationClient, require_disk_space
 from triplemint.online.interpreter import Outcome, run_schedule
 from triplemint.online.memory_estimate import transcript_memory
 from triplemint.online.program import Program
@@ -43,6 +45,8 @@ from triplemint.online.program import Program
 # Room in a peer's backlog for the agreement, which comes before the program's own traffic.
 _AGREEMENT_BYTES = 65_536
 _OWN_NODE_GRACE_SECONDS = 10.0
+# A party sends nothing while it works on a layer. The others allow it a second more for this many elements in memory.
+_ELEMENTS_PER_SECOND = 20_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,7 +86,7 @@ class Observer:
 
     def running(self) -> None: ...
 
-    def starting(self) -> None:
+    def starting(self, progress: Progress) -> None:
         """This party is about to use its inputs. From now on, cancelling the run may not keep them out of a result."""
 
     def opened(self, outcome: Callable[[], Outcome]) -> None:
@@ -108,15 +112,16 @@ class Runner:
         observer = observer or Observer()
         backlog = run.cost.backlog + _AGREEMENT_BYTES + HOLDING_BYTES * (len(run.loads) + len(run.stores))
         use = SecretUse(self._secrets, run.name, run.spec, run.loads, run.stores, run.given, run.creates)
+        robust = PROTOCOLS[run.spec.protocol].robust
         with rendezvous, use:
             await rendezvous.complete(run.timeout)
-            async with rendezvous.channel(timeout=run.timeout, backlog=backlog) as channel:
+            async with rendezvous.channel(timeout=run.timeout, backlog=backlog, spill=robust) as channel:
                 signer, began = self._sync_signer(rendezvous, run, observer), time.time()
                 terms = (run.name, run.digest, run.spec, run.preference, run.params)
                 session = await agree_on_program(channel, self._folder.cluster.id, *terms)
                 auditable = run.spec.protocol == PROTOCOL and run.program is not None
                 requesters = transcript_requesters(session, possible=auditable)
-                if PROTOCOLS[run.spec.protocol].robust:
+                if robust:
                     await compare_clocks(session, signer, began)
                 recorder = await self._transcript_recorder(run) if requesters else None
                 try:
@@ -168,7 +173,10 @@ class Runner:
         recorder: TranscriptRecorder | None,
     ) -> tuple[Outcome, Stats, Transcript | None]:
         spec, began = run.spec, time.perf_counter()
-        if not PROTOCOLS[spec.protocol].robust:
+        protocol, folder = PROTOCOLS[spec.protocol], self._folder
+        if protocol.robust:
+            require_disk_space(run.cost.needs, spec.protocol, folder.path, folder.party)
+        else:
             observer.running()
 
         reservation, needed = (
@@ -185,10 +193,18 @@ class Runner:
                     error.detail = error.detail.replace(session.id.hex(), run.name)
                     raise
                 await agree_on_stock(session, assignment)
-            create = recorder.backend if recorder else None
-            observer.starting()
+                if protocol.robust:
+                    await reservation.prefetch(run.cost.needs, folder.path, session)
+            progress = Progress(reservation, run.cost)
+
+            def create(context: PartyContext) -> Backend[Any]:
+                progress.backend = (recorder.backend if recorder else protocol.backend)(context)
+                return progress.backend
+
+            channel.timeout += _elements_in_memory(run.schedule) // _ELEMENTS_PER_SECOND
+            observer.starting(progress)
             outcome = await run_schedule(
-                run.schedule, spec, session, reservation, run.inputs, signer, use, run.finish, create, observer.opened
+                run.schedule, spec, session, progress, run.inputs, signer, use, run.finish, create, observer.opened
             )
         finally:
             if needed:
@@ -202,6 +218,10 @@ class Runner:
             used=outcome.used,
         )
         return outcome, stats, transcript
+
+
+def _elements_in_memory(schedule: Schedule) -> int:
+    return schedule.peak_elements + sum(entry.wire.size for entry in schedule.inputs)
 
 
 def _require_no_weaker_secret(run: RunSpec, use: SecretUse) -> None:

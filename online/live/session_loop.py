@@ -14,6 +14,7 @@ from triplemint.common.mpc.session import ProtocolSession, offload
 from triplemint.common.stock import KINDS, Kind
 from triplemint.online.backends.interface import PartyContext, SyncSigner
 from triplemint.online.cost import schedule_cost
+from triplemint.online.history_estimate import MATERIALISED_ELEMENT
 from triplemint.online.live.client_connection import ClientConnection
 from triplemint.online.live.executor import CompiledStep, Executor
 from triplemint.online.live.limits import MAX_BATCH_STEPS, MAX_BATCH_WORK
@@ -21,7 +22,7 @@ from triplemint.online.live.messages import Start
 from triplemint.online.live.step_agreement import agree_on_steps
 from triplemint.online.live.steps import OK, Answer, Step, StepReader
 from triplemint.online.live.stock import AwaitAssignment, LiveSessionStock, TooManyReservations
-from triplemint.online.memory_estimate import FIXED_MEMORY, MATERIALISED_ELEMENT
+from triplemint.online.memory_estimate import FIXED_MEMORY
 
 # Room in a peer's backlog for the agreement on steps, which comes before and after a batch's own traffic.
 AGREEMENT_BYTES = 65_536 + MAX_BATCH_STEPS * DIGEST_BYTES

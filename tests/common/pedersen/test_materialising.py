@@ -59,8 +59,8 @@ async def test_checking_a_long_loop_takes_a_fixed_amount_of_work_a_step(monkeypa
     """The loop adds up a long vector element by element, and opens the sum at each step."""
     dealt, points = deal(2, list(range(length))), []
 
-    def counting(weighted):
-        sources, constant = pull_back(weighted)
+    def counting(weighted, postponed):
+        sources, constant = pull_back(weighted, postponed)
         points.append(sum(len(weights) for _, weights in sources))
         return sources, constant
 

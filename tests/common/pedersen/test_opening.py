@@ -86,7 +86,7 @@ async def test_one_check_covers_every_opening_with_weights_of_its_own(errors):
 
 
 @pytest.mark.guards(
-    "The weights of the linear check depend on what was opened", "Opener._linear_check", "unbind transcript_hash"
+    "The weights of the linear check depend on what was opened", "Opener._fold", "unbind transcript_hash"
 )
 async def test_the_weights_of_a_check_depend_on_what_was_opened():
     async def rhos(offset):
@@ -114,12 +114,16 @@ async def test_a_check_reaches_past_the_first_block_of_commitments(monkeypatch):
     "call check",
 )
 @pytest.mark.guards("Earlier openings are checked before a claim of zero", "Opener.expect_zero", "call check 1")
+@pytest.mark.guards(
+    "Earlier openings are checked before a claim of zero products", "Opener.expect_zero_products", "call check"
+)
 @pytest.mark.guards("Earlier openings are checked before a mask is opened", "Opener.open_to", "call check")
 @pytest.mark.parametrize(
     "release",
     [
         pytest.param(lambda party, z: party.open(z), id="open"),
         pytest.param(lambda party, z: party.expect_zero(z, "zero", "not zero"), id="expect_zero"),
+        pytest.param(lambda party, z: party.expect_zero_products(z[:0], z[:0], None, "zero", "no"), id="products"),
         pytest.param(lambda party, z: party.open_to({3: party.mask}), id="open_to"),
         pytest.param(lambda party, z: party.mul_and_open(z, z, party.triples, z), id="mul_and_open"),
     ],

@@ -69,7 +69,7 @@ async def cheating_together(function, inputs, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(Opener, "check", skipped)
-        patch.setattr(Opener, "expect_zero", skipped)
+        patch.setattr(Opener, "_linear_check", skipped)
         patch.setattr(Equation, "verify", lambda *arguments: None)
         return (await run_parties(2, side_of(function.compile(2), inputs)))[1].transcript
 

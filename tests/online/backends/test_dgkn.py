@@ -241,19 +241,6 @@ async def test_a_party_that_sleeps_until_the_others_have_left_has_room_for_all_t
     assert (outcome.outputs, outcome.cheaters) == ({"x": [1] * width}, [])
 
 
-@pytest.mark.guards("No node is needed after the synchronisation point")
-async def test_no_stock_is_fetched_after_the_synchronisation_point():
-    program = powers.compile(4)
-
-    def protocol(session):
-        stock = CyclingStock(4, session.party, "dgkn")
-        inputs = read_inputs(program, session.party, {1: {"x": [3, -5]}, 2: {"y": [7, -8]}}.get(session.party, {}))
-        node_stops = signer(session.party, on_synchronised=lambda: setattr(stock, "take", None))
-        return execute(program, DGKN, session, stock, inputs, node_stops)
-
-    assert_right(await run_parties(4, protocol), 4)
-
-
 @pytest.mark.guards(
     "An opening that can never complete aborts", "RobustOpener._require_completable", "raise _too_many_cheaters"
 )

@@ -20,6 +20,13 @@ def everything(p, last):
 
 
 @tm.program
+def ladder(p):
+    """It has just enough comparisons for wide masks."""
+    x = p.input("x", 2, dtype=SMALL)
+    p.output("below", (x * 8 < list(range(-13, 13))).sum())
+
+
+@tm.program
 def deposit(p):
     p.store("total", p.input("first", 2, dtype=tm.Field))
 
@@ -85,6 +92,25 @@ class Audited(Computation):
                 raise AssertionError(f"wrong output: {refusal}") from None
             public = {name: value for name, value in outcome.outputs.items() if name != "private"}
             assert report["outputs"] == public, "wrong output: the auditor derives other outputs"
+
+
+class WideMasks(_Program):
+    """A cheater may choose its parts of the masks within their bound, which must change no output."""
+
+    def __init__(self, *arguments):
+        super().__init__("orlandi", *arguments)
+
+    async def prepare(self):
+        await super().prepare()
+        self._tasks = self.tasks("ladder", ladder, {"x": 1})
+        assert self._tasks[1].schedule.with_wide_masks.mask_groups
+
+    async def play(self, adversary):
+        return await self.compute(adversary, self._tasks)
+
+    async def judge(self, adversary, results):
+        for outcome in self.finished(results).values():
+            assert int(outcome.outputs["below"]) == 4, f"wrong output: {outcome.outputs}"
 
 
 class Storing(_Program):

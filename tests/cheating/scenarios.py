@@ -4,7 +4,7 @@ from functools import partial
 
 from tests.cheating.collecting import Answering, Asking, Closing, Opening
 from tests.cheating.preprocessing import DgknBatch, LatticeBatch, OrlandiBatch
-from tests.cheating.programs import Audited, Computation, Storing
+from tests.cheating.programs import Audited, Computation, Storing, WideMasks
 from tests.cheating.sessions import LiveSession
 from tests.offline.orlandi.batches import tiny
 from tests.offline.orlandi.lattice.batches import lattice_batch
@@ -29,6 +29,7 @@ _BY_A_PARTY = {
     },
     **{f"{protocol}-computation": partial(Computation, protocol, {}) for protocol in _PROTOCOLS},
     "orlandi-audited": Audited,
+    "orlandi-wide-masks": WideMasks,
     **{f"{protocol}-storing": partial(Storing, protocol, False) for protocol in _PROTOCOLS},
     "dgkn-recovering": partial(Storing, "dgkn", True),
     **{f"{protocol}-session": partial(LiveSession, protocol, False) for protocol in _PROTOCOLS},

@@ -67,20 +67,33 @@ def test_sums_of_products_cost_one_triple_a_product_and_the_divisions_do_not_gro
     assert max(overhead.values()) < 4500
 
 
+@pytest.mark.parametrize(("formula", "dtype", "most"), [(operator.lt, INT, 78), (operator.mul, MONEY, 40)])
+def test_wide_masks_keep_arrays_within_their_budgets(formula, dtype, most):
+    assert items_and_rounds(formula, dtype, 1000)[0] <= 1000 * most
+    # Beside those of the inputs, there is one random for each mask, and 128 for their check.
+    assert price(formula, dtype, 1000).needs["random"] == 2000 + 1000 + 128
+
+
+def comparison_cost(count):
+    """The items and rounds of one among so many comparisons, and the rounds that their masks take in all."""
+    items, rounds = items_and_rounds(operator.lt, INT)
+    return (items, rounds, 0) if count < 25 else (items - 41, rounds, 2)
+
+
 @pytest.mark.parametrize("k", [2, 7, 100])
 def test_the_largest_of_k_takes_k_minus_one_comparisons_in_logarithmic_depth(k):
-    (items, rounds), depth = items_and_rounds(operator.lt, INT), (k - 1).bit_length()
-    assert items_and_rounds(lambda x: x.max(), INT, k) == ((k - 1) * (items + 1), depth * (rounds + 1))
+    (items, rounds, masks), depth = comparison_cost(k - 1), (k - 1).bit_length()
+    assert items_and_rounds(lambda x: x.max(), INT, k) == ((k - 1) * (items + 1), depth * (rounds + 1) + masks)
     both = price(lambda x: tm.stack([x.max(), x.argmax()]), INT, k)
     assert both.masked_openings == k - 1
     assert both.needs["triple"] + both.needs["bit"] <= (k - 1) * (items + 2) + depth
-    assert both.rounds - ROUNDS_AROUND <= depth * (rounds + 2)
+    assert both.rounds - ROUNDS_AROUND <= depth * (rounds + 2) + masks
 
 
 @pytest.mark.parametrize(("k", "comparisons", "depth"), [(4, 5, 3), (16, 63, 10), (100, 1077, 28)])
 def test_sorting_takes_the_comparisons_and_depth_of_batchers_network(k, comparisons, depth):
-    items, rounds = items_and_rounds(operator.lt, INT)
-    assert items_and_rounds(lambda x: tm.sort(x), INT, k) == (comparisons * (items + 1), depth * (rounds + 1))
+    items, rounds, masks = comparison_cost(comparisons)
+    assert items_and_rounds(lambda x: tm.sort(x), INT, k) == (comparisons * (items + 1), depth * (rounds + 1) + masks)
 
 
 def test_a_range_proof_takes_a_random_and_a_triple_for_each_bit():
@@ -96,9 +109,10 @@ def test_repeated_and_unused_operations_cost_nothing():
     assert items_and_rounds(wasteful, INT) == items_and_rounds(operator.lt, INT)
 
 
-def test_the_leakage_is_that_of_all_masked_openings_together():
-    document = price(operator.lt, INT, 1024, security=50).to_json()
-    assert (document["masked_openings"], document["leakage"]) == (1024, 2**-40)
+def test_the_leakage_is_that_of_all_masked_openings_and_checks_of_masks_together():
+    document = price(operator.lt, INT, 1023, security=50).to_json()
+    assert (document["masked_openings"], document["leakage"]) == (1023, 2**-40)
+    assert price(operator.lt, INT, 1024, security=50, protocol="paillier").leakage == 2**-40
     assert price(operator.mul, INT).leakage == 0
 
 

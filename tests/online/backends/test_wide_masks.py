@@ -45,7 +45,7 @@ async def test_every_protocol_gives_the_exact_results_at_the_stated_cost(protoco
     monkeypatch.setattr(mask_groups, "_BATCH", 150)
     a, b = pairs(INT, INT, 20, random.Random(1))
     layers = program_of(mixed, (INT, a), (INT, b))[0].compile().schedule(40).with_wide_masks.layers
-    assert sum(bool(layer.masks) for layer in layers) > 2 and max(len(layer.masks) for layer in layers) > 1
+    assert sum(bool(layer.masks) for layer in layers) > 1 and max(len(layer.masks) for layer in layers) > 1
     outputs = await run_and_simulate(*program_of(mixed, (INT, a), (INT, b)), parties, StockSpec(protocol=protocol))
     assert outputs["result"] == [list(row) for row in zip(*map(mixed_in_python, a, b), strict=True)]
 

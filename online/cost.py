@@ -1,11 +1,13 @@
 """The cost of running a program, computed without running it."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from triplemint.common.protocols import min_parties
 from triplemint.common.stock import KINDS, Kind, StockSpec
+from triplemint.online.audit.replay import size_bound
+from triplemint.online.audit.transcript import PROTOCOL
 from triplemint.online.backends import PROTOCOLS
 from triplemint.online.backends.interface import CostEstimate
 from triplemint.online.compiler.schedule import Schedule, total_size
@@ -19,7 +21,8 @@ class Cost:
 
     `backlog` bounds the bytes that one honest party sends to another. `leakage` bounds the statistical distance that
     all `masked_openings` and range checks of wide masks leak together, at 2^−security each. `memory` is an upper
-    estimate of the bytes that the run adds to each engine. The other figures are exact.
+    estimate of the bytes that the run adds to each engine, and `transcript_bytes` one of a transcript's size, if the
+    protocol has them. The other figures are exact.
     """
 
     needs: dict[Kind, int]
@@ -29,6 +32,7 @@ class Cost:
     masked_openings: int
     leakage: float
     memory: int
+    transcript_bytes: int | None = None
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -38,6 +42,7 @@ class Cost:
             "masked_openings": self.masked_openings,
             "leakage": self.leakage,
             "memory": self.memory,
+            "transcript_bytes": self.transcript_bytes,
         }
 
 
@@ -48,7 +53,8 @@ class LineCost(NamedTuple):
 
 
 def cost(program: Program, spec: StockSpec) -> Cost:
-    return schedule_cost(program.schedule(spec.security), spec, program.parties)
+    total = schedule_cost(program.schedule(spec.security), spec, program.parties)
+    return replace(total, transcript_bytes=size_bound(program, spec.security)) if spec.protocol == PROTOCOL else total
 
 
 def schedule_cost(schedule: Schedule, spec: StockSpec, parties: int) -> Cost:

@@ -126,6 +126,11 @@ class Program:
     def collections(self) -> dict[str, TableInput]:
         return collections_among(self.loads)
 
+    @property
+    def graph_json(self) -> bytes:
+        """The canonical JSON that `digest` covers."""
+        return self._graph.encode()
+
     def to_json(self) -> dict[str, Any]:
         return {"version": VERSION, "name": self.name} | dict(json.loads(self._graph))
 

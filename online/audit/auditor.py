@@ -1,5 +1,6 @@
 """Verifies a transcript. This needs no cluster and no secret."""
 
+import hashlib
 from collections.abc import Sequence
 from math import prod
 from typing import Any
@@ -9,11 +10,11 @@ from triplemint.common.errors import CheckFailed, InvalidInput, TooLarge, quoted
 from triplemint.common.mpc.hashing import digest
 from triplemint.common.rest.strict_json import read_json
 from triplemint.online.audit.linear_check import Equation, commitment_places
-from triplemint.online.audit.replay import Replay, program_text, trace
-from triplemint.online.audit.steps import Op, Step, read_steps
+from triplemint.online.audit.replay import trace
+from triplemint.online.audit.sections import Section, chunks
+from triplemint.online.audit.steps import Op, Step, opened_by, read_steps
 from triplemint.online.audit.transcript import (
     COMPILER,
-    FORMAT,
     PROTOCOL,
     Body,
     Header,
@@ -22,6 +23,7 @@ from triplemint.online.audit.transcript import (
     Transcript,
     refusal,
 )
+from triplemint.online.backends.wide_masks import are_in_range
 from triplemint.online.compiler.stored_types import UNDEFINED_STORE, Layout
 from triplemint.online.io.dtypes import Field, Fixed, fraction_bits
 from triplemint.online.io.limits import MAX_BITS
@@ -43,7 +45,7 @@ def verify(transcript: Transcript, fingerprint: bytes | None = None, agreed: Pro
         detail = f"the transcript is from a newer triplemint, with compiler {header.compiler}. This has {COMPILER}."
         raise NotATranscript(detail, hint="upgrade triplemint.")
 
-    program_digest = digest("program", body.program)
+    program_digest = digest("program", body.read_program())
     if agreed and agreed.digest != program_digest:
         raise CheckFailed(
             f"the transcript is of another program: {quoted(header.program)}, with digest {program_digest.hex()}.",
@@ -52,21 +54,21 @@ def verify(transcript: Transcript, fingerprint: bytes | None = None, agreed: Pro
         )
 
     try:
-        steps, opened = read_steps(body.steps), Vector.from_bytes(body.opened)
+        steps = read_steps(body.steps, body.format)
     except TooLarge:
         raise refusal("format", "its steps are beyond the limits") from None
-    except ValueError as problem:
-        raise refusal("format", str(problem)) from None
     _require_named(header, steps)
-    Equation.of(body, steps, opened).verify(body.commitments, transcript.proof)
+    opened = opened_by(steps, body.opened)
+    Equation.of(body, steps).verify(transcript.proof)
+    _require_masks_in_range(steps, opened, len(header.parties))
 
-    recompiled = _compiles_to_its_steps(body, header, opened)
+    recompiled = _compiles_to_its_steps(body, header)
     if not recompiled and header.compiler == COMPILER:
         raise refusal("steps", "its steps are not those of its program")
 
     return {
         "ok": True,
-        "format": FORMAT,
+        "format": body.format,
         "digest": transcript.digest.hex(),
         "computation": header.computation,
         "program": header.program,
@@ -90,7 +92,7 @@ def verify_signatures(transcript: Transcript, header: Header) -> None:
     if len(transcript.signatures) != SIGNATURE_BYTES * len(header.parties):
         raise refusal("signature", "it does not end with one signature for each party")
     for k, signer in enumerate(header.parties):
-        signature = transcript.signatures[k * SIGNATURE_BYTES : (k + 1) * SIGNATURE_BYTES]
+        signature = bytes(transcript.signatures[k * SIGNATURE_BYTES : (k + 1) * SIGNATURE_BYTES])
         if not is_signed(bytes.fromhex(signer.signing_key), transcript.statement(k + 1), signature):
             raise refusal("signature", f"it is not what party {k + 1} signed", k + 1)
 
@@ -115,42 +117,52 @@ def _require_named(header: Header, steps: Sequence[Step]) -> None:
         raise refusal("format", "its header does not fit its steps")
 
 
-def _compiles_to_its_steps(body: Body, header: Header, opened: Vector) -> bool:
+def _require_masks_in_range(steps: Sequence[Step], opened: Sequence[Section], parties: int) -> None:
+    """Repeat the parties' range check. The linear check has shown that the rows are those of the masks."""
+    for step, rows in zip(steps, opened, strict=True):
+        if step.op == Op.BOUND and not are_in_range(Vector.from_bytes(bytes(rows)), step.argument, parties):
+            raise refusal("mask-range", "a mask is out of range, so a comparison or a rounding may be wrong")
+
+
+def _compiles_to_its_steps(body: Body, header: Header) -> bool:
     """Return whether the program compiles to these steps. An earlier compiler's may differ or exceed today's limits."""
     try:
-        graph = read_json(body.program, "the program", "")
+        graph = read_json(text := body.read_program(), "the program", "")
     except InvalidInput:
         raise refusal("format", "its program is not JSON") from None
+    traced, recorded = hashlib.sha256(), hashlib.sha256()
     try:
         document = graph | {"name": header.program} if isinstance(graph, dict) else graph
         program = Program.from_json(document, len(header.parties))
         shifts = {load.name: load.shift for load in header.ports.loads}
-        traced = trace(program, header.security, shifts, opened)
+        ports = trace(program, header.security, shifts, body.opened, lambda step: traced.update(step.to_bytes()))
     except (InvalidInput, CheckFailed):
         return False
     if any(shifts.get(name, 0) > fraction_bits(layout.dtype) for name, layout in program.loads.items()):
         raise refusal("steps", "a load adds more fraction bits than its type has")
-    return program_text(program) == body.program and traced == Replay(header.ports, body.steps)
+    for chunk in chunks(body.steps):
+        recorded.update(chunk)
+    return program.graph_json == text and ports == header.ports and traced.digest() == recorded.digest()
 
 
-def _outputs(ports: Ports, steps: Sequence[Step], opened: Vector) -> dict[str, Any]:
+def _outputs(ports: Ports, steps: Sequence[Step], opened: Sequence[Section]) -> dict[str, Any]:
     """Read the public outputs from the opened values, which the linear check has covered."""
-    values, place, named = {}, 0, iter(ports.outputs)
-    for step in steps:
+    values, named = {}, iter(ports.outputs)
+    for step, data in zip(steps, opened, strict=True):
         if step.op == Op.OUTPUT and not (port := next(named)).to:
-            values[port.name] = opened[place : place + step.size]
-        place += step.opened
+            values[port.name] = Vector.from_bytes(bytes(data))
     values.pop(UNDEFINED_STORE, None)
     return arrays_to_json(output_layouts(ports), values)
 
 
-def _secrets(ports: Ports, steps: Sequence[Step], commitments: bytes) -> dict[str, Any]:
+def _secrets(ports: Ports, steps: Sequence[Step], commitments: Section) -> dict[str, Any]:
     """Return digests of the commitments of loads and stores. They link a store to the computation that loads it."""
     places = commitment_places(steps)
 
     def digests(op: Op) -> list[str]:
         spans = [(places[k], places[k] + step.size) for k, step in enumerate(steps) if step.op == op]
-        return [digest("transcript-secret", commitments[a * ELEMENT_BYTES : b * ELEMENT_BYTES]).hex() for a, b in spans]
+        parts = (commitments[start * ELEMENT_BYTES : stop * ELEMENT_BYTES] for start, stop in spans)
+        return [digest("transcript-secret", bytes(part)).hex() for part in parts]
 
     loads = zip(ports.loads, digests(Op.LOAD), strict=True)
     return {

@@ -11,52 +11,78 @@ commitment in two ways.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
-
-import numpy as np
 
 from triplemint.common.algebra.field import ELEMENT_BYTES, WIDE_BYTES, Accumulator, Vector, transpose
 from triplemint.common.algebra.group import Bases, Points
 from triplemint.common.mpc.hashing import digest
-from triplemint.online.audit.steps import CLAIMS, COMMITTED, Op, Step
+from triplemint.online.audit.steps import CLAIMS, COMMITTED, Op, Step, opened_by
 from triplemint.online.audit.transcript import Body, refusal
-from triplemint.online.backends.wide_masks import CheckMatrix, are_in_range
+from triplemint.online.backends.wide_masks import CheckMatrix
 
-# Commitments are decoded and summed this many at a time, which bounds the memory.
+# Commitments are decoded and summed about this many at a time, which bounds the memory.
 _BLOCK = 16_384
+
+# Receives the weights of consecutive commitments, and the index of the first of them.
+Visitor = Callable[[int, Vector], None]
 
 
 @dataclass(frozen=True, repr=False)
 class Equation:
-    """The combined claim: Σ weights·sources + constant = 0. `weights` has one element for each commitment."""
+    """The combined claim: Σ weights·sources + constant = 0. `commitment` is Σ weights·commitments."""
 
-    weights: Vector
+    commitment: Points
     constant: Vector
 
     @classmethod
-    def of(cls, body: Body, steps: Sequence[Step], opened: Vector) -> "Equation":
-        if len(opened) != sum(step.opened for step in steps):
-            raise refusal("format", "its steps open another number of values than it holds")
+    def of(cls, body: Body, steps: Sequence[Step], visit: Visitor = lambda place, weights: None) -> "Equation":
+        """Compute the equation in one pass over the body. `visit` sees each commitment's weight once."""
         if len(body.commitments) != ELEMENT_BYTES * sum(step.commitments for step in steps):
             raise refusal("format", "its steps take another number of commitments than it holds")
-        walk = _Walk(body, steps, opened)
-        for number in reversed(range(len(steps))):
-            walk.undo(number)
-        return cls(walk.sources.finish(), walk.constant)
+        total = _WeightedSum()
 
-    def verify(self, commitments: bytes, proof: bytes) -> None:
-        total = Points.from_bytes(bytes(ELEMENT_BYTES))
+        def weigh(place: int, weights: Vector) -> None:
+            for start in range(0, len(weights), _BLOCK):
+                first, part = place + start, weights[start : start + _BLOCK]
+                total.add(bytes(body.commitments[first * ELEMENT_BYTES : (first + len(part)) * ELEMENT_BYTES]), part)
+                visit(first, part)
+
+        walk = _Walk(body, steps, weigh)
         try:
-            rhos = Vector.from_bytes(proof)
-            for start in range(0, len(self.weights), _BLOCK):
-                points = Bases.from_bytes(commitments[start * ELEMENT_BYTES : (start + _BLOCK) * ELEMENT_BYTES])
-                total += points.vartime_dot(self.weights[start : start + _BLOCK])
+            for number in reversed(range(len(steps))):
+                walk.undo(number)
+            return cls(total.result(), walk.constant)
         except ValueError as problem:
             raise refusal("format", str(problem)) from None
-        if total != Points.commit(-self.constant, rhos[:1], rhos[1:]):
+
+    def verify(self, proof: bytes) -> None:
+        try:
+            rhos = Vector.from_bytes(proof)
+        except ValueError as problem:
+            raise refusal("format", str(problem)) from None
+        if self.commitment != Points.commit(-self.constant, rhos[:1], rhos[1:]):
             raise refusal("openings", "its opened values and outputs do not follow from its commitments")
+
+
+class _WeightedSum:
+    """Adds up weights·points. Short parts wait for others, as a longer multi-scalar product costs less per point."""
+
+    def __init__(self) -> None:
+        self._total = Points.from_bytes(bytes(ELEMENT_BYTES))
+        self._points = bytearray()
+        self._weights: list[Vector] = []
+
+    def add(self, points: bytes, weights: Vector) -> None:
+        self._points += points
+        self._weights.append(weights)
+        if len(self._points) >= _BLOCK * ELEMENT_BYTES:
+            self.result()
+
+    def result(self) -> Points:
+        self._total += Bases.from_bytes(bytes(self._points)).vartime_dot(Vector.concatenate(self._weights))
+        self._points, self._weights = bytearray(), []
+        return self._total
 
 
 def commitment_places(steps: Sequence[Step]) -> dict[int, int]:
@@ -71,23 +97,18 @@ def commitment_places(steps: Sequence[Step]) -> dict[int, int]:
 class _Walk:
     """Pushes weights from the last step to the first. A step's weights are complete once all later steps are undone."""
 
-    def __init__(self, body: Body, steps: Sequence[Step], opened: Vector) -> None:
-        self.sources = Accumulator(sum(step.commitments for step in steps))
+    def __init__(self, body: Body, steps: Sequence[Step], weigh: Visitor) -> None:
         self.constant = Vector.zeros(1)
         self._body = body
-        self._seed = body.digest
-        self._header = body.read_header()
-        self._starts = list(accumulate((step.opened for step in steps), initial=0))
+        self._session = bytes.fromhex(body.read_header().session)
         self._steps = steps
-        self._opened = opened
-        self._unread = len(opened)
+        self._weigh = weigh
+        self._opened = opened_by(steps, body.opened)
         self._places = commitment_places(steps)
         self._sums: dict[int, Accumulator] = {}
 
     def undo(self, number: int) -> None:
-        step = self._steps[number]
-        self._unread -= step.opened
-        opened = self._opened[self._unread : self._unread + step.opened]
+        step, opened = self._steps[number], Vector.from_bytes(bytes(self._opened[number]))
         if step.op in CLAIMS:
             weights = self._chi(number, step.size)
         else:
@@ -96,9 +117,9 @@ class _Walk:
 
         match step.op:
             case Op.LOAD | Op.RANDOM | Op.BIT:
-                self.sources.add(weights, self._places[number])
+                self._weigh(self._places[number], weights)
             case Op.INPUT | Op.MASK:
-                self.sources.add(weights, self._places[number])
+                self._weigh(self._places[number], weights)
                 self.constant += weights.dot(opened)
             case Op.MUL:
                 self._undo_product(number, weights, to, opened[: step.size], opened[step.size :])
@@ -106,18 +127,13 @@ class _Walk:
                 to[0].add(weights)
                 self.constant -= weights.dot(opened)
             case Op.BOUND:
-                if not are_in_range(opened, step.argument, len(self._header.parties)):
-                    raise refusal("mask-range", "a mask is out of range, so a comparison or rounding may be wrong")
-                (k,), size = step.operands, self._steps[step.operands[0]].size
-                points = self._body.commitments[self._places[k] * 32 : (self._places[k] + size) * 32]
-                offsets = self._opened[self._starts[k] : self._starts[k + 1]]
-                to[0].add(CheckMatrix(bytes.fromhex(self._header.session), points, offsets).transposed(weights))
+                to[0].add(self._check_matrix(step.operands[0]).transposed(weights))
                 self.constant -= weights.dot(opened)
             case Op.ZERO:
                 to[0].add(weights)
             case Op.STORE:
                 to[0].add(weights)
-                self.sources.add(-weights, self._places[number])
+                self._weigh(self._places[number], -weights)
             case _:
                 self._undo_linear(step, weights, to)
 
@@ -128,9 +144,10 @@ class _Walk:
         on_x, on_y = chi[:size], chi[size:]
         to[0].add(on_x)
         to[1].add(on_y)
-        places = self._places[number] + 3 * np.arange(size, dtype=np.int64)
-        for part, terms in enumerate((weights * e - on_x, weights * d - on_y, weights)):
-            self.sources.add_at(terms, places + part)
+        for start in range(0, size, _BLOCK):
+            k = slice(start, start + _BLOCK)
+            on_abc = Vector.concatenate([weights[k] * e[k] - on_x[k], weights[k] * d[k] - on_y[k], weights[k]])
+            self._weigh(self._places[number] + 3 * start, transpose(on_abc, len(on_abc) // 3))
         self.constant += weights.dot(d * e) - on_x.dot(d) - on_y.dot(e)
 
     def _undo_linear(self, step: Step, weights: Vector, to: Sequence[Accumulator]) -> None:
@@ -158,11 +175,16 @@ class _Walk:
                 for operand, part in zip(step.operands, to, strict=True):
                     part.add(weights[start : (start := start + self._steps[operand].size)])
 
+    def _check_matrix(self, masks: int) -> CheckMatrix:
+        start, size = self._places[masks], self._steps[masks].size
+        commitments = bytes(self._body.commitments[start * ELEMENT_BYTES : (start + size) * ELEMENT_BYTES])
+        return CheckMatrix(self._session, commitments, Vector.from_bytes(bytes(self._opened[masks])))
+
     def _sum_for(self, number: int) -> Accumulator:
         if number not in self._sums:
             self._sums[number] = Accumulator(self._steps[number].size)
         return self._sums[number]
 
     def _chi(self, number: int, length: int) -> Vector:
-        stream = hashlib.shake_256(digest("transcript-chi", self._seed, number))
+        stream = hashlib.shake_256(digest("transcript-chi", self._body.digest, number))
         return Vector.reduce(stream.digest(length * WIDE_BYTES), WIDE_BYTES)

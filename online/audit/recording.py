@@ -4,43 +4,66 @@ The run itself is the same as without a transcript, and has passed its own check
 the two ρ's that are opened here belong to one more linear check, on values that all parties already know.
 """
 
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
-from triplemint.common.algebra.field import ELEMENT_BYTES, Vector, total
+from triplemint.common.algebra.field import ELEMENT_BYTES, Accumulator, Vector, total
 from triplemint.common.errors import CheckFailed, name_parties
-from triplemint.common.mpc.session import OFFLOAD_THRESHOLD, ProtocolSession, decode, offload
+from triplemint.common.mpc.session import OFFLOAD_THRESHOLD, ProtocolSession, decode, offload, offload_field
+from triplemint.common.party.folder import PartyFolder
 from triplemint.common.pedersen.opening import Opener
 from triplemint.common.pedersen.shared import PedersenShared
 from triplemint.common.stock import Kind, StockSpec
+from triplemint.common.storage.database import DiskFull
 from triplemint.online.audit.linear_check import Equation
-from triplemint.online.audit.replay import program_text, trace
+from triplemint.online.audit.replay import trace
+from triplemint.online.audit.sections import CHUNK_BYTES, Span, Spool, joined
 from triplemint.online.audit.steps import read_steps
 from triplemint.online.audit.transcript import COMPILER, Body, Header, Signer, Transcript
 from triplemint.online.backends.interface import PackedShares, PartyContext, Stock, SyncSigner, split
 from triplemint.online.backends.orlandi import Orlandi
 from triplemint.online.backends.reblinding import has_constants, unblinded_collections
 from triplemint.online.compiler.schedule import InputWire
+from triplemint.online.cost import Cost
+from triplemint.online.memory_estimate import size_text
 from triplemint.online.program import Program
 
 ROUNDS = 3
+# Beside a transcript's temporary files, the disk holds first the ρ's of its commitments, and then the stored copy.
+_DISK_COPIES = 3
 # In the order in which their commitments stand in a transcript.
 _SOURCES = ("random", "bit", "triple", "load", "store")
 # The columns of a packed sharing.
-_RHO1, _RHO2, _COMMITMENT = 1, 2, 3
+_RHOS, _COMMITMENT = slice(1, 3), 3
+
+
+def require_disk_room(cost: Cost, folder: PartyFolder) -> None:
+    """Refuse a run whose transcript might not fit on this party's disk, before its stock is spent."""
+    needed = _DISK_COPIES * (cost.transcript_bytes or 0)
+    if needed > CHUNK_BYTES and needed > (free := shutil.disk_usage(folder.path).free):
+        raise DiskFull(
+            f"party {folder.party} needs up to {size_text(needed)} for the transcript, and has {size_text(free)} free.",
+            hint="its operator frees space on that disk, or the program runs without a transcript. No stock was spent.",
+            party=folder.party,
+        )
 
 
 class TranscriptRecorder:
-    """Pass `backend` to `run_schedule`, and call `conclude` once that has returned."""
+    """Pass `backend` to `run_schedule`, and call `conclude` once that has returned.
 
-    def __init__(self, name: str, program: Program, spec: StockSpec, signers: Sequence[Signer]) -> None:
+    What does not fit in a few megabytes goes to temporary files in `folder`.
+    """
+
+    def __init__(self, name: str, program: Program, spec: StockSpec, signers: Sequence[Signer], folder: Path) -> None:
         self._name = name
         self._program = program
         self._spec = spec
         self._signers = tuple(signers)
-        self._log = _RunLog()
+        self._log = _RunLog(folder)
 
     def backend(self, context: PartyContext) -> Orlandi:
         schedule = self._program.schedule(self._spec.security)
@@ -59,7 +82,7 @@ class TranscriptRecorder:
         shares = await session.exchange("proof", own_rhos.to_bytes())
         proof = total(decode(Vector.from_bytes, party, data) for party, data in shares.items()).to_bytes()
         try:
-            await offload(len(equation.weights), lambda: equation.verify(body.commitments, proof))
+            equation.verify(proof)
         except CheckFailed:
             raise CheckFailed("some party cheated: the transcript's proof does not hold.", check="proof") from None
 
@@ -71,8 +94,8 @@ class TranscriptRecorder:
 
     def _assemble(self, session: ProtocolSession) -> tuple[Body, Equation, Vector]:
         log, spec = self._log, self._spec
-        opened = Vector.concatenate(log.opened)
-        ports, steps = trace(self._program, spec.security, log.shifts, opened)
+        opened = log.opened.span()
+        ports = trace(self._program, spec.security, log.shifts, opened, lambda step: log.steps.append(step.to_bytes()))
         header = Header(
             compiler=COMPILER,
             computation=self._name,
@@ -83,22 +106,36 @@ class TranscriptRecorder:
             program=self._program.name,
             ports=ports,
         )
-        commitments, text = log.column(_COMMITMENT), program_text(self._program)
-        body = Body(header.model_dump_json().encode(), text, steps, commitments, opened.to_bytes())
-        equation = Equation.of(body, read_steps(steps), opened)
-        rhos = [Vector.from_bytes(log.column(column)).dot(equation.weights) for column in (_RHO1, _RHO2)]
-        return body, equation, Vector.concatenate(rhos)
+        commitments, rhos = _in_order(log.commitments), _in_order(log.rhos)
+        body = Body(header.model_dump_json().encode(), self._program.graph_json, log.steps.span(), commitments, opened)
+        own_rhos = Accumulator(2)
+
+        def weigh_rhos(place: int, weights: Vector) -> None:
+            pairs = bytes(rhos[2 * ELEMENT_BYTES * place : 2 * ELEMENT_BYTES * (place + len(weights))])
+            own_rhos.add(Vector.concatenate([rho.dot(weights) for rho in Vector.columns(pairs, 2, (0, 1))]))
+
+        equation = Equation.of(body, read_steps(body.steps), weigh_rhos)
+        log.rhos.clear()
+        return body, equation, own_rhos.finish()
 
 
 class _RunLog:
-    def __init__(self) -> None:
-        self.sharings: dict[str, list[bytes]] = {source: [] for source in _SOURCES}
-        self.opened: list[Vector] = []
+    """The commitments that a run has used, this party's shares of their ρ's, and what it has opened."""
+
+    def __init__(self, folder: Path) -> None:
+        self.commitments = {source: Spool(folder) for source in _SOURCES}
+        self.rhos = {source: Spool(folder) for source in _SOURCES}
+        self.opened, self.steps = Spool(folder), Spool(folder)
         self.shifts: dict[str, int] = {}
 
-    def column(self, column: int) -> bytes:
-        packed = (np.frombuffer(data, np.uint8) for source in _SOURCES for data in self.sharings[source])
-        return b"".join(data.reshape(-1, 4, ELEMENT_BYTES)[:, column].tobytes() for data in packed)
+    def note(self, source: str, packed: bytes) -> None:
+        sharings = np.frombuffer(packed, np.uint8).reshape(-1, 4, ELEMENT_BYTES)
+        self.commitments[source].append(sharings[:, _COMMITMENT].tobytes())
+        self.rhos[source].append(sharings[:, _RHOS].tobytes())
+
+
+def _in_order(spools: Mapping[str, Spool]) -> Span:
+    return joined([spools[source].span() for source in _SOURCES])
 
 
 class _RecordedStock:
@@ -107,7 +144,8 @@ class _RecordedStock:
         self._log = log
 
     async def take(self, kind: Kind, count: int) -> bytes:
-        self._log.sharings[kind].append(items := await self._stock.take(kind, count))
+        items = await self._stock.take(kind, count)
+        await offload_field(3 * count, lambda: self._log.note(kind, items))
         return items
 
 
@@ -139,7 +177,7 @@ class _RecordedOpener(Opener):
 
 class _RecordedOrlandi(Orlandi):
     def __init__(self, context: PartyContext, inputs: Sequence[InputWire], log: _RunLog) -> None:
-        opener = _RecordedOpener(context.session, inputs, log.opened.append)
+        opener = _RecordedOpener(context.session, inputs, lambda values: log.opened.append(values.to_bytes()))
         super().__init__(context._replace(stock=_RecordedStock(context.stock, log)), opener)
         self._log = log
 
@@ -152,12 +190,13 @@ class _RecordedOrlandi(Orlandi):
         packed = await super().pack(secret)
         if has_constants(packed):
             packed = await self._reblind_in_chunks(packed)
-        self._log.sharings["store"].append(packed)
+        self._log.note("store", packed)
         return packed
 
     async def prepare_loads(self, loads: Mapping[str, bytes]) -> list[bytes]:
-        self._log.sharings["load"] = await super().prepare_loads(loads)
-        return self._log.sharings["load"]
+        for packed in (prepared := await super().prepare_loads(loads)):
+            self._log.note("load", packed)
+        return prepared
 
     def _loads_to_reblind(self, loads: Mapping[str, bytes]) -> set[str]:
         """Name every load with constants, as any secret may be a copy of a collection's rows from before reblinding."""

@@ -3,18 +3,22 @@
 `_Tracer` is a back end that follows `Orlandi` operation by operation, and only writes each one down.
 """
 
-import json
-from collections.abc import Mapping, Sequence
+import contextlib
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from triplemint.common.algebra.field import ELEMENT_BYTES, Indices, Vector, scalar
+from triplemint.common.errors import TooLarge
+from triplemint.online.audit.sections import Section
 from triplemint.online.audit.steps import Budget, Op, Step
 from triplemint.online.audit.transcript import (
     MAX_BYTES,
     MAX_HEADER_BYTES,
     MAX_OUTPUT_ELEMENTS,
+    MAX_PROGRAM_BYTES,
     InputPort,
     LoadPort,
     OutputPort,
@@ -23,55 +27,84 @@ from triplemint.online.audit.transcript import (
     require_within,
 )
 from triplemint.online.backends.interface import Backend, PackedShares, split
+from triplemint.online.compiler.circuit import Wire
 from triplemint.online.compiler.mask_groups import CHECK_ROWS, MaskGroup
-from triplemint.online.compiler.schedule import Schedule
+from triplemint.online.compiler.schedule import Schedule, total_size
 from triplemint.online.compiler.stored_types import UNDEFINED_STORE
-from triplemint.online.cost import Cost
 from triplemint.online.interpreter import InMemoryStorage, evaluate_locally
 from triplemint.online.io.dtypes import Fixed
 from triplemint.online.program import Program
 
 # Room for the rest of the header, the proof and the signatures.
 _FRAME_BYTES = 16_384
-# A triple has three commitments, and opens two values.
-_STOCK_ELEMENTS = {"triple": 5, "random": 1, "bit": 1}
+# The most that a wire, or one of its operands, adds to the steps beside its elements.
+_WIRE_BYTES = 64
+_INDEX_BYTES = 4
+# The commitments and opened values for each element of a gate.
+_ELEMENTS_BY_GATE = {"mul": 5, "mask": 2, "random": 1, "bit": 1, "open": 1}
 
 
-class Replay(NamedTuple):
-    ports: Ports
-    steps: bytes
-
-
-def program_text(program: Program) -> bytes:
-    """Return the canonical JSON that the program's digest covers."""
-    graph = {key: value for key, value in program.to_json().items() if key != "name"}
-    return json.dumps(graph, sort_keys=True, separators=(",", ":")).encode()
-
-
-def require_recordable(program: Program, security: int, cost: Cost) -> None:
-    """Raise `TooLarge` if any run of the program could exceed a transcript's limits. Blocks as long as a simulation."""
-    least = ELEMENT_BYTES * sum(_STOCK_ELEMENTS[kind] * count for kind, count in cost.needs.items())
-    require_within(least, MAX_BYTES, "bytes")
-    trace(program, security, dict.fromkeys(program.loads, 1), None)
-
-
-def trace(program: Program, security: int, shifts: Mapping[str, int], opened: Vector | None) -> Replay:
-    """Return the ports and steps of a run. `shifts` are those of the loads. If `opened` is None, zeros are assumed."""
+def size_bound(program: Program, security: int) -> int:
+    """Return an upper bound on a transcript's bytes. It counts a public number as 32 bytes, and most take fewer."""
     schedule = program.schedule(security).with_wide_masks
+    sizes = [_FRAME_BYTES, len(program.graph_json)]
+    with contextlib.suppress(TooLarge):
+        sizes.append(len(_ports(program, schedule, {}).model_dump_json().encode()))
+    # What a range proof computes is not in the layers, so it is traced.
+    entering = Schedule(schedule.inputs, (), (), [0] * len(schedule.uses))
+    evaluate_locally(entering, _Tracer(entering, None, lambda step: sizes.append(step.file_bytes)), {})
+    ports = [port.wire for port in (*schedule.loads, *schedule.stores)] + [out.wire for out in schedule.outputs]
+    elements = total_size(ports) + total_size([out.wire for out in schedule.outputs if out.to])
+    elements += 3 * CHECK_ROWS * len(schedule.mask_groups)
+    sizes += [ELEMENT_BYTES * elements, 2 * _WIRE_BYTES * (len(ports) + len(schedule.layers))]
+    return sum(sizes) + sum(_wire_bytes(wire) for layer in schedule.layers for wire in layer)
+
+
+def _wire_bytes(wire: Wire) -> int:
+    if not wire.secret and wire.gate != "open":
+        return 0
+    size = _WIRE_BYTES * (1 + len(wire.operands))
+    if wire.gate in _ELEMENTS_BY_GATE:
+        return size + ELEMENT_BYTES * _ELEMENTS_BY_GATE[wire.gate] * wire.size
+    if wire.gate == "local" and len(wire.operands) == 1 and not isinstance(wire.apply, operator.itemgetter):
+        return size + _INDEX_BYTES * max(wire.size, wire.operands[0].size)
+    return size + ELEMENT_BYTES * total_size([operand for operand in wire.operands if not operand.secret])
+
+
+def require_recordable(program: Program, security: int) -> None:
+    """Raise `TooLarge` if any run of the program could exceed a transcript's limits. Blocks as long as a simulation."""
+    require_within(size_bound(program, security), MAX_BYTES, "bytes")
+    trace(program, security, dict.fromkeys(program.loads, 1), None, lambda step: None)
+
+
+def trace(
+    program: Program, security: int, shifts: Mapping[str, int], opened: Section | None, emit: Callable[[Step], None]
+) -> Ports:
+    """Pass a run's steps to `emit`, and return its ports. If `opened` is None, zeros are assumed."""
+    schedule = program.schedule(security).with_wide_masks
+    ports, budget = _ports(program, schedule, shifts), Budget()
+    require_within(_FRAME_BYTES + len(ports.model_dump_json().encode()), MAX_HEADER_BYTES, "bytes of names")
+    require_within(len(program.graph_json), MAX_PROGRAM_BYTES, "bytes of program")
+
+    def charged(step: Step) -> None:
+        budget.charge(step)
+        emit(step)
+
+    memory = InMemoryStorage({load.name: PackedShares(b"", load.shift) for load in ports.loads})
+    evaluate_locally(schedule, _Tracer(schedule, opened, charged), {}, memory)
+    budget.finish()
+    return ports
+
+
+def _ports(program: Program, schedule: Schedule, shifts: Mapping[str, int]) -> Ports:
     shown = sum(prod(length or 1 for length in output.shape) for output in program.outputs.values())
     require_within(shown, MAX_OUTPUT_ELEMENTS, "elements of output")
-    ports = Ports(
+    return Ports(
         inputs=tuple(InputPort(name=entry.name, party=entry.party) for entry in schedule.inputs),
         loads=tuple(LoadPort(name=load.name, shift=shifts.get(load.name, 0)) for load in schedule.loads),
         outputs=tuple(_output_port(program, out.name) for out in schedule.outputs),
         stores=tuple(store.name for store in schedule.stores),
     )
-    header_bytes = _FRAME_BYTES + len(ports.model_dump_json().encode())
-    require_within(header_bytes, MAX_HEADER_BYTES, "bytes of names")
-    tracer = _Tracer(schedule, opened, Budget(header_bytes + len(program_text(program))))
-    memory = InMemoryStorage({load.name: PackedShares(b"", load.shift) for load in ports.loads})
-    evaluate_locally(schedule, tracer, {}, memory)
-    return Replay(ports, b"".join(tracer.steps))
 
 
 def _output_port(program: Program, name: str) -> OutputPort:
@@ -123,16 +156,15 @@ class _Secret:
         return self.tracer.write(op, size, self, argument=argument, public=public.to_bytes(), width=ELEMENT_BYTES)
 
     def _with_indices(self, op: Op, size: int, indices: Indices) -> "_Secret":
-        return self.tracer.write(op, size, self, public=indices.astype("<u4").tobytes(), width=4)
+        return self.tracer.write(op, size, self, public=indices.astype("<u4").tobytes(), width=_INDEX_BYTES)
 
 
 class _Tracer(Backend[_Secret]):
-    def __init__(self, schedule: Schedule, opened: Vector | None, budget: Budget) -> None:
+    def __init__(self, schedule: Schedule, opened: Section | None, emit: Callable[[Step], None]) -> None:
         super().__init__()
-        self.steps: list[bytes] = []
         self._opened = opened
-        self._budget = budget
-        self._read = 0
+        self._emit = emit
+        self._written = self._read = 0
         self._loads = iter(schedule.loads)
         self._output_masks: dict[str, _Secret] = {}
 
@@ -140,12 +172,12 @@ class _Tracer(Backend[_Secret]):
         self, op: Op, size: int, *operands: _Secret, argument: int = 0, public: bytes = b"", width: int = 1
     ) -> _Secret:
         step = Step(op, size, [operand.number for operand in operands], argument, public, width)
-        self._budget.charge(step)
-        self._read += step.opened
+        self._read += ELEMENT_BYTES * step.opened
         if self._opened is not None and self._read > len(self._opened):
             raise refusal("steps", "its program opens more values than it holds")
-        self.steps.append(step.to_bytes())
-        return _Secret(self, len(self.steps) - 1, size)
+        self._emit(step)
+        self._written += 1
+        return _Secret(self, self._written - 1, size)
 
     def constant(self, values: Vector) -> _Secret:
         return self.write(Op.CONSTANT, len(values), public=values.to_bytes(), width=ELEMENT_BYTES)
@@ -186,7 +218,9 @@ class _Tracer(Backend[_Secret]):
         start = self._read
         if len(masked):
             self.write(Op.OPEN, len(masked), masked)
-        return products, Vector.zeros(len(masked)) if self._opened is None else self._opened[start : self._read]
+        if self._opened is None:
+            return products, Vector.zeros(len(masked))
+        return products, Vector.from_bytes(bytes(self._opened[start : self._read]))
 
     async def output(self, secrets: Sequence[_Secret]) -> list[Vector | None]:
         for out, y in zip(self._schedule.outputs, secrets, strict=True):

@@ -8,17 +8,21 @@ Beaver multiplication.
 import struct
 from collections.abc import Sequence
 from enum import IntEnum
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from triplemint.common.algebra.field import ELEMENT_BYTES, Indices, P, Vector
-from triplemint.online.audit.transcript import MAX_BYTES, refusal, require_within
+from triplemint.online.audit.sections import Section
+from triplemint.online.audit.transcript import FORMAT, refusal, require_within
 from triplemint.online.compiler.mask_groups import CHECK_ROWS
 
 MAX_STEPS = 1_000_000
-MAX_STEP_ELEMENTS = 2**22
-MAX_ELEMENTS = 2**25
+MAX_STEP_ELEMENTS = 2**24
+MAX_LIVE_ELEMENTS = 2**26
+MAX_ELEMENTS = 2**33
 MAX_ROW_PRODUCTS = 2**31
 
 # The operation, size, argument, count of operands, count of public numbers, and bytes in each of those.
@@ -26,6 +30,8 @@ _HEAD = struct.Struct("<BIIIIB")
 _INDEX_BYTES = 4
 # The budget charges each operand as this many elements.
 _OPERAND_ELEMENTS = 4
+# The additions that the range check takes for each wide mask.
+_MASK_ELEMENTS = CHECK_ROWS // 8
 
 
 class Op(IntEnum):
@@ -48,6 +54,7 @@ class Op(IntEnum):
     ZERO = 17
     OUTPUT = 18
     STORE = 19
+    # Since format 2.
     MASK = 20
     BOUND = 21
 
@@ -67,7 +74,7 @@ class Step(NamedTuple):
     size: int
     operands: Sequence[int] = ()
     argument: int = 0
-    public: bytes = b""
+    public: Section = b""
     width: int = 1
 
     @property
@@ -82,73 +89,102 @@ class Step(NamedTuple):
     def opened(self) -> int:
         return self.size * OPENED.get(self.op, 0)
 
+    @property
+    def file_bytes(self) -> int:
+        """The most that the step adds to a file, with its commitments and opened values."""
+        encoded = _HEAD.size + _INDEX_BYTES * len(self.operands) + len(self.public)
+        return encoded + ELEMENT_BYTES * (self.commitments + self.opened)
+
     def vector(self) -> Vector:
-        return Vector.reduce(self._widened(ELEMENT_BYTES), ELEMENT_BYTES)
+        return Vector.reduce(bytes(self.public), self.width)
 
     def indices(self) -> Indices:
         return np.frombuffer(self._widened(8), "<i8").astype(np.int64)
 
     def to_bytes(self) -> bytes:
         """Serialise the step with the narrowest width that fits its public numbers, most of which are bits."""
-        rows = np.frombuffer(self.public, np.uint8).reshape(-1, self.width)
+        rows = self._rows()
         width = int(np.flatnonzero(rows.any(axis=0)).max(initial=0)) + 1 if self.public else 1
         head = _HEAD.pack(self.op, self.size, self.argument, len(self.operands), len(rows), width)
         return head + struct.pack(f"<{len(self.operands)}I", *self.operands) + rows[:, :width].tobytes()
 
     def _widened(self, width: int) -> bytes:
         rows = np.zeros((self.numbers, width), np.uint8)
-        rows[:, : self.width] = np.frombuffer(self.public, np.uint8).reshape(-1, self.width)
+        rows[:, : self.width] = self._rows()
         return rows.tobytes()
+
+    def _rows(self) -> NDArray[np.uint8]:
+        return np.frombuffer(bytes(self.public), np.uint8).reshape(-1, self.width)
 
 
 class Budget:
-    """Enforces the limits that bound an auditor's time and memory. `charge` raises `TooLarge`.
+    """Enforces the limits that bound an auditor's time and memory, by raising `TooLarge`.
 
-    Parties charge each public number at its full width, so whether a run fits does not depend on what it opens.
+    None of them depends on the values that a run opens, so the parties can check them beforehand.
     """
 
-    def __init__(self, spent_bytes: int = 0) -> None:
-        self._bytes = spent_bytes
-        self._steps = self._elements = self._products = 0
+    def __init__(self) -> None:
+        self._elements = self._products = 0
+        # For each step, its size and the number of the last step that reads it.
+        self._sizes: list[int] = []
+        self._last_read: list[int] = []
 
     def charge(self, step: Step) -> None:
-        self._steps += 1
-        self._elements += max(step.size, step.numbers) + _OPERAND_ELEMENTS * len(step.operands)
+        """Count a step, whose operands must be earlier steps."""
+        number = len(self._sizes)
+        self._sizes.append(step.size)
+        self._last_read.append(number)
+        for operand in step.operands:
+            self._last_read[operand] = number
+            self._elements += _OPERAND_ELEMENTS + (_MASK_ELEMENTS * self._sizes[operand] if step.op == Op.BOUND else 0)
+        self._elements += max(step.size, step.numbers)
         self._products += step.size * step.argument if step.op == Op.ROWS else 0
-        self._bytes += _HEAD.size + _INDEX_BYTES * len(step.operands) + len(step.public)
-        self._bytes += ELEMENT_BYTES * (step.commitments + step.opened)
-        require_within(self._bytes, MAX_BYTES, "bytes")
-        require_within(self._steps, MAX_STEPS, "steps")
+        require_within(number + 1, MAX_STEPS, "steps")
         require_within(max(step.size, step.numbers), MAX_STEP_ELEMENTS, "elements in one step")
         require_within(self._elements, MAX_ELEMENTS, "elements")
         require_within(self._products, MAX_ROW_PRODUCTS, "products with public matrices")
 
+    def finish(self) -> None:
+        """Check the memory. An auditor holds a step's weights from its last reader back to the step itself."""
+        changes = np.array([*self._sizes, 0], np.int64)
+        np.subtract.at(changes, np.array(self._last_read, np.int64) + 1, changes[:-1].copy())
+        require_within(int(changes.cumsum().max()), MAX_LIVE_ELEMENTS, "elements in memory at once")
 
-def read_steps(data: bytes) -> list[Step]:
+
+def read_steps(data: Section, version: int = FORMAT) -> list[Step]:
     """Parse steps. Raise `CheckFailed` if one does not fit its operands, and `TooLarge` before allocating much."""
     steps: list[Step] = []
     place, budget = 0, Budget()
     while place < len(data):
         garbled = refusal("format", f"step {len(steps)} cannot be read")
         try:
-            op, size, argument, arity, numbers, width = _HEAD.unpack_from(data, place)
+            op, size, argument, arity, numbers, width = _HEAD.unpack(bytes(data[place : place + _HEAD.size]))
             start = place + _HEAD.size + _INDEX_BYTES * arity
             if start + numbers * width > len(data) or not 1 <= width <= ELEMENT_BYTES or arity > MAX_STEPS:
                 raise garbled
-            operands = struct.unpack_from(f"<{arity}I", data, place + _HEAD.size)
+            operands = struct.unpack(f"<{arity}I", bytes(data[place + _HEAD.size : start]))
             place = start + numbers * width
             step = Step(Op(op), size, operands, argument, data[start:place], width)
         except (struct.error, ValueError):
             raise garbled from None
-        budget.charge(step)
-        if any(k >= len(steps) or steps[k].op in CLAIMS for k in operands):
+        if any(k >= len(steps) or steps[k].op in CLAIMS for k in operands) or (version == 1 and step.op > Op.STORE):
             raise garbled
+        budget.charge(step)
         if not _fits(step, [steps[k].size for k in operands]):
             raise garbled
         if step.op == Op.BOUND and steps[operands[0]].op != Op.MASK:
             raise garbled
         steps.append(step)
+    budget.finish()
     return steps
+
+
+def opened_by(steps: Sequence[Step], opened: Section) -> list[Section]:
+    """Cut the opened values into those of each step."""
+    bounds = list(accumulate((ELEMENT_BYTES * step.opened for step in steps), initial=0))
+    if bounds[-1] != len(opened):
+        raise refusal("format", "its steps open another number of values than it holds")
+    return [opened[start:stop] if start < stop else b"" for start, stop in pairwise(bounds)]
 
 
 def _fits(step: Step, sizes: list[int]) -> bool:

@@ -2,6 +2,7 @@
 format.
 """
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -14,14 +15,16 @@ from triplemint.common.errors import CheckFailed, InvalidInput, TooLarge
 from triplemint.common.mpc.hashing import digest
 from triplemint.common.party.format_version import refuse_newer
 from triplemint.common.stock import MAX_PARTIES, NAME_PATTERN, Security, StrictModel
+from triplemint.online.audit.sections import Section, Span, chunks, joined
 from triplemint.online.io.limits import MAX_AXES, MAX_BITS, MAX_NAME
 
 # The only protocol whose stock has public commitments, which bind a party to its shares.
 PROTOCOL = "orlandi"
-FORMAT = 1
+FORMAT = 2
 # Raise this whenever any program compiles to different steps than before. Earlier transcripts then stay auditable.
 COMPILER = 2
-MAX_BYTES = 256 << 20
+MAX_BYTES = 128 << 30
+MAX_PROGRAM_BYTES = 256 << 20
 MAX_HEADER_BYTES = 16 << 20
 MAX_OUTPUT_ELEMENTS = 2**22
 MEDIA_TYPE = "application/vnd.triplemint.transcript"
@@ -29,8 +32,9 @@ MEDIA_TYPE = "application/vnd.triplemint.transcript"
 PROOF_BYTES = 2 * ELEMENT_BYTES
 
 _MAGIC = b"triplemint transcript "
-_HEADING = _MAGIC + b"%d\n" % FORMAT
-_LENGTH_BYTES = 4
+HEADING_BYTES = len(_MAGIC) + 10
+# The bytes in a section's length, by format.
+_LENGTH_BYTES = {1: 4, 2: 8}
 _SECTIONS = 5
 
 _Name = Annotated[str, Field(min_length=1, max_length=2 * MAX_NAME)]
@@ -130,25 +134,37 @@ class Header(_Part):
 class Body:
     """Everything that the check's coefficients depend on. It holds no party's share."""
 
-    header: bytes
-    program: bytes
-    steps: bytes
-    commitments: bytes
-    opened: bytes
+    header: Section
+    program: Section
+    steps: Section
+    commitments: Section
+    opened: Section
+    format: int = FORMAT
 
     @property
-    def sections(self) -> tuple[bytes, ...]:
+    def sections(self) -> tuple[Section, ...]:
         return self.header, self.program, self.steps, self.commitments, self.opened
 
     @cached_property
     def digest(self) -> bytes:
-        return digest("transcript-body", FORMAT, *self.sections)
+        """The `digest` of the format and the sections, which are read a chunk at a time."""
+        state = hashlib.sha256()
+        for field in (b"triplemint/v1/transcript-body", b"%d" % self.format, *self.sections):
+            state.update(len(field).to_bytes(8, "big"))
+            for chunk in chunks(field):
+                state.update(chunk)
+        return state.digest()
+
+    def read_program(self) -> bytes:
+        if len(self.program) > MAX_PROGRAM_BYTES:
+            raise refusal("format", "its program is too long")
+        return bytes(self.program)
 
     def read_header(self) -> Header:
         if len(self.header) > MAX_HEADER_BYTES:
             raise refusal("format", "its header is too long")
         try:
-            return Header.model_validate_json(self.header)
+            return Header.model_validate_json(bytes(self.header))
         except ValidationError:
             raise refusal("format", "its header cannot be read") from None
 
@@ -159,26 +175,32 @@ class Transcript:
 
     body: Body
     proof: bytes
-    signatures: bytes = b""
+    signatures: Section = b""
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
+    def from_bytes(cls, data: Section) -> Self:
         """Split a file into sections. Raise `NotATranscript` for another kind of file, and `CheckFailed` for damage."""
-        _require_known(data)
+        version = read_format(bytes(data[:HEADING_BYTES]))
         if len(data) > MAX_BYTES:
             raise refusal("format", f"it is longer than the limit of {MAX_BYTES:,} bytes")
-        sections, place = [], len(_HEADING)
+        sections, place = [], len(_heading(version))
         for _ in range(_SECTIONS):
-            start = place + _LENGTH_BYTES
-            place = start + int.from_bytes(data[place:start], "little")
+            start = place + _LENGTH_BYTES[version]
+            place = start + int.from_bytes(bytes(data[place:start]), "little")
             if place + PROOF_BYTES > len(data):
                 raise refusal("format", "it is cut short, or the length of a section was changed")
             sections.append(data[start:place])
-        return cls(Body(*sections), data[place : place + PROOF_BYTES], data[place + PROOF_BYTES :])
+        header, program, steps, commitments, opened = sections
+        body = Body(header, program, steps, commitments, opened, version)
+        return cls(body, bytes(data[place : place + PROOF_BYTES]), data[place + PROOF_BYTES :])
 
     def to_bytes(self) -> bytes:
-        parts = [part for data in self.body.sections for part in (len(data).to_bytes(_LENGTH_BYTES, "little"), data)]
-        return b"".join([_HEADING, *parts, self.proof, self.signatures])
+        return bytes(self.file())
+
+    def file(self) -> Span:
+        width = _LENGTH_BYTES[self.body.format]
+        parts = [part for data in self.body.sections for part in (len(data).to_bytes(width, "little"), data)]
+        return joined([_heading(self.body.format), *parts, self.proof, self.signatures])
 
     @property
     def digest(self) -> bytes:
@@ -190,10 +212,16 @@ class Transcript:
         return digest("transcript-signature", self.digest, party)
 
 
-def _require_known(data: bytes) -> None:
-    if data.startswith(_HEADING):
-        return
-    version, end, _ = data[len(_MAGIC) : len(_MAGIC) + 10].partition(b"\n")
-    if data.startswith(_MAGIC) and end and version.isdigit():
+def read_format(start: bytes) -> int:
+    """Return the format of a file, given its first `HEADING_BYTES`."""
+    for known in _LENGTH_BYTES:
+        if start.startswith(_heading(known)):
+            return known
+    version, end, _ = start[len(_MAGIC) :].partition(b"\n")
+    if start.startswith(_MAGIC) and end and version.isdigit():
         refuse_newer("the transcript", int(version), FORMAT, NotATranscript)
     raise NotATranscript("this is not a transcript.", hint="give a file that `triplemint run --transcript` wrote.")
+
+
+def _heading(version: int) -> bytes:
+    return _MAGIC + b"%d\n" % version

@@ -59,7 +59,11 @@ def test_the_compilers_output_matches_the_digest_pinned_for_its_number():
     used = {operation["op"] for program in programs for operation in program.to_json()["operations"]}
     assert used == set(lowering.OPERATIONS)
 
-    opened = derived_vector(bytes(32), bytes(32), 400_000)
-    traces = [trace(program, 40, {"sums": 1}, opened) for program in programs]
-    found = digest("steps", *(part for ports, steps in traces for part in (ports.model_dump_json(), steps))).hex()
+    opened = derived_vector(bytes(32), bytes(32), 400_000).to_bytes()
+    parts = []
+    for program in programs:
+        steps = []
+        ports = trace(program, 40, {"sums": 1}, opened, steps.append)
+        parts += [ports.model_dump_json(), b"".join(step.to_bytes() for step in steps)]
+    found = digest("steps", *parts).hex()
     assert STEPS.get(COMPILER) == found, f"raise COMPILER in online/audit/transcript.py, and pin {found} for it"

@@ -138,7 +138,7 @@ def test_a_receipt(tmp_path, file):
 
 def test_a_transcript(tmp_path):
     data = (TRANSCRIPTS[0] / "run.transcript").read_bytes()
-    (tmp_path / "run").write_bytes(data.replace(b"transcript 1\n", b"transcript 2\n", 1))
+    (tmp_path / "run").write_bytes(data.replace(b"transcript 1\n", b"transcript 3\n", 1))
     with refused_as_newer(tmp_path):
         tm.audit(tmp_path / "run")
 

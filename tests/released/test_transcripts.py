@@ -17,6 +17,6 @@ def test_a_released_transcript_gives_its_outputs(fixtures):
     assert (report["private_outputs"], report["loaded"]["limits"]["shift"]) == ({"rest": [1]}, 1)
 
 
-def test_the_released_transcripts_have_every_kind_of_step():
+def test_the_released_transcripts_have_every_kind_of_step_of_format_1():
     bodies = [Transcript.from_bytes((fixtures / "run.transcript").read_bytes()).body for fixtures in TRANSCRIPTS]
-    assert {step.op for body in bodies for step in read_steps(body.steps)} == set(Op)
+    assert {step.op for body in bodies for step in read_steps(body.steps)} == set(Op) - {Op.MASK, Op.BOUND}

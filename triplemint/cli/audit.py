@@ -9,7 +9,7 @@ from triplemint.cli import options as opt
 from triplemint.cli.output import print_json, printable, results
 from triplemint.cli.program_io import print_outputs
 from triplemint.cli.program_loader import load_program
-from triplemint.client.audit import read_transcript, require_known_signers
+from triplemint.client.audit import open_transcript, require_known_signers
 from triplemint.common.errors import InvalidInput, name_parties, quoted
 from triplemint.common.party.identity import read_fingerprint
 from triplemint.common.rest.strict_json import read_json
@@ -37,9 +37,9 @@ def audit(
     This needs no cluster.
     """
     pinned = None if fingerprint is None else read_fingerprint(fingerprint)
-    transcript = read_transcript(file)
-    header = transcript.body.read_header()
-    report = verify(transcript, pinned, _load_agreed_program(program, param, len(header.parties)))
+    with open_transcript(file) as transcript:
+        header = transcript.body.read_header()
+        report = verify(transcript, pinned, _load_agreed_program(program, param, len(header.parties)))
     require_known_signers(report, any_signers=any_signers)
     if as_json:
         return print_json(report)

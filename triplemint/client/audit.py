@@ -1,22 +1,24 @@
 """`tm.audit`, and the reading and writing of transcript files."""
 
+import contextlib
+import filecmp
 import os
+import stat
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from triplemint.common.errors import Conflict, InvalidInput, TriplemintError
 from triplemint.common.party.folder import sync
 from triplemint.common.party.identity import read_fingerprint
 from triplemint.online.audit.auditor import output_layouts, verify
-from triplemint.online.audit.transcript import MAX_BYTES, Transcript
+from triplemint.online.audit.sections import CHUNK_BYTES, Span, Spool
+from triplemint.online.audit.transcript import HEADING_BYTES, MAX_BYTES, Transcript, read_format, refusal
 from triplemint.online.collections.terms import FingerprintRequired
 from triplemint.online.frontend.program_function import ProgramFunction
 from triplemint.online.program import Program
 from triplemint.online.values import arrays_from_json
-
-_READ_BYTES = 1 << 20
 
 
 def audit(
@@ -34,15 +36,15 @@ def audit(
     transcript.
     """
     pinned = None if fingerprint is None else read_fingerprint(fingerprint)
-    parsed = Transcript.from_bytes(transcript) if isinstance(transcript, bytes) else read_transcript(transcript)
-    header = parsed.body.read_header()
-    if isinstance(program, ProgramFunction):
-        program = program.compile(len(header.parties), params)
-    elif not isinstance(program, Program | None):
+    if not isinstance(program, ProgramFunction | Program | None):
         raise InvalidInput("this is not a program.", hint="put @tm.program above the function.")
-    elif params:
+    if params and not isinstance(program, ProgramFunction):
         raise InvalidInput("params were given without a program to compile.", hint="pass the function as program=…")
-    report = verify(parsed, pinned, program)
+    with open_transcript(transcript) as parsed:
+        header = parsed.body.read_header()
+        if isinstance(program, ProgramFunction):
+            program = program.compile(len(header.parties), params)
+        report = verify(parsed, pinned, program)
     require_known_signers(report, any_signers=any_signers)
     return report | {"outputs": arrays_from_json(output_layouts(header.ports), report["outputs"])}
 
@@ -57,19 +59,39 @@ def require_known_signers(report: Mapping[str, Any], *, any_signers: bool) -> No
         )
 
 
-def read_transcript(file: str | os.PathLike[str]) -> Transcript:
-    """Read and parse a transcript file. Reading stops just past the size limit, however large the file is."""
-    parts: list[bytes] = []
+@contextlib.contextmanager
+def open_transcript(file: str | os.PathLike[str] | bytes) -> Iterator[Transcript]:
+    """Open a transcript, which stays on disk. It is read more than once, so it is refused if it changes meanwhile."""
+    if isinstance(file, bytes):
+        yield Transcript.from_bytes(file)
+        return
     try:
         with Path(file).open("rb") as stream:
-            while len(parts) * _READ_BYTES <= MAX_BYTES and (part := stream.read(_READ_BYTES)):
-                parts.append(part)
+            if not stat.S_ISREG(os.fstat(descriptor := stream.fileno()).st_mode):
+                yield Transcript.from_bytes(_spooled(stream))
+                return
+            size, _ = version = _file_version(descriptor)
+            yield Transcript.from_bytes(Span(lambda start, stop: os.pread(descriptor, stop - start, start), 0, size))
+            if _file_version(descriptor) != version:
+                raise refusal("format", "the file changed while it was being checked")
     except OSError as problem:
         hint = "give a file that `triplemint run --transcript` wrote."
         raise InvalidInput(f"cannot read {file}: {problem.strerror}.", hint=hint) from None
-    data = b"".join(parts)
-    parts.clear()
-    return Transcript.from_bytes(data)
+
+
+def _file_version(descriptor: int) -> tuple[int, int]:
+    status = os.fstat(descriptor)
+    return status.st_size, status.st_ctime_ns
+
+
+def _spooled(pipe: BinaryIO) -> Span:
+    """Copy a pipe to a temporary file. Reading stops just past the size limit, however much there is."""
+    spool, data = Spool(), pipe.read(HEADING_BYTES)
+    read_format(data)
+    while data and len(spool.span()) <= MAX_BYTES:
+        spool.append(data)
+        data = pipe.read(CHUNK_BYTES)
+    return spool.span()
 
 
 def require_writable(file: str | os.PathLike[str]) -> None:
@@ -88,17 +110,17 @@ def require_writable(file: str | os.PathLike[str]) -> None:
         raise InvalidInput(f"cannot write {file}: {problem.strerror}.", hint=hint) from None
 
 
-def write_transcript(file: str | os.PathLike[str], data: bytes, name: str) -> None:
+def write_transcript(file: str | os.PathLike[str], chunks: Iterable[bytes], name: str) -> None:
     """Write a transcript atomically. An identical file may exist, as parties on one machine can share a path."""
     path, hint = Path(file), f"the engine has it: triplemint computations transcript {name} FILE"
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".triplemint-") as folder:
             (partial := Path(folder, "transcript")).touch(0o600)
             with partial.open("wb") as stream:
-                stream.write(data)
+                stream.writelines(chunks)
                 stream.flush()
                 sync(stream.fileno())
-            if os.path.lexists(path) and not (path.is_file() and path.read_bytes() == data):
+            if os.path.lexists(path) and not (path.is_file() and filecmp.cmp(path, partial, shallow=False)):
                 raise _exists(file, hint)
             partial.replace(path)
     except OSError as problem:

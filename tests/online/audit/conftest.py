@@ -2,7 +2,15 @@ import asyncio
 
 import pytest
 
-from tests.online.audit.transcripts import EVERYTHING_INPUTS, PRODUCT_INPUTS, everything, product, recorded
+from tests.online.audit.transcripts import (
+    EVERYTHING_INPUTS,
+    PRODUCT_INPUTS,
+    SIGNS_INPUTS,
+    everything,
+    product,
+    recorded,
+    signs,
+)
 from triplemint.common.stock import StockSpec
 
 
@@ -15,6 +23,11 @@ def small():
 def rich():
     """Short masks keep it small."""
     return asyncio.run(recorded(everything, EVERYTHING_INPUTS, spec=StockSpec(security=2)))[1].transcript
+
+
+@pytest.fixture(scope="session")
+def masked():
+    return asyncio.run(recorded(signs, SIGNS_INPUTS))[1].transcript
 
 
 @pytest.fixture(scope="session")

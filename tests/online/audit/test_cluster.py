@@ -107,9 +107,7 @@ def test_what_cannot_give_a_transcript_is_refused_before_any_stock_is_spent(clus
         with pytest.raises(tm.InvalidInput, match="no transcript under paillier: its stock has no public commitments"):
             client.run(dot, name="no", inputs=dot_inputs(1, 100), transcript=tmp_path / "new", protocol="paillier")
         with pytest.raises(TooLarge, match="transcript"):
-            client.run(
-                tm.program(lambda p: p.output("z", p.random(2**21) ** 2)), name="no", transcript=tmp_path / "new"
-            )
+            client.run(tm.program(lambda p: p.output("z", p.random(2**22 + 1))), name="no", transcript=tmp_path / "new")
         assert "exists" in run_at_party_1(cluster, "no", "--transcript", tmp_path / "old").finish(2).err
         with pytest.raises(NotFound):
             client.computation("no")
@@ -142,7 +140,7 @@ def test_a_finished_name_gives_its_transcript_again_until_it_is_deleted(cluster,
         client.delete("again")
         assert rest.get(route).status_code == 404
     with closing(sqlite3.connect(f"{cluster.folders[1].store_path('engine').as_uri()}?mode=ro", uri=True)) as store:
-        assert ("again",) not in store.execute("SELECT name FROM transcripts").fetchall()
+        assert ("again",) not in store.execute("SELECT name FROM transcript_chunks").fetchall()
 
 
 @pytest.mark.soak

@@ -44,24 +44,24 @@ def steps_in(data):
         data = data[stop:]
 
 
-def claims_of(steps, commitments, opened):
+def claims_of(steps, commitments, opened, header):
     """For each step, the commitments to what it claims to be zero."""
     points = (Points.from_bytes(commitments[k : k + 32]) for k in range(0, len(commitments), 32))
     taken = {
         k: list(itertools.islice(points, n * (3 if op == 15 else 1)))
-        for run in ((2, 3), (4,), (15,), (1,), (19,))
+        for run in ((2, 3, 20), (4,), (15,), (1,), (19,))
         for k, (op, n, *_) in enumerate(steps)
         if op in run
     }
-    values, made = iter(numbers(opened, 32)), []
+    values, made, offsets = iter(numbers(opened, 32)), [], {}
     for k, (op, n, argument, operands, u) in enumerate(steps):
         x, y, *_ = [*(made[operand] for operand in operands), None, None]
         s, each, claims = taken.get(k), range(n), []
-        v = list(itertools.islice(values, {2: n, 15: 2 * n, 16: n, 18: n}.get(op, 0)))
-        result = None
+        v = list(itertools.islice(values, {2: n, 15: 2 * n, 16: n, 18: n, 20: n, 21: n}.get(op, 0)))
+        result, offsets[k] = None, v
         if op in (1, 3, 4):
             result = s
-        elif op in (2, 8):
+        elif op in (2, 8, 20):
             result = [combined([(s or x)[i], G], [1, (v or u * n)[i]]) for i in each]
         elif op == 5:
             result = [combined([G], [u[i]]) for i in each]
@@ -84,6 +84,14 @@ def claims_of(steps, commitments, opened):
             claims = [combined([p, q, G], [1, -1, -m]) for p, q, m in zip(x + y, a + b, v, strict=True)]
         elif op in (16, 18):
             claims = [combined([x[i], G], [1, -v[i]]) for i in each]
+        elif op == 21:
+            assert max(v) < len(header["parties"]) * 2 ** (argument + 1)
+            committed = b"".join(point.to_bytes() for point in taken[operands[0]])
+            added = b"".join(m.to_bytes(32, "little") for m in offsets[operands[0]])
+            seed = h("mask-matrix", bytes.fromhex(header["session"]), committed, added)
+            columns = numbers(hashlib.shake_256(seed).digest(16 * (len(x) - 128)), 16)
+            sums = [sum((x[i] for i, column in enumerate(columns) if column >> j & 1), x[j - 128]) for j in each]
+            claims = [combined([sums[j], G], [1, -v[j]]) for j in each]
         else:
             claims = x if op == 17 else [x[i] + -s[i] for i in each]
         made.append(result)
@@ -91,20 +99,21 @@ def claims_of(steps, commitments, opened):
 
 
 def described_audit(data):
-    assert data[:24] == b"triplemint transcript 1\n"
+    version = {b"triplemint transcript 1\n": 1, b"triplemint transcript 2\n": 2}[data[:24]]
+    width = 4 * version
     sections, rest = [], data[24:]
     for _ in range(5):
-        end = 4 + int.from_bytes(rest[:4], "little")
-        sections, rest = [*sections, rest[4:end]], rest[end:]
+        end = width + int.from_bytes(rest[:width], "little")
+        sections, rest = [*sections, rest[width:end]], rest[end:]
     header, program, steps, commitments, opened = sections
-    parties, body = json.loads(header)["parties"], h("transcript-body", 1, *sections)
+    parties, body = json.loads(header)["parties"], h("transcript-body", version, *sections)
     name = h("transcript-digest", body, rest[:64])
     for i, party in enumerate(parties, 1):
         key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(party["signing_key"]))
         key.verify(rest[64 * i : 64 * i + 64], h("transcript-signature", name, i))
 
     total = ZERO
-    for k, claims in enumerate(claims_of(list(steps_in(steps)), commitments, opened)):
+    for k, claims in enumerate(claims_of(list(steps_in(steps)), commitments, opened, json.loads(header))):
         total += combined(claims, numbers(hashlib.shake_256(h("transcript-chi", body, k)).digest(48 * len(claims)), 48))
     return {
         "ok": total == combined([H1, H2], numbers(rest[:64], 32)),
@@ -118,6 +127,10 @@ def described_audit(data):
 def test_the_second_auditor_agrees_on_a_released_transcript(fixtures):
     data = (fixtures / "run.transcript").read_bytes()
     assert described_audit(data).items() <= tm.audit(data, any_signers=True).items()
+
+
+def test_the_second_auditor_agrees_on_wide_masks(masked):
+    assert described_audit(masked.to_bytes()).items() <= tm.audit(masked.to_bytes(), any_signers=True).items()
 
 
 def test_the_second_auditor_agrees_on_a_new_transcript_and_on_a_forged_one(rich):

@@ -8,6 +8,7 @@ import pytest
 import triplemint as tm
 from tests.online.audit.transcripts import (
     PRODUCT_INPUTS,
+    SIGNS_INPUTS,
     header_with,
     opened_with,
     product,
@@ -17,6 +18,8 @@ from tests.online.audit.transcripts import (
     side_of,
     signed,
     signed_again,
+    signs,
+    weights_of,
 )
 from tests.parties import run_parties
 from triplemint.common.algebra.field import P, Vector, scalar
@@ -24,9 +27,9 @@ from triplemint.common.algebra.group import Points
 from triplemint.common.pedersen.opening import Opener
 from triplemint.online.audit import auditor
 from triplemint.online.audit.linear_check import Equation
-from triplemint.online.audit.replay import program_text
 from triplemint.online.audit.steps import Op, read_steps
 from triplemint.online.audit.transcript import COMPILER, NotATranscript
+from triplemint.online.backends import wide_masks
 from triplemint.online.backends.interface import PackedShares
 
 
@@ -103,13 +106,45 @@ async def test_a_comparison_steered_by_a_false_masked_opening_is_refused(monkeyp
     assert refused(await cheating_together(negative, {"x": 5}, monkeypatch)) == "openings"
 
 
+def enlarge_the_first_mask(monkeypatch):
+    honest = wide_masks.draw_parts
+
+    def enlarged(groups):
+        first, *others = honest(groups)
+        return [Vector.concatenate([scalar(1 << 200), first[1:]]), *others]
+
+    monkeypatch.setattr(wide_masks, "draw_parts", enlarged)
+    monkeypatch.setattr(wide_masks, "are_in_range", lambda *arguments: True)
+
+
+@pytest.mark.guards("A transcript's wide masks are in range", "auditor._require_masks_in_range", "raise mask-range")
+async def test_a_mask_beyond_its_bound_is_refused_although_all_parties_let_it_pass(monkeypatch):
+    enlarge_the_first_mask(monkeypatch)
+    assert refused((await recorded(signs, SIGNS_INPUTS))[1].transcript) == "mask-range"
+
+
+async def test_such_a_mask_cannot_hide_behind_other_rows_or_a_wider_bound(monkeypatch):
+    enlarge_the_first_mask(monkeypatch)
+    forged = (await recorded(signs, SIGNS_INPUTS))[1].transcript
+    steps = read_steps(forged.body.steps)
+    place = 32 * sum(step.opened for step in steps[: [step.op for step in steps].index(Op.BOUND)])
+    opened = forged.body.opened[:place] + bytes(32 * 128) + forged.body.opened[place + 32 * 128 :]
+    assert refused(proved_again(forged, opened=opened)) == "openings"
+    wider = [step._replace(argument=240) if step.op == Op.BOUND else step for step in steps]
+    assert refused(proved_again(forged, steps=b"".join(step.to_bytes() for step in wider))) == "steps"
+
+
+def test_format_1_has_no_wide_masks(small, masked):
+    assert tm.audit(proved_again(small, format=1).to_bytes(), any_signers=True)["format"] == 1
+    assert refused(signed_again(masked, format=1)) == "format"
+
+
 def test_a_stored_secret_must_be_the_one_that_was_computed(rich):
     last, zero = Points.from_bytes(rich.body.commitments[-32:]), Vector.zeros(1)
     commitments = rich.body.commitments[:-32] + (last + Points.commit(scalar(1), zero, zero)).to_bytes()
     assert refused(signed_again(rich, commitments=commitments)) == "openings"
     # It is the claim on the store that refuses this, and not only the changed coefficients.
-    weights = Equation.of(rich.body, read_steps(rich.body.steps), Vector.from_bytes(rich.body.opened)).weights
-    assert weights[-1:] != zero
+    assert weights_of(rich.body)[-1:] != zero
 
 
 @pytest.mark.parametrize(
@@ -120,7 +155,7 @@ def test_the_proof_covers_the_header(small, field):
 
 
 def test_another_program_is_refused_although_all_parties_sign_it(small):
-    other = program_text(product.compile(2, {"bonus": 6}))
+    other = product.compile(2, {"bonus": 6}).graph_json
     assert refused(signed_again(small, program=other)) == "openings"
     assert refused(proved_again(small, program=other)) == "steps"
     assert refused(proved_again(small, program=b'{"version":1}')) == "steps"
@@ -206,7 +241,7 @@ def test_after_the_compiler_has_changed_the_steps_are_still_checked_and_the_repo
     assert tm.audit(small.to_bytes(), any_signers=True)["recompiled"]
     report = tm.audit(earlier.to_bytes(), any_signers=True)
     assert report["outputs"] == {"z": -37} and not report["recompiled"]
-    relabelled = proved_again(small, program=program_text(product.compile(2, {"bonus": 6})))
+    relabelled = proved_again(small, program=product.compile(2, {"bonus": 6}).graph_json)
     assert not tm.audit(relabelled.to_bytes(), program=product, params={"bonus": 6}, any_signers=True)[
         "program_verified"
     ]

@@ -17,7 +17,7 @@ from triplemint.online.audit import auditor, transcript
 from triplemint.online.audit.steps import MAX_STEP_ELEMENTS, Op, Step, read_steps
 from triplemint.online.audit.transcript import NotATranscript
 
-HEADING = len(b"triplemint transcript 1\n")
+HEADING = len(b"triplemint transcript 2\n")
 NUMBERS = [0, 1, 2, 3, 31, 32, 33, 255, 2**16, 2**22 + 1, 2**31, 2**32 - 1]
 JSON_VALUES = [None, True, -1, 0, 1, 2, 26, 249, 2**22, 2**64, 1.5, "", "x", "\ud800", "9" * 800, [], [0], [[]], {}]
 
@@ -127,6 +127,10 @@ def test_mutations_that_all_parties_sign_reach_every_check_and_break_none(provab
     assert mutations(provable, seed=1, count=250).keys() >= {"format", "openings", "steps"}
 
 
+def test_mutations_of_wide_masks_are_refused_too(masked):
+    assert mutations(masked, seed=6, count=40).keys() >= {"format", "openings"}
+
+
 def test_signed_mutations_do_not_break_the_audit_of_an_earlier_compilers_steps(provable, monkeypatch):
     monkeypatch.setattr(auditor, "COMPILER", transcript.COMPILER + 1)
     assert mutations(provable, seed=2, count=100).keys() >= {"format", "openings", "accepted"}
@@ -154,7 +158,13 @@ def doubling(times):
 BOMBS = {
     "one huge step": [Step(Op.RANDOM, 2**32 - 1)],
     "doubling": doubling(30),
-    "many large steps": [*doubling(22), *[Step(Op.ADD, MAX_STEP_ELEMENTS, (22, 22))] * 1000],
+    "many large steps": [*doubling(24), *[Step(Op.ADD, MAX_STEP_ELEMENTS, (24, 24))] * 1000],
+    "many at once": [
+        *doubling(24),
+        *[Step(Op.ADD, MAX_STEP_ELEMENTS, (24, 24))] * 4,
+        *(Step(Op.ZERO, MAX_STEP_ELEMENTS, (25 + k,)) for k in range(4)),
+    ],
+    "many range checks": [Step(Op.MASK, 2**22), *[Step(Op.BOUND, 128, (0,))] * 200],
     "a huge sum": [Step(Op.RANDOM, 1), Step(Op.FOLD, 2**31, (0,), public=b"\0")],
     "matrix products": [*doubling(22), Step(Op.ROWS, 2**22, (22,), 1024, bytes(2**20))],
     "stock that is not there": [Step(Op.RANDOM, MAX_STEP_ELEMENTS), Step(Op.ZERO, MAX_STEP_ELEMENTS, (0,))],
@@ -170,7 +180,7 @@ def test_steps_that_would_take_too_much_are_refused_before_any_is_run(small, bom
 
 
 def test_each_limit_on_steps_holds_by_itself():
-    for bomb in ("one huge step", "doubling", "many large steps", "a huge sum", "matrix products"):
+    for bomb in BOMBS.keys() - {"stock that is not there"}:
         with pytest.raises(tm.InvalidInput, match="which is the limit"):
             read_steps(b"".join(map(Step.to_bytes, BOMBS[bomb])))
 
@@ -221,6 +231,8 @@ def test_a_file_beyond_the_limit_is_not_read_to_its_end(small, tmp_path, monkeyp
         Step(Op.ROWS, 1, (0,), argument=2, public=b"\1\1\1"),
         Step(Op.JOIN, 4, (0, 1)),
         Step(Op.OUTPUT, 1, (0,)),
+        Step(Op.MASK, 128),
+        Step(Op.BOUND, 128, (0,)),
     ],
 )
 def test_a_step_that_is_unfit_for_its_operands_is_refused(unfit):

@@ -11,7 +11,7 @@ from triplemint.common.algebra.field import scalar
 from triplemint.common.errors import TooLarge
 from triplemint.common.mpc.session import ProtocolSession
 from triplemint.common.stock import KINDS, StockSpec
-from triplemint.online.audit import steps
+from triplemint.online.audit import replay
 from triplemint.online.audit.replay import require_recordable
 from triplemint.online.audit.steps import Op, read_steps
 from triplemint.online.backends.interface import PackedShares
@@ -42,6 +42,7 @@ async def test_the_auditor_derives_the_outputs_that_the_parties_got(formula):
     inputs = {"x": [100, -7, 3], "y": [9, -128, 3]}
     side = (await recorded(applied, inputs))[1]
     report = tm.audit(side.transcript.to_bytes(), program=applied, any_signers=True)
+    assert len(side.transcript.file()) <= cost(applied.compile(2), StockSpec()).transcript_bytes
     assert report["outputs"] == side.outputs == tm.simulate(applied, inputs)
     assert report["recompiled"] and report["program_verified"] and not report["signers_verified"]
 
@@ -112,8 +113,8 @@ async def test_a_stored_secret_with_public_elements_has_the_same_digest_where_it
     assert loading["loaded"]["a"]["digest"] == stored["stored"]["a"]["digest"]
 
 
-def test_the_rich_transcript_has_every_kind_of_step_but_a_load(rich):
-    assert {step.op for step in read_steps(rich.body.steps)} == set(Op) - {Op.LOAD}
+def test_the_sample_transcripts_have_every_kind_of_step_but_a_load(rich, masked):
+    assert {step.op for sample in (rich, masked) for step in read_steps(sample.body.steps)} == set(Op) - {Op.LOAD}
 
 
 async def test_a_transcript_holds_no_share_no_stock_no_input_and_no_private_output():
@@ -179,25 +180,26 @@ async def test_a_party_that_cheats_while_the_transcript_is_made_is_caught(cheat,
 
 
 def require_fit(function, **params):
-    program = function.compile(2, params)
-    require_recordable(program, 40, cost(program, StockSpec()))
+    require_recordable(function.compile(2, params), 40)
 
 
-def test_a_program_whose_transcript_could_be_too_large_is_refused_before_it_runs():
+def test_a_program_whose_transcript_could_be_too_large_is_refused_before_it_runs(monkeypatch):
     @tm.program
     def dot(p, length):
         p.output("dot", (p.input("x", 1, length) * p.input("y", 2, length)).sum())
 
+    monkeypatch.setattr(replay, "MAX_BYTES", 256 << 20)
     require_fit(dot, length=1000)
     with pytest.raises(TooLarge, match="268,435,456 bytes"):
         require_fit(dot, length=5_000_000)
 
 
-async def test_the_size_that_is_checked_beforehand_bounds_the_real_one(monkeypatch):
-    size = len((await recorded(everything, EVERYTHING_INPUTS))[1].transcript.to_bytes())
-    monkeypatch.setattr(steps, "MAX_BYTES", size)
-    with pytest.raises(TooLarge):
-        require_fit(everything)
+async def test_cost_gives_a_close_upper_bound_on_the_size_and_only_where_there_are_transcripts():
+    ranked = tm.program(lambda p: p.output("ranked", tm.sort(p.input("x", 1, 24, tm.Int(16)))))
+    for function, inputs, slack in [(everything, EVERYTHING_INPUTS, 4), (ranked, {"x": list(range(24))}, 1.75)]:
+        size = len((await recorded(function, inputs))[1].transcript.file())
+        assert size <= cost(function.compile(2), StockSpec()).to_json()["transcript_bytes"] <= slack * size
+    assert cost(ranked.compile(2), StockSpec(protocol="paillier")).transcript_bytes is None
 
 
 @pytest.mark.parametrize(("note", "possible"), [(b"\x03", True), (b"\x01", False)])

@@ -10,7 +10,7 @@ import triplemint as tm
 from tests.dealers import signer, signing_key
 from tests.online.running import CyclingStock, dealt
 from tests.parties import run_parties
-from triplemint.common.algebra.field import Vector, integers, total, vector
+from triplemint.common.algebra.field import Accumulator, Vector, integers, total, vector
 from triplemint.common.pedersen.commitments import unpack_items
 from triplemint.common.stock import KINDS, StockSpec
 from triplemint.online.audit.linear_check import Equation
@@ -28,7 +28,7 @@ def product(p, bonus=5):
 
 @tm.program
 def everything(p, store=True):
-    """It has every kind of step but a load."""
+    """It has every kind of step but a load and those of wide masks."""
     x = p.input("x", party=1, shape=(2, 2), dtype=tm.Int(3))
     y = p.input("y", party=2, shape=2, dtype=tm.Fixed(4, 2), trusted_range=True)
     p.output("less", x[0] < y)
@@ -37,6 +37,13 @@ def everything(p, store=True):
     (p.store if store else p.output)("kept", p.random() + x[0, 0])
 
 
+@tm.program
+def signs(p):
+    """It has just enough comparisons for wide masks."""
+    p.output("negative", (p.input("x", 1, 26, tm.Int(2), trusted_range=True) < 0).sum())
+
+
+SIGNS_INPUTS = {"x": [-2, 1] * 13}
 PRODUCT_INPUTS = {"x": 6, "y": -7}
 EVERYTHING_INPUTS = {"x": [[1, -4], [3, 2]], "y": [0.75, -1.25]}
 
@@ -60,7 +67,7 @@ def side_of(program, inputs, given=None, spec=None):
         party, parties = session.party, program.parties
         own = {name: value for name, value in inputs.items() if program.inputs[name].party == party}
         recording, memory = (
-            TranscriptRecorder("q3", program, spec, signers(parties)),
+            TranscriptRecorder("q3", program, spec, signers(parties), None),
             InMemoryStorage((given or {}).get(party)),
         )
         outcome = await run_schedule(
@@ -70,7 +77,8 @@ def side_of(program, inputs, given=None, spec=None):
             finish=lambda values: outputs_from_json(program, outputs_to_json(program, values)),
             create_backend=recording.backend,
         )
-        return Side(await recording.conclude(session, signer(party)), outcome.outputs, memory.kept)
+        transcript = await recording.conclude(session, signer(party))
+        return Side(Transcript.from_bytes(transcript.to_bytes()), outcome.outputs, memory.kept)
 
     return side
 
@@ -105,10 +113,16 @@ def _rhos():
     return found
 
 
+def weights_of(body):
+    weights = Accumulator(len(body.commitments) // 32)
+    Equation.of(body, read_steps(body.steps), lambda place, part: weights.add(part, place))
+    return weights.finish()
+
+
 def proved_again(transcript, **sections):
     """The best that the parties can do when they pool all their shares: new ρ's for the new coefficients."""
     body = replace(transcript.body, **sections)
-    weights = Equation.of(body, read_steps(body.steps), Vector.from_bytes(body.opened)).weights
+    weights = weights_of(body)
     pairs = [_rhos()[body.commitments[k : k + 32]] for k in range(0, len(body.commitments), 32)]
     return signed(Transcript(body, b"".join(vector(rhos).dot(weights).to_bytes() for rhos in zip(*pairs, strict=True))))
 

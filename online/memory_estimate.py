@@ -84,9 +84,10 @@ def run_memory(
     )
 
 
-def transcript_memory(needs: Mapping[Kind, int]) -> int:
-    """Return what a transcript adds: the packed stock, and several copies of the file while it is signed and sealed."""
-    return 4 * sum(count * item_bytes("orlandi", kind) for kind, count in needs.items())
+def transcript_memory(schedule: Schedule) -> int:
+    """Return what a transcript adds: the buffers of its files, and the steps and weights of its check."""
+    widest = max(total_size(layer.products) for layer in schedule.layers)
+    return (32 << 20) + _GATE * len(schedule.uses) + _LIVE_ELEMENT * (schedule.peak_elements + 8 * widest)
 
 
 def size_text(count: int) -> str:

@@ -29,6 +29,7 @@ from triplemint.common.rest.transport import BulkTransport
 from triplemint.common.runtime.logs import log_about
 from triplemint.common.runtime.notifier import ChangeNotifier
 from triplemint.common.runtime.tasks import spawn
+from triplemint.online.audit.sections import Section
 from triplemint.online.engine.metrics import EngineCounters
 from triplemint.online.engine.record_updater import RecordUpdater
 from triplemint.online.engine.result_store import Computation, ComputationRecord, Damaged, ResultStore
@@ -141,7 +142,7 @@ class Engine:
             )
         return self._describe(record).model_copy(update={"outputs": self._results.outputs(name)})
 
-    def transcript(self, name: str) -> bytes:
+    def transcript(self, name: str) -> Section:
         if (file := self._results.transcript(name)) is not None:
             return file
         computation = self.get(name)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from triplemint.common.errors import Cancelled, CheckFailed, TriplemintError
 from triplemint.common.stock import StockSpec
+from triplemint.online.audit.chunk_store import write_ahead
 from triplemint.online.audit.transcript import Transcript
 from triplemint.online.engine.result_store import ComputationRecord, ResultStore, Stats, TranscriptInfo
 from triplemint.online.engine.runner import Observer
@@ -21,7 +22,7 @@ class RecordUpdater(Observer):
         self.started = False
         self._results = results
         self._opened: Callable[[], Outcome] | None = None
-        self._transcript: bytes | None = None
+        self._transcript: Transcript | None = None
 
     def agreed(self, report: SecretReport, level: StockSpec) -> None:
         self.record.change(secrets=report, security=level.security, insecure=level.insecure)
@@ -40,9 +41,10 @@ class RecordUpdater(Observer):
     def opened(self, outcome: Callable[[], Outcome]) -> None:
         self._opened = outcome
 
-    def transcribed(self, transcript: Transcript, asked_by: list[int]) -> None:
-        self._transcript = transcript.to_bytes()
-        info = TranscriptInfo(digest=transcript.digest.hex(), bytes=len(self._transcript), asked_by=asked_by)
+    async def transcribed(self, transcript: Transcript, asked_by: list[int]) -> None:
+        await write_ahead(self._results.db, self.record.computation.name, transcript)
+        self._transcript = transcript
+        info = TranscriptInfo(digest=transcript.digest.hex(), bytes=len(transcript.file()), asked_by=asked_by)
         self.record.change(transcript=info)
 
     def succeeded(self, outcome: Outcome, stats: Stats) -> None:

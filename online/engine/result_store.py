@@ -16,6 +16,9 @@ from triplemint.common.errors import ErrorInfo, StoreDamaged
 from triplemint.common.party.folder import PartyFolder
 from triplemint.common.stock import Kind, StockSpec
 from triplemint.common.storage.database import Database, DiskFull
+from triplemint.online.audit import chunk_store
+from triplemint.online.audit.sections import Section
+from triplemint.online.audit.transcript import Transcript
 from triplemint.online.engine.secret_store import SecretStore
 from triplemint.online.engine.secret_versions import SecretReport
 
@@ -56,6 +59,14 @@ MIGRATIONS = [
         computation TEXT NOT NULL,
         number INTEGER NOT NULL,
         PRIMARY KEY (name, computation)
+    )
+    """,
+    """
+    CREATE TABLE transcript_chunks (
+        name TEXT NOT NULL REFERENCES computations (name) ON DELETE CASCADE,
+        number INTEGER NOT NULL,
+        chunk BLOB NOT NULL,
+        PRIMARY KEY (name, number)
     )
     """,
 ]
@@ -133,12 +144,12 @@ class ComputationRecord(BaseModel):
 class _Result(NamedTuple):
     record: ComputationRecord
     outputs: dict[str, Any] | None
-    transcript: bytes | None
+    transcript: Transcript | None
 
 
 class ResultStore:
     def __init__(self, folder: PartyFolder) -> None:
-        self.db = Database(folder, "engine", MIGRATIONS, large_tables=("transcripts",))
+        self.db = Database(folder, "engine", MIGRATIONS, large_tables=("transcripts", "transcript_chunks"))
         self.db.refuse_if_behind()
         # Results that did not fit on the disk. After a restart, these computations show as interrupted.
         self._unsaved: dict[str, _Result] = {}
@@ -165,7 +176,7 @@ class ResultStore:
         self._unsaved.pop(name, None)
 
     def update(
-        self, record: ComputationRecord, outputs: dict[str, Any] | None = None, transcript: bytes | None = None
+        self, record: ComputationRecord, outputs: dict[str, Any] | None = None, transcript: Transcript | None = None
     ) -> None:
         """Write the record, the outputs and the transcript atomically, or raise `DiskFull`."""
         name = record.computation.name
@@ -176,11 +187,10 @@ class ResultStore:
                 *(record.computation.active, self._seal(record), sealed, name),
             )
             if transcript is not None:
-                file = self.db.seal(transcript, "transcript", name)
-                self.db.execute("INSERT INTO transcripts VALUES (?, ?)", name, file)
+                chunk_store.write_rest(self.db, name, transcript)
 
     def conclude(
-        self, record: ComputationRecord, outputs: dict[str, Any] | None = None, transcript: bytes | None = None
+        self, record: ComputationRecord, outputs: dict[str, Any] | None = None, transcript: Transcript | None = None
     ) -> None:
         """Write how a computation ended. If the disk is full, serve the result from memory until it can be written."""
         try:
@@ -190,11 +200,15 @@ class ResultStore:
             self._unsaved[record.computation.name] = _Result(record, outputs, transcript)
             self._retry_later()
 
-    def transcript(self, name: str) -> bytes | None:
+    def transcript(self, name: str) -> Section | None:
         if name in self._unsaved:
-            return self._unsaved[name].transcript
-        row = self.db.execute("SELECT file FROM transcripts WHERE name = ?", name).fetchone()
-        return None if row is None else self._unseal(row["file"], "transcript", name)
+            return unsaved.file() if (unsaved := self._unsaved[name].transcript) else None
+        # Stores before format 5 kept a transcript in one piece.
+        if row := self.db.execute("SELECT file FROM transcripts WHERE name = ?", name).fetchone():
+            return self._unseal(row["file"], "transcript", name)
+        if (record := self.find(name)) and (info := record.computation.transcript):
+            return chunk_store.read(self.db, name, info.digest, info.bytes, self._unseal)
+        return None
 
     def forget(self, name: str) -> None:
         self.db.execute("DELETE FROM computations WHERE name = ?", name)

@@ -1,12 +1,16 @@
 """The engine's REST routes for computations, transcripts, stored secrets and metrics."""
 
+import asyncio
+from collections.abc import AsyncIterator
 from typing import Annotated
 
 from fastapi import FastAPI, Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
 from triplemint.common.rest.app import Limit, Name, Wait, v1_router
 from triplemint.common.runtime.metrics import add_metrics_route
+from triplemint.online.audit.sections import chunks
 from triplemint.online.audit.transcript import MEDIA_TYPE
 from triplemint.online.engine.admission import Admission, Withdrawn
 from triplemint.online.engine.computations import Engine
@@ -90,7 +94,14 @@ def add_engine_routes(app: FastAPI, engine: Engine) -> None:
     @v1.get("/computations/{name}/transcript", response_class=Response, responses={200: file})
     async def fetch_transcript(name: Name) -> Response:
         """For `triplemint audit`. A computation that succeeded has one if any party submitted it with `transcript`."""
-        return Response(engine.transcript(name), media_type=MEDIA_TYPE)
+        file = engine.transcript(name)
+
+        async def stream() -> AsyncIterator[bytes]:
+            for chunk in chunks(file):
+                yield chunk
+                await asyncio.sleep(0)
+
+        return StreamingResponse(stream(), media_type=MEDIA_TYPE, headers={"Content-Length": str(len(file))})
 
     add_metrics_route(app, engine.counters, lambda: computation_gauges(engine.active_computations()))
     app.include_router(v1)

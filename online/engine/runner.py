@@ -16,7 +16,7 @@ from triplemint.common.net.mesh import Mesh
 from triplemint.common.net.rendezvous import Rendezvous
 from triplemint.common.party.folder import PartyFolder
 from triplemint.common.stock import ReservationRequest, StockSpec
-from triplemint.online.audit.recording import ROUNDS, TranscriptRecorder
+from triplemint.online.audit.recording import ROUNDS, TranscriptRecorder, require_disk_room
 from triplemint.online.audit.replay import require_recordable
 from triplemint.online.audit.transcript import PROTOCOL, Signer, Transcript
 from triplemint.online.backends import PROTOCOLS
@@ -88,7 +88,7 @@ class Observer:
     def opened(self, outcome: Callable[[], Outcome]) -> None:
         """The outputs are opened and checked, though the stores and the transcript can still fail."""
 
-    def transcribed(self, transcript: Transcript, asked_by: list[int]) -> None:
+    async def transcribed(self, transcript: Transcript, asked_by: list[int]) -> None:
         """Called just before `succeeded`."""
 
     def succeeded(self, outcome: Outcome, stats: Stats) -> None:
@@ -126,15 +126,15 @@ class Runner:
                         observer.agreed(use.report, use.level)
                 if recorder:
                     _require_no_weaker_secret(run, use)
-                memory = run.cost.memory + (transcript_memory(run.cost.needs) if recorder else 0)
+                memory = run.cost.memory + (transcript_memory(run.schedule) if recorder else 0)
                 with self.memory.claim(run.name, memory):
                     outcome, stats, transcript = await self._compute(
                         channel, session, signer, run, use, observer, recorder
                     )
+            if transcript:
+                await observer.transcribed(transcript, requesters)
             with self._secrets.db.transaction() if run.stores else contextlib.nullcontext():
                 use.confirm(everywhere=outcome.stored_everywhere)
-                if transcript:
-                    observer.transcribed(transcript, requesters)
                 observer.succeeded(outcome, stats)
         return outcome
 
@@ -153,9 +153,10 @@ class Runner:
         """Check the transcript's size, unless this party asked for it and so checked at submission."""
         assert run.program
         if run.preference != TranscriptPreference.ASK:
-            await asyncio.to_thread(require_recordable, run.program, run.spec.security, run.cost)
+            await asyncio.to_thread(require_recordable, run.program, run.spec.security)
+        require_disk_room(run.cost, self._folder)
         signers = [Signer(name=card.name, signing_key=card.signing_key) for card in self._folder.cluster.cards]
-        return TranscriptRecorder(run.name, run.program, run.spec, signers)
+        return TranscriptRecorder(run.name, run.program, run.spec, signers, self._folder.path)
 
     async def _compute(
         self,

@@ -95,7 +95,7 @@ def read_submission(data: bytes, party: int, parties: int) -> Submission:
     run_cost = cost(program, spec)
     check_stock(sum(run_cost.needs.values()), spec.protocol)
     if preference == TranscriptPreference.ASK:
-        require_recordable(program, spec.security, run_cost)
+        require_recordable(program, spec.security)
     return Submission(program, spec, run_cost, inputs, body.timeout, preference, body.params)
 
 

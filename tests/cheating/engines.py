@@ -44,7 +44,7 @@ class CompleteRendezvous(contextlib.AbstractContextManager):
 class _Progress(Observer):
     has_run, transcript = False, None
 
-    def transcribed(self, transcript, asked_by):
+    async def transcribed(self, transcript, asked_by):
         self.transcript = transcript
 
     def running(self):

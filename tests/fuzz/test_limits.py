@@ -116,9 +116,11 @@ DOCUMENTED = {
     "Transcripts": {
         "File size": ["online.audit.transcript.MAX_BYTES"],
         "Header size": ["online.audit.transcript.MAX_HEADER_BYTES"],
+        "Program size": ["online.audit.transcript.MAX_PROGRAM_BYTES"],
         "Output elements": ["online.audit.transcript.MAX_OUTPUT_ELEMENTS"],
         "Steps": ["online.audit.steps.MAX_STEPS"],
         "Elements in one step": ["online.audit.steps.MAX_STEP_ELEMENTS"],
+        "Elements in memory at once": ["online.audit.steps.MAX_LIVE_ELEMENTS"],
         "Elements in all steps": ["online.audit.steps.MAX_ELEMENTS"],
         "Terms of matrix products": ["online.audit.steps.MAX_ROW_PRODUCTS"],
     },

@@ -172,6 +172,8 @@ def _explain(program: Program, level: StockSpec, setting: str, as_json: bool) ->
     needs = ", ".join(f"{count:,} {kind}s" for kind, count in total.needs.items() if count) or "no stock"
     results.print(f"One run takes {needs} and {total.rounds:,} rounds.")
     results.print(f"Each engine needs up to {size_text(total.memory)} of memory for it.")
+    if total.transcript_bytes:
+        results.print(f"A transcript of it takes up to {size_text(max(total.transcript_bytes, 10**6))}.")
     for name, closing in collection_needs(program, level).items():
         results.print(f'Closing "{name}" takes {closing["triple"]:,} triples.')
     if not lines:

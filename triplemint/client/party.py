@@ -298,7 +298,12 @@ class Party:
         return self._request("engine", "GET", f"computations/{_path_segment(name)}/transcript").content
 
     def save_transcript(self, name: str, file: str | os.PathLike[str]) -> None:
-        write_transcript(file, self.transcript(name), name)
+        """Download a computation's transcript to a new file, without holding it in memory."""
+        client, path = self._service("engine"), f"/v1/computations/{_path_segment(name)}/transcript"
+        with translate_transport_errors("engine", client.base_url), client.stream("GET", path) as response:
+            if not response.is_success:
+                response.read()
+            write_transcript(file, raise_for_problem(response).iter_bytes(), name)
 
     @contextlib.contextmanager
     def session(

@@ -45,7 +45,7 @@ async def close_with_one_row(orlandi, monkeypatch, in_format):
 
 def audited(orlandi, name):
     """The report on a transcript, and how many different commitments it has that are not to an unblinded bit."""
-    file = orlandi.engines[1].transcript(name)
+    file = bytes(orlandi.engines[1].transcript(name))
     commitments = Transcript.from_bytes(file).body.commitments
     points = {commitments[start : start + 32] for start in range(0, len(commitments), 32)}
     unblinded = {Points.commit(scalar(bit), scalar(0), scalar(0)).to_bytes() for bit in (0, 1)}

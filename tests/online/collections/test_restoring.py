@@ -47,7 +47,7 @@ async def test_a_closed_collection_a_result_and_its_transcript_come_back(orlandi
 
     def held():
         engine = orlandi.engines[1]
-        return orlandi.collections[1].all(), engine.get("reveal1"), engine.transcript("reveal1")
+        return orlandi.collections[1].all(), engine.get("reveal1"), bytes(engine.transcript("reveal1"))
 
     before = held()
     assert (await lose_and_restore(orlandi, 1, saved(orlandi.folders[1]))).stopped == []

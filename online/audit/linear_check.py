@@ -13,6 +13,7 @@ commitment in two ways.
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from triplemint.common.algebra.field import ELEMENT_BYTES, WIDE_BYTES, Accumulator, Vector, transpose
 from triplemint.common.algebra.group import Bases, Points
@@ -100,7 +101,6 @@ class _Walk:
     def __init__(self, body: Body, steps: Sequence[Step], weigh: Visitor) -> None:
         self.constant = Vector.zeros(1)
         self._body = body
-        self._session = bytes.fromhex(body.read_header().session)
         self._steps = steps
         self._weigh = weigh
         self._opened = opened_by(steps, body.opened)
@@ -174,6 +174,10 @@ class _Walk:
                 start = 0
                 for operand, part in zip(step.operands, to, strict=True):
                     part.add(weights[start : (start := start + self._steps[operand].size)])
+
+    @cached_property
+    def _session(self) -> bytes:
+        return bytes.fromhex(self._body.read_header().session)
 
     def _check_matrix(self, masks: int) -> CheckMatrix:
         start, size = self._places[masks], self._steps[masks].size

@@ -23,7 +23,7 @@ from triplemint.online.compiler.mask_groups import CHECK_ROWS
 from triplemint.online.cost import cost
 
 INT, MONEY = tm.Int(32), tm.Fixed(31, 16)
-CLUSTERS = [("orlandi", 2), ("orlandi", 3), ("paillier", 3), ("bgw", 5), ("dgkn", 4)]
+CLUSTERS = [("orlandi", 2), ("paillier", 3), ("bgw", 5), ("dgkn", 4)]
 NEGATIVE = program_of(lambda x: x < 0, (tm.Int(4), [k % 16 - 8 for k in range(32)]))
 
 

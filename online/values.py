@@ -15,10 +15,11 @@ from triplemint.online.compiler.inputs import encode_input, encode_table
 from triplemint.online.compiler.real.undefined import NULL
 from triplemint.online.compiler.stored_types import Layout
 from triplemint.online.io.decimals import decimal_text, number_to_json
-from triplemint.online.io.display import Outputs, fraction_bits_of, structures_of
+from triplemint.online.io.display import fraction_bits_of
 from triplemint.online.io.dtypes import Category, ColumnType, Fixed
 from triplemint.online.io.json_fields import integer_to_json
 from triplemint.online.io.parse_input import read_array, read_table
+from triplemint.online.io.results import Outputs, Records, structures_of
 from triplemint.online.io.shapes import Shape
 from triplemint.online.io.specs import Input, Output, Structure, TableInput
 from triplemint.online.program import Program
@@ -84,7 +85,7 @@ def arrays_from_json(specs: Mapping[str, Output | Layout], documents: Mapping[st
         if name not in structures or document is None:
             values[name] = _array_from_json(document, fraction_bits.get(name))
         elif structures[name].kind == "records":
-            values[name] = [_members_from_json(structures[name], record) for record in document]
+            values[name] = Records((_members_from_json(structures[name], row) for row in document), structures[name])
         else:
             values[name] = _members_from_json(structures[name], document)
     return Outputs(values, fraction_bits, structures)

@@ -12,7 +12,7 @@ from triplemint.online.compiler.schedule import OutputWire
 from triplemint.online.compiler.stored_types import UNDEFINED_STORE
 from triplemint.online.io.dtypes import Category, Field
 from triplemint.online.io.json_fields import ObjectReader, is_name
-from triplemint.online.io.limits import MAX_COLUMNS, MAX_EMPTY_LISTS, MAX_NAME, check_limit
+from triplemint.online.io.limits import MAX_COLUMNS, MAX_EMPTY_LISTS, MAX_LABEL_BYTES, MAX_NAME, check_limit
 from triplemint.online.io.shapes import size_of
 from triplemint.online.io.specs import Member, Output, Structure
 
@@ -27,6 +27,7 @@ class OutputLowering:
         self.wires: list[OutputWire] = []
         self._circuit = circuit
         self._empty_lists = 0
+        self._text_bytes = 0
 
     def add(self, op: str, fields: ObjectReader, operands: Sequence[Value], to: tuple[int, ...] | None) -> None:
         """Lower one of `OUTPUT_OPERATIONS`. The caller must have read and checked its "args" and "to"."""
@@ -40,6 +41,8 @@ class OutputLowering:
             spec = Output(name, to, operands[0].shape, dtype_of(operands[0]))
         else:
             structure = (_records if op == "output_records" else _object)(fields, operands)
+            self._text_bytes += structure.text_bytes
+            check_limit(self._text_bytes, MAX_LABEL_BYTES, "bytes for the names and labels in the rows of its outputs")
             spec = Output(name, to, (size_of((structure.size,)),), Field, structure)
             wire = self._circuit.join([self._wire(value) for value in operands])
         self.specs[name] = spec

@@ -2,35 +2,24 @@
 
 import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from triplemint.online.io.dtypes import DType, Fixed
-from triplemint.online.io.specs import Output, Structure
+from triplemint.online.io.specs import Structure
+
+T = TypeVar("T")
+
+# A table of more rows than this is shown by its ends, with a row of `GAP` between them.
+_LONG_TABLE = 100
+_END_ROWS = 20
+GAP = "..."
 
 
 class Typed(Protocol):
     @property
     def dtype(self) -> DType: ...
-
-
-class Outputs(dict[str, Any]):
-    """Exact values by name. `fraction_bits` gives the precision of those that are fixed point."""
-
-    def __init__(
-        self,
-        values: Mapping[str, Any],
-        fraction_bits: Mapping[str, int],
-        structures: Mapping[str, Structure] | None = None,
-    ) -> None:
-        super().__init__(values)
-        self.fraction_bits = dict(fraction_bits)
-        self.structures = dict(structures or {})
-
-
-def structures_of(specs: Mapping[str, Typed]) -> dict[str, Structure]:
-    return {name: spec.structure for name, spec in specs.items() if isinstance(spec, Output) and spec.structure}
 
 
 def fraction_bits_of(specs: Mapping[str, Typed]) -> dict[str, int]:
@@ -65,9 +54,45 @@ def number_text(value: Any, fraction_bits: int | None) -> str:
 
 
 def output_text(value: Any, fraction_bits: int | None) -> str:
-    """Format one output of a JSON document for the screen."""
+    """Format one array for the screen."""
     if fraction_bits is None or value is None:
-        return json.dumps(value, ensure_ascii=False)
+        return json.dumps(value, ensure_ascii=False, default=str)
     if isinstance(value, list):
         return f"[{', '.join(output_text(item, fraction_bits) for item in value)}]"
     return number_text(value, fraction_bits)
+
+
+def output_lines(name: str, value: Any, fraction_bits: int | None, structure: Structure | None) -> list[str]:
+    """Format an array as one line, or an object as a line for each field."""
+    if structure is None or not isinstance(value, Mapping):
+        return [f"{name} = {output_text(value, fraction_bits)}"]
+    bits = structure.fraction_bits
+    return [f"{name}.{field} = {output_text(array, bits.get(field))}" for field, array in value.items()]
+
+
+def column_names(records: Iterable[Mapping[str, Any] | None], structure: Structure | None) -> list[str]:
+    """Return the keys of the records, which a Python caller may have changed. Without any, use the structure's."""
+    names = list(dict.fromkeys(key for record in records for key in record or ()))
+    return names or [member.name for member in (structure.members if structure else ())]
+
+
+def shortened(rows: Sequence[T]) -> Sequence[T | None]:
+    """Return all rows of a short table, or the first and last of a long one with None between them."""
+    return rows if len(rows) <= _LONG_TABLE else [*rows[:_END_ROWS], None, *rows[-_END_ROWS:]]
+
+
+def table_cells(records: Sequence[Mapping[str, Any] | None], structure: Structure) -> dict[str, list[str]]:
+    """Format records for the screen, column by column. None stands for rows that are left out."""
+    bits = structure.fraction_bits
+
+    def text(value: Any, name: str) -> str:
+        return "null" if value is None else number_text(value, bits.get(name))
+
+    return {
+        str(name): [GAP if record is None else text(record.get(name), name) for record in records]
+        for name in column_names(records, structure)
+    }
+
+
+def rows_text(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"

@@ -13,6 +13,8 @@ MAX_WORK = 2**31
 MAX_STOCK = 20_000_000
 # JSON lists in all the outputs that have no elements.
 MAX_EMPTY_LISTS = 10_000_000
+# Names and labels in all outputs, counted once for each row that repeats them.
+MAX_LABEL_BYTES = 64 << 20
 MAX_DIGITS = 700
 MAX_NAME = 128
 MAX_BITS = 248

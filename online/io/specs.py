@@ -1,18 +1,27 @@
 """The inputs and outputs that a program declares."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StrictBool, StrictInt, model_validator
+from pydantic import AfterValidator, Field, StrictBool, StrictInt, model_validator
 
 from triplemint.common.stock import StrictModel
 from triplemint.online.io.dtypes import ColumnType, DType
-from triplemint.online.io.limits import MAX_AXES, MAX_BITS, MAX_COLUMNS, MAX_ELEMENTS, MAX_LABELS, MAX_NAME
+from triplemint.online.io.json_fields import is_name
+from triplemint.online.io.limits import MAX_AXES, MAX_BITS, MAX_COLUMNS, MAX_ELEMENTS, MAX_LABELS
 from triplemint.online.io.shapes import Shape
 
-_Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
+
+def _require_name(text: str) -> str:
+    if not is_name(text):
+        raise ValueError("a name is empty, too long or not printable")
+    return text
+
+
+_Name = Annotated[str, AfterValidator(_require_name)]
 
 
 @dataclass(frozen=True)
@@ -71,6 +80,17 @@ class Structure(StrictModel):
     def size(self) -> int:
         return sum(prod(member.shape) for member in self.members) + self.counted
 
+    @property
+    def fraction_bits(self) -> dict[str, int]:
+        return {member.name: member.fraction_bits for member in self.members if member.fraction_bits is not None}
+
+    @property
+    def text_bytes(self) -> int:
+        """The most JSON that the names and labels can take, which records repeat in every row."""
+        longest = (max(len(json.dumps(label)) for label in member.labels) for member in self.members if member.labels)
+        row = sum(len(json.dumps(member.name)) for member in self.members) + sum(longest)
+        return row * (self.rows if self.kind == "records" else 1)
+
 
 @dataclass(frozen=True)
 class Output:
@@ -81,3 +101,9 @@ class Output:
     shape: Shape
     dtype: DType
     structure: Structure | None = None
+
+
+def shown_elements(shape: Shape, structure: Structure | None) -> int:
+    """Count an output's elements. An empty axis counts as 1, because JSON still has the lists around it."""
+    shapes = [member.shape for member in structure.members] if structure else [shape]
+    return sum(prod(length or 1 for length in lengths) for lengths in shapes)

@@ -3,7 +3,7 @@
 import csv
 import json
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -13,10 +13,13 @@ import typer
 
 from triplemint.cli.options import parse_assignments
 from triplemint.cli.output import printable, results
+from triplemint.cli.records_table import print_records
 from triplemint.client import JsonObject
 from triplemint.common.errors import InvalidInput, quoted
 from triplemint.files import check_output_path, read_input
-from triplemint.online.io.display import output_text
+from triplemint.online.io.display import output_lines
+from triplemint.online.io.results import Outputs
+from triplemint.online.io.specs import Structure
 from triplemint.online.program import Program
 
 _PANEL = "Files (write INPUT=VALUE to set an option for one input only)"
@@ -110,6 +113,22 @@ def _parse_literal(name: str, text: str) -> object:
         raise InvalidInput(f"the value of input {quoted(name)} cannot be read.", hint=hint) from None
 
 
-def print_outputs(outputs: JsonObject, fraction_bits: Mapping[str, int]) -> None:
-    for name, value in outputs.items():
-        results.print(printable(f"{name} = {output_text(value, fraction_bits.get(name))}"))
+def outputs_of(computation: JsonObject) -> Outputs:
+    """Return a computation's outputs with what its record says about them, so that no program is needed."""
+    structures = {name: Structure(**fields) for name, fields in computation.get("structures", {}).items()}
+    return Outputs(computation["outputs"] or {}, computation["fraction_bits"], structures)
+
+
+def print_outputs(outputs: Outputs) -> None:
+    """Print records as a table between empty lines, an object as a line for each field, and an array as one line."""
+    after_table = False
+    for position, (name, value) in enumerate(outputs.items()):
+        structure = outputs.structures.get(name)
+        is_table = structure is not None and isinstance(value, list)
+        if position and (is_table or after_table):
+            results.print()
+        if structure and is_table:
+            print_records(results, name, value, structure)
+        else:
+            results.print(printable("\n".join(output_lines(name, value, outputs.fraction_bits.get(name), structure))))
+        after_table = is_table

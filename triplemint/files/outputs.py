@@ -5,7 +5,7 @@ import io
 import json
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from fractions import Fraction
 from itertools import zip_longest
@@ -15,8 +15,10 @@ from typing import Any
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
-from triplemint.online.io.decimals import decimal_text
-from triplemint.online.io.display import Outputs, number_text
+from triplemint.online.io.decimals import decimal_text, exact
+from triplemint.online.io.display import column_names, number_text
+from triplemint.online.io.results import Outputs, Records
+from triplemint.online.io.specs import Structure
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -54,19 +56,55 @@ def write_outputs(path: str | os.PathLike[str], outputs: Mapping[str, Any]) -> N
 
 
 def _delimited(outputs: Mapping[str, Any], separator: str) -> str:
-    """Format each output as a column, with its first axis as the rows. A matrix becomes several columns."""
+    """Format each array as a column, with its first axis as the rows. A matrix becomes several columns."""
     columns: list[list[str]] = []
-    precision = outputs.fraction_bits if isinstance(outputs, Outputs) else {}
-    for name, value in outputs.items():
+    for name, value, fraction_bits in _arrays(outputs if isinstance(outputs, Outputs) else Outputs(outputs, {})):
         array = np.atleast_1d(np.array(value, dtype=object))
-        # A spreadsheet would run a name such as "=A1" as a formula. After an apostrophe it stays text.
-        title = f"'{name}" if name.lstrip().startswith(_FORMULA_STARTS) else name
         for index in np.ndindex(array.shape[1:]):
-            cells = ("" if cell is None else number_text(cell, precision.get(name)) for cell in array[:, *index])
-            columns.append([title + "".join(f"[{k}]" for k in index), *cells])
+            cells = (_cell(cell, fraction_bits) for cell in array[:, *index])
+            columns.append([_as_text(name) + "".join(f"[{k}]" for k in index), *cells])
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows(zip_longest(*columns, fillvalue=""))
     return text.getvalue()
+
+
+def _arrays(outputs: Outputs) -> Iterator[tuple[str, Any, int | None]]:
+    """Yield the header, value and fraction bits of each array, column of records, and field of an object.
+
+    The last two are headed `output.name`, unless there is only one such output and no other output has their names.
+    """
+    structures = {
+        name: v.structure if isinstance(v, Records) else outputs.structures.get(name) for name, v in outputs.items()
+    }
+    split = {name: found for name, value in outputs.items() if (found := _members(value, structures[name]))}
+    for name, value in outputs.items():
+        if name not in split:
+            yield name, value, outputs.fraction_bits.get(name)
+            continue
+        bits = structure.fraction_bits if (structure := structures[name]) else {}
+        prefix = f"{name}." if len(split) > 1 or split[name].keys() & (outputs.keys() - {name}) else ""
+        yield from ((f"{prefix}{key}", array, bits.get(key)) for key, array in split[name].items())
+
+
+def _members(value: Any, structure: Structure | None) -> Mapping[str, Any]:
+    """Return the columns of records or the fields of an object. An array has none."""
+    if isinstance(value, Mapping):
+        return value
+    # Records that are null as a whole become one row of empty cells, which tells them from an empty table.
+    records = [{}] if value is None else value
+    if isinstance(records, list) and all(isinstance(record, Mapping) for record in records):
+        return {name: [record.get(name) for record in records] for name in column_names(records, structure)}
+    return {}
+
+
+def _cell(value: Any, fraction_bits: int | None) -> str:
+    text = "" if value is None else number_text(value, fraction_bits)
+    return _as_text(text) if isinstance(value, str) and exact(text) is None else text
+
+
+def _as_text(text: str) -> str:
+    """A spreadsheet would run a name or label such as "=A1" as a formula. After an apostrophe it stays text."""
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
 def _to_json(value: object) -> object:

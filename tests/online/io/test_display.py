@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 import triplemint as tm
 from tests.system.clusters import Command
 from triplemint.files import write_outputs
-from triplemint.online.io.display import Outputs, output_text, shortest_decimal
+from triplemint.online.io.display import output_text, shortest_decimal
+from triplemint.online.io.results import Outputs
 
 PRICE = 19.990005493164062
 

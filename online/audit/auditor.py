@@ -22,9 +22,10 @@ from triplemint.online.audit.transcript import (
     Transcript,
     refusal,
 )
-from triplemint.online.compiler.stored_types import UNDEFINED_STORE, Layout
-from triplemint.online.io.dtypes import Field, Fixed, fraction_bits
+from triplemint.online.compiler.stored_types import UNDEFINED_STORE
+from triplemint.online.io.dtypes import DType, Field, Fixed, fraction_bits
 from triplemint.online.io.limits import MAX_BITS
+from triplemint.online.io.specs import Output
 from triplemint.online.program import Program
 from triplemint.online.signatures import SIGNATURE_BYTES, is_signed
 from triplemint.online.values import arrays_to_json
@@ -95,11 +96,11 @@ def verify_signatures(transcript: Transcript, header: Header) -> None:
             raise refusal("signature", f"it is not what party {k + 1} signed", k + 1)
 
 
-def output_layouts(ports: Ports) -> dict[str, Layout]:
-    return {
-        port.name: Layout(port.shape, Field if port.fraction_bits is None else Fixed(MAX_BITS, port.fraction_bits))
-        for port in ports.outputs
-    }
+def output_layouts(ports: Ports) -> dict[str, Output]:
+    def dtype(bits: int | None) -> DType:
+        return Field if bits is None else Fixed(MAX_BITS, bits)
+
+    return {o.name: Output(o.name, o.to, o.shape, dtype(o.fraction_bits), o.structure) for o in ports.outputs}
 
 
 def _require_named(header: Header, steps: Sequence[Step]) -> None:

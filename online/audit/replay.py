@@ -6,7 +6,6 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import prod
 from typing import Literal, NamedTuple
 
 from triplemint.common.algebra.field import ELEMENT_BYTES, Indices, Vector, scalar
@@ -28,6 +27,7 @@ from triplemint.online.compiler.stored_types import UNDEFINED_STORE
 from triplemint.online.cost import Cost
 from triplemint.online.interpreter import InMemoryStorage, evaluate_locally
 from triplemint.online.io.dtypes import Fixed
+from triplemint.online.io.specs import shown_elements
 from triplemint.online.program import Program
 
 # Room for the rest of the header, the proof and the signatures.
@@ -57,7 +57,7 @@ def require_recordable(program: Program, security: int, cost: Cost) -> None:
 def trace(program: Program, security: int, shifts: Mapping[str, int], opened: Vector | None) -> Replay:
     """Return the ports and steps of a run. `shifts` are those of the loads. If `opened` is None, zeros are assumed."""
     schedule = program.schedule(security)
-    shown = sum(prod(length or 1 for length in output.shape) for output in program.outputs.values())
+    shown = sum(shown_elements(output.shape, output.structure) for output in program.outputs.values())
     require_within(shown, MAX_OUTPUT_ELEMENTS, "elements of output")
     ports = Ports(
         inputs=tuple(InputPort(name=entry.name, party=entry.party) for entry in schedule.inputs),
@@ -78,7 +78,9 @@ def _output_port(program: Program, name: str) -> OutputPort:
         return OutputPort(name=name, to=None, shape=(), fraction_bits=None)
     output = program.outputs[name]
     fraction_bits = output.dtype.fraction_bits if isinstance(output.dtype, Fixed) else None
-    return OutputPort(name=name, to=output.to, shape=output.shape, fraction_bits=fraction_bits)
+    return OutputPort(
+        name=name, to=output.to, shape=output.shape, fraction_bits=fraction_bits, structure=output.structure
+    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,6 @@ format.
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
 from typing import Annotated, Self
 
 from pydantic import ConfigDict, Field, ValidationError, model_validator
@@ -14,7 +13,8 @@ from triplemint.common.errors import CheckFailed, InvalidInput, TooLarge
 from triplemint.common.mpc.hashing import digest
 from triplemint.common.party.format_version import refuse_newer
 from triplemint.common.stock import MAX_PARTIES, NAME_PATTERN, Security, StrictModel
-from triplemint.online.io.limits import MAX_AXES, MAX_BITS, MAX_NAME
+from triplemint.online.io.limits import MAX_AXES, MAX_BITS, MAX_LABEL_BYTES, MAX_NAME
+from triplemint.online.io.specs import Structure, shown_elements
 
 # The only protocol whose stock has public commitments, which bind a party to its shares.
 PROTOCOL = "orlandi"
@@ -84,6 +84,13 @@ class OutputPort(_Part):
     to: tuple[_Party, ...] | None = Field(min_length=1)
     shape: tuple[Annotated[int, Field(ge=0, le=MAX_OUTPUT_ELEMENTS)], ...] = Field(max_length=MAX_AXES)
     fraction_bits: int | None = Field(ge=0, le=MAX_BITS)
+    structure: Structure | None = None
+
+    @model_validator(mode="after")
+    def _fits_its_structure(self) -> Self:
+        if self.structure and self.shape != (self.structure.size,):
+            raise ValueError("the structure does not fit the shape")
+        return self
 
 
 class Ports(_Part):
@@ -99,8 +106,10 @@ class Ports(_Part):
         names = [[port.name for port in ports] for ports in (self.inputs, self.loads, self.outputs)]
         if any(len(set(listed)) != len(listed) for listed in (*names, self.stores)):
             raise ValueError("a name is given twice")
-        if sum(prod(length or 1 for length in port.shape) for port in self.outputs) > MAX_OUTPUT_ELEMENTS:
+        if sum(shown_elements(port.shape, port.structure) for port in self.outputs) > MAX_OUTPUT_ELEMENTS:
             raise ValueError("the outputs are too large")
+        if sum(port.structure.text_bytes for port in self.outputs if port.structure) > MAX_LABEL_BYTES:
+            raise ValueError("the outputs' names and labels are too long")
         return self
 
 

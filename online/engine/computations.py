@@ -38,6 +38,7 @@ from triplemint.online.engine.secret_versions import require_creatable, require_
 from triplemint.online.engine.stock_client import ReservationClient
 from triplemint.online.engine.submission import Submission
 from triplemint.online.io.display import fraction_bits_of
+from triplemint.online.io.results import structures_of
 
 MAX_ACTIVE = 256
 
@@ -119,6 +120,7 @@ class Engine:
             program=program.name,
             program_digest=program.digest.hex(),
             fraction_bits=fraction_bits_of(program.outputs),
+            structures=structures_of(program.outputs),
             created_at=datetime.now(UTC),
         )
         record = ComputationRecord(computation=computation, idempotency_key=idempotency_key, terms=submission.terms)
@@ -153,7 +155,7 @@ class Engine:
 
     def page(self, limit: int, before: str | None) -> list[Computation]:
         records = self._results.page(limit, before)
-        return [self._describe(record).model_copy(update={"fraction_bits": {}}) for record in records]
+        return [self._describe(record).model_copy(update={"fraction_bits": {}, "structures": {}}) for record in records]
 
     async def delete(self, name: str) -> Computation | Damaged:
         """Withdraw a computation that has not ended, or delete the record of one that has."""

@@ -18,6 +18,7 @@ from triplemint.common.stock import Kind, StockSpec
 from triplemint.common.storage.database import Database, DiskFull
 from triplemint.online.engine.secret_store import SecretStore
 from triplemint.online.engine.secret_versions import SecretReport
+from triplemint.online.io.specs import Structure
 
 MIGRATIONS = [
     """
@@ -92,11 +93,12 @@ class Computation(StockSpec):
     waiting_for: list[int] = Field([], description="Parties that have not submitted yet.")
     outputs: dict[str, Any] | None = Field(
         None,
-        description="Those that are for this party. A computation that failed has them only if they had been opened "
-        "and checked by then. Left out of lists.",
+        description="Those that are for this party: numbers, nested lists, lists of records or objects. A computation "
+        "that failed has them only if they had been opened and checked by then. Left out of lists.",
     )
     unsaved: bool = Field(False, description="The disk is full. The engine holds this in memory and keeps retrying.")
     fraction_bits: dict[str, int] = Field({}, description="Of the outputs that are fixed point. Left out of lists.")
+    structures: dict[str, Structure] = Field({}, description="Of those that are records or objects. Left out of lists.")
     cheaters: list[int] = Field([], description="dgkn: parties that this one caught. Others may have caught more.")
     zeroed_inputs: list[str] = Field([], description="dgkn: inputs that were not of their type, and counted as 0.")
     secrets: SecretReport | None = Field(None, description="If the program loads or stores any.")

@@ -14,7 +14,7 @@ from triplemint.common.errors import InvalidInput, name_parties, quoted
 from triplemint.common.party.identity import read_fingerprint
 from triplemint.common.rest.strict_json import read_json
 from triplemint.online.audit.auditor import output_layouts, verify
-from triplemint.online.io.display import fraction_bits_of
+from triplemint.online.io.results import Outputs
 from triplemint.online.program import Program
 
 
@@ -45,7 +45,7 @@ def audit(
         return print_json(report)
     for line in _report_lines(report):
         results.print(printable(line))
-    return print_outputs(report["outputs"], fraction_bits_of(output_layouts(header.ports)))
+    return print_outputs(Outputs.of(output_layouts(header.ports), report["outputs"]))
 
 
 def _load_agreed_program(reference: str | None, params: list[str] | None, parties: int) -> Program | None:

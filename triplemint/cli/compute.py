@@ -31,7 +31,6 @@ from triplemint.client.run import Observer, Run
 from triplemint.common.errors import Conflict, InsufficientStock, InvalidInput, TriplemintError, name_parties
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY, DEFAULT_TIMEOUT
 from triplemint.files import check_output_path, write_outputs
-from triplemint.online.io.display import Outputs
 from triplemint.signals import exiting_on
 
 computations = typer.Typer(no_args_is_help=True, help="List, show, withdraw and delete computations.")
@@ -254,7 +253,7 @@ def _write_outputs(file: Path, computation: JsonObject) -> None:
             hint="add --wait." if computation["state"] in UNFINISHED else None,
         )
     try:
-        write_outputs(file, Outputs(computation["outputs"], computation["fraction_bits"]))
+        write_outputs(file, program_io.outputs_of(computation))
     except (OSError, InvalidInput) as problem:
         detail = problem.detail if isinstance(problem, InvalidInput) else f"cannot write {file}: {problem.strerror}."
         hint = f"the engine has the outputs: triplemint computations show {name} --output FILE"
@@ -292,7 +291,7 @@ def _print_computation(computation: JsonObject, target: opt.Target, as_json: boo
         results.print(printable(target.complete_hint(computation["error"]["detail"])))
         if computation["outputs"]:
             results.print("These outputs had been opened and checked before it failed:")
-    return program_io.print_outputs(computation["outputs"] or {}, computation["fraction_bits"])
+    return program_io.print_outputs(program_io.outputs_of(computation))
 
 
 def _print_secret_use(computation: JsonObject) -> None:

@@ -21,7 +21,7 @@ from triplemint.files import write_outputs
 from triplemint.online import cost as costs
 from triplemint.online import simulation
 from triplemint.online.collection_estimate import collection_needs
-from triplemint.online.io.display import Outputs, fraction_bits_of
+from triplemint.online.io.results import Outputs
 from triplemint.online.memory_estimate import size_text
 from triplemint.online.program import Program
 
@@ -56,12 +56,12 @@ def simulate(
     if as_json:
         print_json({"outputs": outputs} | ({"stored": stored} if stored else {}))
     else:
-        program_io.print_outputs(outputs, fraction_bits_of(compiled.outputs))
+        program_io.print_outputs(Outputs.of(compiled.outputs, outputs))
         for name, value in stored.items():
             title = f"stored {name} ({compiled.stores[name].dtype})"
-            program_io.print_outputs({title: value}, fraction_bits_of({title: compiled.stores[name]}))
+            program_io.print_outputs(Outputs.of({title: compiled.stores[name]}, {title: value}))
     if output:
-        write_outputs(output, Outputs(outputs, fraction_bits_of(compiled.outputs)))
+        write_outputs(output, Outputs.of(compiled.outputs, outputs))
 
 
 def cost(

@@ -41,6 +41,16 @@ def record_records(
     trace.record("output_records", name=name, **operands, columns=listed, **to_fields)
 
 
+def require_array(value: Any) -> None:
+    """Refuse an object where only an array will do. A named tuple whose fields have one shape is stacked."""
+    fields = _fields_of(value) or {}
+    if isinstance(value, Mapping) or len({getattr(member, "shape", ()) for member in fields.values()}) > 1:
+        raise InvalidInput(
+            "a value with several fields cannot be stored, or opened in a live session.",
+            hint="pass each field by itself, as in s.open(fit.coef, fit.stderr).",
+        )
+
+
 def _fields_of(value: Any) -> Mapping[str, Any] | None:
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return dict(zip(value._fields, value, strict=True))

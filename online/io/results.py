@@ -55,12 +55,12 @@ class Outputs(dict[str, Any]):
         """Return HTML for a notebook. Without records or objects, None leaves it to show the dict."""
         if not self.structures:
             return None
-        return "".join(
-            value._repr_html_(name) if isinstance(value, Records) else self._lines(name) for name, value in self.items()
-        )
+        return "".join(self._html(name, value) for name, value in self.items())
 
-    def _lines(self, name: str) -> str:
-        lines = output_lines(name, self[name], self.fraction_bits.get(name), self.structures.get(name))
+    def _html(self, name: str, value: Any) -> str:
+        if isinstance(value, Records):
+            return value._repr_html_(name)
+        lines = output_lines(name, value, self.fraction_bits.get(name), self.structures.get(name))
         return _BLOCK.format("<pre>" + escape("\n".join(lines)) + "</pre>")
 
 

@@ -44,9 +44,9 @@ def print_records(console: Console, name: str, records: Sequence[Mapping[str, An
 def _padded(header: str, cells: Sequence[str], rule: str, *, numeric: bool) -> _Column:
     """Align labels to the left, and numbers to the right with their decimal points in line."""
     if numeric:
-        places = [0 if cell == GAP or "." not in cell else len(cell) - cell.index(".") for cell in cells]
-        most = max(places, default=0)
-        cells = [cell + " " * (most - own) for cell, own in zip(cells, places, strict=True)]
+        places = {cell: len(cell.partition(".")[2]) for cell in cells if "." in cell and cell != GAP}
+        most = max(places.values(), default=0)
+        cells = [cell + " " * (most - places.get(cell, most)) for cell in cells]
     width = max(map(cell_len, (header, *cells)))
     texts = ((text, " " * (width - cell_len(text))) for text in (header, rule * width, *cells))
     return [spaces + text if numeric else text + spaces for text, spaces in texts]

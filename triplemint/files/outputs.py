@@ -73,15 +73,13 @@ def _arrays(outputs: Outputs) -> Iterator[tuple[str, Any, int | None]]:
 
     The last two are headed `output.name`, unless there is only one such output and no other output has their names.
     """
-    structures = {
-        name: v.structure if isinstance(v, Records) else outputs.structures.get(name) for name, v in outputs.items()
-    }
-    split = {name: found for name, value in outputs.items() if (found := _members(value, structures[name]))}
+    structures = outputs.structures | {name: v.structure for name, v in outputs.items() if isinstance(v, Records)}
+    split = {name: found for name, value in outputs.items() if (found := _members(value, structures.get(name)))}
     for name, value in outputs.items():
         if name not in split:
             yield name, value, outputs.fraction_bits.get(name)
             continue
-        bits = structure.fraction_bits if (structure := structures[name]) else {}
+        bits = structure.fraction_bits if (structure := structures.get(name)) else {}
         prefix = f"{name}." if len(split) > 1 or split[name].keys() & (outputs.keys() - {name}) else ""
         yield from ((f"{prefix}{key}", array, bits.get(key)) for key, array in split[name].items())
 

@@ -11,7 +11,7 @@ from triplemint.common.stock import MAX_PARTIES
 from triplemint.online.frontend import padding
 from triplemint.online.frontend.indexing import INDEX_HINT, public_int, public_ints
 from triplemint.online.frontend.operands import traced
-from triplemint.online.frontend.outputs import record_output
+from triplemint.online.frontend.outputs import record_output, require_array
 from triplemint.online.frontend.secret import Secret
 from triplemint.online.frontend.table import Table
 from triplemint.online.frontend.trace import Trace, is_user_frame
@@ -96,6 +96,7 @@ class Tracer:
 
     def without_padding(self, value: Any) -> Secret:
         """Return a value as it is output or stored, with 0 in any padding."""
+        require_array(value)
         return Secret.of(padding.filled(traced(self.trace, value)))
 
     def _new_secret(self, op: str, **fields: Any) -> Secret:

@@ -64,6 +64,7 @@ DOCUMENTED = {
         "Field operations": ["online.io.limits.MAX_WORK"],
         "Items of stock": ["online.io.limits.MAX_STOCK"],
         "Lists in outputs without elements": ["online.io.limits.MAX_EMPTY_LISTS"],
+        "Names and labels, repeated in every row of output": ["online.io.limits.MAX_LABEL_BYTES"],
         "Axes of an array": ["online.io.limits.MAX_AXES"],
         "Bits of a type": ["online.io.limits.MAX_BITS"],
         "Digits of a number": ["online.io.limits.MAX_DIGITS"],

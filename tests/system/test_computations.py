@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 import triplemint as tm
+from tests.online.io import test_records as records
 from tests.system.clusters import (
+    Command,
     agreed_inventory,
     assert_dot_is_right,
     at_every_party,
@@ -140,3 +142,20 @@ def test_a_finished_name_is_a_conflict_until_its_result_is_deleted(cluster):
     assert agreed_inventory(cluster) == before
     cluster.client(1).delete("once")
     assert "once" not in [computation["name"] for computation in cluster.client(1).computations()]
+
+
+def test_records_are_shown_and_written_after_a_restart_without_the_program(cluster, tmp_path):
+    def run(client):
+        own = {name: value for name, value in records.INPUTS.items() if {"x": 1, "n": 2}[name] == client.id}
+        return client.run(records.pay, name="labelled", inputs=own, protocol="bgw")
+
+    assert at_every_party(cluster, run)[1] == records.OUTPUTS
+    cluster.stop([(1, "engine")], signal.SIGKILL)
+    cluster.start_all(workers=0)
+
+    words = "computations", "show", "labelled", "--output", tmp_path / "pay.csv", "--cluster", cluster.file
+    shown = [line.split() for line in Command(*words, "--party", 1).finish().out.splitlines()]
+    assert ["rank", "n", "mean"] in shown and ["教授", "4", "0.75"] in shown and ["fit.r2", "=", "2"] in shown
+    assert ["first:", "2", "rows"] not in shown
+    lines = (tmp_path / "pay.csv").read_text("utf-8-sig").splitlines()
+    assert lines[:3] == ["pay.rank,pay.n,pay.mean,fit.coef[0],fit.r2", "007,2,0.5,0.25,2", "-5,0,,-0.5,"]

@@ -14,6 +14,7 @@ from triplemint.common.mpc.hashing import digest
 from triplemint.online.audit.replay import trace
 from triplemint.online.audit.transcript import COMPILER
 from triplemint.online.compiler import lowering
+from triplemint.online.frontend.outputs import record_records
 
 # Add a line for each new compiler, and change none.
 STEPS = {
@@ -50,6 +51,8 @@ def the_rest(p):
     p.output("bits", tm.concatenate([a & b, a | b, a ^ ~b, tm.where(a, bids.values, rows["size"])]), to=2)
     p.output("least", tm.stack([bids.values.min(), tm.sort(rows["size"])[0]]))
     p.output("wide", p.input("wide", 2, dtype=tm.Int(180), trusted_range=True) // 7)
+    p.output("object", {"a": a, "sum": b.sum()})
+    record_records(p.trace, "records", {}, {"b": (b.number, ["no", "yes"])}, a.sum().number)
     p.store("sums", (rows["id"] * p.random(2) + p.load("sums", 2)) @ rows["kind"])
 
 

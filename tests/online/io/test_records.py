@@ -9,7 +9,7 @@ import pytest
 
 import triplemint as tm
 from tests.online.audit.test_forgeries import header_with, refused
-from tests.online.audit.transcripts import proved_again, recorded
+from tests.online.audit.transcripts import proved_again, recorded, signed_again
 from tests.online.running import run_each
 from triplemint.common.errors import TooLarge
 from triplemint.common.stock import StockSpec
@@ -158,11 +158,11 @@ async def test_an_auditor_decodes_the_same_records_and_refuses_another_reading()
     assert report["outputs"] == {"t": [{"rank": "007", "x": 1.5}], "o": {"x": [1.5, -2]}}
     assert report["private_outputs"] == {"hidden": [1]}
 
-    def refusal(change):
+    def refusal(change, forge=signed_again):
         header = header_with(transcript, lambda header: change(header["ports"]["outputs"][0]["structure"]))
-        return refused(proved_again(transcript, header=header))
+        return refused(forge(transcript, header=header))
 
-    assert refusal(lambda structure: structure["members"][0]["labels"].reverse()) == "steps"
+    assert refusal(lambda structure: structure["members"][0]["labels"].reverse(), proved_again) == "steps"
     assert refusal(lambda structure: structure["members"][0].update(labels=["\x1b[2J"])) == "format"
     assert refusal(lambda structure: structure["members"][0].update(shape=[1, 2])) == "format"
     assert refusal(lambda structure: structure.update(counted=False)) == "format"

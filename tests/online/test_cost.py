@@ -46,8 +46,9 @@ def test_every_operation_costs_what_the_reference_says():
     for expression, *cells in rows:
         formula = eval(f"lambda x, y: {expression}", {"tm": tm, "np": np})
         for dtype, cell in zip(heading, cells, strict=True):
-            spent = price(formula, eval(f"tm.{dtype}"))
-            assert cell == f"{spent.needs['triple']:,} + {spent.needs['bit']:,} ({spent.rounds - ROUNDS_AROUND})"
+            spent = price(formula, eval(f"tm.{dtype}"), 1000)
+            triples, bits = (round(spent.needs[kind] / 1000) for kind in ("triple", "bit"))
+            assert cell == f"{triples:,} + {bits:,} ({spent.rounds - ROUNDS_AROUND})"
 
 
 def test_the_examples_in_the_reference_run():

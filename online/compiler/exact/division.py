@@ -15,6 +15,7 @@ from triplemint.online.compiler.exact.bits import (
     MaskedOpening,
     carry_out,
     decompose,
+    fits_wide_mask,
     is_negative,
     rows,
     scale_rows,
@@ -47,7 +48,8 @@ def divide_by_constant(x: Wire, low: int, high: int, divisor: int) -> Wire:
         return divide_by_public(x, low, high, circuit.scalar(divisor), divisor, divisor, lambda wire: wire)
 
     width, length = max(-low, high).bit_length(), divisor.bit_length()
-    if width <= 2 * length + 16 + circuit.security and width + max(width, length) + 5 <= circuit.capacity:
+    product_width = width + max(width, length) + 5
+    if width <= 2 * length + 16 + circuit.security and product_width <= circuit.capacity:
         return in_one_step(x, low, high)
     if twos and 2 * length + 24 > circuit.capacity:
         return divide_by_constant(truncate(x, low, high, twos), low >> twos, high >> twos, divisor >> twos)
@@ -62,7 +64,11 @@ def divide_by_constant(x: Wire, low: int, high: int, divisor: int) -> Wire:
     weights = [(1 << i) // divisor for i in range(masked.length)]
     estimate = circuit.public(n, divide, masked.c) + base - sum_rows(scale_rows(masked.r, n, weights), n)
     rem = x - estimate * divisor
-    return estimate + in_one_step(rem, -masked.length * divisor, divisor)
+    quotient = estimate + in_one_step(rem, -masked.length * divisor, divisor)
+    # That reads every bit of its mask, so one step under a wide mask is cheaper.
+    if x.secret and fits_wide_mask(x, product_width):
+        return circuit.either(quotient, in_one_step(x, low, high))
+    return quotient
 
 
 def divide_by_public(x: Wire, low: int, high: int, divisors: Wire, least: int, most: int, expand: Broadcast) -> Wire:

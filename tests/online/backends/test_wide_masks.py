@@ -79,6 +79,14 @@ def test_roundings_are_the_same_with_both_kinds_of_mask(formula):
     assert simulated(formula, *operands) == simulated(formula, *operands, protocol="dgkn")
 
 
+@pytest.mark.parametrize("divisor", [3, 7, 10])
+def test_a_long_number_is_divided_by_a_short_constant_in_one_step(divisor, masks_must_cover):
+    operand = tm.Int(64), pairs(tm.Int(64), INT, 200, random.Random(3))[0]
+    program = program_of(lambda x: x // divisor, operand)[0].compile()
+    assert [cost(program, StockSpec(protocol=name)).masked_openings for name in ("orlandi", "dgkn")] == [200, 400]
+    assert simulated(lambda x: x // divisor, operand) == [x // divisor for x in operand[1]]
+
+
 def test_masks_stay_bits_under_dgkn_without_room_and_when_there_are_few():
     def bits(dtype, count, **level):
         program = program_of(lambda x: x < 0, (dtype, [0] * count))[0].compile()

@@ -28,7 +28,6 @@ from triplemint.online.backends.interface import PackedShares, PartyContext, Sto
 from triplemint.online.backends.orlandi import Orlandi
 from triplemint.online.backends.reblinding import has_constants, unblinded_collections
 from triplemint.online.compiler.schedule import InputWire
-from triplemint.online.cost import Cost
 from triplemint.online.memory_estimate import size_text
 from triplemint.online.program import Program
 
@@ -41,9 +40,9 @@ _SOURCES = ("random", "bit", "triple", "load", "store")
 _RHOS, _COMMITMENT = slice(1, 3), 3
 
 
-def require_disk_room(cost: Cost, folder: PartyFolder) -> None:
-    """Refuse a run whose transcript might not fit on this party's disk, before its stock is spent."""
-    needed = _DISK_COPIES * (cost.transcript_bytes or 0)
+def require_disk_room(size: int, folder: PartyFolder) -> None:
+    """Refuse a run whose transcript of up to `size` bytes might not fit on this party's disk, before its stock is spent."""
+    needed = _DISK_COPIES * size
     if needed > CHUNK_BYTES and needed > (free := shutil.disk_usage(folder.path).free):
         raise DiskFull(
             f"party {folder.party} needs up to {size_text(needed)} for the transcript, and has {size_text(free)} free.",

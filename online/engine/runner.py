@@ -154,7 +154,7 @@ class Runner:
         assert run.program
         if run.preference != TranscriptPreference.ASK:
             await asyncio.to_thread(require_recordable, run.program, run.spec.security)
-        require_disk_room(run.cost, self._folder)
+        require_disk_room(run.cost.transcript_bytes or 0, self._folder)
         signers = [Signer(name=card.name, signing_key=card.signing_key) for card in self._folder.cluster.cards]
         return TranscriptRecorder(run.name, run.program, run.spec, signers, self._folder.path)
 

@@ -6,22 +6,19 @@ import random
 import shutil
 import threading
 import tracemalloc
-from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 
 import triplemint as tm
-from tests.online.audit.transcripts import SIGNS_INPUTS, product, recorded, signs
+from tests.online.audit.transcripts import SIGNS_INPUTS, recorded, signs
 from triplemint.client import audit
 from triplemint.common.errors import NotFound, StoreDamaged
-from triplemint.common.stock import StockSpec
 from triplemint.common.storage.database import DiskFull
 from triplemint.local_cluster import LocalCluster
 from triplemint.online.audit import chunk_store, linear_check, sections
 from triplemint.online.audit.recording import require_disk_room
 from triplemint.online.audit.sections import Spool, joined
-from triplemint.online.cost import cost
 from triplemint.online.engine.result_store import Computation, ComputationRecord, ResultStore, TranscriptInfo
 
 
@@ -121,7 +118,6 @@ async def test_a_stored_transcript_is_whole_however_much_was_written_ahead(
 
 
 def test_a_transcript_that_might_not_fit_on_the_disk_is_refused(folder):
-    small = cost(product.compile(2), StockSpec())
-    require_disk_room(replace(small, transcript_bytes=1 << 20), folder)
+    require_disk_room(1 << 20, folder)
     with pytest.raises(DiskFull, match="No stock was spent"):
-        require_disk_room(replace(small, transcript_bytes=shutil.disk_usage(folder.path).total), folder)
+        require_disk_room(shutil.disk_usage(folder.path).total, folder)

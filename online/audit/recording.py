@@ -41,7 +41,7 @@ _RHOS, _COMMITMENT = slice(1, 3), 3
 
 
 def require_disk_room(size: int, folder: PartyFolder) -> None:
-    """Refuse a run whose transcript of up to `size` bytes might not fit on this party's disk, before its stock is spent."""
+    """Refuse a run if a transcript of `size` bytes would not fit on this disk. Call this before stock is spent."""
     needed = _DISK_COPIES * size
     if needed > CHUNK_BYTES and needed > (free := shutil.disk_usage(folder.path).free):
         raise DiskFull(

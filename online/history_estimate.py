@@ -21,11 +21,14 @@ from triplemint.online.compiler.schedule import Layer, Schedule, total_size
 MATERIALISED_ELEMENT = 256
 # A stored sharing, and the weights and copies that a check makes for it.
 _SOURCE_ELEMENT = SHARING_BYTES + 2 * ELEMENT_BYTES
+_SHIFTED_SOURCE = _SOURCE_ELEMENT + ELEMENT_BYTES
 # A product's triple, and its d, e and de.
 _PRODUCT = 3 * _SOURCE_ELEMENT + 3 * ELEMENT_BYTES
 # An opened value and its χ.
 _CLAIM_ELEMENT = 2 * ELEMENT_BYTES
 _INDEX = 8
+# A wide mask while it is made and checked: copies of its random, its offsets, and its column of the matrix.
+_NEW_MASK = 768
 
 
 @dataclass(slots=True)
@@ -118,13 +121,17 @@ def history_memory(schedule: Schedule) -> int:
         for wires in (layer.randoms, layer.bits):
             if count := total_size(wires):
                 timeline.add(number, together(wires), _SOURCE_ELEMENT * count, count)
+        for group in layer.masks:
+            timeline.hold(number, number, _NEW_MASK * group.size)
+            for wire in group.wires:
+                timeline.add(number, lives.pop(wire.number), _SHIFTED_SOURCE * wire.size, wire.size)
 
     for entry in schedule.inputs:
         if entry.range_proof:
             lives[entry.wire.number].extend(0, (-1,))
     supplied = [entry.wire for entry in schedule.inputs] + [load.wire for load in schedule.loads]
     for wire in supplied:
-        timeline.add(0, lives[wire.number], (_SOURCE_ELEMENT + ELEMENT_BYTES) * wire.size, wire.size)
+        timeline.add(0, lives[wire.number], _SHIFTED_SOURCE * wire.size, wire.size)
     return timeline.peak(schedule.peak_elements + total_size(supplied))
 
 
@@ -137,7 +144,7 @@ def _next_checks(layers: Sequence[Layer]) -> list[int]:
     checks: list[int] = []
     unchecked = 0
     for number, layer in enumerate(layers):
-        if layer.openings or unchecked >= FOLDED_ELEMENTS:
+        if layer.masks or layer.openings or unchecked >= FOLDED_ELEMENTS:
             checks += [number] * (number - len(checks))
             unchecked = 0
         unchecked += _opened(layer) + OPENING_ELEMENTS

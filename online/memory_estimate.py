@@ -60,6 +60,7 @@ def run_memory(
     outputs = total_size([out.wire for out in schedule.outputs])
     stored = total_size([port.wire for port in (*schedule.loads, *schedule.stores)])
     messages = [inputs, outputs, *(2 * total_size(layer.products) + total_size(layer.openings) for layer in layers)]
+    messages += [sum(group.size for group in layer.masks) for layer in layers]
     packed = {kind: item_bytes(protocol, kind) for kind in KINDS} if rates.stock else dict.fromkeys(KINDS, 0)
     drawn = max(
         packed["triple"] * total_size(layer.products) + packed["bit"] * total_size(layer.randoms + layer.bits)
@@ -95,9 +96,10 @@ def run_memory(
     )
 
 
-def transcript_memory(needs: Mapping[Kind, int]) -> int:
-    """Return what a transcript adds: the packed stock, and several copies of the file while it is signed and sealed."""
-    return 4 * sum(count * item_bytes("orlandi", kind) for kind, count in needs.items())
+def transcript_memory(schedule: Schedule) -> int:
+    """Return what a transcript adds: the buffers of its files, and the steps and weights of its check."""
+    widest = max(total_size(layer.products) for layer in schedule.layers)
+    return (32 << 20) + _GATE * len(schedule.uses) + _LIVE_ELEMENT * (schedule.peak_elements + 8 * widest)
 
 
 def size_text(count: int) -> str:

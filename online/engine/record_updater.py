@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from triplemint.common.errors import Cancelled, CheckFailed, TriplemintError
 from triplemint.common.stock import StockSpec
+from triplemint.online.audit.chunk_store import write_ahead
 from triplemint.online.audit.transcript import Transcript
 from triplemint.online.engine.progress import Progress
 from triplemint.online.engine.result_store import ComputationRecord, ResultStore, Stats, TranscriptInfo
@@ -22,7 +23,7 @@ class RecordUpdater(Observer):
         self.progress: Progress | None = None
         self._results = results
         self._opened: Callable[[], Outcome] | None = None
-        self._transcript: bytes | None = None
+        self._transcript: Transcript | None = None
 
     @property
     def started(self) -> bool:
@@ -45,9 +46,10 @@ class RecordUpdater(Observer):
     def opened(self, outcome: Callable[[], Outcome]) -> None:
         self._opened = outcome
 
-    def transcribed(self, transcript: Transcript, asked_by: list[int]) -> None:
-        self._transcript = transcript.to_bytes()
-        info = TranscriptInfo(digest=transcript.digest.hex(), bytes=len(self._transcript), asked_by=asked_by)
+    async def transcribed(self, transcript: Transcript, asked_by: list[int]) -> None:
+        await write_ahead(self._results.db, self.record.computation.name, transcript)
+        self._transcript = transcript
+        info = TranscriptInfo(digest=transcript.digest.hex(), bytes=len(transcript.file()), asked_by=asked_by)
         self.record.change(transcript=info)
 
     def succeeded(self, outcome: Outcome, stats: Stats) -> None:

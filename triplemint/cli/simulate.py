@@ -30,8 +30,8 @@ from triplemint.files import write_outputs
 from triplemint.online import cost as costs
 from triplemint.online import simulation
 from triplemint.online.collection_estimate import collection_needs
-from triplemint.online.io.display import Outputs, fraction_bits_of
 from triplemint.online.io.limits import check_stock
+from triplemint.online.io.results import Outputs
 from triplemint.online.memory_estimate import size_text
 from triplemint.online.program import Program
 
@@ -66,12 +66,12 @@ def simulate(
     if as_json:
         print_json({"outputs": outputs} | ({"stored": stored} if stored else {}))
     else:
-        program_io.print_outputs(outputs, fraction_bits_of(compiled.outputs))
+        program_io.print_outputs(Outputs.of(compiled.outputs, outputs))
         for name, value in stored.items():
             title = f"stored {name} ({compiled.stores[name].dtype})"
-            program_io.print_outputs({title: value}, fraction_bits_of({title: compiled.stores[name]}))
+            program_io.print_outputs(Outputs.of({title: compiled.stores[name]}, {title: value}))
     if output:
-        write_outputs(output, Outputs(outputs, fraction_bits_of(compiled.outputs)))
+        write_outputs(output, Outputs.of(compiled.outputs, outputs))
 
 
 def cost(
@@ -172,6 +172,8 @@ def _explain(program: Program, level: StockSpec, setting: str, as_json: bool) ->
     needs = ", ".join(f"{count:,} {kind}s" for kind, count in total.needs.items() if count) or "no stock"
     results.print(f"One run takes {needs} and {total.rounds:,} rounds.")
     results.print(f"Each engine needs up to {size_text(total.memory)} of memory for it.")
+    if total.transcript_bytes:
+        results.print(f"A transcript of it takes up to {size_text(max(total.transcript_bytes, 10**6))}.")
     for name, closing in collection_needs(program, level).items():
         results.print(f'Closing "{name}" takes {closing["triple"]:,} triples.')
     if not lines:

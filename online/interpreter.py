@@ -24,6 +24,7 @@ from triplemint.online.backends.interface import (
 from triplemint.online.compiler.circuit import Wire
 from triplemint.online.compiler.schedule import Layer, Schedule, StoredWire, total_size
 from triplemint.online.compiler.stored_types import UNDEFINED_STORE, UndefinedStore
+from triplemint.online.compiler.tables.encoding import OwnInputs, encoded
 
 # The interpreter's overhead for one gate is about the time that this many elements take.
 _GATE_ELEMENTS = 256
@@ -66,7 +67,7 @@ async def run_schedule(
     spec: StockSpec,
     session: ProtocolSession,
     stock: Stock,
-    own: Mapping[str, Vector],
+    own: OwnInputs,
     signer: SyncSigner | None = None,
     storage: SecretStorage | None = None,
     finish: Callable[[dict[str, Vector]], dict[str, Any]] = dict,
@@ -89,8 +90,9 @@ async def run_schedule(
         return Outcome(finish(values), backend.rounds, backend.check_rounds, counted.used, cheaters, zeroed, everywhere)
 
     with contextlib.closing(backend):
+        entered = await offload_field(sum(map(len, own.values())), partial(encoded, schedule, own, session.id))
         values = await evaluate(
-            schedule, backend, own, offload_field, storage, lambda v: on_opened(partial(outcome, v, False))
+            schedule, backend, entered, offload_field, storage, lambda v: on_opened(partial(outcome, v, False))
         )
         everywhere = not schedule.stores or await backend.acknowledge()
     return await offload(sum(map(len, values.values())), partial(outcome, values, everywhere))
@@ -122,14 +124,14 @@ async def evaluate(
 
 
 def evaluate_locally(
-    schedule: Schedule, backend: Backend[Any], own: Mapping[str, Vector], storage: SecretStorage | None = None
+    schedule: Schedule, backend: Backend[Any], own: OwnInputs, storage: SecretStorage | None = None
 ) -> dict[str, Vector]:
     """Run `evaluate` on a back end that never waits. This needs no event loop, so it also works inside a notebook's."""
 
     async def inline(elements: int, work: Callable[[], Any]) -> Any:
         return work()
 
-    coroutine = evaluate(schedule, backend, own, inline, storage)
+    coroutine = evaluate(schedule, backend, encoded(schedule, own, b""), inline, storage)
     try:
         while True:
             coroutine.send(None)

@@ -11,9 +11,11 @@ import numpy as np
 
 from triplemint.common.algebra.field import Vector, signed
 from triplemint.common.errors import InvalidInput, quoted, suggestion
-from triplemint.online.compiler.inputs import encode_input, encode_table
+from triplemint.online.compiler.inputs import encode_input
 from triplemint.online.compiler.real.undefined import NULL
 from triplemint.online.compiler.stored_types import Layout
+from triplemint.online.compiler.tables.columns import Cells, OrderedTable
+from triplemint.online.compiler.tables.encoding import OwnInputs, PlainTable, TableLayout
 from triplemint.online.io.decimals import number_to_json
 from triplemint.online.io.display import fraction_bits_of
 from triplemint.online.io.parse_input import cells_to_json, read_array, read_table
@@ -25,17 +27,20 @@ from triplemint.online.program import Program
 
 @dataclass(frozen=True)
 class Inputs:
-    """Inputs by name, encoded as the vectors that their owners secret-share."""
+    """Inputs by name, encoded as the vectors that their owners secret-share, unless that depends on the run."""
 
-    encoded: Mapping[str, Vector] = field(repr=False)
+    encoded: OwnInputs = field(repr=False)
 
 
 def read_inputs(program: Program, party: int | None, given: Mapping[str, object]) -> Inputs:
     """Validate and encode one party's inputs, or every party's if `party` is None."""
-    encoded = {}
+    encoded: dict[str, Vector | PlainTable] = {}
     for spec in _expected(program, party, given):
         if isinstance(spec, TableInput):
-            encoded[spec.name] = encode_table(spec, read_table(spec, given[spec.name]))
+            cells = _cells(spec, given[spec.name])
+            encoded[spec.name] = (
+                PlainTable(cells) if isinstance(spec, OrderedTable) else TableLayout(spec).encode(cells)
+            )
         else:
             encoded[spec.name] = encode_input(spec, read_array(spec, given[spec.name]))
     return Inputs(encoded)
@@ -46,11 +51,18 @@ def inputs_to_json(program: Program, party: int, given: Mapping[str, object]) ->
     documents = {}
     for spec in _expected(program, party, given):
         if isinstance(spec, TableInput):
-            columns = read_table(spec, given[spec.name])
+            columns = _cells(spec, given[spec.name])
             documents[spec.name] = {name: cells_to_json(cells, spec.columns[name]) for name, cells in columns.items()}
         else:
             documents[spec.name] = _nested(cells_to_json(read_array(spec, given[spec.name]), spec.dtype), spec.shape)
     return documents
+
+
+def _cells(spec: TableInput, given: object) -> Cells:
+    cells = read_table(spec, given)
+    if isinstance(spec, OrderedTable):
+        spec.require_unique(cells)
+    return cells
 
 
 def outputs_to_json(program: Program, values: Mapping[str, Vector]) -> dict[str, Any]:

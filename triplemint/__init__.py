@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     )
     from triplemint.online.collections.contributor import Receipt
     from triplemint.online.frontend.functions import (
-        concatenate,
         exp,
         log,
         maximum,
@@ -39,7 +38,7 @@ if TYPE_CHECKING:
     )
     from triplemint.online.frontend.program_function import ProgramFunction, Tracer, program
     from triplemint.online.frontend.secret import Secret
-    from triplemint.online.frontend.table import Table
+    from triplemint.online.frontend.tables.table import Table, concatenate
     from triplemint.online.io.dtypes import Bit, Category, Date, Field, Fixed, Int, Key, Nullable
     from triplemint.online.io.parse_input import InvalidElement
     from triplemint.online.program import Program

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from types import MappingProxyType
+from typing import NamedTuple
 
 from triplemint.common.errors import InvalidInput, quoted, suggestion
 from triplemint.common.stock import NAME_PATTERN
@@ -16,7 +16,7 @@ from triplemint.online.compiler.circuit import Circuit, Precision
 from triplemint.online.compiler.collection_inputs import COLUMN, secret_names
 from triplemint.online.compiler.exact import arrays
 from triplemint.online.compiler.exact.arrays import Array, constant
-from triplemint.online.compiler.inputs import lower_input, lower_table
+from triplemint.online.compiler.inputs import lower_input
 from triplemint.online.compiler.operations import PARAMETERISED, ROW_WISE, SIMPLE, apply
 from triplemint.online.compiler.outputs import OUTPUT_OPERATIONS, OutputLowering
 from triplemint.online.compiler.real import arithmetic, undefined
@@ -29,10 +29,11 @@ from triplemint.online.compiler.real.approximation import (
 from triplemint.online.compiler.real.value import Value, bounds_at, dtype_of, from_integers, typed
 from triplemint.online.compiler.schedule import InputWire, OutputWire, Schedule, StoredWire, schedule
 from triplemint.online.compiler.stored_types import UNDEFINED_STORE, Layout
-from triplemint.online.io.dtypes import Bit, Category, column_type_from_json, dtype_from_json
+from triplemint.online.compiler.tables.encoding import EnteredTable
+from triplemint.online.compiler.tables.operations import ON_ROWS, Tables
+from triplemint.online.io.dtypes import Bit, dtype_from_json
 from triplemint.online.io.json_fields import ObjectReader
 from triplemint.online.io.limits import (
-    MAX_COLUMNS,
     MAX_ELEMENTS,
     MAX_OPERATIONS,
     MAX_SECRET_ELEMENTS,
@@ -56,15 +57,30 @@ class Plan:
     rounded_clips: Mapping[int, int] = field(default_factory=dict)
 
 
+class _EnteredArray(NamedTuple):
+    spec: Input
+    input_wire: InputWire
+
+
 class Lowering:
     """The state of one pass. Call `add` for each operation in order, and then `finish`."""
 
-    def __init__(self, parties: int, security: int, precision: Precision | None = None, plan: Plan | None = None):
+    # Whether a table's owner can still be asked to enter an order of its rows.
+    owners_sort = True
+
+    def __init__(
+        self,
+        parties: int,
+        security: int,
+        precision: Precision | None = None,
+        plan: Plan | None = None,
+        key_bits: int = 0,
+    ) -> None:
         self.parties = parties
         self.circuit = Circuit(security, precision)
         self.plan = plan or Plan()
         self.results: list[Value | None] = []
-        self.inputs: dict[str, Input | TableInput] = {}
+        self.tables = Tables(self.circuit, key_bits)
         self._outputs = OutputLowering(self.circuit)
         self.outputs, self.output_wires = self._outputs.specs, self._outputs.wires
         self.loads: dict[str, Layout] = {}
@@ -75,13 +91,21 @@ class Lowering:
         self.highest_party = 0
         # The numbers of the latest operation's operands, once they have been checked.
         self.latest_operands: Sequence[int] = ()
-        self.input_wires: list[InputWire] = []
+        self._operation = ""
+        self._entries: dict[str, _EnteredArray | EnteredTable] = {}
         self._loaded: dict[str, Value] = {}
         self._stored: list[StoredWire] = []
         self._undefined_stores: undefined.NullCount = None
-        self._columns: dict[Value, dict[str, Value]] = {}
         # The `valid` bits of the table that each column, or row-wise result of one, belongs to.
         self._valid_bits: dict[Value, Value] = {}
+
+    @property
+    def inputs(self) -> dict[str, Input | TableInput]:
+        return {name: entry.spec for name, entry in self._entries.items()}
+
+    @property
+    def input_wires(self) -> list[InputWire]:
+        return [entry.input_wire for entry in self._entries.values()]
 
     def add(self, operation: object) -> Value | None:
         """Validate and lower one operation, given as untrusted JSON. Outputs and stores have no result."""
@@ -89,7 +113,7 @@ class Lowering:
         number = self.circuit.origin = len(self.results)
         target_bits = self.circuit.precision.target_bits = self.plan.target_bits.get(number)
         fields, self.latest_operands = ObjectReader(operation, "an operation"), ()
-        name = fields.name("op")
+        name = self._operation = fields.name("op")
         if name in SIMPLE:
             arity, function = SIMPLE[name]
             operands = self._operands(fields, arity)
@@ -97,7 +121,12 @@ class Lowering:
         elif name in PARAMETERISED:
             arities, function = PARAMETERISED[name]
             operands = self._operands(fields, *arities)
-            result = self._postprocess(name, function(fields, *operands), operands)
+            by_owners = self.tables.owners_sort(*operands) if name == "sort" and self.owners_sort else None
+            result = self._postprocess(name, by_owners or function(fields, *operands), operands)
+        elif name in ON_ROWS:
+            arities, function = ON_ROWS[name]
+            operands = self._operands(fields, *arities)
+            result = self._postprocess(name, function(self.tables, fields, *operands), operands)
         elif name in _SOURCES_AND_SINKS:
             result = _SOURCES_AND_SINKS[name](self, fields)
         else:
@@ -147,6 +176,7 @@ class Lowering:
             result = approximate(result, self.circuit.precision.target_bits)
         if name in ("maximum", "minimum") and result.frac_bits is not None:
             return self._track_clip(name, result, operands)
+        self.tables.track(name, operands, result)
         return result
 
     def _track_padding(self, name: str, result: Value, operands: Sequence[Value]) -> Value:
@@ -184,6 +214,7 @@ class Lowering:
             if not known or (operand := self.results[reference]) is None:
                 raise InvalidInput('"args" must hold the numbers of earlier operations that give an array.')
             operands.append(operand)
+        self.tables.check_keys(self._operation, operands)
         self.latest_operands = references
         return operands
 
@@ -196,7 +227,7 @@ class Lowering:
 
     def _input_header(self, fields: ObjectReader) -> tuple[str, int]:
         name = fields.name()
-        if name in self.inputs:
+        if name in self._entries:
             raise InvalidInput(f"there are two inputs named {quoted(name)}.", hint="give each its own name.")
         return name, self._party(fields.get("party"))
 
@@ -205,37 +236,20 @@ class Lowering:
         spec = Input(name, party, fields.shape(), dtype_from_json(fields.get("dtype")), fields.flag("trusted_range"))
         input_wire, array = lower_input(self.circuit, spec)
         value = typed(array, spec.dtype)
-        self.inputs[name] = spec
-        self.input_wires.append(input_wire)
+        self._entries[name] = _EnteredArray(spec, input_wire)
         return value
 
     def _table(self, fields: ObjectReader) -> Value:
         """Return the table's `valid` bits, which "column" takes as its operand to identify the table."""
         name, party = self._input_header(fields)
-        columns, documents = {}, fields.items("columns")
-        check_limit(len(documents), MAX_COLUMNS, "columns in one table")
-        for document in documents:
-            column = ObjectReader(document, "a column")
-            label = column.name()
-            columns[label] = column_type_from_json(column.get("dtype"))
-            column.finish()
-        if not columns or len(columns) != len(documents):
-            raise InvalidInput("a table needs at least one column, each with its own name.")
-        max_rows = fields.integer("max_rows", 1, MAX_ELEMENTS)
-        spec = TableInput(name, party, MappingProxyType(columns), max_rows, fields.flag("trusted_range"))
-        input_wire, bits, encoded = lower_table(self.circuit, spec)
-        types = {label: Bit if isinstance(dtype, Category) else dtype for label, dtype in columns.items()}
-        self._columns[valid := from_integers(bits)] = {label: typed(encoded[label], types[label]) for label in columns}
-        self.inputs[name] = spec
-        self.input_wires.append(input_wire)
+        valid = self.tables.enter(name, party, fields)
+        self._entries[name] = self.tables.entered[valid]
         return valid
 
     def _column(self, fields: ObjectReader) -> Value:
-        (valid,), name = self._operands(fields, 1), fields.name()
-        if name not in (columns := self._columns.get(valid, {})):
-            raise InvalidInput(f"the table has no column {quoted(name)}.", hint=suggestion(name, columns))
-        self._valid_bits[columns[name]] = valid
-        return columns[name]
+        (valid,) = self._operands(fields, 1)
+        self._valid_bits[column := self.tables.column(valid, fields)] = valid
+        return column
 
     def _output(self, fields: ObjectReader, op: str) -> None:
         operands = self._operands(fields, 1) if op == "output" else self._operands(fields)
@@ -250,7 +264,7 @@ class Lowering:
         values, valid = secret_names(_secret_name(fields))
         shape = (fields.integer("max_rows", 1, MAX_ELEMENTS),)
         column = self.load(values, Layout(shape, dtype_from_json(fields.get("dtype"))))
-        self._columns[bits := self.load(valid, Layout(shape, Bit))] = {COLUMN: column}
+        self.tables.add_stored(bits := self.load(valid, Layout(shape, Bit)), COLUMN, column)
         return bits
 
     def _store(self, fields: ObjectReader) -> None:
@@ -309,4 +323,4 @@ _SOURCES_AND_SINKS: dict[str, Callable[[Lowering, ObjectReader], Value | None]] 
     "random": Lowering._random,
     "random_bits": Lowering._random_bits,
 }
-OPERATIONS = (*SIMPLE, *_SOURCES_AND_SINKS, *PARAMETERISED)
+OPERATIONS = (*SIMPLE, *_SOURCES_AND_SINKS, *PARAMETERISED, *ON_ROWS)

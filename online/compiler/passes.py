@@ -12,6 +12,7 @@ from typing import Any
 from triplemint.online.compiler.circuit import Overflow, Precision
 from triplemint.online.compiler.lowering import Lowering, Plan
 from triplemint.online.compiler.precision_planner import PrecisionPlanner
+from triplemint.online.compiler.tables.operations import NarrowKeys
 
 # An error bound that is computed at run time is looser than the static one, by up to this many bits.
 _CHECK_BITS = 18
@@ -30,11 +31,15 @@ class Passes:
         self.operations: list[Any] = []
         # The operation that a later pass has reached, which is named in the error if that pass fails.
         self.current = 0
-        self._retries = 0
+        self._retries = self._key_bits = 0
         self.draft = Lowering(parties, security, Precision(draft=True))
 
     def add(self, operation: object) -> None:
         try:
+            self.draft.add(operation)
+        except NarrowKeys as narrow:
+            self._key_bits = narrow.bits
+            self.draft = self._lower(Plan(), self._precision(draft=True))
             self.draft.add(operation)
         except Overflow as overflow:
             self._add_with_narrower_quotients(operation, overflow)
@@ -102,7 +107,7 @@ class Passes:
         return Precision(draft, first.limits, first.limit)
 
     def _lower(self, plan: Plan, precision: Precision) -> Lowering:
-        lowering = Lowering(self.draft.parties, self.draft.circuit.security, precision, plan)
+        lowering = Lowering(self.draft.parties, self.draft.circuit.security, precision, plan, self._key_bits)
         for number, operation in enumerate(self.operations):
             self.current = number
             lowering.add(operation)

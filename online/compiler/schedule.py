@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
+from triplemint.common.algebra.field import Vector
 from triplemint.common.stock import KINDS, Kind
 from triplemint.online.compiler.circuit import Circuit, Wire
 from triplemint.online.compiler.mask_groups import MaskGroup, WideMask, batches, repay_their_checks
@@ -34,12 +35,13 @@ class RangeProof:
 
 @dataclass(frozen=True)
 class InputWire:
-    """A wire whose value `party` supplies."""
+    """A wire whose value `party` supplies. For a table, `encode` makes that value from its cells and a salt."""
 
     name: str
     party: int
     wire: Wire
     range_proof: RangeProof | None = None
+    encode: Callable[[Any, bytes], Vector] | None = None
 
 
 @dataclass(frozen=True)

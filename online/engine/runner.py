@@ -24,6 +24,7 @@ from triplemint.online.backends.interface import PackedShares, SyncSigner
 from triplemint.online.backends.synchronisation import compare_clocks
 from triplemint.online.compiler.schedule import Schedule
 from triplemint.online.compiler.stored_types import Layout
+from triplemint.online.compiler.tables.encoding import OwnInputs
 from triplemint.online.cost import Cost
 from triplemint.online.engine.agreement import (
     TranscriptPreference,
@@ -61,7 +62,7 @@ class RunSpec:
     schedule: Schedule
     cost: Cost
     timeout: float
-    inputs: Mapping[str, Vector] = field(default_factory=dict)
+    inputs: OwnInputs = field(default_factory=dict)
     loads: Mapping[str, Layout] = field(default_factory=dict)
     stores: Mapping[str, Layout] = field(default_factory=dict)
     given: Mapping[str, PackedShares] = field(default_factory=dict)

@@ -58,4 +58,4 @@ def _fields_of(value: Any) -> Mapping[str, Any] | None:
 
 
 def _without_padding(trace: Trace, value: Any) -> int:
-    return padding.filled(traced(trace, value)).number
+    return padding.revealed(traced(trace, value)).number

@@ -8,12 +8,14 @@ from typing import Any
 
 from triplemint.common.errors import InvalidInput, TriplemintError, quoted, suggestion
 from triplemint.common.stock import MAX_PARTIES
-from triplemint.online.frontend import padding
+from triplemint.online.frontend import missing, padding
 from triplemint.online.frontend.indexing import INDEX_HINT, public_int, public_ints
 from triplemint.online.frontend.operands import traced
 from triplemint.online.frontend.outputs import record_output, require_array
 from triplemint.online.frontend.secret import Secret
-from triplemint.online.frontend.table import Table
+from triplemint.online.frontend.tables import frames
+from triplemint.online.frontend.tables.output import record_table
+from triplemint.online.frontend.tables.table import Table, frame_of
 from triplemint.online.frontend.trace import Trace, is_user_frame
 from triplemint.online.io.dtypes import ColumnType, DType, Field, dtype_to_json
 from triplemint.online.io.limits import MAX_NAME
@@ -79,7 +81,10 @@ class Tracer:
         A named tuple or a dict of arrays becomes an object with those fields.
         """
         recipients = {} if to is None else {"to": sorted(set(public_ints(to, "a party")))}
-        record_output(self.trace, name, recipients, value)
+        if isinstance(value, Table):
+            record_table(name, recipients, frame_of(value, self.trace))
+        else:
+            record_output(self.trace, name, recipients, value)
 
     def load(self, name: str, shape: Any = (), dtype: DType = Field) -> Secret:
         """Load the secret that an earlier computation stored as `name`. `dtype` must hold the stored type."""
@@ -92,19 +97,21 @@ class Tracer:
         An existing secret of that name is overwritten only if this program loads it, or if `replace` is true.
         """
         flag = {"replace": replace} if replace else {}
-        self.trace.record("store", name=name, args=[self.without_padding(secret).number], **flag)
+        require_array(secret)
+        stored = padding.filled(missing.as_null(traced(self.trace, secret)))
+        self.trace.record("store", name=name, args=[stored.number], **flag)
 
     def without_padding(self, value: Any) -> Secret:
-        """Return a value as it is output or stored, with 0 in any padding."""
+        """Return a value as it is output, with 0 in any padding."""
         require_array(value)
-        return Secret.of(padding.filled(traced(self.trace, value)))
+        return Secret.of(padding.revealed(traced(self.trace, value)))
 
     def _new_secret(self, op: str, **fields: Any) -> Secret:
         self.trace.lengths.match(tuple(fields["shape"]))
         return Secret(self.trace, self.trace.record(op, **fields))
 
     def _table(self, number: int, columns: Mapping[str, ColumnType], *, gaps: bool = False) -> Table:
-        return Table(Secret.of(padding.valid_bits(self.trace, number)), columns, gaps=gaps)
+        return Table(frames.entered(Secret(self.trace, number), columns, gaps=gaps))
 
 
 def _input_fields(name: str, party: int, trusted_range: bool) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from triplemint.online.io.shapes import Shape
 from triplemint.online.program import Source
 
 _LIBRARIES = (f"{Path(__file__).parents[1]}/", f"{Path(np.__file__).parent}/")
-RowKind = Literal["table", "sorted", "top", "indices"]
+RowKind = Literal["table", "sorted", "top", "indices", "missing"]
 # Each of these creates a new value or has an effect, so identical ones are not merged.
 _UNIQUE = frozenset({"input", "table", *OUTPUT_OPERATIONS, "load", "store", "random", "random_bits"})
 
@@ -73,7 +73,8 @@ class ValidityMask:
     `row_numbers` broadcasts to the array, and says which row each element comes from. Operation `bits` gives the
     matching validity bits. If `zeroed`, the padding is known to be 0. If `gaps`, it may lie between the real rows and
     not only after them. `kind` says whether the rows are a "table", a "sorted" list, or the "top" values or their
-    "indices".
+    "indices", or whether the mask marks the cells that are not "missing". If `hidden`, the places of the real rows are
+    secret, as after a filter. Rows that a sort or a join has rearranged have an `order` of their own.
     """
 
     bits: int
@@ -82,6 +83,8 @@ class ValidityMask:
     zeroed: bool = False
     gaps: bool = False
     kind: RowKind = "table"
+    hidden: bool = False
+    order: Hashable = None
 
     @property
     def is_top(self) -> bool:
@@ -89,12 +92,16 @@ class ValidityMask:
         return self.kind in ("top", "indices")
 
     @property
+    def is_missing(self) -> bool:
+        return self.kind == "missing"
+
+    @property
     def shape(self) -> Shape:
         return self.row_numbers.shape
 
     @property
     def key(self) -> Hashable:
-        return self.identity, self.shape
+        return self.identity, self.shape, self.is_missing
 
 
 class ValidBits(NamedTuple):

@@ -18,6 +18,7 @@ from triplemint.online.compiler.operations import PARAMETERISED, SIMPLE
 from triplemint.online.compiler.precision_planner import CLIP_BITS, ITERATION_CLIPS
 from triplemint.online.compiler.real import errors
 from triplemint.online.compiler.real.value import Value
+from triplemint.online.compiler.tables.operations import ON_ROWS, NarrowKeys
 from triplemint.online.io.json_fields import ObjectReader
 from triplemint.online.io.shapes import Shape
 from triplemint.online.program import Program
@@ -27,6 +28,7 @@ ON_ARRAYS = (*SIMPLE, *PARAMETERISED)
 _OPERATIONS = frozenset({*ON_ARRAYS, "input", "table", "column", "output", "constant", "random", "random_bits"})
 # A live session cannot go back and narrow a quotient by a computed divisor, so it always limits its width.
 _QUOTIENT_BITS = 64
+_PROGRAM_HINT = "write this part as a program, and keep its results with p.store."
 # The fields of a `Value` that hold no wire.
 _FACTS = ("frac_bits", "root", "nonnegative", "clips", "is_clip", "bounded_by")
 
@@ -106,6 +108,8 @@ def _arrays(value: Value) -> tuple[Array | None, ...]:
 class Fragment(Lowering):
     """A lowering with one extra operation: `{"op": "value", "name": …}` imports the value `find(name)`."""
 
+    owners_sort = False
+
     def __init__(self, parties: int, security: int, find: Callable[[str], Held]) -> None:
         super().__init__(parties, security, Precision(limit=_QUOTIENT_BITS))
         self.operations: list[object] = []
@@ -134,7 +138,12 @@ class Fragment(Lowering):
                 self.imports.append((wire, held))
             self.results.append(value)
         elif op in _OPERATIONS:
-            super().add(operation)
+            try:
+                super().add(operation)
+            except NarrowKeys:
+                raise InvalidInput("a live session has no tm.Key columns.", hint=_PROGRAM_HINT) from None
+        elif op in ON_ROWS:
+            raise InvalidInput("a live session cannot join, sort or rank the rows of tables.", hint=_PROGRAM_HINT)
         else:
             raise InvalidInput(f"{quoted(op)} is not an operation of sessions.", hint=suggestion(op, _OPERATIONS))
         self.operations.append(operation)

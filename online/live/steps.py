@@ -9,7 +9,7 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from triplemint.common.algebra.field import Vector
 from triplemint.common.errors import InsufficientStock, InvalidInput, quoted, suggestion
@@ -125,7 +125,8 @@ class StepReader:
 
     def _accept(self, op: str, draft: _Draft) -> Step:
         fragment = draft.fragment
-        own = read_inputs(fragment.as_program, self._party, draft.given).encoded
+        # A session has no keys and no owners' orders, so every input is encoded at once.
+        own = cast(Mapping[str, Vector], read_inputs(fragment.as_program, self._party, draft.given).encoded)
         made: dict[str, Held] = {}
         kept: list[tuple[Wire, Held]] = []
         # Every result is computed, whether this party keeps it or not: the others may.

@@ -13,7 +13,6 @@ from tests import ROOT
 from triplemint.common.stock import StockSpec
 from triplemint.online.compiler.lowering import OPERATIONS
 from triplemint.online.cost import cost
-from triplemint.online.frontend.outputs import record_records
 from triplemint.online.io.dtypes import Category
 from triplemint.online.io.specs import TableInput
 from triplemint.online.program import Program
@@ -33,7 +32,10 @@ def everything(p):
     p.output("functions", tm.log(tm.exp(y) + tm.sigmoid(y)) * 1.5**y)
     p.output("least", table.flag.min())
     p.output("object", {"x": x, "sum": y.sum()})
-    record_records(p.trace, "records", {}, {"flag": (bits.number, ["no", 1])}, bits.sum().number)
+    other = p.table("u", 2, {"flag": tm.Nullable(tm.Bit), "size": tm.Int(2)}, 2)
+    joined = table.merge(other, on="flag")
+    p.output("records", joined.sort_values("size")[["kind"]])
+    p.output("median", joined.agg(min_size=2, size=("size", "median")).filter(bits[0]))
     p.store("d", p.load("e", 2, tm.Int(4)) + x)
 
 

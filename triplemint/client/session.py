@@ -28,7 +28,7 @@ from triplemint.common.rest.client import ANSWER_SECONDS
 from triplemint.common.stock import KINDS, StockSpec
 from triplemint.online.frontend.program_function import Tracer
 from triplemint.online.frontend.secret import Secret
-from triplemint.online.frontend.table import Table
+from triplemint.online.frontend.tables.table import Table, frame_of
 from triplemint.online.io.dtypes import ColumnType, DType, Field
 from triplemint.online.io.limits import MAX_NAME
 from triplemint.online.io.specs import Input, TableInput
@@ -106,7 +106,9 @@ class Session:
         )
         table = self._tracer.table(label, party, columns, max_rows, trusted_range)
         self._recorder.piece.values |= values
-        return _EagerTable(table, columns)
+        # Only the step that enters a table can refer to its columns.
+        frame_of(table).load()
+        return table
 
     def random(self, shape: Any = ()) -> Secret:
         return self._tracer.random(shape)
@@ -221,17 +223,6 @@ class Session:
             self._failure = error if error.facts.pop("ended", False) else None
             raise error
         return response
-
-
-class _EagerTable(Table):
-    """A table that reads all its columns immediately, because only the step that enters it can refer to them."""
-
-    def __init__(self, table: Table, columns: Mapping[str, ColumnType]) -> None:
-        super().__init__(table.valid, columns)
-        self._secrets = {name: table[name] for name in columns}
-
-    def __getitem__(self, name: str) -> Secret:
-        return self._secrets[name] if isinstance(name, str) and name in self._secrets else super().__getitem__(name)
 
 
 def _element_count(spec: Input | TableInput) -> int:

@@ -97,7 +97,7 @@ def sort(q: Quotient) -> Quotient:
         return q
     keys, count = _keys(q), q.shape[0]
     wire, n = keys.wire, keys.n
-    for p, r, d in _passes(count):
+    for p, r, d in merge_exchange_passes(count):
         blocks, tail = divmod(count - d, 2 * p)
         size = (blocks * p + min(max(tail - r, 0), p)) * n
         lower, upper = partial(_pass_indices, count - d, p, r, 0, n), partial(_pass_indices, count - d, p, r, d, n)
@@ -107,7 +107,7 @@ def sort(q: Quotient) -> Quotient:
     return keys.numbers(wire, q.shape)
 
 
-def _passes(count: int) -> Iterator[tuple[int, int, int]]:
+def merge_exchange_passes(count: int) -> Iterator[tuple[int, int, int]]:
     """Yield the passes (p, r, d) of Knuth's algorithm 5.2.2M. Each orders rows i and i + d wherever i & p = r."""
     p = highest = (1 << (count - 1).bit_length()) // 2
     while p:

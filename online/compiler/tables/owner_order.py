@@ -1,0 +1,121 @@
+"""An order of a table's rows that its owner works out in the clear, and proves.
+
+Each row has a word, which is linear in the table's columns, positive in a real row and 0 in the padding. The owner
+enters the setting of a Beneš network that brings the words into descending order. Any setting is a permutation, so no
+row can be changed, dropped or repeated. To make the proof a set of products of linear values, the owner also enters
+what each switch moves, and the bits of the differences between the sorted words.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from triplemint.common.algebra.field import Vector, scalar, vector
+from triplemint.online.compiler.circuit import Wire
+from triplemint.online.compiler.inputs import Factors, bit_matrix
+from triplemint.online.compiler.tables.columns import Combination
+from triplemint.online.compiler.tables.networks import Network, Pairs, Stage, benes_passes
+from triplemint.online.compiler.tables.routing import route
+
+
+@dataclass(frozen=True)
+class OwnerOrder:
+    """An order by `keys`, largest first, which are whole numbers from 0 on.
+
+    Rows in which `tie_break` is not 0 never tie, and those in which it is equal keep their order. If `unique`, no other
+    real rows may tie.
+    """
+
+    length: int
+    keys: tuple[Combination, ...]
+    tie_break: Combination | None
+    unique: bool
+    proved: bool
+
+    @cached_property
+    def _word(self) -> Combination:
+        """The word without its tie-break, for which it leaves room."""
+        word, *others = self.keys
+        for key in others:
+            word = word * (key.high + 1) + key
+        return (word * (self._tie_room + 1)).plus(1)
+
+    @property
+    def _tie_room(self) -> int:
+        return int(self.tie_break.high) ** 2 * self.length if self.tie_break else 0
+
+    @cached_property
+    def width(self) -> int:
+        """The bits of a difference between two real rows' words."""
+        return max((int(self._word.high) - 1 + self._tie_room).bit_length(), 1)
+
+    @cached_property
+    def _passes(self) -> list[Pairs]:
+        return benes_passes(self.length)
+
+    @cached_property
+    def _switches(self) -> int:
+        return sum(map(len, self._passes))
+
+    @property
+    def size(self) -> int:
+        """The number of elements that the owner enters."""
+        return self._switches + self.proved * (self._switches + self.width * (self.length - 1))
+
+    @property
+    def products(self) -> int:
+        return 3 * self._switches + (self.width + 1) * (self.length - 1)
+
+    def network(self, entered: Wire) -> Network:
+        start = 0
+        stages = [Stage(pairs, entered.part(start, start := start + len(pairs))) for pairs in self._passes]
+        return Network(self.length, stages)
+
+    def words(self, evaluate: Callable[[Combination], Any]) -> Any:
+        """Return the rows' words, in shares or in the clear, as `evaluate` returns a combination."""
+        words = evaluate(self._word)
+        if self.tie_break is None:
+            return words
+        # These weights are so close together that no multiple of one equals another multiple of another.
+        weights = int(self.tie_break.high) * self.length - np.arange(self.length)
+        return words + evaluate(self.tie_break) * Vector.from_int64(weights)
+
+    def encode(self, words: Sequence[int]) -> Vector:
+        """Return what the owner enters."""
+        current = np.array(words, dtype=object)
+        settings, moves = route(np.argsort(np.argsort(-current, kind="stable"))), []
+        for pairs, bits in zip(self._passes, settings, strict=True):
+            moves.append(moved := (current[pairs.upper()] - current[pairs.lower()]) * bits.astype(object))
+            current[pairs.lower()] += moved
+            current[pairs.upper()] -= moved
+        parts = [Vector.from_int64(bits) for bits in settings]
+        if self.proved:
+            gaps = np.where(current[1:] != 0, current[:-1] - current[1:] - int(self.unique), 0)
+            parts += [*(vector(moved.tolist()) for moved in moves), bit_matrix(gaps.tolist(), self.width, len(gaps))]
+        return Vector.concatenate(parts)
+
+    def factors(self, words: Any, entered: Any, concatenate: Callable[[Sequence[Any]], Any]) -> Factors:
+        """Return pairs whose products are all zero only if the network sorts the words."""
+        n, count = self.length, self._switches
+        bits, moves, gap_bits = entered[:count], entered[count : 2 * count], entered[2 * count :]
+        start, differences = 0, []
+        for pairs in self._passes:
+            lower, upper, moved = pairs.lower(), pairs.upper(), moves[start : (start := start + len(pairs))]
+            a, b, places = words[lower], words[upper], np.arange(n)
+            places[np.concatenate([lower, upper])] = n + np.arange(2 * len(lower))
+            words = concatenate([words, a + moved, b - moved])[places]
+            differences.append(b - a)
+        by_row = gap_bits[np.arange(len(gap_bits)).reshape(self.width, n - 1).T.ravel()]
+        gaps = by_row.row_products(vector([1 << k for k in range(self.width)]), self.width)
+        return [
+            (bits, bits - scalar(1)),
+            # A switch that is off moves nothing, and one that is on moves the difference between its words.
+            (moves, bits - scalar(1)),
+            (moves - concatenate(differences), bits),
+            (gap_bits, gap_bits - scalar(1)),
+            # A row is padding, or its word is below the one before by a gap that is in range.
+            (words[1:], words[: n - 1] - words[1:] - gaps - scalar(int(self.unique))),
+        ]

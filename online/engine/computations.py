@@ -29,6 +29,7 @@ from triplemint.common.rest.transport import BulkTransport
 from triplemint.common.runtime.logs import log_about
 from triplemint.common.runtime.notifier import ChangeNotifier
 from triplemint.common.runtime.tasks import spawn
+from triplemint.online.audit.sections import Section
 from triplemint.online.engine.metrics import EngineCounters
 from triplemint.online.engine.record_updater import RecordUpdater
 from triplemint.online.engine.result_store import Computation, ComputationRecord, Damaged, ResultStore
@@ -38,6 +39,7 @@ from triplemint.online.engine.secret_versions import require_creatable, require_
 from triplemint.online.engine.stock_client import ReservationClient
 from triplemint.online.engine.submission import Submission
 from triplemint.online.io.display import fraction_bits_of
+from triplemint.online.io.results import structures_of
 
 MAX_ACTIVE = 256
 
@@ -119,6 +121,7 @@ class Engine:
             program=program.name,
             program_digest=program.digest.hex(),
             fraction_bits=fraction_bits_of(program.outputs),
+            structures=structures_of(program.outputs),
             created_at=datetime.now(UTC),
         )
         record = ComputationRecord(computation=computation, idempotency_key=idempotency_key, terms=submission.terms)
@@ -141,7 +144,7 @@ class Engine:
             )
         return self._describe(record).model_copy(update={"outputs": self._results.outputs(name)})
 
-    def transcript(self, name: str) -> bytes:
+    def transcript(self, name: str) -> Section:
         if (file := self._results.transcript(name)) is not None:
             return file
         computation = self.get(name)
@@ -153,7 +156,7 @@ class Engine:
 
     def page(self, limit: int, before: str | None) -> list[Computation]:
         records = self._results.page(limit, before)
-        return [self._describe(record).model_copy(update={"fraction_bits": {}}) for record in records]
+        return [self._describe(record).model_copy(update={"fraction_bits": {}, "structures": {}}) for record in records]
 
     async def delete(self, name: str) -> Computation | Damaged:
         """Withdraw a computation that has not ended, or delete the record of one that has."""
@@ -186,9 +189,17 @@ class Engine:
         return self._active[name].record if name in self._active else self._results.find(name)
 
     def _describe(self, record: ComputationRecord) -> Computation:
-        if active := self._active.get(record.computation.name):
-            return active.record.computation.model_copy(update={"waiting_for": active.rendezvous.waiting_for})
-        return record.computation.model_copy(update={"unsaved": self._results.is_unsaved(record.computation.name)})
+        computation = record.computation
+        now: dict[str, object]
+        if active := self._active.get(computation.name):
+            computation, now = active.record.computation, {"waiting_for": active.rendezvous.waiting_for}
+            if progress := active.updater.progress:
+                now |= {"progress": progress.fraction, "seconds_left": progress.seconds_left}
+        else:
+            now = {"unsaved": self._results.is_unsaved(computation.name)}
+        if computation.state == "succeeded":
+            now |= {"progress": 1.0, "seconds_left": None}
+        return computation.model_copy(update=now)
 
     async def _cancel(self, active: _ActiveComputation) -> Computation:
         await self._stop(active, Cancelled("this party withdrew the computation.", party=self.folder.party))

@@ -5,6 +5,7 @@ import contextlib
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import httpx
 
@@ -16,14 +17,15 @@ from triplemint.common.net.mesh import Mesh
 from triplemint.common.net.rendezvous import Rendezvous
 from triplemint.common.party.folder import PartyFolder
 from triplemint.common.stock import ReservationRequest, StockSpec
-from triplemint.online.audit.recording import ROUNDS, TranscriptRecorder
+from triplemint.online.audit.recording import ROUNDS, TranscriptRecorder, require_disk_room
 from triplemint.online.audit.replay import require_recordable
 from triplemint.online.audit.transcript import PROTOCOL, Signer, Transcript
 from triplemint.online.backends import PROTOCOLS
-from triplemint.online.backends.interface import PackedShares, SyncSigner
+from triplemint.online.backends.interface import Backend, PackedShares, PartyContext, SyncSigner
 from triplemint.online.backends.synchronisation import compare_clocks
 from triplemint.online.compiler.schedule import Schedule
 from triplemint.online.compiler.stored_types import Layout
+from triplemint.online.compiler.tables.encoding import OwnInputs
 from triplemint.online.cost import Cost
 from triplemint.online.engine.agreement import (
     TranscriptPreference,
@@ -32,10 +34,11 @@ from triplemint.online.engine.agreement import (
     transcript_requesters,
 )
 from triplemint.online.engine.memory import MemoryBudget
+from triplemint.online.engine.progress import Progress
 from triplemint.online.engine.result_store import Stats
 from triplemint.online.engine.secret_store import SecretStore
 from triplemint.online.engine.secret_versions import HOLDING_BYTES, SecretReport, SecretUse, level_text, secret_title
-from triplemint.online.engine.stock_client import ReservationClient
+from triplemint.online.engine.stock_client import ReservationClient, require_disk_space
 from triplemint.online.interpreter import Outcome, run_schedule
 from triplemint.online.memory_estimate import transcript_memory
 from triplemint.online.program import Program
@@ -43,6 +46,8 @@ from triplemint.online.program import Program
 # Room in a peer's backlog for the agreement, which comes before the program's own traffic.
 _AGREEMENT_BYTES = 65_536
 _OWN_NODE_GRACE_SECONDS = 10.0
+# A party sends nothing while it works on a layer. The others allow it a second more for this many elements in memory.
+_ELEMENTS_PER_SECOND = 20_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,7 +66,7 @@ class RunSpec:
     schedule: Schedule
     cost: Cost
     timeout: float
-    inputs: Mapping[str, Vector] = field(default_factory=dict)
+    inputs: OwnInputs = field(default_factory=dict)
     loads: Mapping[str, Layout] = field(default_factory=dict)
     stores: Mapping[str, Layout] = field(default_factory=dict)
     given: Mapping[str, PackedShares] = field(default_factory=dict)
@@ -82,13 +87,13 @@ class Observer:
 
     def running(self) -> None: ...
 
-    def starting(self) -> None:
+    def starting(self, progress: Progress) -> None:
         """This party is about to use its inputs. From now on, cancelling the run may not keep them out of a result."""
 
     def opened(self, outcome: Callable[[], Outcome]) -> None:
         """The outputs are opened and checked, though the stores and the transcript can still fail."""
 
-    def transcribed(self, transcript: Transcript, asked_by: list[int]) -> None:
+    async def transcribed(self, transcript: Transcript, asked_by: list[int]) -> None:
         """Called just before `succeeded`."""
 
     def succeeded(self, outcome: Outcome, stats: Stats) -> None:
@@ -108,15 +113,16 @@ class Runner:
         observer = observer or Observer()
         backlog = run.cost.backlog + _AGREEMENT_BYTES + HOLDING_BYTES * (len(run.loads) + len(run.stores))
         use = SecretUse(self._secrets, run.name, run.spec, run.loads, run.stores, run.given, run.creates)
+        robust = PROTOCOLS[run.spec.protocol].robust
         with rendezvous, use:
             await rendezvous.complete(run.timeout)
-            async with rendezvous.channel(timeout=run.timeout, backlog=backlog) as channel:
+            async with rendezvous.channel(timeout=run.timeout, backlog=backlog, spill=robust) as channel:
                 signer, began = self._sync_signer(rendezvous, run, observer), time.time()
                 terms = (run.name, run.digest, run.spec, run.preference, run.params)
                 session = await agree_on_program(channel, self._folder.cluster.id, *terms)
                 auditable = run.spec.protocol == PROTOCOL and run.program is not None
                 requesters = transcript_requesters(session, possible=auditable)
-                if PROTOCOLS[run.spec.protocol].robust:
+                if robust:
                     await compare_clocks(session, signer, began)
                 recorder = await self._transcript_recorder(run) if requesters else None
                 try:
@@ -126,15 +132,15 @@ class Runner:
                         observer.agreed(use.report, use.level)
                 if recorder:
                     _require_no_weaker_secret(run, use)
-                memory = run.cost.memory + (transcript_memory(run.cost.needs) if recorder else 0)
+                memory = run.cost.memory + (transcript_memory(run.schedule) if recorder else 0)
                 with self.memory.claim(run.name, memory):
                     outcome, stats, transcript = await self._compute(
                         channel, session, signer, run, use, observer, recorder
                     )
+            if transcript:
+                await observer.transcribed(transcript, requesters)
             with self._secrets.db.transaction() if run.stores else contextlib.nullcontext():
                 use.confirm(everywhere=outcome.stored_everywhere)
-                if transcript:
-                    observer.transcribed(transcript, requesters)
                 observer.succeeded(outcome, stats)
         return outcome
 
@@ -153,9 +159,10 @@ class Runner:
         """Check the transcript's size, unless this party asked for it and so checked at submission."""
         assert run.program
         if run.preference != TranscriptPreference.ASK:
-            await asyncio.to_thread(require_recordable, run.program, run.spec.security, run.cost)
+            await asyncio.to_thread(require_recordable, run.program, run.spec.security)
+        require_disk_room(run.cost.transcript_bytes or 0, self._folder)
         signers = [Signer(name=card.name, signing_key=card.signing_key) for card in self._folder.cluster.cards]
-        return TranscriptRecorder(run.name, run.program, run.spec, signers)
+        return TranscriptRecorder(run.name, run.program, run.spec, signers, self._folder.path)
 
     async def _compute(
         self,
@@ -168,7 +175,10 @@ class Runner:
         recorder: TranscriptRecorder | None,
     ) -> tuple[Outcome, Stats, Transcript | None]:
         spec, began = run.spec, time.perf_counter()
-        if not PROTOCOLS[spec.protocol].robust:
+        protocol, folder = PROTOCOLS[spec.protocol], self._folder
+        if protocol.robust:
+            require_disk_space(run.cost.needs, spec.protocol, folder.path, folder.party)
+        else:
             observer.running()
 
         reservation, needed = (
@@ -185,10 +195,18 @@ class Runner:
                     error.detail = error.detail.replace(session.id.hex(), run.name)
                     raise
                 await agree_on_stock(session, assignment)
-            create = recorder.backend if recorder else None
-            observer.starting()
+                if protocol.robust:
+                    await reservation.prefetch(run.cost.needs, folder.path, session)
+            progress = Progress(reservation, run.cost)
+
+            def create(context: PartyContext) -> Backend[Any]:
+                progress.backend = (recorder.backend if recorder else protocol.backend)(context)
+                return progress.backend
+
+            channel.timeout += _elements_in_memory(run.schedule) // _ELEMENTS_PER_SECOND
+            observer.starting(progress)
             outcome = await run_schedule(
-                run.schedule, spec, session, reservation, run.inputs, signer, use, run.finish, create, observer.opened
+                run.schedule, spec, session, progress, run.inputs, signer, use, run.finish, create, observer.opened
             )
         finally:
             if needed:
@@ -202,6 +220,10 @@ class Runner:
             used=outcome.used,
         )
         return outcome, stats, transcript
+
+
+def _elements_in_memory(schedule: Schedule) -> int:
+    return schedule.peak_elements + sum(entry.wire.size for entry in schedule.inputs)
 
 
 def _require_no_weaker_secret(run: RunSpec, use: SecretUse) -> None:

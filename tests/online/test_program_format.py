@@ -32,7 +32,10 @@ def everything(p):
     p.output("c", (y.clip(0, 1).astype(tm.Int(2)) < 1) * p.random())
     p.output("least", table.flag.min())
     p.output("object", {"x": x, "sum": y.sum()})
-    record_records(p.trace, "records", {}, {"flag": (bits.number, ["no", 1])}, bits.sum().number)
+    other = p.table("u", 2, {"flag": tm.Nullable(tm.Bit), "size": tm.Int(2)}, 2)
+    joined = table.merge(other, on="flag")
+    p.output("records", joined.sort_values("size")[["kind"]])
+    p.output("median", joined.agg(min_size=2, size=("size", "median")).filter(bits[0]))
     p.store("d", p.load("e", 2, tm.Int(4)) + x)
 
 

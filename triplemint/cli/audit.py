@@ -9,12 +9,12 @@ from triplemint.cli import options as opt
 from triplemint.cli.output import print_json, printable, results
 from triplemint.cli.program_io import print_outputs
 from triplemint.cli.program_loader import load_program
-from triplemint.client.audit import read_transcript, require_known_signers
+from triplemint.client.audit import open_transcript, require_known_signers
 from triplemint.common.errors import InvalidInput, name_parties, quoted
 from triplemint.common.party.identity import read_fingerprint
 from triplemint.common.rest.strict_json import read_json
 from triplemint.online.audit.auditor import output_layouts, verify
-from triplemint.online.io.display import fraction_bits_of
+from triplemint.online.io.results import Outputs
 from triplemint.online.program import Program
 
 
@@ -37,15 +37,15 @@ def audit(
     This needs no cluster.
     """
     pinned = None if fingerprint is None else read_fingerprint(fingerprint)
-    transcript = read_transcript(file)
-    header = transcript.body.read_header()
-    report = verify(transcript, pinned, _load_agreed_program(program, param, len(header.parties)))
+    with open_transcript(file) as transcript:
+        header = transcript.body.read_header()
+        report = verify(transcript, pinned, _load_agreed_program(program, param, len(header.parties)))
     require_known_signers(report, any_signers=any_signers)
     if as_json:
         return print_json(report)
     for line in _report_lines(report):
         results.print(printable(line))
-    return print_outputs(report["outputs"], fraction_bits_of(output_layouts(header.ports)))
+    return print_outputs(Outputs.of(output_layouts(header.ports), report["outputs"]))
 
 
 def _load_agreed_program(reference: str | None, params: list[str] | None, parties: int) -> Program | None:

@@ -121,7 +121,8 @@ class Lowering:
         elif name in PARAMETERISED:
             arities, function = PARAMETERISED[name]
             operands = self._operands(fields, *arities)
-            by_owners = self.tables.owners_sort(*operands) if name == "sort" and self.owners_sort else None
+            sorts_values = name == "sort" and "indices" not in fields
+            by_owners = self.tables.owners_sort(*operands) if sorts_values and self.owners_sort else None
             result = self._postprocess(name, by_owners or function(fields, *operands), operands)
         elif name in ON_ROWS:
             arities, function = ON_ROWS[name]

@@ -47,7 +47,7 @@ test-arithmetic: install
 	$(BIN)/pytest -m exhaustive tests/common tests/offline/orlandi/lattice
 
 test-precision: install
-	$(BIN)/pytest -m exhaustive --capture=no tests/online/compiler/test_expressions.py
+	$(BIN)/pytest -m exhaustive --capture=no tests/online/compiler/test_expressions.py tests/online/compiler/test_functions.py
 
 test-packaging: install
 	$(BIN)/pytest -m packaging

@@ -1,5 +1,6 @@
 """The `tm.*` functions on secrets. If all their arguments are public, they behave as NumPy's do."""
 
+import math
 from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 from triplemint.common.errors import InvalidInput
 from triplemint.online.compiler.exact.noise import coins
+from triplemint.online.frontend import missing
 from triplemint.online.frontend.indexing import axis_of, public_int
 from triplemint.online.frontend.operands import constant_value, find_secret
 from triplemint.online.frontend.secret_base import SecretBase
@@ -109,8 +111,18 @@ def sort(x: Any, axis: Any = -1) -> Any:
     return np.sort(x, axis)
 
 
+def beyond(x: SecretBase) -> int:
+    """Return a public number that is larger than any magnitude of the secret."""
+    return math.ceil(x.trace.value(x.number).magnitude) + 1
+
+
 def argsort(x: SecretBase, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> SecretBase:
-    """Return the indices that would sort a secret. Equal values keep their order, whatever `kind` is asked for."""
+    """Return the indices that would sort a secret. Equal values keep their order, whatever `kind` is asked for.
+
+    The indices do not count padding. Missing cells come last, as in NumPy.
+    """
+    if missing.masks_of(x):
+        x = x.apply("where", missing.present(x), missing.ignored(x), beyond(x))
     x, along = (x.ravel(), 0) if axis is None else (x, axis_of(axis, x.ndim))
     return x.apply("sort", x.swapaxes(0, along), indices=True).swapaxes(0, along)
 

@@ -34,7 +34,9 @@ class Secret(SecretBase):
         return call_function(self, function, args, options)
 
     argsort = functions.argsort
-    isin = counting.isin
+
+    def isin(self, values: Any, /) -> "Secret":
+        return Secret.of(counting.isin(self, values))
 
     def quantile(self, q: Any = 0.5) -> Any:
         """Return quantiles along the first axis, as pandas does."""

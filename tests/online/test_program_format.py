@@ -13,7 +13,6 @@ from tests import ROOT
 from triplemint.common.stock import StockSpec
 from triplemint.online.compiler.lowering import OPERATIONS
 from triplemint.online.cost import cost
-from triplemint.online.frontend.outputs import record_records
 from triplemint.online.io.dtypes import Category
 from triplemint.online.io.specs import TableInput
 from triplemint.online.program import Program

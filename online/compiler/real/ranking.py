@@ -21,7 +21,7 @@ from triplemint.online.io.shapes import strides_of, varies_along
 
 
 def argsort(value: Value, valid: Value | None = None) -> Value:
-    """Return the indices that sort the first axis, stably. Those of elements that are not `valid` come last.
+    """Return the indices that sort the first axis, stably. They count only `valid` elements, which come first.
 
     An index is undefined if errors may have swapped its number with a neighbour.
     """
@@ -41,12 +41,22 @@ def argsort(value: Value, valid: Value | None = None) -> Value:
     shift = (count - 1).bit_length()
     keys, (x,) = apply_fitting(lambda q: _keys(q, shift, exact=x.error is None), x)
 
-    indices = constant(circuit, range(count), (count,) + (1,) * (len(x.shape) - 1))
+    every_index = constant(circuit, range(count), (count,) + (1,) * (len(x.shape) - 1))
+    indices = every_index if valid is None else _ones_before(valid.numerator)
     packed = arithmetic.add(arithmetic.times(keys.with_scale(1), 1 << shift), indices)
     ordered = sorting.sort(Quotient(packed)).numerator
     numbers = keys.with_wire(truncate(ordered.wire, ordered.low, ordered.high, shift), x.shape)
     nulls = union(x.undefined and nulls_along(x.undefined, len(x.shape), [0]), _too_close(numbers, x.error))
     return from_integers(Array(ordered.wire - numbers.wire * (1 << shift), x.shape, 0, count - 1), nulls)
+
+
+def _ones_before(bits: Array) -> Array:
+    """Count the ones above each element, along the first axis."""
+    count, sums = bits.shape[0], bits.wire
+    span = bits.size // count
+    while span < bits.size:
+        sums, span = sums + bits.circuit.join([bits.circuit.zeros(span), sums.part(0, bits.size - span)]), 2 * span
+    return Array(sums - bits.wire, bits.shape, 0, count - 1)
 
 
 def _keys(q: Quotient, shift: int, *, exact: bool) -> Array:

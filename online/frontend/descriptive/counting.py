@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
-from triplemint.online.frontend import functions
+from triplemint.online.frontend import functions, missing
 from triplemint.online.frontend.indexing import public_int
 from triplemint.online.frontend.operands import exact_constants, find_secret
 from triplemint.online.frontend.secret_base import SecretBase
@@ -18,12 +18,15 @@ _MOST_BINS = 10_000
 
 
 def isin(x: SecretBase, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> SecretBase:
+    """A missing cell is in no set, as in pandas."""
     if isinstance(test_elements, set | frozenset):
         test_elements = list(test_elements)
     if find_secret(test_elements) is None:
         # The parties must record the same constant, whatever order their sets have.
         test_elements = sorted(set(exact_constants(test_elements).flat))
     found = (x[..., None] == x.lift(test_elements).ravel()).any(-1)
+    if missing.masks_of(found):
+        found = x.apply("where", missing.present(found), missing.ignored(found), 0)
     return ~found if invert else found
 
 
@@ -34,7 +37,7 @@ def histogram(
     edges = _edges(bins, range)
     if weights is not None and x.lift(weights).shape != x.shape:
         raise InvalidInput("the weights must have the shape of the values.", hint="give each value one weight.")
-    values, beyond = x.ravel()[:, None], math.ceil(x.trace.value(x.number).magnitude) + 1
+    values, beyond = x.ravel()[:, None], functions.beyond(x)
     *starts, end = (edge if abs(edge) != math.inf else beyond if edge > 0 else -beyond for edge in edges)
     below = functions.concatenate([values < starts, values <= end], 1)
     totals = (below if weights is None else below * x.lift(weights).ravel()[:, None]).sum(0)

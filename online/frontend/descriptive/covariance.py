@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
-from triplemint.online.frontend import functions, padding
+from triplemint.online.frontend import functions, padding, row_order
 from triplemint.online.frontend.indexing import public_int
 from triplemint.online.frontend.secret_base import SecretBase
 
@@ -36,6 +36,7 @@ def _variables(x: SecretBase, y: Any, rowvar: bool) -> SecretBase:
     rows = [part[None] if part.ndim == 1 else part if rowvar else part.T for part in parts]
     if len({row.shape[1] for row in rows}) > 1:
         raise InvalidInput("the variables differ in length.", hint="give each the same number of observations.")
+    row_order.require_aligned("mul", rows)
     joined: SecretBase = functions.concatenate(rows) if len(rows) > 1 else rows[0]
     return joined
 

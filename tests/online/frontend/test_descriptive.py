@@ -70,6 +70,30 @@ def test_a_statistic_follows_the_number_of_real_rows_and_is_null_for_too_few(row
     assert np.array(results, float) == pytest.approx(expected, abs=2**-15, nan_ok=True)
 
 
+@pytest.mark.parametrize(
+    ("formula", "in_pandas"),
+    [
+        (lambda t: np.argsort(t.x)[:5], lambda t: np.argsort(t.x.to_numpy(), kind="stable")),
+        (lambda t: [t.x.isin({3.5, 0}).sum(), (~t.x.isin([0])).mean(), t.y.isin(t.x + 4).sum()], None),
+        (lambda t: t.x.quantile([0.2, 0.9]), None),
+        (lambda t: np.cov(t.x, t.y), lambda t: t.cov()),
+        (lambda t: np.cov(t.x), lambda t: t.x.var()),
+        (lambda t: t.x.corr(t.y), None),
+        (lambda t: np.histogram(t.x, [-1, 1, 9], weights=t.y)[0], lambda t: [-1, 15]),
+        (lambda t: [np.exp(t.x).mean(), np.log(t.x + 1).sum(), t.x.round().sum()], None),
+    ],
+)
+def test_filtered_rows_and_missing_cells_are_treated_as_in_pandas(formula, in_pandas):
+    frame = pd.DataFrame({"x": [3.5, 1, None, 7.25, 2, 0, 3.5], "y": Y})
+
+    @tm.program
+    def filtered(p):
+        table = p.table("t", 1, {"x": tm.Nullable(tm.Fixed(20, 16)), "y": tm.Int(8)}, 8)
+        p.output("result", formula(table.filter(abs(table.y) < 9)))
+
+    assert_equals(tm.simulate(filtered, {"t": frame})["result"], (in_pandas or formula)(frame[abs(frame.y) < 9]))
+
+
 def two_tables(formula, a, b):
     @tm.program
     def both(p):
@@ -80,7 +104,7 @@ def two_tables(formula, a, b):
 
 def test_padding_between_real_rows_is_left_out():
     a, b = [7, -8], [7, 2, -8]
-    assert two_tables(lambda a, b: np.argsort(tm.concatenate([a, b])), a, b) == [1, 6, 5, 0, 4, 0, 0, 0]
+    assert two_tables(lambda a, b: np.argsort(tm.concatenate([a, b])), a, b) == [1, 4, 3, 0, 2, 0, 0, 0]
     assert two_tables(lambda a, b: np.quantile(tm.concatenate([a, b]), 0.625), a, b) == np.quantile(a + b, 0.625)
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from triplemint.common import stock
 from triplemint.common.algebra.field import Vector, vector
 from triplemint.common.errors import Conflict, InvalidInput, quoted
+from triplemint.common.party.names import Parties, count_and_names
 from triplemint.common.stock import StockSpec
 from triplemint.online.backends.cleartext import Cleartext
 from triplemint.online.backends.interface import PackedShares
@@ -85,7 +86,7 @@ def simulate_in_python(
     inputs: Mapping[str, object] | None = None,
     *,
     params: Mapping[str, object] | None = None,
-    parties: int | None = None,
+    parties: Parties | None = None,
     secrets: MutableMapping[str, Any] | None = None,
     **level: Any,
 ) -> dict[str, Any]:
@@ -97,8 +98,10 @@ def simulate_in_python(
         program = program.compile(parties, params)
     elif not isinstance(program, Program):
         raise InvalidInput("tm.simulate takes a program.", hint="write @tm.program above the function.")
-    elif params or parties not in (None, program.parties):
+    elif params or (parties is not None and count_and_names(parties)[0] != program.parties):
         raise InvalidInput("this program is already compiled.", hint="pass params and parties to its compile().")
+    elif parties is not None and (names := count_and_names(parties)[1]):
+        program.require_party_names(names)
     if secrets is not None and not isinstance(secrets, MutableMapping):
         raise InvalidInput("the secrets must be given by name.", hint='write secrets={"total": …}.')
     for name in sorted((program.stores.keys() & (secrets or {})) - program.loads.keys() - program.replaces):

@@ -7,11 +7,13 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from triplemint.common.errors import InvalidInput, TriplemintError, quoted, suggestion
+from triplemint.common.party.names import Parties, count_and_names
 from triplemint.common.stock import MAX_PARTIES
 from triplemint.online.frontend import padding
 from triplemint.online.frontend.indexing import INDEX_HINT, public_int, public_ints
 from triplemint.online.frontend.operands import traced
 from triplemint.online.frontend.outputs import record_output
+from triplemint.online.frontend.party_names import PartyNames
 from triplemint.online.frontend.secret import Secret
 from triplemint.online.frontend.table import Table
 from triplemint.online.frontend.trace import Trace, is_user_frame
@@ -23,10 +25,11 @@ from triplemint.online.program import Program, Source, located
 class Tracer:
     """The `p` that a program's function is given."""
 
-    def __init__(self, parties: int | None) -> None:
-        self.trace = Trace(parties or MAX_PARTIES)
+    def __init__(self, parties: Parties | None) -> None:
+        self._parties, names = (None, ()) if parties is None else count_and_names(parties)
+        self.trace = Trace(self._parties or MAX_PARTIES)
         self.reads_parties = False
-        self._parties = parties
+        self.party_names = PartyNames(names, self._parties or MAX_PARTIES)
 
     @property
     def parties(self) -> int:
@@ -40,23 +43,23 @@ class Tracer:
         return self._parties
 
     def input(
-        self, name: str, party: int, shape: Any = (), dtype: DType = Field, trusted_range: bool = False
+        self, name: str, party: int | str, shape: Any = (), dtype: DType = Field, trusted_range: bool = False
     ) -> Secret:
         """Declare an array that `party` supplies when it runs the program.
 
         Its owner proves that it is in the range of its type. With `trusted_range` there is no proof, and a malicious
         owner can then falsify the outputs and learn about the other inputs from them.
         """
-        fields = _input_fields(name, party, trusted_range) | {"shape": public_ints(shape, "a length")}
+        fields = self._input_fields(name, party, trusted_range) | {"shape": public_ints(shape, "a length")}
         return self._new_secret("input", **fields, dtype=dtype_to_json(dtype))
 
     def table(
-        self, name: str, party: int, columns: Mapping[str, ColumnType], max_rows: int, trusted_range: bool = False
+        self, name: str, party: int | str, columns: Mapping[str, ColumnType], max_rows: int, trusted_range: bool = False
     ) -> Table:
         """Declare a table that `party` supplies. It is padded to `max_rows`, so its number of rows stays secret."""
         if not isinstance(columns, Mapping):
             raise InvalidInput("columns must give each name a type.", hint='write columns={"salary": tm.Int(24)}.')
-        fields = _input_fields(name, party, trusted_range) | {"max_rows": public_int(max_rows, "max_rows")}
+        fields = self._input_fields(name, party, trusted_range) | {"max_rows": public_int(max_rows, "max_rows")}
         listed = [{"name": label, "dtype": dtype_to_json(dtype)} for label, dtype in columns.items()]
         return self._table(self.trace.record("table", **fields, columns=listed), columns)
 
@@ -78,7 +81,7 @@ class Tracer:
 
         A named tuple or a dict of arrays becomes an object with those fields.
         """
-        recipients = {} if to is None else {"to": sorted(set(public_ints(to, "a party")))}
+        recipients = {} if to is None else {"to": self.party_names.numbers(to)}
         record_output(self.trace, name, recipients, value)
 
     def load(self, name: str, shape: Any = (), dtype: DType = Field) -> Secret:
@@ -98,18 +101,16 @@ class Tracer:
         """Return a value as it is output or stored, with 0 in any padding."""
         return Secret.of(padding.filled(traced(self.trace, value)))
 
+    def _input_fields(self, name: str, party: int | str, trusted_range: bool) -> dict[str, Any]:
+        flag = {"trusted_range": trusted_range} if trusted_range else {}
+        return {"name": name, "party": self.party_names.number(party, "party")} | flag
+
     def _new_secret(self, op: str, **fields: Any) -> Secret:
         self.trace.lengths.match(tuple(fields["shape"]))
         return Secret(self.trace, self.trace.record(op, **fields))
 
     def _table(self, number: int, columns: Mapping[str, ColumnType], *, gaps: bool = False) -> Table:
         return Table(Secret.of(padding.valid_bits(self.trace, number)), columns, gaps=gaps)
-
-
-def _input_fields(name: str, party: int, trusted_range: bool) -> dict[str, Any]:
-    return {"name": name, "party": public_int(party, "party")} | (
-        {"trusted_range": trusted_range} if trusted_range else {}
-    )
 
 
 class ProgramFunction:
@@ -135,17 +136,27 @@ class ProgramFunction:
             )
         return self.function(*args, **kwargs)
 
-    def compile(self, parties: int | None = None, params: Mapping[str, object] | None = None) -> Program:
+    def compile(self, parties: Parties | None = None, params: Mapping[str, object] | None = None) -> Program:
         """Trace the function, with `params` as its keyword arguments.
 
-        With `parties` None, the program is for as many as the highest party that it names, and at least 2.
+        `parties` is the size of the cluster, or the list of all its names. With None, the program is for as many as the
+        highest party that it names, and at least 2.
         """
-        if parties is not None and (type(parties) is not int or not 2 <= parties <= MAX_PARTIES):
-            raise InvalidInput(f"a cluster has 2 to {MAX_PARTIES} parties.", hint="pass a number in that range.")
-        p = Tracer(parties)
+        p = self._trace(Tracer(parties), params or {})
+        if renumbered := p.party_names.renumbered():
+            p = Tracer(parties)
+            p.party_names = renumbered
+            self._trace(p, params or {})
+        trace = p.trace
+        count = max(2, trace.lowering.highest_party) if parties is None else count_and_names(parties)[0]
+        trace.lengths.require_matched()
+        compiled = Program.of(self.name, count, p.reads_parties, trace.passes, trace.sources, self._source)
+        return compiled.with_party_names(p.party_names.used)
+
+    def _trace(self, p: Tracer, params: Mapping[str, object]) -> Tracer:
         try:
-            self._check_params(params or {})
-            self.function(p, **(params or {}))
+            self._check_params(params)
+            self.function(p, **params)
         except InvalidInput as error:
             raise located(error, self._source_of(error), "see docs/guide/programs.md.") from None
         except TriplemintError:
@@ -158,10 +169,7 @@ class ProgramFunction:
             # When a secret refuses to index a NumPy array, NumPy replaces that error by its own.
             hint = INDEX_HINT if "are valid indices" in detail else "correct that line of the program."
             raise InvalidInput(detail, hint=hint) from error
-        trace = p.trace
-        count = parties or max(2, trace.lowering.highest_party)
-        trace.lengths.require_matched()
-        return Program.of(self.name, count, p.reads_parties, trace.passes, trace.sources, self._source)
+        return p
 
     def _check_params(self, params: Mapping[str, object]) -> None:
         parameters = list(inspect.signature(self.function).parameters.values())

@@ -13,6 +13,7 @@ import typer
 
 from triplemint.common.errors import InvalidInput, TriplemintError, quoted
 from triplemint.common.party.folder import PartyFolder
+from triplemint.common.party.names import count_and_names
 from triplemint.common.party.settings import OrlandiGenerator
 
 if TYPE_CHECKING:
@@ -25,7 +26,10 @@ ProgramPath = Annotated[str, typer.Argument(metavar="PROGRAM.py[:NAME]", help="A
 Params = Annotated[
     list[str] | None, typer.Option("--param", metavar="NAME=VALUE", help="A keyword argument of the program.")
 ]
-Parties = Annotated[int | None, typer.Option(min=2, max=25, help="The number of parties, if no cluster is named.")]
+Parties = Annotated[
+    str | None,
+    typer.Option(metavar="N|NAME,NAME,…", help="The number of parties, or all their names, if no cluster is named."),
+]
 Protocol = Annotated[
     str, typer.Option(help="orlandi or dgkn (malicious security), or bgw or paillier (semi-honest: nobody may cheat).")
 ]
@@ -59,7 +63,9 @@ class Target:
     cluster: Annotated[Path | None, typer.Option(help="The cluster.json that `dev` wrote.", rich_help_panel=_PANEL)] = (
         None
     )
-    party: Annotated[int | None, typer.Option(help="The party's number in that file.", rich_help_panel=_PANEL)] = None
+    party: Annotated[
+        str | None, typer.Option(help="The party's name or number in that file.", rich_help_panel=_PANEL)
+    ] = None
     folder: Annotated[Path | None, typer.Option("--dir", help="The party's folder.", rich_help_panel=_PANEL)] = None
 
     def connect(self) -> "Party":
@@ -69,7 +75,7 @@ class Target:
             raise InvalidInput("both --cluster and --dir were given.", hint="give one of them.")
         if self.party is not None and not (self.cluster or self.folder):
             raise InvalidInput("--party was given without --cluster.", hint="add --cluster FILE.")
-        return connect(self.cluster or self.folder, self.party)
+        return connect(self.cluster or self.folder, parse_party(self.party) if self.party else None)
 
     def party_folder(self) -> PartyFolder:
         """Open the party's folder, for a command that works on its files and not through its services."""
@@ -77,7 +83,11 @@ class Target:
         if self.folder and not cluster:
             return PartyFolder(self.folder)
         if cluster and self.party is not None and not self.folder:
-            return PartyFolder((cluster if cluster.is_dir() else cluster.parent) / f"party{self.party}")
+            from triplemint.client.cluster_file import cluster_entry
+
+            if isinstance(number := parse_party(self.party), str):
+                number = cluster_entry(cluster, number)["id"]
+            return PartyFolder((cluster if cluster.is_dir() else cluster.parent) / f"party{number}")
         raise InvalidInput("this command works on one party's folder.", hint="give --dir, or --cluster and --party.")
 
     def command(self, arguments: str) -> str:
@@ -124,6 +134,22 @@ def generator_setting(generator: str | None) -> dict[str, Any]:
     if generator not in (known := get_args(OrlandiGenerator)):
         raise InvalidInput(f"--generator cannot be {quoted(generator)}.", hint=f"choose {' or '.join(known)}.")
     return {"generator": generator}
+
+
+def parse_party(text: str) -> int | str:
+    """Return a party's number if the text is one, and otherwise its name."""
+    return int(text) if re.fullmatch(r"[0-9]{1,2}", text) else text
+
+
+def parse_parties(text: str) -> int | tuple[str, ...]:
+    """Parse --parties, which is a count or a list of names."""
+    parties = [name.strip() for name in text.split(",")] if "," in text else parse_party(text.strip())
+    try:
+        count, names = count_and_names(parties)
+    except InvalidInput as error:
+        hint = "give their number, or all their names in small letters, as in --parties acme,beta."
+        raise InvalidInput(f"--parties is not valid: {error.detail}", hint=hint) from None
+    return names or count
 
 
 def parse_assignments(option: str, texts: list[str] | None) -> dict[str, str]:

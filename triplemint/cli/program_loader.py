@@ -9,11 +9,12 @@ from pathlib import Path
 
 from triplemint.cli.options import parse_assignments
 from triplemint.common.errors import InvalidInput, TriplemintError
+from triplemint.common.party.names import Parties
 from triplemint.online.frontend.program_function import ProgramFunction
 from triplemint.online.program import Program
 
 
-def load_program(reference: str, params: list[str] | None, parties: int | None) -> Program:
+def load_program(reference: str, params: list[str] | None, parties: Parties | None) -> Program:
     """Compile the program that `reference` names, as FILE or FILE:NAME. `params` are the NAME=VALUE options."""
     file, colon, name = reference.rpartition(":")
     path, wanted = (Path(file), name) if colon and name.isidentifier() else (Path(reference), None)

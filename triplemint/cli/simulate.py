@@ -24,6 +24,7 @@ from triplemint.cli.output import (
 )
 from triplemint.cli.program_loader import load_program
 from triplemint.common.errors import TooLarge, TriplemintError
+from triplemint.common.party.names import Parties
 from triplemint.common.protocols import min_parties, require_fit
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY, KINDS, StockSpec, stock_spec
 from triplemint.files import write_outputs
@@ -61,7 +62,7 @@ def simulate(
     sources = program_io.InputOptions(inputs, decimal, separator, sheet)
     sources.check_output(output)
     level = stock_spec(protocol=protocol, security=security)
-    compiled = _load(program, param, level, parties or _count_parties(target))
+    compiled = _load(program, param, level, _parties(parties, target))
     outputs, stored = simulation.simulate_with_stores(compiled, sources.read(compiled), level)
     if as_json:
         print_json({"outputs": outputs} | ({"stored": stored} if stored else {}))
@@ -93,7 +94,7 @@ def cost(
     """Print the stock, the rounds and the memory that one run needs. Needs no cluster."""
     opt.generator_setting(generator)
     level = stock_spec(protocol=protocol, security=security)
-    compiled = _load(program, param, level, parties or _count_parties(target))
+    compiled = _load(program, param, level, _parties(parties, target))
     if explain:
         _explain(compiled, level, generator or _cluster_generator(target), as_json)
     else:
@@ -115,16 +116,16 @@ def compile(
 ) -> None:
     """Print a program as the JSON that the engine's REST API accepts. Needs no cluster."""
     level = stock_spec(protocol=protocol, security=security)
-    compiled = _load(program, param, level, parties or _count_parties(target))
+    compiled = _load(program, param, level, _parties(parties, target))
     # A program that cannot run at this level is refused now, before it reaches an engine.
     costs.cost(compiled, level)
     print_json(compiled.to_json())
 
 
-def _load(reference: str, params: list[str] | None, level: StockSpec, parties: int | None) -> Program:
+def _load(reference: str, params: list[str] | None, level: StockSpec, parties: Parties | None) -> Program:
     program = load_program(reference, params, parties)
     if parties:
-        require_fit(level.protocol, parties)
+        require_fit(level.protocol, program.parties)
     return program
 
 
@@ -134,13 +135,15 @@ def _collection_needs(program: Program, level: StockSpec) -> dict[str, object]:
 
 def _named_party(target: opt.Target) -> "Party | None":
     if target.cluster or target.folder or os.environ.get("TRIPLEMINT_TOKEN"):
-        return replace(target, party=target.party or (1 if target.cluster else None)).connect()
+        return replace(target, party=target.party or ("1" if target.cluster else None)).connect()
     return None
 
 
-def _count_parties(target: opt.Target) -> int | None:
-    """Return the size of the cluster, if one was named."""
-    return party.parties if (party := _named_party(target)) else None
+def _parties(option: str | None, target: opt.Target) -> Parties | None:
+    """Return the parties of --parties, or else those of the cluster, if one was named."""
+    if option is not None:
+        return opt.parse_parties(option)
+    return party.names if (party := _named_party(target)) else None
 
 
 def _cluster_generator(target: opt.Target) -> str:

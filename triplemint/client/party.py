@@ -1,7 +1,6 @@
 """The Python client for one party's node and engine. Jobs, pools and computations are the REST API's JSON objects."""
 
 import contextlib
-import json
 import os
 import re
 import signal
@@ -19,15 +18,16 @@ import httpx
 
 from triplemint.client import JsonObject
 from triplemint.client.audit import require_writable, write_transcript
+from triplemint.client.cluster_file import CLUSTER_FILE_VERSION, cluster_entry
 from triplemint.client.collections import Collections
 from triplemint.client.records import POLL_SECONDS, UNFINISHED, succeeded
 from triplemint.client.run import Observer, Run
 from triplemint.client.session import Session, dial
 from triplemint.client.stock import jobs_making, shortfall
-from triplemint.common.errors import InsufficientStock, InvalidInput, Timeout, TriplemintError, Unavailable
+from triplemint.common.errors import InsufficientStock, InvalidInput, Timeout, TriplemintError, Unavailable, quoted
 from triplemint.common.party.folder import PartyFolder
-from triplemint.common.party.format_version import refuse_newer_json
 from triplemint.common.party.identity import Service
+from triplemint.common.party.names import number_of
 from triplemint.common.rest.client import (
     client_options,
     raise_for_problem,
@@ -46,7 +46,6 @@ from triplemint.signals import exiting_on
 
 __all__ = ["CLUSTER_FILE_VERSION", "UNFINISHED", "Order", "Party", "connect", "succeeded"]
 
-CLUSTER_FILE_VERSION = 1
 # Short, because a user who has pressed Ctrl-C is waiting for the prompt.
 _WITHDRAWAL_SECONDS = 15.0
 
@@ -87,13 +86,18 @@ class Party:
         return int(self._identity["parties"])
 
     @property
+    def names(self) -> list[str]:
+        """The names of all the parties, in the order of their numbers."""
+        return list(self._identity["names"])
+
+    @property
     def fingerprint(self) -> str:
         """The cluster's fingerprint, which auditors and contributors use to identify it."""
         return str(self._identity["cluster"])
 
     @property
     def collections(self) -> Collections:
-        return Collections(partial(self._call, "engine"), _path_segment)
+        return Collections(partial(self._call, "engine"), _path_segment, self._number_of)
 
     def order(self, count: int, *, idempotency_key: str | None = None, **options: Any) -> "Order":
         """Start a job. `options` are the other fields of `POST /v1/jobs`, such as `kind` and `generator`."""
@@ -188,10 +192,12 @@ class Party:
 
     def compile(self, program: ProgramFunction | Program, params: Mapping[str, object] | None = None) -> Program:
         if isinstance(program, Program):
+            if program.party_names:
+                program.require_party_names(self.names)
             return program
         if not isinstance(program, ProgramFunction):
             raise InvalidInput("this is not a program.", hint="put @tm.program above the function.")
-        return program.compile(self.parties, params)
+        return program.compile(self.names, params)
 
     def submit(
         self,
@@ -305,10 +311,10 @@ class Party:
         self, name: str, *, reserve: Mapping[str, int] | None = None, timeout: float = DEFAULT_TIMEOUT, **level: Any
     ) -> Iterator[Session]:
         """Open a live session in a `with` block, once every other party has too. It reserves stock as it needs it."""
-        party, parties, spec = self.id, self.parties, stock_spec(**level)
+        party, names, spec = self.id, self.names, stock_spec(**level)
         with (
             dial(self._service("engine"), _path_segment(name), self._trust) as socket,
-            Session(socket, party, parties, spec).running(reserve or {}, timeout) as session,
+            Session(socket, party, names, spec).running(reserve or {}, timeout) as session,
         ):
             yield session
 
@@ -383,6 +389,9 @@ class Party:
     def _identity(self) -> JsonObject:
         return self._call("node" if "node" in self._services else "engine", "GET", "party")
 
+    def _number_of(self, party: int | str) -> int:
+        return number_of(party, self.names) if isinstance(party, str) else party
+
     def _service(self, service: Service) -> httpx.Client:
         if service not in self._services:
             variable = "TRIPLEMINT_URL" if service == "node" else "TRIPLEMINT_ENGINE_URL"
@@ -424,7 +433,7 @@ class Order:
 
 def connect(
     source: str | os.PathLike[str] | None = None,
-    party: int | None = None,
+    party: int | str | None = None,
     *,
     url: str | None = None,
     engine_url: str | None = None,
@@ -432,15 +441,18 @@ def connect(
 ) -> Party:
     """Return a client for a party. Nothing is sent yet.
 
-    Name the party by a cluster file and its number, by its folder, by its addresses and a token, or by the variables
-    TRIPLEMINT_URL, TRIPLEMINT_ENGINE_URL and TRIPLEMINT_TOKEN.
+    Name the party by a cluster file and its name or number, by its folder, by its addresses and a token, or by the
+    variables TRIPLEMINT_URL, TRIPLEMINT_ENGINE_URL and TRIPLEMINT_TOKEN.
     """
     if source is not None:
         path = Path(source)
         if path.is_dir() and not (path / "cluster.json").exists():
             folder = PartyFolder(path)
+            if party is not None and party != (folder.card.name if isinstance(party, str) else folder.party):
+                detail = f"{path} is the folder of another party, {quoted(folder.card.name)}."
+                raise InvalidInput(detail, hint="give the right folder, which needs no --party.")
             return Party(folder.settings.url("node"), folder.settings.url("engine"), folder.token, folder.api_trust())
-        entry = _cluster_entry(path / "cluster.json" if path.is_dir() else path, party)
+        entry = cluster_entry(path, party)
         return Party(entry["url"], entry["engine_url"], entry["token"])
     url = url or os.environ.get("TRIPLEMINT_URL")
     engine_url = engine_url or os.environ.get("TRIPLEMINT_ENGINE_URL")
@@ -452,26 +464,6 @@ def connect(
             "or set TRIPLEMINT_URL, TRIPLEMINT_ENGINE_URL and TRIPLEMINT_TOKEN.",
         )
     return Party(url, engine_url, token.strip(), read_trust())
-
-
-def _cluster_entry(path: Path, party: int | None) -> JsonObject:
-    hint = "give the cluster.json that `triplemint dev` wrote."
-    try:
-        refuse_newer_json(path, text := path.read_bytes(), CLUSTER_FILE_VERSION)
-        entries = {
-            entry["id"]: {key: str(entry[key]) for key in ("url", "engine_url", "token")}
-            for entry in json.loads(text)["parties"]
-        }
-    except OSError as problem:
-        raise InvalidInput(f"cannot read {path}: {problem.strerror}.", hint=hint) from None
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise InvalidInput(f"{path} is not a cluster file.", hint=hint) from None
-    if party not in entries:
-        detail = f"{path} has {len(entries)} parties, and " + (
-            f"no party {party}." if party is not None else "none was chosen."
-        )
-        raise InvalidInput(detail, hint=f"give --party with a number from 1 to {len(entries)}.")
-    return entries[party]
 
 
 def _idempotency_header(key: str) -> dict[str, str]:

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from triplemint.common.errors import InvalidInput, quoted
 from triplemint.common.mpc.hashing import digest
 from triplemint.common.party.format_version import refuse_newer
+from triplemint.common.party.names import Parties, checked_name, count_and_names, require_numbers
 from triplemint.common.stock import DEFAULT_SECURITY, MAX_PARTIES
 from triplemint.online.compiler.circuit import Precision
 from triplemint.online.compiler.collection_inputs import collections_among
@@ -59,6 +60,7 @@ class Program:
     """A compiled program. Make one with `ProgramFunction.compile` or `Program.from_json`.
 
     `digest` covers what is computed. It omits the name, and the `sources`, which only a traced program has.
+    It also omits `party_names`, the number that each party's name stood for, so a name and its number give one digest.
     """
 
     name: str
@@ -72,10 +74,15 @@ class Program:
     sources: Sequence[Source] = field(repr=False)
     _graph: str = field(repr=False)
     _compiled: dict[int, _Compiled] = field(repr=False)
+    party_names: Mapping[str, int] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def from_json(cls, document: object, parties: int) -> "Program":
-        """Validate an untrusted document for a cluster of `parties`. Raises only `InvalidInput`."""
+    def from_json(cls, document: object, parties: Parties) -> "Program":
+        """Validate an untrusted document for a cluster of `parties`. Raises only `InvalidInput`.
+
+        Given only their number, this cannot check the document's `party_names`. A caller that runs it must do that.
+        """
+        parties, names = (parties, ()) if isinstance(parties, int) else count_and_names(parties)
         if isinstance(document, dict):
             refuse_newer("this version of the program", document.get("version"), VERSION)
         try:
@@ -85,15 +92,19 @@ class Program:
                 raise InvalidInput(f'"version" must be {VERSION}.')
             name, operations = fields.name(), fields.items("operations")
             fixed = fields.integer("parties", 2, MAX_PARTIES) if "parties" in fields else None
+            party_names = _read_party_names(fields.get("party_names")) if "party_names" in fields else {}
             fields.finish()
         except InvalidInput as error:
             raise located(error, "the program is not valid", _COMPILE_HINT) from None
+        if names:
+            require_numbers(party_names.items(), names)
         if fixed not in (None, parties):
             raise InvalidInput(
                 f"the program was compiled for {fixed} parties, and this cluster has {parties}.",
                 hint=f"compile it with --parties {parties}.",
             )
-        return cls.of(name, parties, fixed is not None, _first_pass(operations, parties, DEFAULT_SECURITY, ()), ())
+        passes = _first_pass(operations, parties, DEFAULT_SECURITY, ())
+        return cls.of(name, parties, fixed is not None, passes, ()).with_party_names(party_names)
 
     @classmethod
     def of(
@@ -126,8 +137,16 @@ class Program:
     def collections(self) -> dict[str, TableInput]:
         return collections_among(self.loads)
 
+    def with_party_names(self, party_names: Mapping[str, int]) -> "Program":
+        return replace(self, party_names=MappingProxyType(dict(sorted(party_names.items()))))
+
+    def require_party_names(self, names: Sequence[str]) -> None:
+        """Refuse a cluster in which a name that the program used is absent, or has another number."""
+        require_numbers(self.party_names.items(), names)
+
     def to_json(self) -> dict[str, Any]:
-        return {"version": VERSION, "name": self.name} | dict(json.loads(self._graph))
+        party_names = {"party_names": dict(self.party_names)} if self.party_names else {}
+        return {"version": VERSION, "name": self.name} | party_names | dict(json.loads(self._graph))
 
     def schedule(self, security: int) -> Schedule:
         """Return the circuit at a security level. Longer masks leave less room, so this may raise `InvalidInput`."""
@@ -158,6 +177,11 @@ class Program:
                 _require_stored_as(name, layout, self.stores[name], security)
             self._compiled[security] = _Compiled.of(lowering)
         return self._compiled[security]
+
+
+def _read_party_names(document: Any) -> dict[str, int]:
+    fields = ObjectReader(document, '"party_names"')
+    return {name: fields.integer(name, 1, MAX_PARTIES) for name in map(checked_name, document)}
 
 
 def _require_stored_as(name: str, found: Layout, recorded: Layout, security: int) -> None:

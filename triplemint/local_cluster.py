@@ -19,6 +19,7 @@ from triplemint.client.party import CLUSTER_FILE_VERSION, Party, connect
 from triplemint.common.errors import Conflict, InvalidInput, TriplemintError, Unavailable
 from triplemint.common.party.folder import PartyFolder, write_private
 from triplemint.common.party.format_version import refuse_newer_json
+from triplemint.common.party.names import Parties, count_and_names
 from triplemint.common.party.settings import PORT_SETTINGS
 
 CLUSTER_FILE = "cluster.json"
@@ -41,15 +42,18 @@ class LocalCluster:
         self.processes: dict[tuple[int, str], subprocess.Popen[bytes]] = {}
 
     @classmethod
-    def prepare(cls, path: Path, parties: int, base_port: int | None = None, **settings: Any) -> Self:
+    def prepare(cls, path: Path, parties: Parties, base_port: int | None = None, **settings: Any) -> Self:
         """Create the folders, or reuse them. Reused ones get new ports if `base_port` is given or a port is busy."""
-        path = path.absolute()
+        path, (parties, names) = path.absolute(), count_and_names(parties)
         if (path / CLUSTER_FILE).exists():
             refuse_newer_json(path / CLUSTER_FILE, (path / CLUSTER_FILE).read_bytes(), CLUSTER_FILE_VERSION)
             folders = [PartyFolder(path / "party1")]
             if len(folders[0].cluster) != parties:
                 detail = f"{path} holds a cluster of {len(folders[0].cluster)} parties, not {parties}."
                 raise InvalidInput(detail, hint="give that number, or a new folder.")
+            if names and list(names) != folders[0].cluster.names:
+                detail = f"{path} holds a cluster of the parties {','.join(folders[0].cluster.names)}."
+                raise InvalidInput(detail, hint="give those names, or a new folder.")
             folders += [PartyFolder(path / f"party{party}") for party in range(2, parties + 1)]
             _refuse_if_running(folders)
             ports = [getattr(folder.settings, name) for folder in folders for name in PORT_SETTINGS]
@@ -63,9 +67,9 @@ class LocalCluster:
             ports = _ports(4 * parties, base_port)
             folders = [
                 PartyFolder.create(
-                    path / f"party{k + 1}", f"party{k + 1}", HOST, ports[4 * k : 4 * k + 4], peer_host=HOST, **settings
+                    path / f"party{k + 1}", name, HOST, ports[4 * k : 4 * k + 4], peer_host=HOST, **settings
                 )
-                for k in range(parties)
+                for k, name in enumerate(names or [f"party{number}" for number in range(1, parties + 1)])
             ]
         for folder in folders:
             folder.add_peers([other.card for other in folders])
@@ -91,7 +95,7 @@ class LocalCluster:
     def __exit__(self, *exception: object) -> None:
         self.stop(self.processes)
 
-    def client(self, party: int) -> Party:
+    def client(self, party: int | str) -> Party:
         return connect(self.file, party=party)
 
     def log(self, party: int, role: str) -> Path:

@@ -17,6 +17,7 @@ from pydantic import Field, field_validator, model_validator
 
 from triplemint.common.errors import CheckFailed, InvalidInput
 from triplemint.common.mpc.hashing import digest
+from triplemint.common.party.names import PARTY_NAME, name_order
 from triplemint.common.stock import MAX_PARTIES, StrictModel
 
 Service = Literal["node", "engine"]
@@ -31,7 +32,7 @@ CERTIFICATE_DAYS = 3650
 class _CardBody(StrictModel):
     version: Literal[2] = 2
     serial: int = Field(ge=1, lt=2**53, description="Higher on each later card of the party.")
-    name: str = Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,62}$")
+    name: str = Field(pattern=PARTY_NAME)
     host: Host
     engine_host: Host | None = Field(None, description="Where the engine is, if not at `host`.")
     ports: dict[Service, Port] = Field(min_length=2)
@@ -101,7 +102,7 @@ class Cluster:
 
     @classmethod
     def of(cls, cards: Iterable[Card]) -> "Cluster":
-        ordered = tuple(sorted(cards, key=lambda card: (_with_padded_numbers(card.name), card.name)))
+        ordered = tuple(sorted(cards, key=lambda card: name_order(card.name)))
         if not 2 <= len(ordered) <= MAX_PARTIES:
             raise InvalidInput(
                 f"a cluster has 2 to {MAX_PARTIES} parties, and this one has {len(ordered)}.",
@@ -119,6 +120,10 @@ class Cluster:
     def id(self) -> bytes:
         """The fingerprint. It covers only names and signing keys, so a party can change its certificate and address."""
         return digest("cluster", *(field for card in self.cards for field in (card.name, card.signing_key)))
+
+    @property
+    def names(self) -> list[str]:
+        return [card.name for card in self.cards]
 
     def card(self, party: int) -> Card:
         return self.cards[party - 1]
@@ -157,11 +162,6 @@ def _is_signature(signing_key: str, statement: bytes, signature: bytes) -> bool:
     except InvalidSignature:
         return False
     return True
-
-
-def _with_padded_numbers(name: str) -> str:
-    """Pad the numbers in `name`, so that party2 sorts before party10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(64), name)
 
 
 def read_fingerprint(text: str) -> bytes:

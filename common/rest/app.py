@@ -121,6 +121,7 @@ def create_app(
             "party": folder.party,
             "name": folder.card.name,
             "parties": len(folder.cluster),
+            "names": folder.cluster.names,
             "cluster": folder.cluster.id.hex(),
             "scopes": list(caller(request).scopes),
         }

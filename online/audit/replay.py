@@ -43,7 +43,7 @@ class Replay(NamedTuple):
 
 def program_text(program: Program) -> bytes:
     """Return the canonical JSON that the program's digest covers."""
-    graph = {key: value for key, value in program.to_json().items() if key != "name"}
+    graph = {key: value for key, value in program.to_json().items() if key not in ("name", "party_names")}
     return json.dumps(graph, sort_keys=True, separators=(",", ":")).encode()
 
 

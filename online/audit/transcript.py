@@ -121,6 +121,10 @@ class Header(_Part):
         return self
 
     @property
+    def names(self) -> list[str]:
+        return [party.name for party in self.parties]
+
+    @property
     def fingerprint(self) -> bytes:
         """The cluster's fingerprint, computed from the names and keys as `Cluster.id` is."""
         return digest("cluster", *(field for party in self.parties for field in (party.name, party.signing_key)))

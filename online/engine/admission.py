@@ -68,7 +68,7 @@ class Admission:
         self._compiling.add(compiling := _Compiling(name))
         try:
             submission = await loop.run_in_executor(
-                self._threads, read_submission, body, folder.party, len(folder.cluster)
+                self._threads, read_submission, body, folder.party, len(folder.cluster), folder.cluster.names
             )
             abandoned = await client_has_left()
         finally:

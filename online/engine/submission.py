@@ -1,6 +1,6 @@
 """Parses a submission, which is a party's program and inputs, and validates it as far as one party can."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
@@ -76,8 +76,11 @@ class Submission:
         )
 
 
-def read_submission(data: bytes, party: int, parties: int) -> Submission:
-    """Parse and compile a request body. This blocks. Decimals are read exactly, never through a float."""
+def read_submission(data: bytes, party: int, parties: int, names: Sequence[str] = ()) -> Submission:
+    """Parse and compile a request body. This blocks. Decimals are read exactly, never through a float.
+
+    Without the parties' `names`, a program that uses any is refused.
+    """
     hint = "/docs describes this request."
     document = read_json(data, "the body", hint, Decimal)
     if isinstance(document, dict) and isinstance(document.get("timeout"), Decimal):
@@ -89,7 +92,8 @@ def read_submission(data: bytes, party: int, parties: int) -> Submission:
 
     require_fit(body.protocol, parties)
     preference = _transcript_preference(body)
-    program = Program.from_json(body.program, parties)
+    program = Program.from_json(body.program, names or parties)
+    program.require_party_names(names)
     spec = StockSpec(protocol=body.protocol, security=body.security, insecure=body.insecure)
     inputs = read_inputs(program, party, body.inputs)
     run_cost = cost(program, spec)

@@ -39,7 +39,7 @@ def audit(
     pinned = None if fingerprint is None else read_fingerprint(fingerprint)
     transcript = read_transcript(file)
     header = transcript.body.read_header()
-    report = verify(transcript, pinned, _load_agreed_program(program, param, len(header.parties)))
+    report = verify(transcript, pinned, _load_agreed_program(program, param, header.names))
     require_known_signers(report, any_signers=any_signers)
     if as_json:
         return print_json(report)
@@ -48,7 +48,7 @@ def audit(
     return print_outputs(report["outputs"], fraction_bits_of(output_layouts(header.ports)))
 
 
-def _load_agreed_program(reference: str | None, params: list[str] | None, parties: int) -> Program | None:
+def _load_agreed_program(reference: str | None, params: list[str] | None, parties: list[str]) -> Program | None:
     if reference is not None and not reference.lower().endswith(".json"):
         return load_program(reference, params, parties)
     if params:

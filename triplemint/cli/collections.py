@@ -24,7 +24,7 @@ def open_collection(
     max_rows: Annotated[int, typer.Option(help="The maximum number of contributors.")],
     dtype: Annotated[str, typer.Option("--type", help="int:BITS, fixed:BITS:FRACTION_BITS, bit or field.")],
     issuer: Annotated[
-        list[int] | None, typer.Option(help="A party that may issue invitations. May be repeated. Default: party 1.")
+        list[str] | None, typer.Option(help="A party that may issue invitations. May be repeated. Default: party 1.")
     ] = None,
     url: Annotated[
         str | None, typer.Option(help="Where contributors reach this party's engine, if not at its own address.")
@@ -37,8 +37,9 @@ def open_collection(
 ) -> None:
     """Consent to a collection. It opens when every party has given the same name and terms."""
     client, level = target.connect().collections, opt.level(protocol, security, insecure)
+    issuers = list(map(opt.parse_party, issuer or ["1"]))
     found = client.open(
-        name, max_rows, _parse_type(dtype), issuers=issuer or [1], url=url, timeout=timeout, wait=False, **level
+        name, max_rows, _parse_type(dtype), issuers=issuers, url=url, timeout=timeout, wait=False, **level
     )
     _print_collection(found if found["state"] == "open" else client.follow(name, state_printer(_state)), as_json)
 

@@ -82,7 +82,7 @@ def run(
         if output and output.resolve() == transcript.resolve():
             raise InvalidInput("--output and --transcript name the same file.", hint="give each its own.")
     client = target.connect()
-    compiled = load_program(program, param, client.parties)
+    compiled = load_program(program, param, client.names)
     level = opt.level(protocol, security, insecure)
     level |= {"transcript": transcript is not None, "refuse_transcript": refuse_transcript, "prepare": prepare}
     values, params = sources.read(compiled), opt.parse_assignments("--param", param)

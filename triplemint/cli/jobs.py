@@ -69,7 +69,7 @@ def create(
         order = client.order(count, idempotency_key=idempotency_key, **settings, **chosen)
     elif program is not None and count is None and chosen.keys() <= {"generator"} and idempotency_key is None:
         client = target.connect()
-        order = client.prepare(load_program(program, param, client.parties), times=times or 1, **settings, **chosen)
+        order = client.prepare(load_program(program, param, client.names), times=times or 1, **settings, **chosen)
     else:
         raise InvalidInput(
             "these options do not make one order.",

@@ -37,11 +37,13 @@ def audit(
     parsed = Transcript.from_bytes(transcript) if isinstance(transcript, bytes) else read_transcript(transcript)
     header = parsed.body.read_header()
     if isinstance(program, ProgramFunction):
-        program = program.compile(len(header.parties), params)
+        program = program.compile(header.names, params)
     elif not isinstance(program, Program | None):
         raise InvalidInput("this is not a program.", hint="put @tm.program above the function.")
     elif params:
         raise InvalidInput("params were given without a program to compile.", hint="pass the function as program=…")
+    elif program:
+        program.require_party_names(header.names)
     report = verify(parsed, pinned, program)
     require_known_signers(report, any_signers=any_signers)
     return report | {"outputs": arrays_from_json(output_layouts(header.ports), report["outputs"])}

@@ -18,9 +18,15 @@ _POLL_SECONDS = 0.5
 
 
 class Collections:
-    """`call(method, path, **options)` sends a request to the engine, and `segment` validates a name for a path."""
+    """`call(method, path, **options)` sends a request to the engine, and `segment` validates a name for a path.
 
-    def __init__(self, call: Callable[..., JsonObject], segment: Callable[[str], str]) -> None:
+    `number_of` returns a party's number, given its name or its number.
+    """
+
+    def __init__(
+        self, call: Callable[..., JsonObject], segment: Callable[[str], str], number_of: Callable[[int | str], int]
+    ) -> None:
+        self._number_of = number_of
         self._call = call
         self._path: Callable[[str], str] = lambda name: f"collections/{segment(name)}"
 
@@ -30,14 +36,14 @@ class Collections:
         max_rows: int,
         dtype: DType,
         *,
-        issuers: Sequence[int] = (1,),
+        issuers: Sequence[int | str] = (1,),
         url: str | None = None,
         timeout: float = DEFAULT_TIMEOUT,
         wait: bool = True,
         **level: Any,
     ) -> JsonObject:
         """Consent to a collection, and wait until every party has. `url` is where contributors reach this engine."""
-        terms = {"max_rows": max_rows, "dtype": dtype_to_json(dtype), "issuers": list(issuers)}
+        terms = {"max_rows": max_rows, "dtype": dtype_to_json(dtype), "issuers": list(map(self._number_of, issuers))}
         body = {**stock_spec(**level).model_dump(), **terms, "url": url, "timeout": timeout}
         collection = self._call("PUT", self._path(name), json=body)
         return self.follow(name) if wait and collection["state"] != "open" else collection

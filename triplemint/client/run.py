@@ -119,7 +119,7 @@ class Run:
         # Imported here because it loads much of the engine, which only a run that lacks stock needs.
         from triplemint.online.engine.submission import read_submission
 
-        read_submission(json.dumps(self._body).encode(), self._client.id, self._client.parties)
+        read_submission(json.dumps(self._body).encode(), self._client.id, self._client.parties, self._client.names)
         try:
             earlier = self._client.computation(self.name)
         except NotFound:

@@ -24,6 +24,7 @@ from triplemint.common.errors import (
     from_info,
     quoted,
 )
+from triplemint.common.party.names import Parties, count_and_names
 from triplemint.common.rest.client import ANSWER_SECONDS
 from triplemint.common.stock import KINDS, StockSpec
 from triplemint.online.frontend.program_function import Tracer
@@ -47,14 +48,14 @@ class Session:
     Operations are checked immediately, but run together at the next `open` or `sync`, so that they share rounds.
     """
 
-    def __init__(self, socket: ClientConnection, party: int, parties: int, spec: StockSpec) -> None:
+    def __init__(self, socket: ClientConnection, party: int, parties: Parties, spec: StockSpec) -> None:
         self.party = party
-        self.parties = parties
+        self.parties, self._names = count_and_names(parties)
         # The engine's statistics, set when the session ends.
         self.stats: JsonObject | None = None
         self._socket = socket
         self._spec = spec
-        self._recorder = LiveSessionTrace(parties, spec.security)
+        self._recorder = LiveSessionTrace(self.parties, spec.security)
         self._tracer = Tracer(parties)
         self._tracer.trace = self._recorder
         self._inputs = 0
@@ -75,7 +76,7 @@ class Session:
     def input(
         self,
         name: str,
-        party: int,
+        party: int | str,
         shape: Any = (),
         dtype: DType = Field,
         trusted_range: bool = False,
@@ -93,7 +94,7 @@ class Session:
     def table(
         self,
         name: str,
-        party: int,
+        party: int | str,
         columns: Mapping[str, ColumnType],
         max_rows: int,
         trusted_range: bool = False,
@@ -150,7 +151,7 @@ class Session:
 
         The input is first declared on a scratch tracer, so that a refusal leaves the session unchanged.
         """
-        trial = Tracer(self.parties)
+        trial = Tracer(self._names or self.parties)
         declare(trial, name)
         lowering: Any = trial.trace.lowering
         values = {}

@@ -1,5 +1,6 @@
 """Convert operands to traced arrays. An operand is a secret, a public number or array, or a list of these."""
 
+import datetime
 import math
 from fractions import Fraction
 from typing import Any
@@ -9,11 +10,14 @@ import numpy as np
 from triplemint.common.errors import InvalidInput
 from triplemint.online.frontend import padding
 from triplemint.online.frontend.trace import Trace, Traced
+from triplemint.online.io.cells.dates import read_date
+from triplemint.online.io.cells.invalid import InvalidCell
 from triplemint.online.io.decimals import exact
 from triplemint.online.io.json_fields import SAFE_INTEGER, integer_to_json
 from triplemint.online.io.limits import MAX_DIGITS
 from triplemint.online.io.parse_input import InvalidElement
 from triplemint.online.io.shapes import size_of
+from triplemint.online.io.spellings import marks_time
 
 # An array of constants whose common denominator has more bits than this is recorded as a quotient of two arrays.
 _DENOMINATOR_BITS = 2100
@@ -72,8 +76,14 @@ def constant_value(item: object) -> int | Fraction | None:
     """Return the exact number that a constant stands for, or None if it is not a number.
 
     A float stands for its shortest decimal, unless a fraction with a small denominator, such as 2 / 3, gives that
-    float.
+    float. A date stands for its days since 1970, as in a `tm.Date` column.
     """
+    if isinstance(item, datetime.date | np.datetime64):
+        try:
+            return read_date(item)
+        except InvalidCell as invalid:
+            hint = "write a whole day, such as datetime.date(2024, 1, 31)."
+            raise InvalidInput(f"a constant date {invalid.problem}.", hint=hint) from None
     if isinstance(item, str | np.timedelta64) or (number := exact(item)) is None:
         return None
     if isinstance(item, float | np.floating):
@@ -90,10 +100,15 @@ def exact_constants(value: Any) -> Any:
     """Return a public number or array as an array of exact numbers."""
     if isinstance(value, np.ndarray | range):
         size_of(value.shape if isinstance(value, np.ndarray) else (len(value),))
-    if (kind := getattr(getattr(value, "dtype", None), "kind", None)) in ("m", "M"):
-        what = "durations" if kind == "m" else "dates"
-        hint = 'turn them into numbers first, as in (dates - np.datetime64("2020-01-01")) / np.timedelta64(1, "D").'
-        raise InvalidInput(f"a program cannot compute with {what}, as their unit is ambiguous.", hint=hint)
+    kind = getattr(getattr(value, "dtype", None), "kind", None)
+    if kind == "m" or isinstance(value, datetime.timedelta):
+        hint = (
+            'turn them into numbers first. A tm.Date counts days, so write 30, or durations / np.timedelta64(1, "D").'
+        )
+        raise InvalidInput("a program cannot compute with durations, as their unit is ambiguous.", hint=hint)
+    if kind == "M" and isinstance(value, np.ndarray | np.datetime64):
+        # A conversion to objects would turn some dates into counts of nanoseconds.
+        value = np.fromiter(np.ravel(value), object).reshape(np.shape(value))
     array = np.array(value, dtype=object)
     for index, item in enumerate(array.flat):
         if (number := constant_value(item)) is None:
@@ -129,6 +144,8 @@ def _not_a_number(item: object) -> InvalidInput:
     if isinstance(item, float | np.floating):
         return InvalidInput(f"a program cannot compute with {item}.", hint="write a finite number.")
     hint = "use secrets, numbers, or lists and NumPy arrays of them."
-    if isinstance(item, str):
+    if marks_time(item):
+        hint = "write a date as datetime.date(2024, 1, 31), not as text."
+    elif isinstance(item, str):
         hint = f'a category is a one-hot matrix: write table.is_in("column", "{item[:20]}") for its rows with a label.'
     return InvalidInput(f"a program cannot compute with a value of type {type(item).__name__}.", hint=hint)

@@ -1,6 +1,7 @@
 """Parse one input, given as lists, arrays or columns, and write it back as JSON. No error message quotes a value."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from triplemint.common.errors import InvalidInput, quoted
 from triplemint.online.io import containers
 from triplemint.online.io.cells.dates import date_of, read_date
 from triplemint.online.io.cells.invalid import FILL_IN_COLUMN, InvalidCell, MissingCell
-from triplemint.online.io.cells.keys import damaged_key, key_reader
+from triplemint.online.io.cells.keys import damaged_key, read_key
 from triplemint.online.io.cells.labels import label_reader
 from triplemint.online.io.cells.numbers import number_reader, read_in_bulk
 from triplemint.online.io.decimals import decimal_text
@@ -218,5 +219,5 @@ def _reader(dtype: ColumnType) -> Callable[[object], int | str]:
         case DateType():
             return read_date
         case KeyType():
-            return key_reader(kind)
+            return partial(read_key, dtype=kind)
     return number_reader(kind)

@@ -1,7 +1,11 @@
-"""Converts cells to exact numbers and labels. An ambiguous cell is refused unless the file shows what it means."""
+"""Converts cells to exact numbers, labels, keys and dates.
 
+An ambiguous cell is refused unless the file shows what it means.
+"""
+
+import datetime
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from functools import cache, cached_property, lru_cache
 from itertools import filterfalse, takewhile
@@ -11,15 +15,29 @@ import numpy as np
 
 from triplemint.common.errors import InvalidInput, quoted
 from triplemint.files.block import Block
-from triplemint.files.grid import EMPTY, Cell, Unusable
+from triplemint.files.grid import DATE, EMPTY, Cell, Moment, Spaced, Unusable, ZeroPadded, is_empty
+from triplemint.online.io.cells.dates import date_of, read_date
+from triplemint.online.io.cells.invalid import FILL_IN_COLUMN, InvalidCell
+from triplemint.online.io.cells.keys import KEEP_AS_TEXT, MISSING_OR_KEY, SPREADSHEET_DIGITS, read_key
 from triplemint.online.io.cells.labels import label_finder
 from triplemint.online.io.cells.numbers import why_no_number
 from triplemint.online.io.decimals import nearest
-from triplemint.online.io.dtypes import BitType, Category, ColumnType, DType, Fixed
+from triplemint.online.io.dtypes import (
+    BitType,
+    Category,
+    CellType,
+    ColumnType,
+    DateType,
+    DType,
+    Fixed,
+    KeyType,
+    Nullable,
+    cell_type,
+)
 from triplemint.online.io.json_fields import SAFE_INTEGER
 from triplemint.online.io.spellings import BIT_WORDS, CURRENCY, MARKS, Mark, folded, marks_missing, readings
 
-Value = int | Decimal | str
+Value = int | Decimal | str | datetime.date | None
 
 _MAX_DIGITS = 100
 _MARK_NAMES = {".": "point", ",": "comma"}
@@ -37,18 +55,35 @@ _SHOWS_NO_MARK = re.compile(r"[^.,]*+|-?[1-9][0-9]{0,2}[.,][0-9]{3}")
 class CellReader:
     """Converts the cells of a block, which it addresses by position. `decimal` is the user's decimal mark, if any."""
 
-    def __init__(self, block: Block, decimal: Mark | None) -> None:
+    def __init__(self, block: Block, decimal: Mark | None, *, is_table: bool = False) -> None:
         self._block = block
+        self._fill_in = FILL_IN_COLUMN if is_table else EMPTY.hint
         self._decimal = decimal or (None if block.selection.grid.free_form else ".")
 
     def column(self, column: int, dtype: ColumnType) -> list[Value]:
-        return self._values(slice(column, None, self._block.width), dtype)
+        """Convert a table's column. A missing cell becomes None if the column is `Nullable`."""
+        block, kind, nullable = self._block, cell_type(dtype), isinstance(dtype, Nullable)
+        positions: Sequence[int] = block.column(column)
+        if nullable:
+            is_missing = _missing_test(kind)
+            positions = [position for position in positions if not is_missing(block.cells[position])]
+        values: list[Value]
+        match kind:
+            case Category():
+                values = self._labels(positions, kind)
+            case KeyType():
+                values = [self._key(position, kind, nullable) for position in positions]
+            case DateType():
+                values = [self._date(position) for position in positions]
+            case _:
+                values = self._numbers(positions, kind)
+        return list(map(dict(zip(positions, values, strict=True)).get, block.column(column))) if nullable else values
 
     def all(self, dtype: DType) -> list[Value]:
         """Convert every cell, in row-major order. A single row is read as if it were a column."""
         block = self._block
         if len(block.row_numbers) == 1 or block.width == 1:
-            return self._values(slice(None), dtype)
+            return self._numbers(range(len(block.cells)), dtype)
         if (integers := _plain_integers(block.cells)) is not None:
             return integers
         values: list[Value] = [0] * len(block.cells)
@@ -56,10 +91,8 @@ class CellReader:
             values[column :: block.width] = self.column(column, dtype)
         return values
 
-    def _values(self, span: slice, dtype: ColumnType) -> list[Value]:
-        cells, positions = self._block.cells[span], range(len(self._block.cells))[span]
-        if isinstance(dtype, Category):
-            return self._labels(positions, dtype)
+    def _numbers(self, positions: Sequence[int], dtype: DType) -> list[Value]:
+        cells = list(map(self._block.cells.__getitem__, positions))
         if (plain := self._plain_numbers(cells, positions, dtype)) is not None:
             return plain
         read, unread = cache(readings), dict[Mark, Decimal]()
@@ -68,7 +101,7 @@ class CellReader:
         self._check_currency(position for position, found in zip(positions, parsed, strict=True) if found)
         return [self._number(position, dtype, found, mark) for position, found in zip(positions, parsed, strict=True)]
 
-    def _plain_numbers(self, cells: list[Any], positions: range, dtype: DType) -> list[Value] | None:
+    def _plain_numbers(self, cells: list[Any], positions: Sequence[int], dtype: DType) -> list[Value] | None:
         """Return what `_number` would give for each cell if all are plain numbers, and None otherwise."""
         if (integers := _plain_integers(cells)) is not None or not isinstance(dtype, Fixed):
             return integers
@@ -87,9 +120,6 @@ class CellReader:
         numbers = {cell: Decimal(cell.replace(",", ".")) for cell in distinct}
         return list(map(numbers.__getitem__, cells))
 
-    def _error(self, position: int, problem: str, hint: str) -> InvalidInput:
-        return InvalidInput(f"{self._block.place(position)}: the cell {problem}.", hint=hint)
-
     def _not_a_value(self, position: int, problem: str, hint: str) -> InvalidInput:
         """Return the error for a cell that is not a value. If the cell looks like a missing value, it says so."""
         cell = self._block.cells[position]
@@ -99,9 +129,44 @@ class CellReader:
             problem, hint = EMPTY.problem, EMPTY.hint
         elif marks_missing(cell):
             problem, hint = "is text that marks a missing value", EMPTY.hint
-        return self._error(position, problem, hint)
+        return self._block.error(position, problem, self._fill_in if is_empty(cell) or marks_missing(cell) else hint)
 
-    def _labels(self, positions: range, dtype: Category) -> list[Value]:
+    def _key(self, position: int, dtype: KeyType, nullable: bool) -> str:
+        cell, grid = self._block.cells[position], self._block.selection.grid
+        if isinstance(cell, Moment):
+            raise self._block.error(position, "is a date or a time, not a key", KEEP_AS_TEXT)
+        if isinstance(cell, Unusable) or cell == "":
+            raise self._not_a_value(position, EMPTY.problem, EMPTY.hint)
+        # Only CSV and workbooks have no null of their own.
+        if grid.free_form and marks_missing(cell) and (nullable or not dtype.exact):
+            hint = "if it is missing, leave it empty. If it is a key, save the file as JSON or Parquet."
+            raise self._block.error(position, MISSING_OR_KEY[0], hint if nullable else MISSING_OR_KEY[1])
+        if isinstance(cell, ZeroPadded):
+            hint = "store the column as text, with or without the zeros."
+            raise self._block.error(position, "is ambiguous: it is shown with leading zeros that are not stored", hint)
+        if isinstance(cell, Decimal) and cell.adjusted() >= SPREADSHEET_DIGITS and grid.is_sheet:
+            raise self._block.error(position, "has more digits than a spreadsheet keeps", KEEP_AS_TEXT)
+        # A JSON number with a point was written from a float.
+        key = (
+            float(cell)
+            if isinstance(cell, Decimal) and cell.as_tuple().exponent == -1 and abs(cell) >= SAFE_INTEGER
+            else cell
+        )
+        try:
+            return read_key(key.original if isinstance(key, Spaced) else key, dtype)
+        except InvalidCell as invalid:
+            raise self._block.error(position, invalid.problem, invalid.hint) from None
+
+    def _date(self, position: int) -> datetime.date:
+        cell = self._block.cells[position]
+        try:
+            return date_of(read_date(cell.value if isinstance(cell, Moment) else cell))
+        except InvalidCell as invalid:
+            if isinstance(cell, Unusable) and cell.problem == DATE.problem:
+                raise self._block.error(position, invalid.problem, invalid.hint) from None
+            raise self._not_a_value(position, invalid.problem, invalid.hint) from None
+
+    def _labels(self, positions: Sequence[int], dtype: Category) -> list[Value]:
         find, labels = label_finder(dtype), list[Value]()
         for position in positions:
             if (found := find(self._block.cells[position])) is None:
@@ -116,7 +181,9 @@ class CellReader:
             number = Decimal(cell)
         elif isinstance(cell, float | np.floating):
             if whole and abs(float(cell)) > SAFE_INTEGER:
-                raise self._error(position, "is a float too large to be an exact integer", "save it as an integer.")
+                raise self._block.error(
+                    position, "is a float too large to be an exact integer", "save it as an integer."
+                )
             number = _stored_number(cell, dtype)
         elif not isinstance(cell, str) or not found:
             if isinstance(dtype, BitType) and folded(cell) in BIT_WORDS:
@@ -125,7 +192,7 @@ class CellReader:
             raise self._not_a_value(position, *(why_no_number(cell) or ("is text, not a number", hint)))
         elif whole and _SHORTENED.fullmatch(cell):
             hint = "give the column a number format that shows all digits, and save it again."
-            raise self._error(position, "was shortened by a spreadsheet, and has lost digits", hint)
+            raise self._block.error(position, "was shortened by a spreadsheet, and has lost digits", hint)
         elif mark is None and len(set(found.values())) == 1:
             number = next(iter(found.values()))
         elif (mark := mark or self._infer_mark(position, cell, whole)) in found:
@@ -133,13 +200,13 @@ class CellReader:
         else:
             other = _MARK_NAMES[next(iter(found))]
             hint = f"correct it, or pass --decimal {other}."
-            raise self._error(position, f"is not a number with a decimal {_MARK_NAMES[mark]}", hint)
+            raise self._block.error(position, f"is not a number with a decimal {_MARK_NAMES[mark]}", hint)
 
         # A fraction or a huge integer stays a Decimal. The check of the input's type refuses it later.
         is_integer = whole and number.adjusted() < _MAX_DIGITS and number == number.to_integral_value()
         return int(number) if is_integer else number
 
-    def _column_mark(self, positions: range, parsed: Sequence[dict[Mark, Decimal]]) -> Mark | None:
+    def _column_mark(self, positions: Sequence[int], parsed: Sequence[dict[Mark, Decimal]]) -> Mark | None:
         """Return the decimal mark that the column's unambiguous cells use. They must all use the same one."""
         first: dict[Mark, int] = {}
         for position, found in zip(positions, parsed, strict=True):
@@ -149,7 +216,7 @@ class CellReader:
             (mark, earlier), (other, position) = first.items()
             row = self._block.row_number(earlier)
             problem = f"has a decimal {_MARK_NAMES[other]}, and row {row} a decimal {_MARK_NAMES[mark]}"
-            raise self._error(position, problem, "write the whole column in one style.")
+            raise self._block.error(position, problem, "write the whole column in one style.")
         return next(iter(first), None)
 
     def _check_currency(self, positions: Iterable[int]) -> None:
@@ -159,7 +226,7 @@ class CellReader:
                 first.setdefault(sign[0], position)
             if len(first) > 1:
                 problem = f"is in another currency than row {self._block.row_number(min(first.values()))}"
-                raise self._error(position, problem, "convert the whole column to one currency.")
+                raise self._block.error(position, problem, "convert the whole column to one currency.")
 
     def _infer_mark(self, position: int, text: str, whole: bool) -> Mark:
         """Infer the decimal mark of a cell such as 1.234, in a column where every cell is ambiguous.
@@ -173,7 +240,7 @@ class CellReader:
         if len(votes) == 1:
             return next(iter(votes))
         name = "comma" if "," in text else "point"
-        raise self._error(
+        raise self._block.error(
             position,
             f"is ambiguous: its {name} may mark decimals or thousands",
             "say which mark the file uses for decimals, with --decimal point or --decimal comma.",
@@ -190,6 +257,14 @@ class CellReader:
             return self._marks_in_selection
         rows = takewhile(lambda row: row[0] <= numbers[-1], selection.grid.records())
         return _marks(cell for number, cells in rows if number >= numbers[0] for cell in cells)
+
+
+def _missing_test(dtype: CellType) -> Callable[[Cell], bool]:
+    """Return the test for a missing cell. A word such as NA is missing, unless it is a label or could be a key."""
+    if isinstance(dtype, KeyType):
+        return is_empty
+    find = label_finder(dtype) if isinstance(dtype, Category) else lambda cell: None
+    return lambda cell: is_empty(cell) or (marks_missing(cell) and find(cell) is None)
 
 
 def _plain_integers(cells: list[Any]) -> list[Value] | None:

@@ -4,7 +4,7 @@ import contextlib
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -18,9 +18,12 @@ from triplemint.files.grid import (
     Grid,
     Record,
     Row,
+    Spaced,
     check_size,
     filled_rows,
+    is_empty,
     is_number,
+    text_cell,
 )
 from triplemint.files.row_names import (
     Sample,
@@ -31,7 +34,8 @@ from triplemint.files.row_names import (
 )
 from triplemint.files.selection import Requirement, Selection, select
 from triplemint.files.text import decode
-from triplemint.online.io.spellings import Mark, marks_time
+from triplemint.online.io.dtypes import Nullable
+from triplemint.online.io.spellings import Mark, marks_missing, marks_time
 
 _SAMPLE_CELLS = 20_000
 _CHUNK_LENGTH = 1 << 20
@@ -56,13 +60,29 @@ def read_delimited(source: str, data: bytes, wanted: Requirement, separator: str
         check_runs_of_spaces(sample, _read_top(source, text, " ", padded=False), wanted)
     short_header = header_above_row_names(sample, wanted, chosen_by_user=separator is not None)
 
+    padded = sample.padded and not (wanted.keeps_spaces and _is_tight(source, text, sample.separator, wanted))
+
     def records() -> Iterable[Record]:
-        rows = filled_rows(
-            source, _records(source, _lines(source, text, sample.separator), sample.separator, sample.padded)
-        )
+        strip = text_cell if wanted.keeps_spaces else str.strip
+        found = _records(source, _lines(source, text, sample.separator), sample.separator, padded, strip)
+        rows = filled_rows(source, map(_kept_if_empty, found) if wanted.all_nullable else found)
         return named_rows(rows, short_header) if short_header else rows
 
     return Grid.of(source, records, separator=sample.separator)
+
+
+def _is_tight(source: str, text: str, separator: str, wanted: Requirement) -> bool:
+    """Return whether spaces after a separator belong to the cell. Before a quote or in the header, they are padding."""
+    if separator == " " or re.search(rf'{re.escape(separator)} ++"(?![{re.escape(separator)}\r\n]|\Z)', text):
+        return False
+    selection = _try_select(_read_top(source, text, separator, padded=False), wanted)
+    names = selection.header.cells[1:] if selection and selection.header else []
+    return not (names and all(isinstance(name, Spaced) and name.original[0] == " " for name in names))
+
+
+def _kept_if_empty(record: list[Cell]) -> list[Cell]:
+    """Mark a row of only separators, so that it is not skipped as a blank line is."""
+    return [EMPTY, *record[1:]] if record and record.count("") == len(record) else record
 
 
 def _lines(source: str, text: str, separator: str) -> Iterator[str]:
@@ -80,8 +100,10 @@ def _lines(source: str, text: str, separator: str) -> Iterator[str]:
     return chain.from_iterable(map(partial(io.StringIO, newline=""), chunks()))
 
 
-def _records(source: str, lines: Iterable[str], separator: str, padded: bool) -> Iterator[list[Cell]]:
-    count, strip, missing = 0, str.strip, [""]
+def _records(
+    source: str, lines: Iterable[str], separator: str, padded: bool, strip: Callable[[str], str]
+) -> Iterator[list[Cell]]:
+    count, missing = 0, [""]
     # Be strict, because an unclosed quote would swallow the rows after it.
     records = csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=True)
     try:
@@ -119,7 +141,7 @@ def _read_top(source: str, text: str, separator: str, padded: bool) -> Sample:
             yield line
 
     with contextlib.suppress(InvalidInput):
-        for number, record in enumerate(_records(source, recorded_lines(), separator, padded), 1):
+        for number, record in enumerate(_records(source, recorded_lines(), separator, padded, text_cell), 1):
             if taken[0].startswith('"'):
                 quoted.add(number)
             taken.clear()
@@ -182,9 +204,14 @@ def _score(sample: Grid, selection: Selection | None, wanted: Requirement, doubt
     if selection is None:
         # The file will be refused. The separator that splits the most rows gives the clearest error.
         return False, -1, 0 if doubtful else sum(len(row.cells) > 1 for row in sample.rows)
-    numeric = [column for k, column in enumerate(selection.columns) if k not in wanted.labelled]
+    textual, nullable = set(wanted.textual), set(wanted.columns_of(Nullable))
+    numeric = [(column, k in nullable) for k, column in enumerate(selection.columns) if k not in textual]
+
+    def is_valid(cell: Cell, may_be_missing: bool) -> bool:
+        return is_number(cell) or (may_be_missing and (is_empty(cell) or marks_missing(cell)))
+
     valid = sum(
-        not selection.overflows(row) and all(is_number(row.cell(column)) for column in numeric)
+        not selection.overflows(row) and all(is_valid(row.cell(column), optional) for column, optional in numeric)
         for row in selection.rows
     )
     named = len(selection.header.filled()) + len(selection.index) if selection.header else 0

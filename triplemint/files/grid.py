@@ -3,6 +3,7 @@
 A cell may be secret, so no message in this package quotes one. Messages give its position instead.
 """
 
+import datetime
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -28,14 +29,32 @@ _MIN_TOP_ROWS = 5
 
 @dataclass(frozen=True)
 class Unusable:
-    """A cell that can be neither a number nor a label. It is refused only if an input needs it."""
+    """A cell that is neither text nor a number. It is refused only if an input needs it."""
 
     problem: str
     hint: str
 
 
+@dataclass(frozen=True)
+class Moment(Unusable):
+    """A date, perhaps with a time. Only a `tm.Date` column can use it."""
+
+    value: datetime.date | np.datetime64 = field(repr=False)
+
+
+class Spaced(str):
+    """Text that was stripped. `original` has its spaces, which only an exact key needs."""
+
+    original: str
+
+
+class ZeroPadded(Decimal):
+    """A workbook's number whose format shows leading zeros, as 007 for 7."""
+
+
 EMPTY = Unusable("is empty, so its value is missing", "fill it in, or remove the row.")
-NOT_FINITE = Unusable("is NaN or infinite, so its value is missing", "put a number there, or remove the row.")
+NAN = Unusable("is NaN, so its value is missing", EMPTY.hint)
+INFINITE = Unusable("is infinite", "put a finite number there, or remove the row.")
 DATE = Unusable("is a date or a time", "convert it to a number in the unit that you mean.")
 DAYS = Unusable(
     "could be either a duration, which pandas writes as days, or a number whose format hides its fraction",
@@ -90,6 +109,10 @@ class Grid:
     # Whether the file formats the first of these rows as a header above the second.
     formats_as_header: Callable[[Row, Row], bool] = field(default=lambda first, second: False, repr=False)
 
+    @property
+    def is_sheet(self) -> bool:
+        return self.free_form and not self.separator
+
     @classmethod
     def of(cls, source: str, records: Callable[[], Iterable[Record]], **properties: Any) -> "Grid":
         rows = starmap(Row, records())
@@ -125,13 +148,28 @@ def filled_rows(source: str, records: Iterable[list[Cell]]) -> Iterator[Record]:
             check_size(source, empty := empty + 1)
 
 
+def text_cell(text: str) -> str:
+    """Strip text, and keep the original if it differs."""
+    stripped = text.strip()
+    if not stripped or len(stripped) == len(text):
+        return stripped
+    cell = Spaced(stripped)
+    cell.original = text
+    return cell
+
+
+def is_empty(cell: Cell) -> bool:
+    """Return whether a cell holds no value. A word such as NA does not count, since it may be a label or a key."""
+    return cell is EMPTY or cell is NAN or cell == ""
+
+
 def number_cell(text: str) -> Cell:
     """Parse a number that a program wrote, which has no local style."""
     try:
         number = Decimal(text)
     except ArithmeticError:
         return Unusable("is out of range", "correct it.")
-    return number if number.is_finite() else NOT_FINITE
+    return number if number.is_finite() else NAN if number.is_nan() else INFINITE
 
 
 def is_number(cell: Cell) -> bool:

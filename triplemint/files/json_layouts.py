@@ -13,6 +13,7 @@ from triplemint.files.grid import Cell, Grid, check_size, number_cell
 from triplemint.files.selection import Requirement
 from triplemint.files.structured import typed_grid
 from triplemint.files.text import decode
+from triplemint.online.io.dtypes import Nullable
 from triplemint.online.io.limits import MAX_DIGITS
 from triplemint.online.io.spellings import folded
 
@@ -164,6 +165,8 @@ def _from_columns(source: str, document: dict[str, Any], wanted: Requirement) ->
     # Columns that are not wanted may be longer than those that are.
     asked = set(map(folded, wanted.headers))
     lengths = [len(column) for name, column in zip(kept, columns, strict=True) if folded(name) in asked]
+    if len(set(lengths)) > 1 and wanted.columns_of(Nullable):
+        raise InvalidInput(f"{source} has columns of different lengths.", hint="write null for each missing cell.")
     return typed_grid(source, lambda: islice(zip_longest(*columns), max(lengths, default=None)), kept)
 
 

@@ -11,6 +11,7 @@ from triplemint.common.errors import InvalidInput, TooLarge
 from triplemint.files.grid import DATE, MAX_UNPACKED_BYTES, NESTED, Grid, Unusable
 from triplemint.files.selection import Requirement
 from triplemint.files.structured import typed_grid
+from triplemint.online.io.dtypes import DateType
 from triplemint.online.io.spellings import folded
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
@@ -43,7 +44,8 @@ def read_parquet(source: str, content: Path | bytes, wanted: Requirement) -> Gri
             # A column is missing. The names alone are enough for the error.
             return typed_grid(source, tuple, names)
         kept = wanted.columns_to_read(names)
-        unusable = {k: _unusable_cell(fields[k].type) for k in kept}
+        dates = {folded(wanted.headers[k]) for k in wanted.columns_of(DateType)}
+        unusable = {k: _unusable_cell(fields[k].type, folded(names[k]) in dates) for k in kept}
         stored = [fields[k].name for k in kept if not unusable[k]]
 
     def rows() -> Iterator[Iterable[Any]]:
@@ -77,12 +79,14 @@ def _translate_errors(source: str) -> Iterator[None]:
         raise InvalidInput(f"{source} is damaged, or is not a Parquet file.", hint="copy or export it again.") from None
 
 
-def _unusable_cell(kind: Any) -> Unusable | None:
-    """Return the placeholder for every cell of a column whose type holds neither numbers nor labels, or else None."""
+def _unusable_cell(kind: Any, as_date: bool) -> Unusable | None:
+    """Return the placeholder for every cell of a column whose type holds nothing that can be read, or else None."""
     from pyarrow import types
 
     if types.is_dictionary(kind):
-        return _unusable_cell(kind.value_type)
+        return _unusable_cell(kind.value_type, as_date)
+    if as_date and (types.is_date(kind) or types.is_timestamp(kind)):
+        return None
     # pandas stores a period as an integer, under a type of its own.
     if types.is_temporal(kind) or getattr(kind, "extension_name", "") == "pandas.period":
         return DATE
@@ -99,6 +103,12 @@ def _check_unpacked_size(source: str, size: int) -> None:
 
 def _values(column: Any) -> tuple[list[Any], int]:
     """Return the column as Python values, and its unpacked size in bytes."""
+    from pyarrow import compute, types
+
+    if types.is_temporal(column.type):
+        # NumPy holds every date that Arrow can, but has no time zones.
+        local = compute.local_timestamp(column) if getattr(column.type, "tz", None) else column
+        return list(local.to_numpy(zero_copy_only=False)), column.nbytes
     if not hasattr(column, "dictionary"):
         return column.to_pylist(), column.nbytes
     used = column.indices.unique().drop_null()

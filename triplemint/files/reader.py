@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from triplemint.common.errors import InvalidInput, quoted, suggestion
-from triplemint.files.block import Block
+from triplemint.files.block import Block, total_error
 from triplemint.files.cells import CellReader, Value
 from triplemint.files.formats import read_file
 from triplemint.files.grid import Cell
 from triplemint.files.selection import Requirement, counts_from
 from triplemint.online.frontend.program_function import ProgramFunction
-from triplemint.online.io.dtypes import Category
-from triplemint.online.io.parse_input import InvalidElement, read_array, read_table
+from triplemint.online.io.parse_input import DuplicateRows, InvalidElement, read_array, read_table, total_among_keys
 from triplemint.online.io.specs import Input, TableInput
 from triplemint.online.io.spellings import Mark, folded
 from triplemint.online.program import Program
@@ -38,9 +37,9 @@ def read_input(
 ) -> Any:
     """Return the value of the program's input `name`, for `Party.run` or `tm.simulate`. Raises `InvalidInput`.
 
-    An array is returned as nested lists and a table as a dict of columns, with `int` and `Decimal` for numbers.
-    `columns` selects by header, and defaults to a table's own column names. If the program needs parameters, compile it
-    first.
+    An array is returned as nested lists and a table as a dict of columns, with `int` and `Decimal` for numbers,
+    normalised text for keys, `datetime.date` for dates and None for missing cells. `columns` selects by header, and
+    defaults to a table's own column names. If the program needs parameters, compile it first.
     """
     compiled = program.compile() if isinstance(program, ProgramFunction) else program
     inputs = {**compiled.loads_as_inputs, **compiled.collections, **compiled.inputs}
@@ -74,8 +73,7 @@ def _table_wanted(spec: TableInput, headers: tuple[str, ...]) -> Requirement:
             f"table {quoted(spec.name)} has {_count(len(own), 'column')}, not {len(headers)}.",
             hint=f"name the file's column for each of {', '.join(map(quoted, own))}, in that order.",
         )
-    labelled = frozenset(k for k, dtype in enumerate(spec.columns.values()) if isinstance(dtype, Category))
-    return Requirement(spec.name, headers, None, labelled, spec.max_rows)
+    return Requirement(spec.name, headers, None, tuple(spec.columns.values()), spec.max_rows)
 
 
 def _table(spec: TableInput, block: Block, mark: Mark | None) -> dict[str, list[Value]]:
@@ -87,15 +85,20 @@ def _table(spec: TableInput, block: Block, mark: Mark | None) -> dict[str, list[
             f"and table {quoted(spec.name)} takes at most {spec.max_rows:,}.",
             hint="raise max_rows in the program, at every party.",
         )
-    cells = CellReader(block, mark)
+    cells = CellReader(block, mark, is_table=True)
     table = {name: cells.column(k, dtype) for k, (name, dtype) in enumerate(spec.columns.items())}
     # The texts take as much memory as the numbers, and only their places are needed from here on.
     block.cells.clear()
     try:
-        read_table(spec, table)
+        parsed = read_table(spec, table)
     except InvalidElement as error:
-        place = block.place(error.index[0] * block.width + list(spec.columns).index(error.column or ""))
-        raise InvalidInput(f"{place}: the cell {error.problem}.", hint=error.hint) from None
+        position = error.index[0] * block.width + list(spec.columns).index(error.column or "")
+        raise block.error(position, error.problem, error.hint or "") from None
+    except DuplicateRows as error:
+        raise error.in_file(block.selection.grid.source, block.row_numbers) from None
+    if (label := total_among_keys(spec, parsed)) is not None:
+        column = block.selection.columns[list(spec.columns).index(label)]
+        raise total_error(block.selection.place(block.row_numbers[-1], column))
     return table
 
 

@@ -134,7 +134,7 @@ def check_runs_of_spaces(padded: Sample, exact: Sample, wanted: Requirement) -> 
 def check_single_column(selection: Selection, wanted: Requirement, separators: str) -> None:
     """Refuse a column such as `1 150`, `2 275`, where each cell may as well be a row's name and a number."""
     cells = [str(row.cell(0)) for row in selection.rows]
-    if not selection.header or wanted.labelled:
+    if not selection.header or wanted.textual:
         return
     for separator in separators:
         names = [match[1] for match in map(_NAME_AND_VALUE[separator].fullmatch, cells) if match]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from triplemint.common.errors import InvalidInput, TooLarge, quoted, suggestion
 from triplemint.files.grid import DAYS, EMPTY, MAX_CELLS, MAX_WIDTH, NESTED, Cell, Grid, Row, is_number
 from triplemint.online.io.cells.numbers import why_no_number
+from triplemint.online.io.dtypes import Category, ColumnType, DateType, Key, KeyType, Nullable, cell_type
 from triplemint.online.io.limits import MAX_NAME
 from triplemint.online.io.spellings import folded, label_columns, marks_missing
 
@@ -24,13 +25,13 @@ _YEAR = re.compile(r"(19[0-9]{2}|20[0-9]{2}|2100)(\.0)?")
 class Requirement:
     """What input `name` needs from a file: the columns under `headers`, or all columns if `headers` is empty.
 
-    A table has `max_rows` and no `shape`. `labelled` holds the positions of its category columns.
+    A table has `max_rows` and no `shape`. `dtypes` holds the types of its columns.
     """
 
     name: str
     headers: tuple[str, ...]
     shape: tuple[int, ...] | None
-    labelled: frozenset[int] = frozenset()
+    dtypes: tuple[ColumnType, ...] = ()
     max_rows: int = MAX_CELLS
 
     @property
@@ -46,6 +47,26 @@ class Requirement:
     @property
     def rows_to_read(self) -> int:
         return SPARE_ROWS + (self.max_rows if self.size is None else self.size // (self.width or 1))
+
+    @property
+    def all_nullable(self) -> bool:
+        """Whether a row of empty cells is data."""
+        return bool(self.dtypes) and all(isinstance(dtype, Nullable) for dtype in self.dtypes)
+
+    @property
+    def keeps_spaces(self) -> bool:
+        return Key(exact=True) in map(cell_type, self.dtypes)
+
+    @property
+    def textual(self) -> list[int]:
+        """The positions of the columns whose cells need not be numbers."""
+        return self.columns_of(Category, KeyType, DateType)
+
+    def columns_of(self, *kinds: type) -> list[int]:
+        """Return the positions of the table's columns that are of these kinds, or that are `Nullable` of them."""
+        return [
+            k for k, dtype in enumerate(self.dtypes) if isinstance(dtype, kinds) or isinstance(cell_type(dtype), kinds)
+        ]
 
     def check_width(self, source: str, cells: int) -> None:
         if cells > MAX_WIDTH and cells > (self.size or 0) + 1:
@@ -129,7 +150,7 @@ def select(grid: Grid, wanted: Requirement) -> Selection:
         if unnamed and len(selection.columns) == wanted.width:
             return selection
         grid = replace(grid, header=header)
-    raise _missing_column_error(grid, wanted.headers)
+    raise _missing_column_error(grid, wanted)
 
 
 def _select_by_header(grid: Grid, wanted: Requirement) -> Selection | None:
@@ -161,8 +182,8 @@ def _find_column(grid: Grid, header: Row, name: str, same_name: list[int]) -> in
     return matches[0]
 
 
-def _missing_column_error(grid: Grid, headers: tuple[str, ...]) -> InvalidInput:
-    names = set(map(folded, headers))
+def _missing_column_error(grid: Grid, wanted: Requirement) -> InvalidInput:
+    headers, names = wanted.headers, set(map(folded, wanted.headers))
 
     def similarity(row: Row) -> tuple[int, int]:
         return len(names & set(map(folded, row.cells))), len(row.filled())
@@ -175,6 +196,10 @@ def _missing_column_error(grid: Grid, headers: tuple[str, ...]) -> InvalidInput:
     present = [name for name in map(header.name, header.filled()) if name]
     absent = names.difference(map(folded, present))
     missing = next(name for name in headers if folded(name) in absent)
+    if not grid.header and absent == names and wanted.columns_of(KeyType, DateType):
+        # A row of keys looks like a header, so its cells are not quoted.
+        hint = f"name the columns in a first row: {', '.join(headers)}. For other names, write @FILE:COLUMN,COLUMN."
+        return InvalidInput(f"{grid.source} has no column {quoted(missing)}.", hint=hint)
     others = [name[:MAX_NAME] for name in present[:_MAX_SUGGESTION_CANDIDATES] if folded(name) not in names]
     hint = f"{suggestion(missing, others)} To choose columns, write @FILE:COLUMN,COLUMN." if others else "add it."
     return InvalidInput(f"{grid.source} has no column {quoted(missing)}.", hint=hint)

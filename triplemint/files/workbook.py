@@ -17,12 +17,15 @@ from triplemint.files.grid import (
     MAX_UNPACKED_BYTES,
     Cell,
     Grid,
+    Moment,
     Record,
     Row,
     Unusable,
+    ZeroPadded,
     check_size,
     filled_rows,
     number_cell,
+    text_cell,
 )
 from triplemint.online.io.json_fields import SAFE_INTEGER
 from triplemint.online.io.spellings import folded
@@ -35,8 +38,11 @@ _BATCH_ROWS = 64
 _FORMULA_TAG = re.compile(rb"<(?:\w+:)?f[\s/>]")
 # The built-in number format "0".
 _WHOLE_NUMBER_STYLE = re.compile(rb'<(?:\w+:)?xf [^<>]{0,200}numFmtId="1"')
+# A format such as 00000 or 000-0000, of which only some digits are stored.
+_ZERO_PADDED_STYLE = re.compile(rb'formatCode="00')
 _RECALCULATE = "open the workbook in a spreadsheet, recalculate it with automatic calculation on, and save it again."
 _NO_RESULT = Unusable("is a formula with no saved result", _RECALCULATE)
+_TIME = Unusable("is a date or a time", "format the cell as a number, and check its value.")
 
 
 def read_workbook(source: str, data: bytes, sheet: str | None) -> dict[str, Grid]:
@@ -88,6 +94,7 @@ class _Workbook:
         self._calculated = not (has_formulas or has_whole_number_style) or _is_calculated(archive)
         # pandas writes a duration as days in the format "0". A spreadsheet has formats of its own for durations.
         self._may_hold_days = has_whole_number_style and not self._calculated
+        self._reads_formats = self._may_hold_days or bool(_ZERO_PADDED_STYLE.search(archive))
         self._blanks = 0
         self.visible = {sheet.title: sheet.sheet_state == "visible" for sheet in self._values.worksheets}
 
@@ -112,6 +119,12 @@ class _Workbook:
         return all(cell.font.b for cell in cells if cell.value is not None)
 
     def _value(self, cell: Any) -> Cell:
+        if (
+            type(cell.value) is int
+            and cell.number_format[:2] == "00"
+            and cell.number_format.count("0") > len(str(cell.value))
+        ):
+            return ZeroPadded(cell.value)
         has_fraction = isinstance(cell.value, float) and not cell.value.is_integer()
         return DAYS if self._may_hold_days and has_fraction and cell.number_format == "0" else _cell(cell.value)
 
@@ -128,8 +141,8 @@ class _Workbook:
         # The size that a sheet states is often wrong, and openpyxl would cut or pad every row to it.
         sheet.reset_dimensions()
         if self._formulas is None:
-            read = self._value if self._may_hold_days else _cell
-            yield from (list(map(read, row)) for row in sheet.iter_rows(values_only=not self._may_hold_days))
+            read = self._value if self._reads_formats else _cell
+            yield from (list(map(read, row)) for row in sheet.iter_rows(values_only=not self._reads_formats))
             return
         formulas: Any = self._formulas[name]
         formulas.reset_dimensions()
@@ -196,6 +209,9 @@ def _cell(value: object) -> Cell:
         case int() | float():
             # A spreadsheet's numbers are doubles. The shortest decimal that gives the double is what was typed.
             return number_cell(repr(value))
-        case datetime.date() | datetime.time() | datetime.timedelta():
-            return Unusable("is a date or a time", "format the cell as a number, and check its value.")
-    return str(value).strip()
+        case datetime.date():
+            # openpyxl has applied the workbook's epoch, which is 1900 or 1904.
+            return Moment(_TIME.problem, _TIME.hint, value)
+        case datetime.time() | datetime.timedelta():
+            return _TIME
+    return text_cell(str(value))

@@ -6,7 +6,7 @@ gives that text again, because the client reads a key first and the engine reads
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from uuid import UUID
 
@@ -43,25 +43,22 @@ _PRINTED_MISSING = ("nan", "none", "<na>")
 _ROUND_NUMBERS = 8
 
 
-def key_reader(dtype: KeyType) -> Callable[[object], str]:
-    def read(cell: object) -> str:
-        text = _text(cell)
-        # Normalising can shorten a text, but not by this much.
-        if len(text) > 8 * MAX_KEY_LENGTH:
-            raise InvalidCell(*_TOO_LONG)
-        text = unicodedata.normalize("NFC", text) if dtype.exact else _folded(text)
-        _check(text)
-        if dtype.exact:
-            return text
-        if text in _PRINTED_MISSING:
-            raise InvalidCell(*MISSING_OR_KEY)
-        # pandas writes 42 as 42.0 if its column has a missing value.
-        whole = _WHOLE_FLOAT.fullmatch(text)
-        if whole and abs(int(whole[1])) >= SAFE_INTEGER:
-            raise InvalidCell(*_ROUNDED)
-        return whole[1] if whole else text
-
-    return read
+def read_key(cell: object, dtype: KeyType) -> str:
+    text = _text(cell)
+    # Normalising can shorten a text, but not by this much.
+    if len(text) > 8 * MAX_KEY_LENGTH:
+        raise InvalidCell(*_TOO_LONG)
+    text = unicodedata.normalize("NFC", text) if dtype.exact else _folded(text)
+    _check(text)
+    if dtype.exact:
+        return text
+    if text in _PRINTED_MISSING:
+        raise InvalidCell(*MISSING_OR_KEY)
+    # pandas writes 42 as 42.0 if its column has a missing value.
+    whole = _WHOLE_FLOAT.fullmatch(text)
+    if whole and abs(int(whole[1])) >= SAFE_INTEGER:
+        raise InvalidCell(*_ROUNDED)
+    return whole[1] if whole else text
 
 
 def damaged_key(keys: Sequence[str | None], dtype: KeyType) -> tuple[int, InvalidCell] | None:
@@ -86,8 +83,11 @@ def damaged_key(keys: Sequence[str | None], dtype: KeyType) -> tuple[int, Invali
 
 
 def _text(cell: object) -> str:
-    if isinstance(cell, str | UUID):
-        return str.__str__(cell) if isinstance(cell, str) else str(cell)
+    if isinstance(cell, str):
+        # Not `str(cell)`, which gives the name of an enumeration's member.
+        return str.__str__(cell)
+    if isinstance(cell, UUID):
+        return str(cell)
     if isinstance(cell, bytes):
         return cell.decode(errors="replace")
     refuse_missing(cell)

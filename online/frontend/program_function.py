@@ -26,7 +26,8 @@ class Tracer:
     """The `p` that a program's function is given."""
 
     def __init__(self, parties: Parties | None) -> None:
-        self._parties, names = (None, ()) if parties is None else count_and_names(parties)
+        count, names = (None, ()) if parties is None else count_and_names(parties)
+        self._parties: int | None = count
         self.trace = Trace(self._parties or MAX_PARTIES)
         self.reads_parties = False
         self.party_names = PartyNames(names, self._parties or MAX_PARTIES)

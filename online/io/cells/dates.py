@@ -51,7 +51,7 @@ def read_date(cell: object) -> int:
         cell = _from_numpy(cell)
     elif isinstance(cell, str):
         cell = _from_text(cell)
-    elif isinstance(cell, datetime.datetime) and (cell.time() != datetime.time() or getattr(cell, "nanosecond", 0)):
+    elif isinstance(cell, datetime.datetime) and (cell.time() != datetime.time() or getattr(cell, "nanosecond", False)):
         raise InvalidCell(*_TIME_OF_DAY)
     if not isinstance(cell, datetime.date):
         raise _not_a_date(cell)

@@ -19,7 +19,8 @@ from triplemint.online.frontend.padded_lengths import PaddedLengths
 from triplemint.online.io.shapes import Shape
 from triplemint.online.program import Source
 
-_LIBRARIES = (f"{Path(__file__).parents[1]}/", f"{Path(np.__file__).parent}/")
+_PACKAGE = Path(__file__).parents[2]
+_LIBRARIES = (f"{_PACKAGE}/online/", f"{_PACKAGE}/common/", f"{Path(np.__file__).parent}/")
 RowKind = Literal["table", "sorted", "top", "indices"]
 # Each of these creates a new value or has an effect, so identical ones are not merged.
 _UNIQUE = frozenset({"input", "table", *OUTPUT_OPERATIONS, "load", "store", "random", "random_bits"})

@@ -70,6 +70,7 @@ DOCUMENTED = {
         "Digits of a number": ["online.io.limits.MAX_DIGITS"],
         "Columns of a table": ["online.io.limits.MAX_COLUMNS"],
         "Labels of a category": ["online.io.limits.MAX_LABELS"],
+        "Characters in a key": ["online.io.cells.keys.MAX_KEY_LENGTH"],
         "Secrets loaded, or stored": ["online.io.limits.MAX_SECRETS_USED"],
         "Elements loaded, or stored": ["online.io.limits.MAX_SECRET_ELEMENTS"],
     },

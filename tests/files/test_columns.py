@@ -83,6 +83,14 @@ def test_a_long_key_that_was_a_float_is_refused_in_every_format(files, suffix, m
         assert "digits" in files.refusal(table(id=tm.Nullable(tm.Key), n=NUMBER), content, suffix)
 
 
+@pytest.mark.parametrize(("key", "encoding"), [("Москва", "cp1251"), ("東京", "shift_jis"), ("Łódź", "cp1250")])
+def test_keys_in_an_unknown_encoding_are_refused(files, key, encoding):
+    program, text = table(id=EXACT), f"id\n{key}\n"
+    assert "not in UTF-8" in files.refusal(program, text.encode(encoding))
+    assert files.read(program, text.encode("utf-16")) == files.read(program, text.encode("utf-8-sig")) == {"id": [key]}
+    assert files.read(program, "id\nGröße\n".encode("cp1252")) == {"id": ["Größe"]}
+
+
 def test_spaces_that_pad_the_header_too_are_not_part_of_an_exact_key(files):
     assert files.read(table(n=NUMBER, id=EXACT), "n, id\n1, Ann\n")["id"] == ["Ann"]
 

@@ -33,7 +33,7 @@ from triplemint.files.row_names import (
     named_rows,
 )
 from triplemint.files.selection import Requirement, Selection, select
-from triplemint.files.text import decode
+from triplemint.files.text import decode, is_unicode
 from triplemint.online.io.dtypes import Nullable
 from triplemint.online.io.spellings import Mark, marks_missing, marks_time
 
@@ -68,7 +68,7 @@ def read_delimited(source: str, data: bytes, wanted: Requirement, separator: str
         rows = filled_rows(source, map(_kept_if_empty, found) if wanted.all_nullable else found)
         return named_rows(rows, short_header) if short_header else rows
 
-    return Grid.of(source, records, separator=sample.separator)
+    return Grid.of(source, records, separator=sample.separator, guessed_encoding=not is_unicode(data, text))
 
 
 def _is_tight(source: str, text: str, separator: str, wanted: Requirement) -> bool:

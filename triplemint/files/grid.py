@@ -106,6 +106,7 @@ class Grid:
     free_form: bool = True
     separator: str | None = None
     header: Row | None = None
+    guessed_encoding: bool = False
     # Whether the file formats the first of these rows as a header above the second.
     formats_as_header: Callable[[Row, Row], bool] = field(default=lambda first, second: False, repr=False)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from triplemint.common.errors import InvalidInput, quoted, suggestion
 from triplemint.files.block import Block, total_error
-from triplemint.files.cells import CellReader, Value
+from triplemint.files.cells.values import CellReader, Value
 from triplemint.files.formats import read_file
 from triplemint.files.grid import Cell
 from triplemint.files.selection import Requirement, counts_from

@@ -31,6 +31,7 @@ _TOO_LONG = f"is longer than the {MAX_KEY_LENGTH} characters that a key may have
 _ROUNDED = "has been stored as a float, and may have lost digits", KEEP_AS_TEXT
 # Soft hyphens, zero-width characters and marks of writing direction.
 _INVISIBLE = re.compile("[\u00ad\u061c\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 _UNDECODED = re.compile("[\ud800-\udfff\ufffd]")
 # Three zeros would be a group of thousands.
 _WHOLE_FLOAT = re.compile(r"(0|-?[1-9][0-9]*)[.,]00?")
@@ -54,6 +55,8 @@ def read_key(cell: object, dtype: KeyType) -> str:
         return text
     if text in _PRINTED_MISSING:
         raise InvalidCell(*MISSING_OR_KEY)
+    if _CONTROL.search(text):
+        raise InvalidCell("has a control character", "remove it, or declare the column as tm.Key(exact=True).")
     # pandas writes 42 as 42.0 if its column has a missing value.
     whole = _WHOLE_FLOAT.fullmatch(text)
     if whole and abs(int(whole[1])) >= SAFE_INTEGER:

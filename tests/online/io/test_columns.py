@@ -85,6 +85,7 @@ def test_normalising_a_key_twice_changes_nothing(dtype):
         (tm.Key, [True], "neither text nor a whole number"),
         (tm.Key, [DAY], "not a key"),
         (tm.Key, [str(np.nan)], "either a key or"),
+        (tm.Key, ["ann\0"], "control character"),
         (tm.Key, ["#REF!"], "formula"),
         (tm.Key, ["G\ufffdrant"], "decoded"),
         (EXACT, ["\ud800"], "decoded"),
@@ -164,12 +165,18 @@ def test_the_error_for_duplicates_lists_their_rows_in_python_or_in_a_file():
 
 def test_a_date_in_a_program_stands_for_its_days():
     def minus(constant):
-        return tm.simulate(tm.program(lambda p: p.output("d", p.input("x", 1, (), tm.Int(23)) - constant)), {"x": 18306})
+        return tm.simulate(
+            tm.program(lambda p: p.output("d", p.input("x", 1, (), tm.Int(23)) - constant)), {"x": 18306}
+        )
 
     for day in (DAY, datetime.datetime(2020, 2, 13), pd.Timestamp(DAY), np.datetime64(DAY), np.datetime64(DAY, "ns")):
         assert minus(day) == {"d": 1}
     for days in ([DAY], np.array([DAY], "datetime64[ns]"), pd.to_datetime([DAY]), [np.datetime64(DAY, "ns")]):
         assert minus(days) == {"d": [1]}
-    for wrong, problem in [(pd.NaT, "missing"), (pd.Timestamp("2020-02-13 9:00"), "time of day"), (str(DAY), "date\\(")]:
+    for wrong, problem in [
+        (pd.NaT, "missing"),
+        (pd.Timestamp("2020-02-13 9:00"), "time of day"),
+        (str(DAY), "date\\("),
+    ]:
         with pytest.raises(tm.InvalidInput, match=problem):
             minus(wrong)

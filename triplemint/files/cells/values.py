@@ -15,10 +15,10 @@ import numpy as np
 
 from triplemint.common.errors import InvalidInput, quoted
 from triplemint.files.block import Block
-from triplemint.files.grid import DATE, EMPTY, Cell, Moment, Spaced, Unusable, ZeroPadded, is_empty
+from triplemint.files.cells.keys import key_in_file
+from triplemint.files.grid import DATE, EMPTY, Cell, Moment, Unusable, is_empty
 from triplemint.online.io.cells.dates import date_of, read_date
 from triplemint.online.io.cells.invalid import FILL_IN_COLUMN, InvalidCell
-from triplemint.online.io.cells.keys import KEEP_AS_TEXT, MISSING_OR_KEY, SPREADSHEET_DIGITS, read_key
 from triplemint.online.io.cells.labels import label_finder
 from triplemint.online.io.cells.numbers import why_no_number
 from triplemint.online.io.decimals import nearest
@@ -132,28 +132,11 @@ class CellReader:
         return self._block.error(position, problem, self._fill_in if is_empty(cell) or marks_missing(cell) else hint)
 
     def _key(self, position: int, dtype: KeyType, nullable: bool) -> str:
-        cell, grid = self._block.cells[position], self._block.selection.grid
-        if isinstance(cell, Moment):
-            raise self._block.error(position, "is a date or a time, not a key", KEEP_AS_TEXT)
-        if isinstance(cell, Unusable) or cell == "":
+        cell = self._block.cells[position]
+        if cell == "" or (isinstance(cell, Unusable) and not isinstance(cell, Moment)):
             raise self._not_a_value(position, EMPTY.problem, EMPTY.hint)
-        # Only CSV and workbooks have no null of their own.
-        if grid.free_form and marks_missing(cell) and (nullable or not dtype.exact):
-            hint = "if it is missing, leave it empty. If it is a key, save the file as JSON or Parquet."
-            raise self._block.error(position, MISSING_OR_KEY[0], hint if nullable else MISSING_OR_KEY[1])
-        if isinstance(cell, ZeroPadded):
-            hint = "store the column as text, with or without the zeros."
-            raise self._block.error(position, "is ambiguous: it is shown with leading zeros that are not stored", hint)
-        if isinstance(cell, Decimal) and cell.adjusted() >= SPREADSHEET_DIGITS and grid.is_sheet:
-            raise self._block.error(position, "has more digits than a spreadsheet keeps", KEEP_AS_TEXT)
-        # A JSON number with a point was written from a float.
-        key = (
-            float(cell)
-            if isinstance(cell, Decimal) and cell.as_tuple().exponent == -1 and abs(cell) >= SAFE_INTEGER
-            else cell
-        )
         try:
-            return read_key(key.original if isinstance(key, Spaced) else key, dtype)
+            return key_in_file(cell, dtype, nullable, self._block.selection.grid)
         except InvalidCell as invalid:
             raise self._block.error(position, invalid.problem, invalid.hint) from None
 

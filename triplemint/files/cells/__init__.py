@@ -1,0 +1,1 @@
+"""Converts the cells of a block to the values of an input."""

@@ -137,6 +137,11 @@ class Program:
     def collections(self) -> dict[str, TableInput]:
         return collections_among(self.loads)
 
+    @property
+    def graph_json(self) -> bytes:
+        """The canonical JSON that `digest` covers."""
+        return self._graph.encode()
+
     def with_party_names(self, party_names: Mapping[str, int]) -> "Program":
         return replace(self, party_names=MappingProxyType(dict(sorted(party_names.items()))))
 

@@ -12,7 +12,6 @@ import triplemint as tm
 from tests import ROOT
 from triplemint.common.stock import StockSpec
 from triplemint.online.compiler.lowering import OPERATIONS
-from triplemint.online.frontend.outputs import record_records
 from triplemint.online.cost import cost
 from triplemint.online.io.dtypes import Category
 from triplemint.online.io.specs import TableInput
@@ -30,9 +29,13 @@ def everything(p):
     p.output("a", tm.where(bits, -x @ y, tm.sqrt(abs(y)) / x[[1, 0], 1]), to=[2])
     p.output("b", tm.concatenate([tm.sort(x % 3), x.T // x]).argmax() + (y * 0.25 - 1 == y).sum())
     p.output("c", (y.clip(0, 1).astype(tm.Int(2)) < 1) * p.random())
+    p.output("functions", tm.log(tm.exp(y) + tm.sigmoid(y)) * 1.5**y)
     p.output("least", table.flag.min())
     p.output("object", {"x": x, "sum": y.sum()})
-    record_records(p.trace, "records", {}, {"flag": (bits.number, ["no", 1])}, bits.sum().number)
+    other = p.table("u", 2, {"flag": tm.Nullable(tm.Bit), "size": tm.Int(2)}, 2)
+    joined = table.merge(other, on="flag")
+    p.output("records", joined.sort_values("size")[["kind"]])
+    p.output("median", joined.agg(min_size=2, size=("size", "median")).filter(bits[0]))
     p.store("d", p.load("e", 2, tm.Int(4)) + x)
 
 

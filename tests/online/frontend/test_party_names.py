@@ -5,7 +5,6 @@ import json
 import pytest
 
 import triplemint as tm
-from triplemint.online.audit.replay import program_text
 from triplemint.online.engine.submission import read_submission
 from triplemint.online.program import Program
 
@@ -19,7 +18,7 @@ def test_names_and_numbers_give_one_program():
     numbered = difference.compile(2, {"first": 2, "second": 1})
     mixed = difference.compile(["acme", "beta"], {"first": 2})
     for named in (difference.compile(), difference.compile(2), difference.compile(["beta", "acme"]), mixed):
-        assert (named.digest, program_text(named)) == (numbered.digest, program_text(numbered))
+        assert (named.digest, named.graph_json) == (numbered.digest, numbered.graph_json)
     assert "party_names" not in numbered.to_json()
     assert tm.simulate(difference, {"x": 5, "y": 3}) == {"d": 2}
 
@@ -34,7 +33,7 @@ def test_names_are_numbered_as_a_cluster_numbers_them():
     ("parties", "params", "problem"),
     [
         (None, {"first": 1}, "both names and numbers.*--parties acme,beta"),
-        (["acme", "beta"], {"first": "Beta"}, 'line 15: there is no party "Beta".*did you mean "beta"'),
+        (["acme", "beta"], {"first": "Beta"}, 'test_party_names.py, line 14: there is no party "Beta".*did you mean "beta"'),
         (None, {"first": "Beta"}, "cannot be the name of a party"),
         (["acme", "acme"], {}, "the same name"),
         (["acme"], {}, "2 to 25 parties"),

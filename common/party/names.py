@@ -7,6 +7,7 @@ from triplemint.common.errors import InvalidInput, quoted, suggestion
 from triplemint.common.stock import MAX_PARTIES
 
 PARTY_NAME = r"^[a-z0-9][a-z0-9._-]{0,62}$"
+_NAMES_HINT = 'name all the parties, as in --parties acme,beta, or from Python parties=["acme", "beta"].'
 
 # All the parties of a cluster: their names, or only how many they are.
 Parties = int | Sequence[str]
@@ -52,3 +53,34 @@ def require_numbers(assumed: Iterable[tuple[str, int]], names: Sequence[str]) ->
                 f"the program was compiled with {quoted(name)} as party {number}, and in this cluster {actual}.",
                 hint=f"compile it again with --parties {','.join(names) or 'NAME,NAME'}.",
             )
+
+
+class PartyNames:
+    """Numbers the parties that a program names. Without the cluster's `names`, it does so as they first appear."""
+
+    def __init__(self, names: Sequence[str], count: int) -> None:
+        self.used: dict[str, int] = {}
+        self._names = names
+        self._count = count
+        self._uses_numbers = False
+
+    def number(self, party: int | str) -> int:
+        if not isinstance(party, str):
+            self._uses_numbers = True
+            number = party
+        elif self._names:
+            number = self.used[str(party)] = number_of(party, self._names)
+        elif (number := self.used.setdefault(checked_name(party), len(self.used) + 1)) > self._count:
+            raise InvalidInput(f"the program names more than {self._count} parties.", hint=_NAMES_HINT)
+        if self._uses_numbers and self.used and not self._names:
+            raise InvalidInput(
+                f"the program uses both names and numbers for parties, and the number of "
+                f"{quoted(next(iter(self.used)))} is not known.",
+                hint=_NAMES_HINT,
+            )
+        return number
+
+    def renumbered(self) -> "PartyNames | None":
+        """Return a resolver with the numbers that a cluster would give, if those given so far are in another order."""
+        ordered = sorted(self.used, key=name_order)
+        return None if self._names or ordered == list(self.used) else PartyNames(ordered, self._count)

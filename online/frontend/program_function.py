@@ -6,14 +6,15 @@ import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from triplemint.common.errors import InvalidInput, TriplemintError, quoted, suggestion
-from triplemint.common.party.names import Parties, count_and_names
+from triplemint.common.party.names import Parties, PartyNames, count_and_names
 from triplemint.common.stock import MAX_PARTIES
 from triplemint.online.frontend import missing, padding
 from triplemint.online.frontend.indexing import INDEX_HINT, public_int, public_ints
 from triplemint.online.frontend.operands import traced
 from triplemint.online.frontend.outputs import record_output, require_array
-from triplemint.online.frontend.party_names import PartyNames
 from triplemint.online.frontend.secret import Secret
 from triplemint.online.frontend.tables import frames
 from triplemint.online.frontend.tables.output import record_table
@@ -84,7 +85,7 @@ class Tracer:
 
         A named tuple or a dict of arrays becomes an object with those fields.
         """
-        recipients = {} if to is None else {"to": self.party_names.numbers(to)}
+        recipients = {} if to is None else {"to": self._recipients(to)}
         if isinstance(value, Table):
             record_table(name, recipients, frame_of(value, self.trace))
         else:
@@ -110,9 +111,16 @@ class Tracer:
         require_array(value)
         return Secret.of(padding.revealed(traced(self.trace, value)))
 
+    def _party(self, party: Any, what: str) -> int:
+        return self.party_names.number(party if isinstance(party, str) else public_int(party, what))
+
+    def _recipients(self, to: Any) -> list[int]:
+        several = isinstance(to, tuple | list | range | set) or (isinstance(to, np.ndarray) and to.ndim)
+        return sorted({self._party(party, "a party") for party in (to if several else [to])})
+
     def _input_fields(self, name: str, party: int | str, trusted_range: bool) -> dict[str, Any]:
         flag = {"trusted_range": trusted_range} if trusted_range else {}
-        return {"name": name, "party": self.party_names.number(party, "party")} | flag
+        return {"name": name, "party": self._party(party, "party")} | flag
 
     def _new_secret(self, op: str, **fields: Any) -> Secret:
         self.trace.lengths.match(tuple(fields["shape"]))

@@ -60,10 +60,7 @@ class DuplicateRows(InvalidInput):
 
 
 def duplicate_rows(spec: TableInput, columns: Sequence[str], rows: Sequence[int]) -> InvalidInput:
-    """Return the error for two or more rows that agree in `columns`. `rows` are positions in `read_table`'s lists.
-
-    If `read_table` raises it, a file's reader replaces these positions by the file's own row numbers.
-    """
+    """Return the error for two or more rows that agree in `columns`. `rows` are positions in `read_table`'s lists."""
     positions = sorted(map(int, rows))
     ignores_case = any(cell_type(spec.columns[name]) == KeyType() for name in columns)
     return DuplicateRows(

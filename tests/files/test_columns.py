@@ -2,7 +2,6 @@
 
 import datetime
 import io
-from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -13,7 +12,6 @@ from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 import triplemint as tm
 from tests.files.reading import taking_table, workbook
-from triplemint.online.io.specs import TableInput
 
 EXACT = tm.Key(exact=True)
 NUMBER = tm.Nullable(tm.Int(16))
@@ -21,7 +19,7 @@ DAY = datetime.date(2020, 2, 13)
 
 
 def table(**columns):
-    return replace(taking_table().compile(), inputs={"x": TableInput("x", 1, columns, 20)})
+    return taking_table(columns, 20)
 
 
 def saved(book):
@@ -170,6 +168,17 @@ def test_a_customer_called_total_is_data_unless_its_row_adds_up(files):
     assert files.read(program, "name,due\nBP,100\nEni,200\nTotal,170\n")["name"] == ["bp", "eni", "total"]
     message = files.refusal(program, "name,due\nBP,100\nEni,200\nTotal,300\n")
     assert 'row 4, column "name": the last row looks like a total' in message
+
+
+def test_duplicate_keys_are_named_by_their_rows_in_the_file(files):
+    @tm.program
+    def overlap(p):
+        ours, theirs = (p.table(name, name, {"id": tm.Key}, 4) for name in "wx")
+        p.output("n", ours.merge(theirs, on="id").valid.sum())
+
+    message = files.refusal(overlap, "Customers,\nid,n\nAnn,1\nBob,2\n\nANN ,3\n")
+    assert message.startswith('data.csv, rows 3 and 6: the rows have the same key in "id"')
+    assert "ann" not in message.lower()
 
 
 def test_keys_without_a_header_are_not_quoted_as_column_names(files):

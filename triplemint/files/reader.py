@@ -14,6 +14,7 @@ from triplemint.files.cells.values import CellReader, Value
 from triplemint.files.formats import read_file
 from triplemint.files.grid import Cell
 from triplemint.files.selection import Requirement, counts_from
+from triplemint.online.compiler.tables.columns import OrderedTable
 from triplemint.online.frontend.program_function import ProgramFunction
 from triplemint.online.io.parse_input import DuplicateRows, InvalidElement, read_array, read_table, total_among_keys
 from triplemint.online.io.specs import Input, TableInput
@@ -91,6 +92,8 @@ def _table(spec: TableInput, block: Block, mark: Mark | None) -> dict[str, list[
     block.cells.clear()
     try:
         parsed = read_table(spec, table)
+        if isinstance(spec, OrderedTable):
+            spec.require_unique(parsed)
     except InvalidElement as error:
         position = error.index[0] * block.width + list(spec.columns).index(error.column or "")
         raise block.error(position, error.problem, error.hint or "") from None

@@ -33,7 +33,7 @@ def test_names_are_numbered_as_a_cluster_numbers_them():
     ("parties", "params", "problem"),
     [
         (None, {"first": 1}, "both names and numbers.*--parties acme,beta"),
-        (["acme", "beta"], {"first": "Beta"}, 'test_party_names.py, line 14: there is no party "Beta".*did you mean "beta"'),
+        (["acme", "beta"], {"first": "Beta"}, 'test_party_names.py, line 14: there is no party .*mean "beta"'),
         (None, {"first": "Beta"}, "cannot be the name of a party"),
         (["acme", "acme"], {}, "the same name"),
         (["acme"], {}, "2 to 25 parties"),

@@ -3,7 +3,7 @@
 import contextlib
 import shlex
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -12,22 +12,21 @@ import typer
 from triplemint.cli import options as opt
 from triplemint.cli import program_io
 from triplemint.cli.output import (
-    job_display,
     messages,
     print_json,
     print_table,
     printable,
     results,
     security_text,
-    state_printer,
     timestamp,
 )
 from triplemint.cli.program_loader import load_program
+from triplemint.cli.run_display import RunDisplay, state_text
 from triplemint.client import JsonObject
 from triplemint.client.audit import require_writable
 from triplemint.client.party import Party
 from triplemint.client.records import UNFINISHED, succeeded
-from triplemint.client.run import Observer, Run
+from triplemint.client.run import Run
 from triplemint.common.errors import Conflict, InsufficientStock, InvalidInput, TriplemintError, name_parties
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY, DEFAULT_TIMEOUT
 from triplemint.files import check_output_path, write_outputs
@@ -86,8 +85,8 @@ def run(
     level |= {"transcript": transcript is not None, "refuse_transcript": refuse_transcript, "prepare": prepare}
     values, params = sources.read(compiled), opt.parse_assignments("--param", param)
     steps = client.build_run(compiled, name=name, inputs=values, params=params, timeout=timeout, **level)
-    with _withdraw_if_interrupted(client, target, steps):
-        computation = steps.submit(_Progress(name)) if detach else steps.finish(_Progress(name))
+    with _withdraw_if_interrupted(client, target, steps), contextlib.closing(RunDisplay(name)) as display:
+        computation = steps.submit(display) if detach else steps.finish(display)
     if detach:
         _print_computation(computation, target, as_json)
         messages.print("To wait for the result: " + target.command(f"computations show {name} --wait"))
@@ -124,7 +123,7 @@ def list_computations(
     if as_json:
         print_json({"computations": found})
     elif found:
-        rows = [(c["name"], c["program"], timestamp(c["created_at"]), _state(c)) for c in found]
+        rows = [(c["name"], c["program"], timestamp(c["created_at"]), state_text(c)) for c in found]
         print_table(["name", "program", "submitted (UTC)", "state"], rows)
         if len(found) == limit:
             messages.print(f"For older ones, add --before {found[-1]['name']}")
@@ -144,7 +143,8 @@ def show(
     if output:
         check_output_path(output)
     client = target.connect()
-    computation = client.follow(name, state_printer(_state)) if wait else client.computation(name)
+    with contextlib.closing(RunDisplay(name)) as display:
+        computation = client.follow(name, display.progressed) if wait else client.computation(name)
     _print_computation(computation, target, as_json)
     if wait:
         succeeded(computation)
@@ -188,23 +188,6 @@ def withdraw(target: opt.Target, name: Name, as_json: opt.AsJson = False) -> Non
         results.print(target.complete_hint(_describe_withdrawal(answer)))
     if not answer.get("cancelled_before_start", True):
         raise typer.Exit(1)
-
-
-class _Progress(Observer):
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._print_state = state_printer(_state)
-
-    def progressed(self, computation: JsonObject) -> None:
-        self._print_state(computation)
-
-    @contextlib.contextmanager
-    def awaiting_stock(self, *, again: bool) -> Iterator[Callable[[list[JsonObject]], None]]:
-        reason = "its stock was taken meanwhile, so waiting for more" if again else "waiting for its stock"
-        messages.print(f'"{self._name}": {reason}')
-        with job_display() as show:
-            yield show
-        self._print_state = state_printer(_state)
 
 
 @contextlib.contextmanager
@@ -260,16 +243,10 @@ def _write_outputs(file: Path, computation: JsonObject) -> None:
         raise TriplemintError(detail, hint=hint) from None
 
 
-def _state(computation: JsonObject) -> str:
-    if computation["waiting_for"]:
-        return f"waiting for {name_parties(computation['waiting_for'])}"
-    return f"failed: {computation['error']['code']}" if computation["state"] == "failed" else computation["state"]
-
-
 def _print_computation(computation: JsonObject, target: opt.Target, as_json: bool) -> None:
     if as_json:
         return print_json(computation)
-    summary = f'"{computation["name"]}": {_state(computation)}'
+    summary = f'"{computation["name"]}": {state_text(computation)}'
     if stats := computation["stats"]:
         used = ", ".join(f"{count:,} {kind}s" for kind, count in stats["used"].items() if count) or "no stock"
         summary += f" in {stats['seconds']:.2f} s and {stats['rounds']:,} rounds, using {used}"

@@ -21,7 +21,7 @@ from triplemint.client import JsonObject
 from triplemint.client.audit import require_writable, write_transcript
 from triplemint.client.collections import Collections
 from triplemint.client.records import POLL_SECONDS, UNFINISHED, succeeded
-from triplemint.client.run import Observer, Run
+from triplemint.client.run import CallbackObserver, Run
 from triplemint.client.session import Session, dial
 from triplemint.client.stock import jobs_making, shortfall
 from triplemint.common.errors import InsufficientStock, InvalidInput, Timeout, TriplemintError, Unavailable
@@ -237,12 +237,14 @@ class Party:
         transcript: str | os.PathLike[str] | None = None,
         refuse_transcript: bool = False,
         prepare: bool = False,
+        on_progress: Callable[[JsonObject], None] = lambda computation: None,
         **level: Any,
     ) -> dict[str, Any]:
         """Run a computation and return this party's outputs. Every party must run the same program and name.
 
         With `prepare`, it first orders the stock that is missing, and waits for it. That does not count towards
-        `timeout`, at this party or at one that only runs.
+        `timeout`, at this party or at one that only runs. `on_progress` gets the computation about twice a second, with
+        its `progress` and `seconds_left`.
 
         `transcript` names a new file, for `tm.audit`. The other parties sign it automatically, unless they pass
         `refuse_transcript`. An exception, SIGTERM or SIGHUP withdraws the computation unless it has started.
@@ -253,7 +255,7 @@ class Party:
         run = self.build_run(program, name=name, inputs=inputs, params=params, timeout=timeout, **level)
         with exiting_on(signal.SIGTERM, signal.SIGHUP):
             try:
-                computation = run.finish(Observer())
+                computation = run.finish(CallbackObserver(on_progress))
             except InvalidInput:
                 raise
             except BaseException as interruption:

@@ -50,6 +50,16 @@ class Observer:
         yield lambda jobs: None
 
 
+class CallbackObserver(Observer):
+    """Passes the computation to a function about twice a second, until it ends."""
+
+    def __init__(self, on_progress: Callable[[JsonObject], None]) -> None:
+        self._on_progress = on_progress
+
+    def progressed(self, computation: JsonObject) -> None:
+        self._on_progress(computation)
+
+
 class Run:
     """`send` submits `body` under an idempotency key. `order` tops up the stock, and is None if this party does not.
 

@@ -11,7 +11,7 @@ from triplemint.common.algebra.field import ELEMENT_BYTES
 from triplemint.common.pedersen.opening import PROOF_BLOCK
 from triplemint.common.protocols import item_bytes
 from triplemint.common.runtime.spill_queue import IN_MEMORY_BYTES
-from triplemint.common.stock import CHUNK_ITEMS, KINDS, Kind, ProtocolName
+from triplemint.common.stock import CHUNK_ITEMS, SHARING_BYTES, Kind, ProtocolName
 from triplemint.online.compiler.schedule import Schedule, total_size
 from triplemint.online.history_estimate import history_memory
 
@@ -20,7 +20,7 @@ class _Rates(NamedTuple):
     """The memory that one protocol uses beyond the values of the wires."""
 
     # A multiple of the packed size of the stock that one layer draws.
-    stock: float
+    stock: int
     # For each element in the largest message: once, and once more for each peer.
     message: int
     message_per_peer: int
@@ -45,8 +45,6 @@ _OUTPUT_ELEMENT = 640
 _BGW_BLOCK_BITS = 2**19
 # A pair of a range proof: its two factors, their parts, and their weights or their product.
 _PROVED_PAIR = 192
-# A product in one block of orlandi's range proof.
-_PROOF_PRODUCT = 1536
 # orlandi keeps the commitments that one check has decoded for the next.
 _DECODED_POINT, _DECODED_POINTS = 128, 2**20
 
@@ -55,45 +53,70 @@ def run_memory(
     schedule: Schedule, protocol: ProtocolName, parties: int, needs: Mapping[Kind, int], traffic: int
 ) -> int:
     """Return the estimate. `needs` is the run's stock, and `traffic` bounds the bytes that it sends to one peer."""
-    rates, layers = _RATES[protocol], schedule.layers
     inputs = total_size([entry.wire for entry in schedule.inputs])
-    outputs = total_size([out.wire for out in schedule.outputs])
-    stored = total_size([port.wire for port in (*schedule.loads, *schedule.stores)])
-    messages = [inputs, outputs, *(2 * total_size(layer.products) + total_size(layer.openings) for layer in layers)]
-    messages += [sum(group.size for group in layer.masks) for layer in layers]
-    packed = {kind: item_bytes(protocol, kind) for kind in KINDS} if rates.stock else dict.fromkeys(KINDS, 0)
-    drawn = max(
-        packed["triple"] * total_size(layer.products) + packed["bit"] * total_size(layer.randoms + layer.bits)
-        for layer in layers
-    )
-    # The last chunk of each kind is kept until it is used up.
-    held = sum(packed[kind] * min(count, 2 * CHUNK_ITEMS) for kind, count in needs.items())
-    proved = sum(entry.range_proof.count for entry in schedule.inputs if entry.range_proof)
-    entering = 0
-    if protocol == "orlandi":
-        held += _DECODED_POINT * min(2 * needs["triple"] + sum(needs.values()), _DECODED_POINTS)
-        entering = _PROVED_PAIR * proved + _PROOF_PRODUCT * min(proved, PROOF_BLOCK) + 3 * packed["random"] * inputs
-        entering += rates.message_per_peer * (parties - 1) * 3 * inputs
-        held += max(entering, history_memory(schedule))
-    elif protocol == "dgkn":
-        # Its stock, and the frames that wait for a slow party, are in queues that overflow to disk.
-        queues = [*(packed[kind] * count for kind, count in needs.items()), *[traffic] * 2 * (parties - 1)]
-        held += sum(min(size, IN_MEMORY_BYTES) for size in queues) + _PROVED_PAIR * proved
-    elif protocol == "bgw":
-        randoms = sum(total_size(layer.randoms) for layer in layers)
-        block = min(sum(total_size(layer.bits) for layer in layers), _BGW_BLOCK_BITS)
-        messages += [randoms, block * parties // 2]
-        held += ELEMENT_BYTES * (randoms + 2 * (block + max(total_size(layer.bits) for layer in layers)))
     return (
         FIXED_MEMORY
         + _GATE * len(schedule.uses)
-        + _LIVE_ELEMENT * (schedule.peak_elements + inputs)
-        + held
-        + int(rates.stock * drawn)
-        + (rates.message + rates.message_per_peer * (parties - 1)) * max(messages)
-        + rates.stored * stored
-        + _OUTPUT_ELEMENT * outputs
+        + _LIVE_ELEMENT * inputs
+        + _buffers(protocol, parties, needs, traffic)
+        + max(_input_phase(schedule, protocol, parties), _layers(schedule, protocol, parties))
+        + _RATES[protocol].stored * total_size([port.wire for port in (*schedule.loads, *schedule.stores)])
+        + _OUTPUT_ELEMENT * total_size([out.wire for out in schedule.outputs])
     )
+
+
+def _buffers(protocol: ProtocolName, parties: int, needs: Mapping[Kind, int], traffic: int) -> int:
+    """Return what is held throughout the run. It stops growing once the run is a few layers long."""
+    stock = {kind: (count, item_bytes(protocol, kind)) for kind, count in needs.items() if count}
+    held = sum(size * min(count, 2 * CHUNK_ITEMS) for count, size in stock.values())
+    if protocol == "orlandi":
+        held += _DECODED_POINT * min(2 * needs["triple"] + sum(needs.values()), _DECODED_POINTS)
+    if protocol == "dgkn":
+        # Its stock, and the frames to and from each peer, wait in queues that overflow to disk.
+        queues = [count * size for count, size in stock.values()] + [traffic] * 2 * (parties - 1)
+        held += sum(min(size, IN_MEMORY_BYTES) for size in queues)
+    return held
+
+
+def _input_phase(schedule: Schedule, protocol: ProtocolName, parties: int) -> int:
+    """Return the peak while the inputs are shared and their ranges are proved."""
+    rates, inputs = _RATES[protocol], total_size([entry.wire for entry in schedule.inputs])
+    proved = sum(entry.range_proof.count for entry in schedule.inputs if entry.range_proof)
+    sharing = _message(rates, parties, inputs)
+    if protocol == "orlandi":
+        # An owner receives each peer's three shares of each mask, one peer at a time.
+        sharing += 3 * SHARING_BYTES * inputs
+        proving = 2 * SHARING_BYTES * inputs + _PROVED_PAIR * proved
+    elif protocol == "dgkn":
+        proving = _LIVE_ELEMENT * inputs + _PROVED_PAIR * proved
+    else:
+        return sharing
+    block = min(proved, PROOF_BLOCK)
+    return max(sharing, proving + 3 * item_bytes(protocol, "triple") * block + _message(rates, parties, 2 * block))
+
+
+def _layers(schedule: Schedule, protocol: ProtocolName, parties: int) -> int:
+    """Return the peak while the layers run."""
+    rates, layers = _RATES[protocol], schedule.layers
+    messages = [total_size([out.wire for out in schedule.outputs])]
+    messages += [2 * total_size(layer.products) + total_size(layer.openings) for layer in layers]
+    messages += [sum(group.size for group in layer.masks) for layer in layers]
+    if protocol == "bgw":
+        randoms = sum(total_size(layer.randoms) for layer in layers)
+        bits = [total_size(layer.bits) for layer in layers]
+        block = min(sum(bits), _BGW_BLOCK_BITS)
+        messages += [randoms, block * parties // 2]
+        stock = ELEMENT_BYTES * (randoms + 2 * (block + max(bits)))
+    else:
+        triple, single = item_bytes(protocol, "triple"), item_bytes(protocol, "bit")
+        drawn = (triple * total_size(each.products) + single * total_size(each.randoms + each.bits) for each in layers)
+        stock = rates.stock * max(drawn)
+    history = history_memory(schedule) if protocol == "orlandi" else 0
+    return _LIVE_ELEMENT * schedule.peak_elements + stock + history + _message(rates, parties, max(messages))
+
+
+def _message(rates: _Rates, parties: int, elements: int) -> int:
+    return (rates.message + rates.message_per_peer * (parties - 1)) * elements
 
 
 def transcript_memory(schedule: Schedule) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from triplemint.common.algebra.field import Indices, Vector, scatter_add
 from triplemint.common.algebra.group import POINT_BYTES, Bases, Points
-from triplemint.common.pedersen.commitments import Committed, Shares
+from triplemint.common.pedersen.commitments import Committed, Shares, select_encoded
 
 # Commitments are decoded and summed about this many at a time, which bounds a check's memory.
 _BLOCK = 65_536
@@ -19,9 +19,12 @@ _DECODED_ALONE = 512
 
 @dataclass(frozen=True, eq=False, slots=True)
 class CommitmentState:
-    """For a shared x, `points` commit to x − `offset`. The offset is public, and so is every factor."""
+    """For a shared x, `commitments` commit to x − `offset`. The offset is public, and so is every factor.
 
-    points: Points
+    More than a block of stored commitments stay encoded, at a fifth of the size, until they are computed with.
+    """
+
+    commitments: Points | bytes
     rho1: Vector
     rho2: Vector
     offset: Vector
@@ -29,7 +32,7 @@ class CommitmentState:
     @classmethod
     def of(cls, source: Committed) -> "CommitmentState":
         shares = source.shares
-        return cls(Points.from_bytes(source.commitments), shares.rho1, shares.rho2, Vector.zeros(len(source)))
+        return cls(_decoded_if_few(source.commitments), shares.rho1, shares.rho2, Vector.zeros(len(source)))
 
     @classmethod
     def zeros(cls, length: int) -> "CommitmentState":
@@ -41,8 +44,12 @@ class CommitmentState:
         vectors = map(Vector.concatenate, zip(*(part._vectors() for part in parts), strict=True))
         return cls(Points.concatenate([part.points for part in parts]), *vectors)
 
+    @property
+    def points(self) -> Points:
+        return Points.from_bytes(self.commitments) if isinstance(self.commitments, bytes) else self.commitments
+
     def shifted(self, offset: Vector) -> "CommitmentState":
-        return CommitmentState(self.points, self.rho1, self.rho2, self.offset + offset)
+        return CommitmentState(self.commitments, self.rho1, self.rho2, self.offset + offset)
 
     def __add__(self, other: "CommitmentState") -> "CommitmentState":
         sums = (a + b for a, b in zip(self._vectors(), other._vectors(), strict=True))
@@ -58,7 +65,9 @@ class CommitmentState:
         return CommitmentState(self.points.vartime_scale(factors), *(part * factors for part in self._vectors()))
 
     def __getitem__(self, key: slice | Indices) -> "CommitmentState":
-        return CommitmentState(self.points[key], *(part[key] for part in self._vectors()))
+        held = self.commitments
+        chosen = _decoded_if_few(select_encoded(held, key)) if isinstance(held, bytes) else held[key]
+        return CommitmentState(chosen, *(part[key] for part in self._vectors()))
 
     def scatter_add(self, places: Indices, length: int) -> "CommitmentState":
         return CommitmentState(
@@ -73,8 +82,13 @@ class CommitmentState:
         return self.rho1, self.rho2, self.offset
 
 
+def _decoded_if_few(encoded: bytes) -> Points | bytes:
+    return Points.from_bytes(encoded) if len(encoded) <= _BLOCK * POINT_BYTES else encoded
+
+
+_Source = Committed | CommitmentState
 # Decoded pieces of commitments, by their source and their start in it.
-Decoded = dict[tuple[Committed, int], Bases]
+Decoded = dict[tuple[_Source, int], Bases]
 
 
 def weighted_sum(
@@ -85,15 +99,15 @@ def weighted_sum(
     A triple's a and b come up in two checks in a row: that of d and e, and that of the product. So `decoded` carries
     the pieces that one call has read to the next.
     """
-    stored: list[tuple[Committed, Vector]] = []
+    stored: list[tuple[_Source, Vector]] = []
     materialised: list[tuple[CommitmentState, Vector]] = []
     for source, weights in sources:
-        if isinstance(source, CommitmentState):
+        if isinstance(source, CommitmentState) and isinstance(source.commitments, Points):
             materialised.append((source, weights))
         else:
             stored.append((source, weights))
     parts: list[Shares | CommitmentState] = [
-        *(source.shares for source, _ in stored),
+        *(source.shares if isinstance(source, Committed) else source for source, _ in stored),
         *(state for state, _ in materialised),
     ]
     factors = Vector.concatenate([weights for _, weights in (*stored, *materialised)])
@@ -103,7 +117,7 @@ def weighted_sum(
     rhos, points = Vector.concatenate([rho1, rho2]), Points.concatenate([state.points for state, _ in materialised])
     count = len(factors) - len(points)
     if count < _WORTH_LANES:
-        few = Points.from_bytes(b"".join(source.commitments for source, _ in stored))
+        few = Points.from_bytes(b"".join(_encoded(source) for source, _ in stored))
         return Points.concatenate([few, points]).vartime_dot(factors), rhos
     commitment, done = points.vartime_dot(factors[count:]), 0
     for block in _blocks([source for source, _ in stored], {} if decoded is None else decoded):
@@ -112,7 +126,12 @@ def weighted_sum(
     return commitment, rhos
 
 
-def _blocks(sources: Iterable[Committed], decoded: Decoded) -> Iterator[Bases]:
+def _encoded(source: _Source) -> bytes:
+    assert isinstance(source.commitments, bytes)
+    return source.commitments
+
+
+def _blocks(sources: Iterable[_Source], decoded: Decoded) -> Iterator[Bases]:
     """Yield all the commitments in order, in blocks."""
     earlier, room = decoded.copy(), _KEPT_POINTS
     decoded.clear()
@@ -127,11 +146,11 @@ def _blocks(sources: Iterable[Committed], decoded: Decoded) -> Iterator[Bases]:
         yield block
 
 
-def _decode(pieces: Iterable[tuple[Committed, int]]) -> Decoded:
+def _decode(pieces: Iterable[tuple[_Source, int]]) -> Decoded:
     """Decode the pieces. Short ones are decoded together, so that they fill the SIMD lanes."""
     decoded, short = {}, {}
     for source, start in pieces:
-        data = source.commitments[start * POINT_BYTES : (start + _BLOCK) * POINT_BYTES]
+        data = _encoded(source)[start * POINT_BYTES : (start + _BLOCK) * POINT_BYTES]
         if len(data) < _DECODED_ALONE * POINT_BYTES:
             short[source, start] = data
         else:
@@ -143,11 +162,11 @@ def _decode(pieces: Iterable[tuple[Committed, int]]) -> Decoded:
     return decoded
 
 
-def _pieces(sources: Iterable[Committed]) -> Iterator[list[tuple[Committed, int]]]:
+def _pieces(sources: Iterable[_Source]) -> Iterator[list[tuple[_Source, int]]]:
     """Yield each block as a list of its pieces, which are given by their source and their start in it."""
     pieces, size = [], 0
     for source in sources:
-        length = len(source.commitments) // POINT_BYTES
+        length = len(_encoded(source)) // POINT_BYTES
         for start in range(0, length, _BLOCK):
             pieces.append((source, start))
             size += min(_BLOCK, length - start)

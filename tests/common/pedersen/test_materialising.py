@@ -41,7 +41,9 @@ def advance_in_the_clear(x, first, step):
     return (folded.reshape(2, 2) @ np.array([[1, 0], [2, -1]])).ravel()[[3, 0, 0, 2]] * 5 - first + x + 7
 
 
-async def test_every_linear_operation_still_passes_its_check_once_it_is_settled():
+@pytest.mark.parametrize("block", [2, 1000], ids=["encoded", "decoded"])
+async def test_every_linear_operation_still_passes_its_check_once_it_is_settled(monkeypatch, block):
+    monkeypatch.setattr("triplemint.common.pedersen.commitment_state._BLOCK", block)
     x = first = np.array([3, -4, 5, 2**100], dtype=object)
     for step in range(STEPS):
         x = advance_in_the_clear(x, first, step)

@@ -93,13 +93,13 @@ def join(p):
     merged(p, 5000)
 
 
-def long_join(p):
-    merged(p, 5000, 45)
+def long_merge(p):
+    merged(p, passes=60)
 
 
 def long_chain(p):
-    x = p.random(20_000)
-    for _ in range(200):
+    x = p.random(10_000)
+    for _ in range(300):
         x = x * x
     p.output("y", x.sum())
 
@@ -119,7 +119,7 @@ PROGRAMS = {
         summarised,
         merged,
         join,
-        long_join,
+        long_merge,
         long_chain,
     )
 }

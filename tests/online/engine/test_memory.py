@@ -1,6 +1,7 @@
 """The estimate of a run's memory, and the engine's refusal of what will not fit."""
 
 import contextlib
+import math
 
 import pytest
 
@@ -13,6 +14,9 @@ from triplemint.online.cost import cost
 from triplemint.online.engine import memory
 from triplemint.online.engine.memory import InsufficientMemory, cgroup_headroom
 from triplemint.online.engine.stock_client import ReservationClient
+
+# Under orlandi, the stock of each long run alone is over a gigabyte.
+CEILINGS = {"join": 2e9, "long_merge": 600e6, "long_chain": 600e6}
 
 
 @pytest.mark.parametrize(
@@ -28,6 +32,16 @@ def test_the_estimate_is_above_what_an_engine_takes_and_not_far_above(tmp_path, 
     measured = memory_use.measure(tmp_path, name, protocol, parties)
     estimate = cost(memory_use.PROGRAMS[name].compile(parties), StockSpec(protocol=protocol)).memory
     assert measured <= estimate <= 3 * measured + 50e6
+    assert measured < CEILINGS.get(name, math.inf)
+
+
+@pytest.mark.parametrize("protocol", ["orlandi", "dgkn", "bgw", "paillier"])
+def test_the_estimate_of_a_join_does_not_grow_with_its_length(protocol):
+    def estimate(passes):
+        program = tm.program(lambda p: memory_use.merged(p, 5000, passes)).compile(min_parties(protocol))
+        return cost(program, StockSpec(protocol=protocol)).memory
+
+    assert estimate(100) < 1.1 * estimate(15) < 3.3e9
 
 
 async def test_a_run_that_does_not_fit_beside_the_others_fails_before_it_reserves_stock(tmp_path, monkeypatch):

@@ -43,7 +43,9 @@ def audit(
     with open_transcript(transcript) as parsed:
         header = parsed.body.read_header()
         if isinstance(program, ProgramFunction):
-            program = program.compile(len(header.parties), params)
+            program = program.compile(header.names, params)
+        elif program:
+            program.require_party_names(header.names)
         report = verify(parsed, pinned, program)
     require_known_signers(report, any_signers=any_signers)
     return report | {"outputs": arrays_from_json(output_layouts(header.ports), report["outputs"])}

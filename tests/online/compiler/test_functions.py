@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import triplemint as tm
+from tests import ROOT
 from tests.online.running import program_of, samples, simulated
 from triplemint.common.stock import StockSpec
 from triplemint.online.cost import cost
@@ -205,6 +206,13 @@ def test_round_finds_the_ties_of_quotients_and_roots():
 def stock(program):
     needs = cost(program, StockSpec()).needs
     return needs["triple"] + needs["bit"]
+
+
+def test_the_reference_gives_the_costs():
+    page = (ROOT / "docs/reference/functions.md").read_text()
+    for name in ("exp", "log", "sigmoid", "tanh"):
+        listed = next(row for row in page.splitlines() if row.startswith(f"| `tm.{name}(x)`")).split("|")[4]
+        assert round(stock(program_of(getattr(tm, name), (FIXED, [0] * 1000))[0].compile()) / 1000) == int(listed)
 
 
 def test_a_sigmoid_takes_at_most_450_items():

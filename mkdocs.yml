@@ -46,6 +46,7 @@ nav:
       - guide/examples.md
       - guide/choosing-a-protocol.md
       - guide/precision.md
+      - guide/noise.md
       - guide/stored-secrets.md
       - guide/collections.md
       - guide/live-sessions.md
@@ -63,6 +64,7 @@ nav:
   - Reference:
       - reference/commands.md
       - reference/api.md
+      - reference/functions.md
       - reference/limits.md
       - reference/performance.md
       - reference/program-format.md

@@ -27,6 +27,15 @@ def ladder(p):
 
 
 @tm.program
+def joined(p, owner):
+    """It outputs the right table too, as a cheater is free to enter another."""
+    left = p.table("left", 2, {"key": tm.Bit}, 1)
+    right = p.table("right", owner, {"key": tm.Bit, "value": tm.Bit}, 2)
+    p.output("table", tm.stack([right.valid, right.key, right.value]))
+    p.output("found", left.merge(right, on="key").value.sum())
+
+
+@tm.program
 def deposit(p):
     p.store("total", p.input("first", 2, dtype=tm.Field))
 
@@ -111,6 +120,25 @@ class WideMasks(_Program):
     async def judge(self, adversary, results):
         for outcome in self.finished(results).values():
             assert int(outcome.outputs["below"]) == 4, f"wrong output: {outcome.outputs}"
+
+
+class Joining(_Program):
+    """The cheater owns the right table of a join, and enters its order."""
+
+    async def prepare(self):
+        await super().prepare()
+        inputs = {"left": {"key": [1]}, "right": {"key": [0, 1], "value": [0, 1]}}
+        self._tasks = self.tasks("joined", joined, inputs, owner=self.cheater)
+
+    async def play(self, adversary):
+        return await self.compute(adversary, self._tasks)
+
+    async def judge(self, adversary, results):
+        self.require_finish_if_synchronised(results)
+        for outcome in self.finished(results).values():
+            rows = [(key, value) for valid, key, value in zip(*outcome.outputs["table"], strict=True) if valid]
+            assert len(dict(rows)) == len(rows), "wrong output: a key is repeated"
+            assert outcome.outputs["found"] == dict(rows).get(1, 0), f"wrong output: {outcome.outputs}"
 
 
 class Storing(_Program):

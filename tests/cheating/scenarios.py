@@ -4,7 +4,7 @@ from functools import partial
 
 from tests.cheating.collecting import Answering, Asking, Closing, Opening
 from tests.cheating.preprocessing import DgknBatch, LatticeBatch, OrlandiBatch
-from tests.cheating.programs import Audited, Computation, Storing, WideMasks
+from tests.cheating.programs import Audited, Computation, Joining, Storing, WideMasks
 from tests.cheating.sessions import LiveSession
 from tests.offline.orlandi.batches import tiny
 from tests.offline.orlandi.lattice.batches import lattice_batch
@@ -28,6 +28,7 @@ _BY_A_PARTY = {
         for kind in ("triple", "random", "bit")
     },
     **{f"{protocol}-computation": partial(Computation, protocol, {}) for protocol in _PROTOCOLS},
+    **{f"{protocol}-joining": partial(Joining, protocol) for protocol in _PROTOCOLS},
     "orlandi-audited": Audited,
     "orlandi-wide-masks": WideMasks,
     **{f"{protocol}-storing": partial(Storing, protocol, False) for protocol in _PROTOCOLS},

@@ -110,12 +110,13 @@ class OwnerOrder:
             differences.append(b - a)
         by_row = gap_bits[np.arange(len(gap_bits)).reshape(self.width, n - 1).T.ravel()]
         gaps = by_row.row_products(vector([1 << k for k in range(self.width)]), self.width)
-        return [
-            (bits, bits - scalar(1)),
-            # A switch that is off moves nothing, and one that is on moves the difference between its words.
-            (moves, bits - scalar(1)),
-            (moves - concatenate(differences), bits),
-            (gap_bits, gap_bits - scalar(1)),
-            # A row is padding, or its word is below the one before by a gap that is in range.
-            (words[1:], words[: n - 1] - words[1:] - gaps - scalar(int(self.unique))),
-        ]
+        switch_is_off, least_gap = bits - scalar(1), scalar(1 if self.unique else 0)
+        claims: Factors = []
+        claims.append((bits, switch_is_off))
+        # A switch that is off moves nothing, and one that is on moves the difference between its words.
+        claims.append((moves, switch_is_off))
+        claims.append((moves - concatenate(differences), bits))
+        claims.append((gap_bits, gap_bits - scalar(1)))
+        # A row is padding, or its word is below the one before by a gap that is in range.
+        claims.append((words[1:], words[: n - 1] - words[1:] - gaps - least_gap))
+        return claims

@@ -1,0 +1,87 @@
+"""Owners that enter a false order, a repeated key or a malformed cell. Each cheat breaks just one claim of the proof."""
+
+import pytest
+
+import triplemint as tm
+from tests.dealers import signer
+from tests.online.running import CyclingStock, execute, protocol_for
+from tests.parties import assert_caught, run_parties
+from triplemint.common.algebra.field import integers, vector
+from triplemint.common.stock import StockSpec
+from triplemint.online.compiler.tables.encoding import PlainTable, encoded
+from triplemint.online.values import Inputs
+
+COLUMNS = {"key": tm.Int(2), "pay": tm.Nullable(tm.Int(2))}
+HONEST = {"left": {"key": [0, 1], "pay": [1, 1]}, "right": {"key": [0, 1], "pay": [1, 1]}}
+# A table of two rows enters these. Its order has one switch, what that moves, and two bits of one gap.
+VALID, KEY_LOW, KEY_SIGN, PRESENT, PAY_LOW, PAY_SIGN = range(0, 12, 2)
+SWITCH, MOVE, GAP = 12, 13, 14
+SECOND = 1
+
+
+@tm.program
+def join(p, cheaters):
+    left, right = (p.table(name, 2 if name == cheaters else 1, COLUMNS, 2) for name in HONEST)
+    p.output("total", left.merge(right, on="key").pay_y.sum())
+
+
+async def with_table(protocol, side, keys, changes):
+    """Party 2 enters a table with these keys, as it should, and then changes some of the entered elements."""
+    spec, parties = StockSpec(protocol=protocol), 4 if protocol == "dgkn" else 2
+    program = join.compile(parties, {"cheaters": side})
+    table = PlainTable({"key": keys, "pay": [1, None][: len(keys)]})
+    honest = integers(encoded(program.schedule(spec.security), {side: table}, b"")[side])
+    inputs = Inputs({side: vector([changes.get(k, value) for k, value in enumerate(honest)])})
+
+    def cheating(session):
+        return execute(program, spec, session, CyclingStock(parties, 2, protocol), inputs, signer(2))
+
+    return await run_parties(parties, protocol_for(program, HONEST, spec), {2: lambda _: cheating})
+
+
+def cheat(name, side, keys, changes, *edit):
+    return pytest.param(side, keys, changes, id=name, marks=[pytest.mark.guards(name, *edit)] if edit else [])
+
+
+ORDER = "OwnerOrder.factors"
+CHEATS = [
+    cheat("An owner's order sorts its rows", "left", [0, 1], {SWITCH: 0, MOVE: 0}, ORDER, "call gaps"),
+    cheat(
+        "An owner's sorted keys have no negative gap",
+        "left",
+        [0, 1],
+        {SWITCH: 0, MOVE: 0, GAP: -1},
+        ORDER,
+        "call gap_bits",
+    ),
+    cheat("An owner's order changes no row", "left", [0, 0], {SWITCH: 2}, ORDER, "call switch_is_off 1"),
+    cheat("An owner's switch that is off moves no key", "left", [0, 1], {SWITCH: 0}, ORDER, "call switch_is_off 2"),
+    cheat(
+        "An owner's switch that is on swaps two keys",
+        "right",
+        [0, 0],
+        {SWITCH: 1, MOVE: 1, GAP: 1, GAP + 1: 0},
+        ORDER,
+        "call differences 2",
+    ),
+    cheat("The right table of a join repeats no key", "right", [0, 0], {GAP: 0, GAP + 1: 0}, ORDER, "false unique"),
+    cheat("A missing cell holds no data", "left", [1, 0], {PAY_LOW + SECOND: 1}, "TableLayout.factors", "call gate 2"),
+    cheat("padding before a real row", "left", [0], {SWITCH: 1, MOVE: -3}),
+    cheat("a key in the padding", "right", [1], {KEY_LOW + SECOND: 1}),
+    cheat("a cell in the padding", "left", [0], {PRESENT + SECOND: 1}),
+]
+
+
+@pytest.mark.parametrize(("side", "keys", "changes"), CHEATS)
+async def test_a_false_table_aborts_under_orlandi_and_is_emptied_under_dgkn(side, keys, changes):
+    assert_caught(await with_table("orlandi", side, keys, changes), "range", cheater=2)
+
+    outcomes = await with_table("dgkn", side, keys, changes)
+    for party in (1, 3, 4):
+        outcome = outcomes[party]
+        assert (outcome.outputs, outcome.cheaters, outcome.zeroed_inputs) == ({"total": 0}, [2], [side])
+
+
+@pytest.mark.parametrize(("keys", "changes", "total"), [([0, 1], {}, 2), ([0, 0], {SWITCH: 1}, 2), ([1], {}, 1)])
+async def test_any_order_that_sorts_is_accepted(keys, changes, total):
+    assert (await with_table("orlandi", "left", keys, changes))[1].outputs == {"total": total}

@@ -47,9 +47,10 @@ class Workload:
         make_stock(run, cluster, spec, {kind: run.repeats * needs[kind] for kind in KINDS})
         return partial(self.costs, cluster, protocol)
 
-    def costs(self, cluster: LocalCluster, protocol: ProtocolName) -> Costs:
+    def costs(self, cluster: LocalCluster, level: ProtocolName | StockSpec) -> Costs:
         """Compute once and check the result. The time runs from the parties' agreement to the last party's result."""
-        name, options = f"bench-{secrets.token_hex(4)}", stock_for(protocol).model_dump()
+        name = f"bench-{secrets.token_hex(4)}"
+        options = (level if isinstance(level, StockSpec) else stock_for(level)).model_dump()
 
         def compute() -> list[JsonObject]:
             for party, client in enumerate(clients, 1):
@@ -64,7 +65,7 @@ class Workload:
             computations, usage = metered(cluster, compute)
         for computation in computations:
             outputs = outputs_from_json(self.program, computation["outputs"])
-            expect(all(close_to(numbers(value), numbers(self.expected[key])) for key, value in outputs.items()))
+            expect(all(value == self.expected[key] for key, value in outputs.items()))
         stats = {key: max(c["stats"][key] for c in computations) for key in ("seconds", "rounds", "bytes_sent")}
         return {
             **per_operation(self.operations, stats["seconds"], usage.highest()),

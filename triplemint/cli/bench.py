@@ -24,10 +24,11 @@ class Suite(StrEnum):
     paper = "paper"
     paillier = "paillier"
     wan = "wan"
+    tables = "tables"
 
 
 # The suites that accept only some of --protocol, --parties, --count and --workers.
-_OPTIONS = {Suite.paper: ["parties", "count"], Suite.paillier: []}
+_OPTIONS = {Suite.paper: ["parties", "count"], Suite.paillier: [], Suite.tables: ["protocol"]}
 
 
 def _setting(text: str, **bounds: Any) -> Any:

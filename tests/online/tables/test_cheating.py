@@ -1,4 +1,4 @@
-"""Owners that enter a false order, a repeated key or a malformed cell. Each cheat breaks just one claim of the proof."""
+"""Owners that enter a false order, a repeated key or a malformed cell. Most cheats break just one claim."""
 
 import pytest
 
@@ -39,46 +39,36 @@ async def with_table(protocol, side, keys, changes):
     return await run_parties(parties, protocol_for(program, HONEST, spec), {2: lambda _: cheating})
 
 
-def cheat(name, side, keys, changes, *edit):
-    return pytest.param(side, keys, changes, id=name, marks=[pytest.mark.guards(name, *edit)] if edit else [])
+CHEATS = {
+    "a false order": ("left", [0, 1], {SWITCH: 0, MOVE: 0}),
+    "a negative gap": ("left", [0, 1], {SWITCH: 0, MOVE: 0, GAP: -1}),
+    "a switch that would blend two rows": ("left", [0, 0], {SWITCH: 2}),
+    "keys that move without their rows": ("left", [0, 1], {SWITCH: 0}),
+    "keys that change in a switch": ("right", [0, 0], {SWITCH: 1, MOVE: 1, GAP: 1, GAP + 1: 0}),
+    "a repeated key": ("right", [0, 0], {GAP: 0, GAP + 1: 0}),
+    "data in a missing cell": ("left", [1, 0], {PAY_LOW + SECOND: 1}),
+    "padding before a real row": ("left", [0], {SWITCH: 1, MOVE: -3}),
+    "a key in the padding": ("right", [1], {KEY_LOW + SECOND: 1}),
+    "a cell in the padding": ("left", [0], {PRESENT + SECOND: 1}),
+}
 
 
-ORDER = "OwnerOrder.factors"
-CHEATS = [
-    cheat("An owner's order sorts its rows", "left", [0, 1], {SWITCH: 0, MOVE: 0}, ORDER, "call gaps"),
-    cheat(
-        "An owner's sorted keys have no negative gap",
-        "left",
-        [0, 1],
-        {SWITCH: 0, MOVE: 0, GAP: -1},
-        ORDER,
-        "call gap_bits",
-    ),
-    cheat("An owner's order changes no row", "left", [0, 0], {SWITCH: 2}, ORDER, "call switch_is_off 1"),
-    cheat("An owner's switch that is off moves no key", "left", [0, 1], {SWITCH: 0}, ORDER, "call switch_is_off 2"),
-    cheat(
-        "An owner's switch that is on swaps two keys",
-        "right",
-        [0, 0],
-        {SWITCH: 1, MOVE: 1, GAP: 1, GAP + 1: 0},
-        ORDER,
-        "call differences 2",
-    ),
-    cheat("The right table of a join repeats no key", "right", [0, 0], {GAP: 0, GAP + 1: 0}, ORDER, "false unique"),
-    cheat("A missing cell holds no data", "left", [1, 0], {PAY_LOW + SECOND: 1}, "TableLayout.factors", "call gate 2"),
-    cheat("padding before a real row", "left", [0], {SWITCH: 1, MOVE: -3}),
-    cheat("a key in the padding", "right", [1], {KEY_LOW + SECOND: 1}),
-    cheat("a cell in the padding", "left", [0], {PRESENT + SECOND: 1}),
-]
+@pytest.mark.guards("An owner's order sorts its rows", "OwnerOrder.factors", "call gaps")
+@pytest.mark.guards("An owner's sorted keys have no negative gap", "OwnerOrder.factors", "call gap_bits")
+@pytest.mark.guards("An owner's order changes no row", "OwnerOrder.factors", "call switch_is_off 1")
+@pytest.mark.guards("An owner's switch that is off moves no key", "OwnerOrder.factors", "call switch_is_off 2")
+@pytest.mark.guards("An owner's switch that is on swaps two keys", "OwnerOrder.factors", "call differences 2")
+@pytest.mark.guards("The right table of a join repeats no key", "OwnerOrder.factors", "false unique")
+@pytest.mark.guards("A table's padding and missing cells hold no data", "TableLayout.factors", "call gate 2")
+@pytest.mark.parametrize("cheat", CHEATS)
+async def test_a_false_table_aborts_the_run_under_orlandi(cheat):
+    assert_caught(await with_table("orlandi", *CHEATS[cheat]), "range", cheater=2)
 
 
-@pytest.mark.parametrize(("side", "keys", "changes"), CHEATS)
-async def test_a_false_table_aborts_under_orlandi_and_is_emptied_under_dgkn(side, keys, changes):
-    assert_caught(await with_table("orlandi", side, keys, changes), "range", cheater=2)
-
-    outcomes = await with_table("dgkn", side, keys, changes)
-    for party in (1, 3, 4):
-        outcome = outcomes[party]
+@pytest.mark.parametrize("cheat", CHEATS)
+async def test_a_false_table_is_emptied_and_its_owner_is_named_under_dgkn(cheat):
+    outcomes, side = await with_table("dgkn", *CHEATS[cheat]), CHEATS[cheat][0]
+    for outcome in map(outcomes.get, (1, 3, 4)):
         assert (outcome.outputs, outcome.cheaters, outcome.zeroed_inputs) == ({"total": 0}, [2], [side])
 
 

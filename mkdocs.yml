@@ -42,6 +42,7 @@ nav:
   - glossary.md
   - Guide:
       - guide/programs.md
+      - guide/tables.md
       - guide/input-files.md
       - guide/examples.md
       - guide/choosing-a-protocol.md
@@ -75,6 +76,7 @@ nav:
       - design/dgkn-online.md
       - design/dgkn-preprocessing.md
       - design/passive-protocols.md
+      - design/tables.md
       - design/collections-and-secrets.md
       - design/transport.md
       - design/paillier-kernels.md

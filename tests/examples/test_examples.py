@@ -5,6 +5,7 @@ import itertools
 from statistics import mean
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import triplemint as tm
@@ -138,3 +139,24 @@ async def test_the_runner_knows_constants_copies_and_several_ands_in_one_gate(ex
     outputs = await compute(example("bristol", circuit=str(path)).program, {"in1": [1, 1], "in2": [0, 1]})
 
     assert outputs == {"out1": [0, 1], "out2": [1, 0, 1]}
+
+
+def test_pay_has_the_quartiles_of_pandas_and_withholds_small_groups(example):
+    pay, files = example("pay", max_rows=40), {f"staff{k}": f"faculty{k}.csv" for k in (1, 2, 3)}
+    staff = pd.concat(pd.read_csv(EXAMPLES / "data" / file) for file in files.values())
+    expected = staff.groupby(["rank", "sex"]).salary.describe()[["count", "mean", "25%", "50%", "75%"]]
+
+    found = pd.DataFrame(tm.simulate(pay.program, pay.read(**files))["pay"]).set_index(["rank", "sex"]).sort_index()
+
+    assert found.n.isna().sum() == 1
+    np.testing.assert_allclose(found, expected.where(expected["count"] >= 10), atol=1e-5)
+
+
+def test_the_overlap_is_that_of_pandas_whatever_the_case_of_an_address(example):
+    overlap = example("overlap", max_rows=20)
+    ours, theirs = (pd.read_csv(EXAMPLES / "data" / file) for file in ("accounts.csv", "shoppers.csv"))
+    groups = ours.merge(theirs.assign(email=theirs.email.str.lower())).groupby("student", as_index=False)
+
+    outputs = tm.simulate(overlap.program, overlap.read(ours="accounts.csv", theirs="shoppers.csv"))
+
+    assert outputs["by_student"] == groups.agg(n=("balance", "count"), total=("balance", "sum")).to_dict("records")

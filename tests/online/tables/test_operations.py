@@ -73,7 +73,7 @@ def test_min_size_counts_the_different_rows_of_the_table_that_a_column_came_from
     def plain_customers(min_size):
         def formula(o, c, i):
             both = arrange(o, c).assign(doubled=lambda t: t.price * 2, mixed=lambda t: t.price + t.age)
-            return both.groupby("tier", min_size).agg({name: "sum" for name in ("price", "doubled", "age", "mixed")})
+            return both.groupby("tier", min_size).agg(dict.fromkeys(("price", "doubled", "age", "mixed"), "sum"))
 
         return list(result(formula)[0].values())[1:]
 

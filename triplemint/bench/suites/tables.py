@@ -3,12 +3,11 @@
 import random
 import runpy
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from triplemint.bench.examples import FOLDER
 from triplemint.bench.harness import Rows, Run, table
-from triplemint.bench.jobs import clients_of
+from triplemint.bench.jobs import clients_of, wait_at_all
 from triplemint.bench.usage import Costs, metered
 from triplemint.bench.workloads import Workload
 from triplemint.common.protocols import min_parties
@@ -70,8 +69,8 @@ def examples(run: Run) -> Rows:
                 costs = _measure(run, Workload(name, program, make(random.Random(0), length)), protocol)
                 cpu = costs["stock_cpu"] + costs["run_cpu"]
                 baseline = baseline or cpu
-                row = {"example": f"{name}.py", "protocol": protocol, "parties": parties, "rows": length}
-                yield {**row, **costs, "growth": cpu / baseline}  # type: ignore[dict-item]
+                sizes = {"parties": parties, "rows": length, "growth": cpu / baseline}
+                yield {"example": f"{name}.py", "protocol": protocol, **sizes, **costs}
 
 
 def _measure(run: Run, workload: Workload, protocol: ProtocolName) -> Costs:
@@ -79,7 +78,9 @@ def _measure(run: Run, workload: Workload, protocol: ProtocolName) -> Costs:
     needs = cost(workload.program, spec).needs
     with run.cluster(workload.program.parties, 1, generator="lattice") as cluster, clients_of(cluster) as clients:
         run.progress(f"{workload.name}: making the stock for {needs['triple']:,} {protocol} products")
-        _, making = metered(cluster, partial(clients[0].prepare, workload.program, protocol=protocol))
+        _, making = metered(
+            cluster, lambda: wait_at_all(clients, [clients[0].prepare(workload.program, protocol=protocol)])
+        )
         costs = workload.costs(cluster, spec)
     run.sample_yardstick(3)
     stock = {"items": needs["triple"] + needs["bit"], "stock_seconds": making.seconds, "stock_cpu": making.highest()}

@@ -79,7 +79,7 @@ def test_roundings_are_the_same_with_both_kinds_of_mask(formula):
     assert simulated(formula, *operands) == simulated(formula, *operands, protocol="dgkn")
 
 
-@pytest.mark.parametrize("divisor", [3, 7, 10])
+@pytest.mark.parametrize("divisor", [3, 6, 7])
 def test_a_long_number_is_divided_by_a_short_constant_in_one_step(divisor, masks_must_cover):
     operand = tm.Int(64), pairs(tm.Int(64), INT, 200, random.Random(3))[0]
     program = program_of(lambda x: x // divisor, operand)[0].compile()

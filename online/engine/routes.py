@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from triplemint.common.rest.app import Limit, Name, Wait, v1_router
 from triplemint.common.runtime.metrics import add_metrics_route
-from triplemint.online.audit.sections import chunks
+from triplemint.online.audit.sections import CHUNK_BYTES, chunks
 from triplemint.online.audit.transcript import MEDIA_TYPE
 from triplemint.online.engine.admission import Admission, Withdrawn
 from triplemint.online.engine.computations import Engine
@@ -95,9 +95,12 @@ def add_engine_routes(app: FastAPI, engine: Engine) -> None:
     async def fetch_transcript(name: Name) -> Response:
         """For `triplemint audit`. A computation that succeeded has one if any party submitted it with `transcript`."""
         file = engine.transcript(name)
+        # Damage can be reported as an error only before the response starts. Later, it cuts the response short.
+        first, rest = bytes(file[:CHUNK_BYTES]), file[CHUNK_BYTES:]
 
         async def stream() -> AsyncIterator[bytes]:
-            for chunk in chunks(file):
+            yield first
+            for chunk in chunks(rest):
                 yield chunk
                 await asyncio.sleep(0)
 

@@ -303,7 +303,11 @@ class Party:
         with translate_transport_errors("engine", client.base_url), client.stream("GET", path) as response:
             if not response.is_success:
                 response.read()
-            write_transcript(file, raise_for_problem(response).iter_bytes(), name)
+            try:
+                write_transcript(file, raise_for_problem(response).iter_bytes(), name)
+            except httpx.RemoteProtocolError:
+                hint = "try again. If the engine's log says that its copy is damaged, ask another party for theirs."
+                raise Unavailable(f'the download of the transcript of "{name}" was cut short.', hint=hint) from None
 
     @contextlib.contextmanager
     def session(

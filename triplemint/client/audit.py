@@ -1,20 +1,17 @@
-"""`tm.audit`, and the reading and writing of transcript files."""
+"""`tm.audit`, and the writing of transcript files."""
 
-import contextlib
 import filecmp
 import os
-import stat
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from triplemint.common.errors import Conflict, InvalidInput, TriplemintError
 from triplemint.common.party.folder import sync
 from triplemint.common.party.identity import read_fingerprint
 from triplemint.online.audit.auditor import output_layouts, verify
-from triplemint.online.audit.sections import CHUNK_BYTES, Span, Spool
-from triplemint.online.audit.transcript import HEADING_BYTES, MAX_BYTES, Transcript, read_format, refusal
+from triplemint.online.audit.reading import open_transcript
 from triplemint.online.collections.terms import FingerprintRequired
 from triplemint.online.frontend.program_function import ProgramFunction
 from triplemint.online.program import Program
@@ -57,41 +54,6 @@ def require_known_signers(report: Mapping[str, Any], *, any_signers: bool) -> No
             hint="pass --fingerprint, as `triplemint doctor` prints it at a party that you trust. To check all but "
             "the signers, pass --any-signers (in Python, any_signers=True).",
         )
-
-
-@contextlib.contextmanager
-def open_transcript(file: str | os.PathLike[str] | bytes) -> Iterator[Transcript]:
-    """Open a transcript, which stays on disk. It is read more than once, so it is refused if it changes meanwhile."""
-    if isinstance(file, bytes):
-        yield Transcript.from_bytes(file)
-        return
-    try:
-        with Path(file).open("rb") as stream:
-            if not stat.S_ISREG(os.fstat(descriptor := stream.fileno()).st_mode):
-                yield Transcript.from_bytes(_spooled(stream))
-                return
-            size, _ = version = _file_version(descriptor)
-            yield Transcript.from_bytes(Span(lambda start, stop: os.pread(descriptor, stop - start, start), 0, size))
-            if _file_version(descriptor) != version:
-                raise refusal("format", "the file changed while it was being checked")
-    except OSError as problem:
-        hint = "give a file that `triplemint run --transcript` wrote."
-        raise InvalidInput(f"cannot read {file}: {problem.strerror}.", hint=hint) from None
-
-
-def _file_version(descriptor: int) -> tuple[int, int]:
-    status = os.fstat(descriptor)
-    return status.st_size, status.st_ctime_ns
-
-
-def _spooled(pipe: BinaryIO) -> Span:
-    """Copy a pipe to a temporary file. Reading stops just past the size limit, however much there is."""
-    spool, data = Spool(), pipe.read(HEADING_BYTES)
-    read_format(data)
-    while data and len(spool.span()) <= MAX_BYTES:
-        spool.append(data)
-        data = pipe.read(CHUNK_BYTES)
-    return spool.span()
 
 
 def require_writable(file: str | os.PathLike[str]) -> None:

@@ -7,6 +7,7 @@ from triplemint.common.errors import Cancelled, CheckFailed, TriplemintError
 from triplemint.common.stock import StockSpec
 from triplemint.online.audit.chunk_store import write_ahead
 from triplemint.online.audit.transcript import Transcript
+from triplemint.online.engine.progress import Progress
 from triplemint.online.engine.result_store import ComputationRecord, ResultStore, Stats, TranscriptInfo
 from triplemint.online.engine.runner import Observer
 from triplemint.online.engine.secret_versions import SecretReport
@@ -14,15 +15,19 @@ from triplemint.online.interpreter import Outcome
 
 
 class RecordUpdater(Observer):
-    """`stores` names the secrets that the computation stores. `started` is set once its inputs are in use."""
+    """`stores` names the secrets that the computation stores. `progress` is set once its inputs are in use."""
 
     def __init__(self, record: ComputationRecord, results: ResultStore, stores: Collection[str] = ()) -> None:
         self.record = record
         self.stores = stores
-        self.started = False
+        self.progress: Progress | None = None
         self._results = results
         self._opened: Callable[[], Outcome] | None = None
         self._transcript: Transcript | None = None
+
+    @property
+    def started(self) -> bool:
+        return self.progress is not None
 
     def agreed(self, report: SecretReport, level: StockSpec) -> None:
         self.record.change(secrets=report, security=level.security, insecure=level.insecure)
@@ -35,8 +40,8 @@ class RecordUpdater(Observer):
     def running(self) -> None:
         self.record.change(state="running")
 
-    def starting(self) -> None:
-        self.started = True
+    def starting(self, progress: Progress) -> None:
+        self.progress = progress
 
     def opened(self, outcome: Callable[[], Outcome]) -> None:
         self._opened = outcome

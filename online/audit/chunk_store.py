@@ -23,6 +23,13 @@ def write_rest(db: Database, name: str, transcript: Transcript) -> None:
         pass
 
 
+async def delete(db: Database, name: str) -> None:
+    """Delete the chunks one commit at a time, so that the engine keeps answering meanwhile."""
+    first = "SELECT min(number) FROM transcript_chunks WHERE name = ?"
+    while db.execute(f"DELETE FROM transcript_chunks WHERE name = ? AND number = ({first})", name, name).rowcount:
+        await asyncio.sleep(0)
+
+
 def read(db: Database, name: str, digest: str, size: int, unseal: Callable[[bytes, str, str], bytes]) -> Span:
     """Return a stored transcript, whose chunks are fetched and authenticated as it is read."""
 

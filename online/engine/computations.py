@@ -29,6 +29,7 @@ from triplemint.common.rest.transport import BulkTransport
 from triplemint.common.runtime.logs import log_about
 from triplemint.common.runtime.notifier import ChangeNotifier
 from triplemint.common.runtime.tasks import spawn
+from triplemint.online.audit import chunk_store
 from triplemint.online.audit.sections import Section
 from triplemint.online.engine.metrics import EngineCounters
 from triplemint.online.engine.record_updater import RecordUpdater
@@ -160,6 +161,8 @@ class Engine:
 
     async def delete(self, name: str) -> Computation | Damaged:
         """Withdraw a computation that has not ended, or delete the record of one that has."""
+        if name not in self._active:
+            await chunk_store.delete(self._results.db, name)
         if active := self._active.get(name):
             return await self._cancel(active)
         computation: Computation | Damaged

@@ -9,11 +9,12 @@ from triplemint.cli import options as opt
 from triplemint.cli.output import print_json, printable, results
 from triplemint.cli.program_io import print_outputs
 from triplemint.cli.program_loader import load_program
-from triplemint.client.audit import open_transcript, require_known_signers
+from triplemint.client.audit import require_known_signers
 from triplemint.common.errors import InvalidInput, name_parties, quoted
 from triplemint.common.party.identity import read_fingerprint
 from triplemint.common.rest.strict_json import read_json
 from triplemint.online.audit.auditor import output_layouts, verify
+from triplemint.online.audit.reading import open_transcript
 from triplemint.online.io.results import Outputs
 from triplemint.online.program import Program
 

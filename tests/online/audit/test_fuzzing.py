@@ -12,8 +12,7 @@ import pytest
 
 import triplemint as tm
 from tests.online.audit.transcripts import header_with, proved_again, refused, signed, signed_again
-from triplemint.client import audit
-from triplemint.online.audit import auditor, transcript
+from triplemint.online.audit import auditor, reading, transcript
 from triplemint.online.audit.steps import MAX_STEP_ELEMENTS, Op, Step, read_steps
 from triplemint.online.audit.transcript import NotATranscript
 
@@ -201,7 +200,7 @@ def test_lengths_that_promise_more_than_there_is_allocate_nothing(small):
 
 
 def test_a_file_beyond_the_limit_is_not_read_to_its_end(small, tmp_path, monkeypatch):
-    for module in (audit, transcript):
+    for module in (reading, transcript):
         monkeypatch.setattr(module, "MAX_BYTES", 1 << 20)
     with (tmp_path / "huge").open("wb") as file:
         file.write(small.to_bytes())

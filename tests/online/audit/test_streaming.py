@@ -12,11 +12,11 @@ import pytest
 
 import triplemint as tm
 from tests.online.audit.transcripts import SIGNS_INPUTS, recorded, signs
-from triplemint.client import audit
 from triplemint.common.errors import NotFound, StoreDamaged
 from triplemint.common.storage.database import DiskFull
 from triplemint.local_cluster import LocalCluster
 from triplemint.online.audit import chunk_store, linear_check, sections
+from triplemint.online.audit.reading import open_transcript
 from triplemint.online.audit.recording import require_disk_room
 from triplemint.online.audit.sections import Spool, joined
 from triplemint.online.engine.result_store import Computation, ComputationRecord, ResultStore, TranscriptInfo
@@ -79,7 +79,7 @@ async def test_an_audit_holds_a_small_part_of_the_file(tmp_path):
 def test_a_file_that_changes_after_its_signatures_were_checked_is_refused(small, tmp_path):
     (file := tmp_path / "file").write_bytes(data := small.to_bytes())
     before = file.stat().st_ctime_ns
-    with pytest.raises(tm.CheckFailed, match="changed"), audit.open_transcript(file):
+    with pytest.raises(tm.CheckFailed, match="changed"), open_transcript(file):
         while file.stat().st_ctime_ns == before:
             file.write_bytes(data[::-1])
 
@@ -112,7 +112,8 @@ async def test_a_stored_transcript_is_whole_however_much_was_written_ahead(
         store.db.execute("UPDATE transcript_chunks SET chunk = (SELECT chunk FROM transcript_chunks WHERE number = 1)")
         with pytest.raises(StoreDamaged):
             bytes(stored)
-        store.forget("q")
+        await chunk_store.delete(store.db, "q")
+        assert not store.db.execute("SELECT 1 FROM transcript_chunks").fetchall()
         with pytest.raises(NotFound, match="deleted"):
             bytes(stored)
 

@@ -74,14 +74,14 @@ def test_results_widen_to_the_narrowest_type_that_holds_them():
     widths.compile()
 
 
-def test_a_thousand_scalar_comparisons_take_the_rounds_of_one():
+def test_a_thousand_scalar_comparisons_take_the_rounds_of_one_and_of_their_masks():
     @tm.program
     def counted(p, length):
         x = p.input("x", 1, length, tm.Int(8))
         p.output("count", sum(value > 3 for value in x))
 
     one, many = (cost(counted.compile(params={"length": length}), StockSpec()) for length in (1, 1000))
-    assert (many.rounds, many.check_rounds) == (one.rounds, one.check_rounds)
+    assert (many.rounds, many.check_rounds) == (one.rounds + 2, one.check_rounds + 2)
 
 
 def test_a_hundred_thousand_operations_compile_into_few_rounds():

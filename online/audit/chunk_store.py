@@ -25,8 +25,10 @@ def write_rest(db: Database, name: str, transcript: Transcript) -> None:
 
 async def delete(db: Database, name: str) -> None:
     """Delete the chunks one commit at a time, so that the engine keeps answering meanwhile."""
-    first = "SELECT min(number) FROM transcript_chunks WHERE name = ?"
-    while db.execute(f"DELETE FROM transcript_chunks WHERE name = ? AND number = ({first})", name, name).rowcount:
+    for (number,) in db.execute("SELECT number FROM transcript_chunks WHERE name = ?", name).fetchall():
+        # No chunk is left if the record has been deleted or replaced meanwhile.
+        if not db.execute("DELETE FROM transcript_chunks WHERE name = ? AND number = ?", name, number).rowcount:
+            return
         await asyncio.sleep(0)
 
 

@@ -35,7 +35,7 @@ class CompleteRendezvous(contextlib.AbstractContextManager):
         pass
 
     @contextlib.asynccontextmanager
-    async def channel(self, *, timeout, backlog, spill):
+    async def channel(self, *, timeout, backlog, spill=False):
         self._channel.timeout, self._channel.backlog = timeout, backlog
         with self._channel.concluding():
             yield self._channel

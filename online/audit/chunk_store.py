@@ -23,6 +23,15 @@ def write_rest(db: Database, name: str, transcript: Transcript) -> None:
         pass
 
 
+async def delete(db: Database, name: str) -> None:
+    """Delete the chunks one commit at a time, so that the engine keeps answering meanwhile."""
+    for (number,) in db.execute("SELECT number FROM transcript_chunks WHERE name = ?", name).fetchall():
+        # No chunk is left if the record has been deleted or replaced meanwhile.
+        if not db.execute("DELETE FROM transcript_chunks WHERE name = ? AND number = ?", name, number).rowcount:
+            return
+        await asyncio.sleep(0)
+
+
 def read(db: Database, name: str, digest: str, size: int, unseal: Callable[[bytes, str, str], bytes]) -> Span:
     """Return a stored transcript, whose chunks are fetched and authenticated as it is read."""
 

@@ -27,6 +27,7 @@ _PRODUCT = 3 * _SOURCE_ELEMENT + 3 * ELEMENT_BYTES
 # An opened value and its χ.
 _CLAIM_ELEMENT = 2 * ELEMENT_BYTES
 _INDEX = 8
+_FEW_READERS = 16
 # A wide mask while it is made and checked: copies of its random, its offsets, and its column of the matrix.
 _NEW_MASK = 768
 
@@ -58,25 +59,42 @@ class _Timeline:
 
     def __init__(self, layers: int) -> None:
         self._changes = [0] * (layers + 1)
-        # Elements that are materialised only to compute those that depend on them.
-        self._passing = [0] * layers
+        # By layer: the gates that are materialised then, youngest first, and the elements that each holds only briefly.
+        self._materialised = defaultdict[int, list[tuple[Wire | None, int]]](list)
 
     def hold(self, start: int, end: int, size: int) -> None:
         self._changes[start] += size
         self._changes[end + 1] -= size
 
-    def add(self, start: int, life: _Life, history: int, elements: int) -> None:
+    def add(self, start: int, life: _Life, history: int, elements: int, wire: Wire | None = None) -> None:
         self.hold(start, max(start, life.history_end), history)
         if (layer := life.materialised_in) is not None:
-            if life.end > layer:
+            kept = life.end > layer
+            if kept:
                 self.hold(layer, life.end, MATERIALISED_ELEMENT * elements)
-            else:
-                self._passing[layer] += elements
+            self._materialised[layer].append((wire, 0 if kept else elements))
 
-    def peak(self, live_elements: int) -> int:
-        """Materialising repeats the gates in order, and so holds no more elements at once than they did."""
-        held = zip(itertools.accumulate(self._changes), self._passing, strict=False)
-        return max(size + MATERIALISED_ELEMENT * min(passing, live_elements) for size, passing in held)
+    def peak(self) -> int:
+        return max(
+            size + MATERIALISED_ELEMENT * _most_at_once(self._materialised.get(layer, ()))
+            for layer, size in enumerate(itertools.accumulate(self._changes))
+        )
+
+
+def _most_at_once(gates: Sequence[tuple[Wire | None, int]]) -> int:
+    """Materialising repeats the gates in order, and frees each after its last reader. This follows that backwards."""
+    sizes = {wire.number: elements for wire, elements in gates if wire}
+    live: dict[int, int] = {}
+    held = most = 0
+    for wire, elements in gates:
+        for operand in wire.operands if wire and wire.gate != "mul" else ():
+            if operand.number not in live:
+                live[operand.number] = size = sizes.get(operand.number, 0)
+                held += size
+        if wire:
+            held -= live.pop(wire.number, 0)
+        most = max(most, held + elements)
+    return most
 
 
 def history_memory(schedule: Schedule) -> int:
@@ -96,7 +114,7 @@ def history_memory(schedule: Schedule) -> int:
             life = lives.pop(wire.number)
             whole.extend(life.end if len(wires) == 1 else life.history_end, life.visits)
             if len(wires) > 1:
-                timeline.add(number, life, 0, wire.size)
+                timeline.add(number, life, 0, wire.size, wire)
         return whole
 
     for number, check in reversed(list(enumerate(_next_checks(layers)))):
@@ -108,31 +126,33 @@ def history_memory(schedule: Schedule) -> int:
         if count := total_size(layer.products):
             # The check of d and e reaches the triples too. They are three sharings for each product.
             life = together(layer.products)
-            life.extend(check, (check,))
-            timeline.add(number, _Life(life.history_end, life.visits), _PRODUCT * count, 3 * count)
-            timeline.add(number, life, 0, count)
+            triples = _Life(life.history_end, life.visits)
+            triples.extend(check, (check,))
+            timeline.add(number, triples, _PRODUCT * count, 3 * count)
+            timeline.add(number, life, 0, count, _only(layer.products))
         for wire in reversed(layer.local):
             if wire.secret:
                 life = lives.pop(wire.number)
-                timeline.add(number, life, _public_bytes(wire), wire.size)
+                timeline.add(number, life, _public_bytes(wire, schedule.uses), wire.size, wire)
                 for operand in wire.operands:
                     if operand.secret:
                         lives[operand.number].extend(life.history_end, life.visits)
         for wires in (layer.randoms, layer.bits):
             if count := total_size(wires):
-                timeline.add(number, together(wires), _SOURCE_ELEMENT * count, count)
+                timeline.add(number, together(wires), _SOURCE_ELEMENT * count, count, _only(wires))
         for group in layer.masks:
             timeline.hold(number, number, _NEW_MASK * group.size)
             for wire in group.wires:
-                timeline.add(number, lives.pop(wire.number), _SHIFTED_SOURCE * wire.size, wire.size)
+                timeline.add(number, lives.pop(wire.number), _SHIFTED_SOURCE * wire.size, wire.size, wire)
 
-    for entry in schedule.inputs:
-        if entry.range_proof:
-            lives[entry.wire.number].extend(0, (-1,))
     supplied = [entry.wire for entry in schedule.inputs] + [load.wire for load in schedule.loads]
     for wire in supplied:
-        timeline.add(0, lives[wire.number], _SHIFTED_SOURCE * wire.size, wire.size)
-    return timeline.peak(schedule.peak_elements + total_size(supplied))
+        timeline.hold(0, lives[wire.number].end, MATERIALISED_ELEMENT * wire.size)
+    return timeline.peak()
+
+
+def _only(wires: Sequence[Wire]) -> Wire | None:
+    return wires[0] if len(wires) == 1 else None
 
 
 def _opened(layer: Layer) -> int:
@@ -151,8 +171,12 @@ def _next_checks(layers: Sequence[Layer]) -> list[int]:
     return checks + [len(layers) - 1] * (len(layers) - len(checks))
 
 
-def _public_bytes(wire: Wire) -> int:
-    """Bound the offsets, factors or indices that a linear gate's expression keeps."""
+def _public_bytes(wire: Wire, uses: Sequence[int]) -> int:
+    """Estimate the offsets, factors or indices that a linear gate's expression keeps."""
     if public := [operand.size for operand in wire.operands if not operand.secret]:
         return ELEMENT_BYTES * max(wire.size, *public)
-    return _INDEX * max(wire.size, wire.operands[0].size) if len(wire.operands) == 1 else 0
+    operand, *others = wire.operands
+    if others:
+        return 0
+    # A sum keeps an index for each term. Many readers of one operand are taken to be selections from it.
+    return _INDEX * max(wire.size, operand.size * (uses[operand.number] <= _FEW_READERS))

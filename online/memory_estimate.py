@@ -39,6 +39,8 @@ FIXED_MEMORY = 2 << 20
 # A wire's value, and the copies and indices that working on it takes.
 _LIVE_ELEMENT = 48
 _GATE = 768
+# Freed memory that the allocator keeps for reuse, at most.
+_FREED_BYTES = 256 << 20
 # An output element exists as a Python number, as JSON, sealed, and in the response to the client.
 _OUTPUT_ELEMENT = 640
 # bgw makes its random bits from signs that it deals a block at a time.
@@ -54,12 +56,14 @@ def run_memory(
 ) -> int:
     """Return the estimate. `needs` is the run's stock, and `traffic` bounds the bytes that it sends to one peer."""
     inputs = total_size([entry.wire for entry in schedule.inputs])
+    working = max(_input_phase(schedule, protocol, parties), _layers(schedule, protocol, parties))
     return (
         FIXED_MEMORY
         + _GATE * len(schedule.uses)
         + _LIVE_ELEMENT * inputs
         + _buffers(protocol, parties, needs, traffic)
-        + max(_input_phase(schedule, protocol, parties), _layers(schedule, protocol, parties))
+        + working
+        + min(working // 2, _FREED_BYTES)
         + _RATES[protocol].stored * total_size([port.wire for port in (*schedule.loads, *schedule.stores)])
         + _OUTPUT_ELEMENT * total_size([out.wire for out in schedule.outputs])
     )

@@ -112,6 +112,12 @@ def test_an_oversized_program_is_refused_before_it_is_built(statement):
     assert isinstance(refusal_of(statement), TooLarge)
 
 
+@pytest.mark.parametrize("limit", ["lowering.MAX_OPERATIONS", "circuit.MAX_GATES"])
+def test_too_many_scalar_operations_are_refused_with_the_advice_to_use_whole_arrays(monkeypatch, limit):
+    monkeypatch.setattr(f"triplemint.online.compiler.{limit}", 200)
+    assert "use whole arrays" in str(refusal_of("y = p.random(300); sum(y[k] * y[k] for k in range(300))"))
+
+
 def test_a_bound_that_a_higher_security_level_has_no_room_for_is_refused_at_its_line():
     @tm.program
     def wide(p):

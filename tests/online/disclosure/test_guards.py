@@ -1,0 +1,94 @@
+"""A smallest group is reported only where a guard counts the rows that the value is computed from."""
+
+import runpy
+
+import numpy as np
+import pytest
+
+import triplemint as tm
+from tests import ROOT
+from tests.online.disclosure.accounts import account, output_of
+
+EVERY = {"pay": ["count", "size", "sum", "mean", "var", "std", "min", "median", 0.25], "bonus": ["mean", "max"]}
+
+
+def groups(table, by="grade", wanted=EVERY):
+    return table.groupby(by, min_size=5).agg(wanted)
+
+
+def counts(s):
+    return s.t.grade.sum(axis=0)
+
+
+def totals(s):
+    return s.t.pay @ s.t.grade
+
+
+GUARDED = {
+    "one table": lambda s: groups(s.t),
+    "no groups": lambda s: s.t.agg(EVERY, min_size=5),
+    "extremes": lambda s: groups(s.t, wanted={"pay": ["min", "max"]}),
+    "two tables": lambda s: groups(tm.concatenate([s.t, s.u])),
+    "one table twice": lambda s: groups(tm.concatenate([s.t, s.t])),
+    "two keys": lambda s: groups(s.t.assign(high=s.t.pay > 9), ["grade", "high"]),
+    "bands": lambda s: groups(s.t.assign(band=(s.t.pay // 10).clip(0, 3)), "band"),
+    "filtered": lambda s: groups(s.t.filter(s.t.pay > s.t.pay.mean())),
+    "computed": lambda s: groups(s.t.assign(pay=s.t.pay * 12 + s.t.bonus.fillna(0))),
+    "sorted": lambda s: groups(s.t.sort_values("pay").head(6)),
+    "joined": lambda s: groups(s.joined, "region", EVERY | {"age": ["mean"]}),
+    "joined, by their column": lambda s: groups(s.joined, "grade", {"age": ["count", "mean"]}),
+    "left join": lambda s: groups(s.ours.merge(s.t, on="id", how="left"), "region"),
+    "joined to two": lambda s: groups(s.ours.merge(tm.concatenate([s.t, s.u]), on="id"), "region"),
+    "from both sides": lambda s: groups(s.joined.assign(pay=lambda both: both.pay * both.age), "region"),
+    "sorted groups": lambda s: groups(s.t, wanted={"pay": ["mean", "sum"]}).sort_values("pay_mean"),
+    "one column of groups": lambda s: groups(s.t).pay_mean,
+    "by hand": lambda s: tm.where(counts(s) >= 5, totals(s) / counts(s), 0),
+    "by hand, strictly": lambda s: tm.where(counts(s) > 4, totals(s), -1),
+    "by hand, reversed": lambda s: tm.where(counts(s) < 5, 0, totals(s)),
+    "by hand, a product": lambda s: totals(s) * (counts(s) >= 5),
+    "by hand, whole table": lambda s: tm.where(s.t.valid.sum() >= 5, s.t.pay.sum(), 0),
+}
+UNGUARDED = {
+    "no guard": totals,
+    "another table's count": lambda s: tm.where(s.u.grade.sum(axis=0) >= 5, totals(s), 0),
+    "another group's count": lambda s: tm.where(counts(s)[::-1] >= 5, totals(s), 0),
+    "the whole table's count": lambda s: tm.where(s.t.valid.sum() >= 5, totals(s), 0),
+    "both tables' count": lambda s: tm.where(counts(s) + s.u.grade.sum(axis=0) >= 5, totals(s), 0),
+    "doubled count": lambda s: tm.where(counts(s) + counts(s) >= 5, totals(s), 0),
+    "raised count": lambda s: tm.where(counts(s) + 4 >= 5, totals(s), 0),
+    "wrong branch": lambda s: tm.where(counts(s) >= 5, 0, totals(s)),
+    "both branches": lambda s: tm.where(counts(s) >= 5, totals(s), totals(s) + 1),
+    "either guard": lambda s: tm.where((counts(s) >= 5) | (counts(s) >= 1), totals(s), 0),
+    "two thresholds": lambda s: tm.where(counts(s) >= np.array([5, 1]), totals(s), 0),
+    "secret threshold": lambda s: tm.where(counts(s) >= s.own[0], totals(s), 0),
+    "masked values": lambda s: tm.where(counts(s) >= 5, (s.t.pay * (np.arange(8) < 2)) @ s.t.grade, 0),
+    "other values added": lambda s: tm.where(counts(s) >= 5, totals(s) + s.x[:2].sum(), 0),
+    "a table weighted by zero": lambda s: tm.where(
+        counts(s) + s.u.grade.sum(axis=0) >= 5, totals(s) + (s.u.pay * 0) @ s.u.grade, 0
+    ),
+    "repeated by hand": lambda s: tm.where(
+        (twice := tm.concatenate([s.t, s.t])).grade.sum(axis=0) >= 5, twice.pay @ twice.grade, 0
+    ),
+    "repeated by a join": lambda s: tm.where((both := s.joined).valid.sum() >= 5, both.pay.sum(), 0),
+    "a stricter column beside a lax one": lambda s: {"a": groups(s.t).pay_sum, "b": totals(s)},
+}
+
+
+@pytest.mark.parametrize("name", GUARDED)
+def test_a_guard_on_the_aggregated_rows_gives_the_smallest_group(name):
+    output = output_of(GUARDED[name])
+    assert (output.min_size, output.raw) == (5, False)
+
+
+@pytest.mark.parametrize("name", UNGUARDED)
+def test_a_guard_that_counts_something_else_ensures_nothing(name):
+    assert output_of(UNGUARDED[name]).min_size in (None, 1)
+
+
+def test_groups_without_a_threshold_have_at_least_one_row():
+    assert output_of(lambda s: s.joined.groupby("region").agg(EVERY)).min_size == 1
+
+
+def test_counts_and_totals_can_be_pooled_over_tables():
+    salaries = runpy.run_path(str(ROOT / "examples" / "salaries.py"))["salaries"]
+    assert [output.min_size for output in account(salaries, threshold=7).outputs] == [7, 7]

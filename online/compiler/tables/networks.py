@@ -132,7 +132,10 @@ def _compared(words: Wire, high: int, passes: Iterable[Pairs], parts: Sequence[N
     stages = []
     for pairs in filter(len, passes):
         a, b = pairs.of(words)
-        stages.append(Stage(pairs, is_negative(a - b, -high, high)))
+        swap = is_negative(a - b, -high, high)
+        # The bit is kept for other columns. Under orlandi it would keep all its comparison's stock in memory, whereas
+        # its square depends on one triple.
+        stages.append(Stage(pairs, swap * swap))
         words = stages[-1].apply(words)
     return Run(words, high, Network(words.size, stages, parts))
 

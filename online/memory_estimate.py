@@ -12,6 +12,7 @@ from triplemint.common.pedersen.opening import PROOF_BLOCK
 from triplemint.common.protocols import item_bytes
 from triplemint.common.runtime.spill_queue import IN_MEMORY_BYTES
 from triplemint.common.stock import CHUNK_ITEMS, SHARING_BYTES, Kind, ProtocolName
+from triplemint.online.backends.dgkn import BLOCK as DGKN_BLOCK
 from triplemint.online.compiler.schedule import Schedule, total_size
 from triplemint.online.history_estimate import history_memory
 
@@ -95,7 +96,7 @@ def _input_phase(schedule: Schedule, protocol: ProtocolName, parties: int) -> in
         proving = _LIVE_ELEMENT * inputs + _PROVED_PAIR * proved
     else:
         return sharing
-    block = min(proved, PROOF_BLOCK)
+    block = min(proved, PROOF_BLOCK if protocol == "orlandi" else DGKN_BLOCK)
     return max(sharing, proving + 3 * item_bytes(protocol, "triple") * block + _message(rates, parties, 2 * block))
 
 
@@ -103,7 +104,10 @@ def _layers(schedule: Schedule, protocol: ProtocolName, parties: int) -> int:
     """Return the peak while the layers run."""
     rates, layers = _RATES[protocol], schedule.layers
     messages = [total_size([out.wire for out in schedule.outputs])]
-    messages += [2 * total_size(layer.products) + total_size(layer.openings) for layer in layers]
+    products = [total_size(layer.products) for layer in layers]
+    # dgkn multiplies a wide layer in blocks, but copies all its factors first.
+    at_once = [min(count, DGKN_BLOCK) for count in products] if protocol == "dgkn" else products
+    messages += [2 * count + total_size(layer.openings) for count, layer in zip(at_once, layers, strict=True)]
     messages += [sum(group.size for group in layer.masks) for layer in layers]
     if protocol == "bgw":
         randoms = sum(total_size(layer.randoms) for layer in layers)
@@ -113,8 +117,9 @@ def _layers(schedule: Schedule, protocol: ProtocolName, parties: int) -> int:
         stock = ELEMENT_BYTES * (randoms + 2 * (block + max(bits)))
     else:
         triple, single = item_bytes(protocol, "triple"), item_bytes(protocol, "bit")
-        drawn = (triple * total_size(each.products) + single * total_size(each.randoms + each.bits) for each in layers)
-        stock = rates.stock * max(drawn)
+        singles = [total_size(layer.randoms + layer.bits) for layer in layers]
+        stock = rates.stock * max(triple * a + single * b for a, b in zip(at_once, singles, strict=True))
+        stock += 3 * ELEMENT_BYTES * (max(products) - max(at_once))
     history = history_memory(schedule) if protocol == "orlandi" else 0
     return _LIVE_ELEMENT * schedule.peak_elements + stock + history + _message(rates, parties, max(messages))
 

@@ -28,7 +28,7 @@ from triplemint.online.compiler.schedule import Schedule, total_size
 # Seconds to wait for the last t acknowledgements of a store. If they do not come, the old version is kept for longer.
 _GRACE = 0.5
 # The most products in one round. Their shares are 4 MB to each peer.
-_BLOCK = 65_536
+BLOCK = 65_536
 
 
 class Dgkn(UnauthenticatedBackend):
@@ -116,12 +116,12 @@ class Dgkn(UnauthenticatedBackend):
 
     async def multiply_and_open(self, x: RawShares, y: RawShares, masked: RawShares) -> tuple[RawShares, Vector]:
         """Multiply a wide layer in blocks, which bounds the memory. `masked` is opened with the last block."""
-        if len(x) <= _BLOCK:
+        if len(x) <= BLOCK:
             product, opened = await self._multiply(x.values, y.values, masked.values)
             return RawShares(product), opened
         products = []
-        for start in range(0, len(x), _BLOCK):
-            block = slice(start, start + _BLOCK)
+        for start in range(0, len(x), BLOCK):
+            block = slice(start, start + BLOCK)
             last = masked.values if block.stop >= len(x) else Vector.zeros(0)
             product, opened = await self._multiply(x.values[block], y.values[block], last)
             products.append(product)
@@ -206,7 +206,7 @@ def price(schedule: Schedule, parties: int) -> CostEstimate:
 
     rounds, checks = bool(entered) + 1 + bool(proofs) + len(schedule.layers), 1 + bool(proofs)
     widths = [sum(count for _, count in proofs), *(total_size(layer.products) for layer in schedule.layers)]
-    rounds += sum((width - 1) // _BLOCK for width in widths if width)
+    rounds += sum((width - 1) // BLOCK for width in widths if width)
     elements = 2 * entered + sum(2 * count + 1 for _, count in proofs) + total_size([e.wire for e in schedule.outputs])
     elements += sum(2 * total_size(layer.products) + total_size(layer.openings) for layer in schedule.layers)
 

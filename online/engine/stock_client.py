@@ -90,7 +90,10 @@ class ReservationClient:
 
     async def _call(self, method: str, suffix: str = "", **options: Any) -> bytes:
         with translate_transport_errors("node", self._node.base_url):
-            return raise_for_problem(await self._node.request(method, self._path + suffix, **options)).content
+            response = raise_for_problem(await self._node.request(method, self._path + suffix, **options))
+        # A response and its stream refer to each other, which would keep the chunk until a garbage collection.
+        response.stream = httpx.ByteStream(b"")
+        return response.content
 
 
 def require_disk_space(needs: Mapping[Kind, int], protocol: ProtocolName, folder: Path, party: int) -> None:

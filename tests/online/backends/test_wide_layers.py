@@ -31,7 +31,7 @@ def case(length):
 async def test_blocks_change_no_output_and_their_rounds_are_in_the_cost(monkeypatch, length):
     program, inputs, outputs = case(length)
     whole = cost(program.compile(4), DGKN).rounds
-    monkeypatch.setattr(dgkn, "_BLOCK", 8)
+    monkeypatch.setattr(dgkn, "BLOCK", 8)
 
     assert await run(program, inputs, 4, DGKN) == outputs
     assert cost(program.compile(4), DGKN).rounds > whole
@@ -47,7 +47,7 @@ async def test_under_bgw_pieces_change_no_output_and_fit_the_bound_on_traffic(mo
 
 async def test_a_liar_in_every_block_is_named_and_changes_nothing(monkeypatch):
     program, inputs, outputs = case(21)
-    monkeypatch.setattr(dgkn, "_BLOCK", 8)
+    monkeypatch.setattr(dgkn, "BLOCK", 8)
 
     results = await run_parties(4, protocol_for(program.compile(4), inputs, DGKN), {1: tampering("open", plus_one)})
 

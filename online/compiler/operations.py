@@ -8,7 +8,7 @@ import numpy as np
 from triplemint.common.errors import InvalidInput
 from triplemint.online.compiler.exact import logic
 from triplemint.online.compiler.exact.quotients import Quotient
-from triplemint.online.compiler.real import arithmetic, choices, division, structure
+from triplemint.online.compiler.real import arithmetic, choices, division, linear_systems, structure
 from triplemint.online.compiler.real.value import Value
 from triplemint.online.io.dtypes import dtype_from_json
 from triplemint.online.io.json_fields import ObjectReader
@@ -92,6 +92,7 @@ PARAMETERISED: dict[str, tuple[tuple[int, ...], Callable[..., Value]]] = {
     "astype": ((1,), lambda fields, a: choices.convert(dtype_from_json(fields.get("dtype")), a)),
     "sort": ((1, 2), lambda _, *operands: apply(structure.sort, operands)),
     "top_k": ((1, 2), _top_k),
+    "solve": ((2,), lambda _, a, b: apply(linear_systems.solve, [a, b])),
 }
 # Applied to a table's column, these give an array whose rows are still that table's.
 ROW_WISE = frozenset({*SIMPLE, "astype"} - {"matmul", "where"})

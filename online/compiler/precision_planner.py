@@ -122,6 +122,9 @@ class PrecisionPlanner:
             case "div" | "floordiv" | "mod":
                 inverse = _largest_inverse(b)
                 return [weight * inverse, weight * as_float(a.magnitude) * inverse * inverse]
+            case "solve":
+                # This allows for an inverse and a solution of up to 2^16 each. A run-time check covers larger ones.
+                return [weight * 2.0**32, weight * 2.0**16]
             case "sqrt":
                 least = math.sqrt(distance_from_zero(a.exact))
                 return [2 * weight / least if least * weight > 1 else 4 * weight * weight * self._roundings]

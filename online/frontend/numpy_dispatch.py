@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
-from triplemint.online.frontend import functions, padding
+from triplemint.online.frontend import functions, linalg, padding
 from triplemint.online.frontend.functions import concatenate, secrets, stack
 from triplemint.online.frontend.indexing import axis_of, public_int, public_ints, starts_from_end
 from triplemint.online.frontend.operands import exact_constants
@@ -246,6 +246,8 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.average: _average,
     np.count_nonzero: lambda x, axis=None: x.astype(Bit).sum(axis),
     np.diff: _diff,
+    np.linalg.solve: linalg.solve,
+    np.linalg.inv: linalg.inv,
     np.outer: lambda x, y: x.reshape(x.size, 1) * x.lift(y).ravel(),
     np.trace: lambda x, offset=0: _selecting(np.diagonal)(x, offset).sum(-1),
 }

@@ -113,9 +113,8 @@ def _object_to_json(structure: Structure, numbers: Sequence[int]) -> dict[str, A
     fields, rest = {}, iter(numbers)
     for member in structure.members:
         fields[member.name] = _array_to_json(list(islice(rest, prod(member.shape))), member.shape, member.fraction_bits)
-    # A field that the recipient works out from the opened ones is added here, as floats or None. Python, the screen
-    # and files show any field that is not a member as it stands.
-    return fields
+    # Python, the screen and files show a field that is not a member as it stands.
+    return fields | ({"pvalue": structure.pvalue.apply(fields)} if structure.pvalue else {})
 
 
 def _array_from_json(value: Any, fraction_bits: int | None) -> Any:

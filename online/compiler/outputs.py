@@ -4,6 +4,8 @@ import operator
 from collections.abc import Sequence
 from itertools import accumulate
 
+from pydantic import ValidationError
+
 from triplemint.common.errors import InvalidInput, quoted
 from triplemint.online.compiler.circuit import Circuit, Wire
 from triplemint.online.compiler.real.approximation import output_wire
@@ -91,7 +93,11 @@ def _object(fields: ObjectReader, operands: Sequence[Value]) -> Structure:
         Member(name=name, shape=value.shape, fraction_bits=result_frac_bits(value))
         for name, value in zip(names, operands, strict=True)
     ]
-    return Structure(kind="object", members=_distinct(members, "fields"))
+    distinct, rule = _distinct(members, "fields"), fields.get("pvalue") if "pvalue" in fields else None
+    try:
+        return Structure(kind="object", members=distinct, pvalue=rule)
+    except ValidationError:
+        raise InvalidInput('"pvalue" must name a distribution, and "fields" must have what it needs.') from None
 
 
 def _is_whole(value: Value) -> bool:

@@ -21,7 +21,8 @@ def record_output(trace: Trace, name: str, to_fields: Mapping[str, Any], value: 
             detail = f"the field {quoted(field)} of output {quoted(name)} has fields of its own."
             raise InvalidInput(detail, hint="pass it to p.output by itself.")
     args = [_without_padding(trace, member) for member in fields.values()]
-    trace.record("output_object", name=name, args=args, fields=list(fields), **to_fields)
+    rule = {"pvalue": value.pvalue_rule} if hasattr(value, "pvalue_rule") else {}
+    trace.record("output_object", name=name, args=args, fields=list(fields), **rule, **to_fields)
 
 
 def record_records(

@@ -10,6 +10,7 @@ from pydantic import Field, StrictBool, StrictInt, model_validator
 from triplemint.common.stock import StrictModel
 from triplemint.online.io.dtypes import ColumnType, DType
 from triplemint.online.io.limits import MAX_AXES, MAX_BITS, MAX_COLUMNS, MAX_ELEMENTS, MAX_LABELS, MAX_NAME
+from triplemint.online.io.pvalues import PValueRule
 from triplemint.online.io.shapes import Shape
 
 _Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
@@ -51,6 +52,7 @@ class Structure(StrictModel):
     kind: Literal["records", "object"]
     members: tuple[Member, ...] = Field(min_length=1, max_length=MAX_COLUMNS)
     counted: StrictBool = False
+    pvalue: PValueRule | None = None
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
@@ -60,6 +62,8 @@ class Structure(StrictModel):
             raise ValueError("the columns are not vectors of one length")
         if self.kind == "object" and (self.counted or any(member.labels for member in self.members)):
             raise ValueError("an object has no count and no labels")
+        if self.pvalue and not self.pvalue.fits({member.name: member.shape for member in self.members}):
+            raise ValueError("the p-value does not follow from the fields")
         return self
 
     @property

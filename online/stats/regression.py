@@ -1,0 +1,80 @@
+"""What the two regressions share. Each fits standardised features, and converts the fit back to the data's units."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from triplemint.common.errors import InvalidInput, TooLarge
+from triplemint.online.compiler.real.linear_systems import MAX_UNKNOWNS
+from triplemint.online.frontend.functions import concatenate, sqrt, stack
+from triplemint.online.frontend.secret import Secret
+from triplemint.online.io.dtypes import fraction_bits
+from triplemint.online.stats.rounding import as_float, null_unless, rounded, whole_bits
+from triplemint.online.stats.samples import Sample, features, sample, vector
+
+# A variance inflation factor, and a feature's mean in standard deviations, must be below 2^LARGEST.
+LARGEST = 30
+# The bits of a column's type and of the number of rows together, which leave the field room for sums of squares.
+_WIDEST = 92
+
+
+def observations(x: Any, y: Any) -> Sample:
+    """Return the sample whose arrays are the features and then y."""
+    columns = features(x, y)
+    if not columns:
+        raise InvalidInput("x has no features.", hint="give it at least one column; the intercept is added.")
+    if len(columns) >= MAX_UNKNOWNS:
+        detail = f"x has {len(columns):,} features, and the limit is {MAX_UNKNOWNS - 1}."
+        raise TooLarge(detail, hint="x must be rows by features, or a list of columns. Leave some features out.")
+    data = sample(**columns, y=y)
+    rows = len(vector("y", data.arrays[-1]))
+    if rows <= len(columns) + 1:
+        detail = f"{rows} rows are too few for {len(columns)} features and an intercept."
+        raise InvalidInput(detail, hint="x must be rows by features, or a list of columns; perhaps write x.T.")
+    width = max(map(whole_bits, data.arrays)) + max(fraction_bits(array.dtype) for array in data.arrays)
+    if width + rows.bit_length() > _WIDEST:
+        raise InvalidInput(
+            f"the columns' types span {width} bits, and with {rows:,} rows at most {_WIDEST - rows.bit_length()} fit.",
+            hint="declare narrower types, or narrow a computed column with .clip(low, high).",
+        )
+    return data
+
+
+def symmetric(size: int, element: Callable[[int, int], Secret], finish: Callable[[Secret], Secret]) -> Secret:
+    """Return a symmetric matrix. Each pair's element is computed once, and `finish` is applied to their vector."""
+    rows, columns = np.triu_indices(size)
+    places = np.zeros((size, size), dtype=np.int64)
+    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
+    return finish(stack(map(element, rows.tolist(), columns.tolist())))[places]
+
+
+def independent(columns: list[Secret], inflation: Secret, per_unit: Secret) -> Secret:
+    """Return 1 if no feature is a combination of the others, even to within the rounding of its inputs.
+
+    `inflation` has the variance inflation factors, and `per_unit` the reciprocals of the standard deviations. What the
+    other features leave unexplained of a fixed-point one must have a standard deviation of over two last places.
+    """
+    places = [fraction_bits(column.dtype) for column in columns]
+    steps = rounded((per_unit * [Fraction(bool(bits), 1 << bits) for bits in places]).clip(0, 1), LARGEST)
+    return ((inflation > 0) & (inflation < 2**LARGEST) & (inflation * steps * steps < 1 / 4)).all()
+
+
+def intercept_weights(means: Secret) -> Secret:
+    """Return the weights that give the intercept from standardised coefficients. `means` is in standard deviations."""
+    weights: Secret = concatenate([[1], -rounded(means, 48, LARGEST)])
+    return null_unless((abs(means) < 2**LARGEST - 1).all(), weights)
+
+
+def original_units(coef: Secret, covariance: Secret, weights: Secret) -> tuple[Secret, Secret]:
+    """Move the intercept from the features' means to zero. Return the coefficients and the roots of their variances."""
+    variance = rounded(covariance @ weights, 48) @ weights
+    roots = [rounded(sqrt(abs(part)), 32) for part in (rounded(variance, 40)[None], np.diagonal(covariance)[1:])]
+    return concatenate([rounded(coef @ weights, 48)[None], rounded(coef[1:], 48)]), concatenate(roots)
+
+
+def result(values: Secret, defined: Secret, data: Sample) -> Secret:
+    """Round coefficients or their errors finely enough for the smallest that these types make likely."""
+    *columns, y = data.arrays
+    return null_unless(defined, as_float(values, max(map(whole_bits, columns)) + fraction_bits(y.dtype) + 32))

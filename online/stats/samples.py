@@ -1,0 +1,108 @@
+"""Turn a statistic's arguments into plain columns, which are 0 in every row that does not count.
+
+A row counts if it is real in all the arguments. So padding, rows that a filter or a join left out, and rows with a
+missing cell add nothing to a sum of products, and the statistics need not think of them again.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from triplemint.common.errors import InvalidInput
+from triplemint.online.frontend import padding
+from triplemint.online.frontend.functions import secrets, where
+from triplemint.online.frontend.operands import find_secret
+from triplemint.online.frontend.secret import Secret
+from triplemint.online.frontend.table import Table
+from triplemint.online.io.dtypes import Bit, Field
+from triplemint.online.stats.rounding import null_unless
+
+
+class Sample(NamedTuple):
+    """The arguments, a bit for each row that says whether it counts, and the number of rows that do."""
+
+    arrays: list[Secret]
+    counted: Secret
+    count: Any
+
+
+def sample(**arguments: Any) -> Sample:
+    """Align arrays that have a row for each observation. `count` is an `int` if every row counts."""
+    arrays = _as_secrets(arguments)
+    rows = len(arrays[0])
+    for name, array in zip(arguments, arrays, strict=True):
+        if len(array) != rows:
+            raise InvalidInput(
+                f"{name} has {len(array):,} rows, and {next(iter(arguments))} has {rows:,}.",
+                hint="give each a row for every observation; join parties' rows with tm.concatenate, or use merge.",
+            )
+    counted = arrays[0].lift(np.ones(rows, dtype=np.int64))
+    if not any(array.masks for array in arrays):
+        return Sample([array.astype(array.dtype) for array in arrays], counted, rows)
+    for array in arrays:
+        for column in _split(array):
+            counted = Secret.of(padding.like(counted + column, counted))
+    counted = Secret.of(padding.filled(counted))
+    plain = (Secret.of(padding.forget(array)) for array in arrays)
+    zeroed = (where(counted if array.ndim == 1 else counted[:, None], array, 0) for array in plain)
+    return Sample([array.astype(array.dtype) for array in zeroed], counted, counted.sum())
+
+
+def features(x: Any, y: Any) -> dict[str, Any]:
+    """Return the columns of a matrix, a table, or a list of columns and matrices, under names for error messages."""
+    if isinstance(x, Table):
+        # A category's first label is the baseline, which the intercept stands for.
+        columns = [x[name] for name in x if not (isinstance(y, Secret) and x[name].number == y.number)]
+        blocks = [column if column.ndim == 1 else column[:, 1:] for column in columns]
+    else:
+        blocks = list(x) if isinstance(x, list | tuple) and find_secret(x) is not None else [x]
+    *arrays, _ = _as_secrets({f"x[{k}]" if len(blocks) > 1 else "x": block for k, block in enumerate(blocks)} | {"y": y})
+    return {f"feature {k}": column for k, column in enumerate((c for array in arrays for c in _split(array)), 1)}
+
+
+def vector(name: str, array: Secret) -> Secret:
+    if array.ndim != 1:
+        raise InvalidInput(
+            f"{name} must have one number for each row, but has the shape {array.shape}.",
+            hint='for a category write table.is_in("column", "label"), and for a matrix with one column x[:, 0].',
+        )
+    return array
+
+
+def as_bits(array: Secret) -> Secret:
+    """Return numbers that should be 0 or 1 as bits. Any other number is null."""
+    if array.dtype == Bit:
+        return array
+    ones = array == 1
+    return null_unless(ones | (array == 0), ones)
+
+
+def one_hot(name: str, array: Secret, counted: Secret) -> Secret:
+    """Return a category as a matrix with a column for each label. A vector of 0s and 1s has two labels."""
+    if array.ndim == 1 and array.dtype != Bit:
+        raise InvalidInput(
+            f"{name} must be a category or bits, but its type is {array.dtype}.",
+            hint=f"declare it a tm.Category or a tm.Bit, or list its codes: {name}[:, None] == [1, 2, 3].",
+        )
+    matrix: Secret = as_bits(array) if array.ndim == 2 else np.column_stack([counted ^ array, array])  # type: ignore
+    return matrix
+
+
+def _split(array: Secret) -> list[Secret]:
+    return [array] if array.ndim == 1 else [array[:, k] for k in range(array.shape[1])]
+
+
+def _as_secrets(arguments: dict[str, Any]) -> list[Secret]:
+    for name, value in arguments.items():
+        if isinstance(value, Table):
+            raise InvalidInput(f"{name} must be a column, not a table.", hint='write table["name"].')
+    if not (arrays := [Secret.of(array) for array in secrets(*arguments.values())]):
+        raise InvalidInput("tm.stats computes on secrets, and these arguments are all public.", hint="use SciPy.")
+    for name, array in zip(arguments, arrays, strict=True):
+        if array.ndim not in (1, 2) or not len(array):
+            hint = "give it a row for each observation; collect scalars with tm.stack."
+            raise InvalidInput(f"{name} has the shape {array.shape}.", hint=hint)
+        if array.dtype == Field:
+            hint = "give the input a number type, such as dtype=tm.Int(32) or dtype=tm.Fixed(31, 16)."
+            raise InvalidInput(f"{name} is a tm.Field, which has no order or size.", hint=hint)
+    return arrays

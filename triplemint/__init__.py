@@ -5,7 +5,6 @@ one, import it under `TYPE_CHECKING` and list it in `__all__`.
 """
 
 import ast
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
         ProgramMismatch,
         TriplemintError,
     )
+    from triplemint.online import stats
     from triplemint.online.collections.contributor import Receipt
     from triplemint.online.frontend.functions import concatenate, maximum, minimum, sort, sqrt, stack, top_k, where
     from triplemint.online.frontend.program_function import ProgramFunction, Tracer, program
@@ -67,6 +67,7 @@ __all__ = [
     "sort",
     "sqrt",
     "stack",
+    "stats",
     "submit",
     "top_k",
     "where",
@@ -80,7 +81,8 @@ def _import_public_name(name: str) -> Any:
             if isinstance(statement, ast.ImportFrom) and statement.module:
                 for alias in statement.names:
                     if name == (alias.asname or alias.name):
-                        return globals().setdefault(name, getattr(import_module(statement.module), alias.name))
+                        module = __import__(statement.module, fromlist=[alias.name])
+                        return globals().setdefault(name, getattr(module, alias.name))
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

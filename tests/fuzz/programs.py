@@ -64,6 +64,7 @@ def operation(rng, arrays, lengths):
         "take": lambda: one | {"shape": shape, "indices": rng.choices(range(operand.size or 1), k=size)},
         "sum": lambda: one | {"axes": [axis for axis in range(len(operand.shape)) if rng.random() < 0.6]},
         "concatenate": lambda: {"args": args[: rng.randint(1, 3)]},
+        "solve": lambda: {"args": args[:2]},
         "astype": lambda: one | {"dtype": dtype(rng)},
         "sort": lambda: {"args": args[: rng.choice([1, 1, 2])]},
         "top_k": lambda: {

@@ -30,6 +30,7 @@ def everything(p):
     p.output("a", tm.where(bits, -x @ y, tm.sqrt(abs(y)) / x[[1, 0], 1]), to=[2])
     p.output("b", tm.concatenate([tm.sort(x % 3), x.T // x]).argmax() + (y * 0.25 - 1 == y).sum())
     p.output("c", (y.clip(0, 1).astype(tm.Int(2)) < 1) * p.random())
+    p.output("solved", np.linalg.solve([[2]], y[:1]))
     p.output("least", table.flag.min())
     p.output("object", {"x": x, "sum": y.sum()})
     record_records(p.trace, "records", {}, {"flag": (bits.number, ["no", 1])}, bits.sum().number)

@@ -50,6 +50,7 @@ def the_rest(p):
     p.output("bits", tm.concatenate([a & b, a | b, a ^ ~b, tm.where(a, bids.values, rows["size"])]), to=2)
     p.output("least", tm.stack([bids.values.min(), tm.sort(rows["size"])[0]]))
     p.output("wide", p.input("wide", 2, dtype=tm.Int(180), trusted_range=True) // 7)
+    p.output("inverse", np.linalg.inv(p.input("square", 1, (2, 2), tm.Int(4))))
     p.store("sums", (rows["id"] * p.random(2) + p.load("sums", 2)) @ rows["kind"])
 
 

@@ -41,7 +41,7 @@ def ttest_ind(a: Any, b: Any) -> TTest:
 
 def _mean_and_error(name: str, values: Any) -> tuple[Secret, Secret, Any]:
     """Return the mean, the square of its standard error, and the count."""
-    (x,), _, n = sample(**{name: values})
+    (x,), _, n, _ = sample(**{name: values})
     if len(vector(name, x)) < 2:
         raise InvalidInput(f"{name} has one value, and so no variance.", hint="give each sample at least two.")
     total = x.sum()
@@ -50,7 +50,7 @@ def _mean_and_error(name: str, values: Any) -> tuple[Secret, Secret, Any]:
 
 def chi2_contingency(a: Any, b: Any) -> ChiSquaredTest:
     """Test whether two categories are independent. Labels that no row has are left out, as by `pandas.crosstab`."""
-    (a, b), counted, _ = sample(a=a, b=b)
+    (a, b), counted, *_ = sample(a=a, b=b)
     observed = one_hot("a", a, counted).T @ one_hot("b", b, counted)
     n, rows, columns = observed.sum(), observed.sum(1), observed.sum(0)
     # This is n times the expected count. Where it is 0, so is the term's numerator.

@@ -60,7 +60,7 @@ def linear_regression(x: Any, y: Any, *, df: bool = False) -> LinearFit | Linear
     slopes = rounded(np.linalg.solve(among, with_y), 62, LARGEST // 2 + 5)
     inverse = rounded(np.linalg.inv(among), 36)
     freedom = n - k - 1
-    defined = regression.independent(columns[:k], np.diagonal(inverse), n / spreads[:k]) & (freedom > 0)
+    defined = regression.independent(data, np.diagonal(inverse), n / spreads[:k]) & (freedom > 0)
     unexplained = rounded(total - with_y @ slopes, 64).clip(0, 1)
 
     # In units of y's standard deviation. At the features' means, the intercept is uncorrelated with the slopes.

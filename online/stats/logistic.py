@@ -18,8 +18,8 @@ from triplemint.online.stats.rounding import rounded, whole_bits
 from triplemint.online.stats.samples import Sample, as_bits
 
 MAX_NEWTON_STEPS = 50
-# The fraction bits of the probabilities: in the last two steps, and in those before.
-_FINE, _COARSE = 28, 14
+# The fraction bits of the probabilities. The first six steps are coarse, but the last two never are.
+_FINE, _COARSE, _COARSE_STEPS = 32, 14, 6
 # Standardised coefficients stay below 2^_LARGEST.
 _LARGEST = 12
 # A row's weight changes by at most this share in the last step, and so a standard error by half of it.
@@ -39,7 +39,9 @@ class LogisticFit(NamedTuple):
 def logistic_regression(x: Any, y: Any, steps: int = 8) -> LogisticFit:
     """Fit the log-odds of the bits y to an intercept and the features x. The fit is null unless `converged` is 1."""
     if not 1 <= (steps := public_int(steps, "steps")) <= MAX_NEWTON_STEPS:
-        raise InvalidInput(f"steps must be from 1 to {MAX_NEWTON_STEPS}.", hint="8 suits most data, and 12 rare events.")
+        raise InvalidInput(
+            f"steps must be from 1 to {MAX_NEWTON_STEPS}.", hint="8 suits most data, and 12 rare events."
+        )
     data = regression.observations(x, y)
     outcome, (design, centres, per_unit) = as_bits(data.arrays[-1]), _standardised(data)
     size, row_bits = design.shape[1], len(design).bit_length()
@@ -50,13 +52,13 @@ def logistic_regression(x: Any, y: Any, steps: int = 8) -> LogisticFit:
         )
 
     def newton_step(hessian: Secret, residuals: Secret) -> Secret:
-        return rounded(np.linalg.solve(hessian, rounded(residuals @ design, 40, row_bits + 1)), 32, _LARGEST)
+        return rounded(np.linalg.solve(hessian, rounded(residuals @ design, 40, row_bits + 1)), _FINE)
 
     # At zero every probability is 1/2 and every weight 1/4, so the start needs no sigmoid.
     gram = information(design)
     coef = newton_step(gram, 4 * outcome - 2)
-    for remaining in reversed(range(steps)):
-        bits = _FINE if remaining < 2 else _COARSE
+    for number in range(steps):
+        bits = _COARSE if number < min(_COARSE_STEPS, steps - 2) else _FINE
         start = rounded(coef, bits, _LARGEST)
         probability = rounded(sigmoid(rounded(design @ start, bits)), bits)
         hessian = information(design * (probability * (1 - probability))[:, None])
@@ -68,10 +70,11 @@ def logistic_regression(x: Any, y: Any, steps: int = 8) -> LogisticFit:
     precise = abs((covariance * gram).sum()) < 2**_FINE * _TOLERANCE
     settled = (abs(design @ step) < _TOLERANCE).all()
     inflation = rounded(np.diagonal(np.linalg.inv(gram))[1:] * data.count, 8)
-    independent = regression.independent(data.arrays[:-1], inflation, per_unit)
+    independent = regression.independent(data, inflation, per_unit)
     converged = where(independent, precise & settled, 0)
 
-    coef, stderr = regression.original_units(coef, covariance, regression.intercept_weights(centres * per_unit))
+    weights = regression.intercept_weights(centres * per_unit)
+    coef, stderr = regression.original_units(rounded(coef, _FINE, _LARGEST + 1), covariance, weights)
     units = concatenate([[1], per_unit])
     return LogisticFit(
         regression.result(coef * units, converged, data), regression.result(stderr * units, converged, data), converged
@@ -91,5 +94,5 @@ def _standardised(data: Sample) -> tuple[Secret, Secret, Secret]:
     centres, per_unit = rounded(sums / n, bits + 2, whole), rounded(n / spreads, whole + 4)
     # No value is more than √n standard deviations from the mean.
     below = len(data.counted).bit_length() // 2 + 2
-    scores = rounded((stack(columns, 1) - data.counted[:, None] * centres) * per_unit, _FINE, below)
+    scores = rounded((stack(columns, 1) - data.counted[:, None] * centres) * per_unit, 28, below)
     return concatenate([data.counted[:, None], scores], 1), centres, per_unit

@@ -50,14 +50,14 @@ def symmetric(size: int, element: Callable[[int, int], Secret], finish: Callable
     return finish(stack(map(element, rows.tolist(), columns.tolist())))[places]
 
 
-def independent(columns: list[Secret], inflation: Secret, per_unit: Secret) -> Secret:
+def independent(data: Sample, inflation: Secret, per_unit: Secret) -> Secret:
     """Return 1 if no feature is a combination of the others, even to within the rounding of its inputs.
 
     `inflation` has the variance inflation factors, and `per_unit` the reciprocals of the standard deviations. What the
     other features leave unexplained of a fixed-point one must have a standard deviation of over two last places.
     """
-    places = [fraction_bits(column.dtype) for column in columns]
-    steps = rounded((per_unit * [Fraction(bool(bits), 1 << bits) for bits in places]).clip(0, 1), LARGEST)
+    last_places = [Fraction(1, 1 << bits) if bits else 0 for bits in data.fraction_bits[:-1]]
+    steps = rounded((per_unit * last_places).clip(0, 1), LARGEST)
     return ((inflation > 0) & (inflation < 2**LARGEST) & (inflation * steps * steps < 1 / 4)).all()
 
 

@@ -9,21 +9,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
+from triplemint.online.compiler.real.approximation import is_rounded
 from triplemint.online.frontend import padding
 from triplemint.online.frontend.functions import secrets, where
 from triplemint.online.frontend.operands import find_secret
 from triplemint.online.frontend.secret import Secret
 from triplemint.online.frontend.table import Table
-from triplemint.online.io.dtypes import Bit, Field
-from triplemint.online.stats.rounding import null_unless
+from triplemint.online.io.dtypes import Bit, Field, fraction_bits
+from triplemint.online.stats.rounding import null_unless, rounded
+
+_EXTRA_BITS = 16
 
 
 class Sample(NamedTuple):
-    """The arguments, a bit for each row that says whether it counts, and the number of rows that do."""
+    """The arguments, a bit for each row that says whether it counts, the number that do, and the types' precision."""
 
     arrays: list[Secret]
     counted: Secret
     count: Any
+    fraction_bits: list[int]
 
 
 def sample(**arguments: Any) -> Sample:
@@ -37,15 +41,16 @@ def sample(**arguments: Any) -> Sample:
                 hint="give each a row for every observation; join parties' rows with tm.concatenate, or use merge.",
             )
     counted = arrays[0].lift(np.ones(rows, dtype=np.int64))
+    places = [fraction_bits(array.dtype) for array in arrays]
     if not any(array.masks for array in arrays):
-        return Sample([array.astype(array.dtype) for array in arrays], counted, rows)
+        return Sample(list(map(_with_digits, arrays)), counted, rows, places)
     for array in arrays:
         for column in _split(array):
             counted = Secret.of(padding.like(counted + column, counted))
     counted = Secret.of(padding.filled(counted))
     plain = (Secret.of(padding.forget(array)) for array in arrays)
     zeroed = (where(counted if array.ndim == 1 else counted[:, None], array, 0) for array in plain)
-    return Sample([array.astype(array.dtype) for array in zeroed], counted, counted.sum())
+    return Sample(list(map(_with_digits, zeroed)), counted, counted.sum(), places)
 
 
 def features(x: Any, y: Any) -> dict[str, Any]:
@@ -56,7 +61,9 @@ def features(x: Any, y: Any) -> dict[str, Any]:
         blocks = [column if column.ndim == 1 else column[:, 1:] for column in columns]
     else:
         blocks = list(x) if isinstance(x, list | tuple) and find_secret(x) is not None else [x]
-    *arrays, _ = _as_secrets({f"x[{k}]" if len(blocks) > 1 else "x": block for k, block in enumerate(blocks)} | {"y": y})
+    *arrays, _ = _as_secrets(
+        {f"x[{k}]" if len(blocks) > 1 else "x": block for k, block in enumerate(blocks)} | {"y": y}
+    )
     return {f"feature {k}": column for k, column in enumerate((c for array in arrays for c in _split(array)), 1)}
 
 
@@ -86,6 +93,12 @@ def one_hot(name: str, array: Secret, counted: Secret) -> Secret:
         )
     matrix: Secret = as_bits(array) if array.ndim == 2 else np.column_stack([counted ^ array, array])  # type: ignore
     return matrix
+
+
+def _with_digits(array: Secret) -> Secret:
+    """Round a computed array, such as a quotient, once and for all. It keeps more digits than its type shows."""
+    value, bits = array.trace.value(array.number), fraction_bits(array.dtype)
+    return array if value.error is None and is_rounded(value, bits) else rounded(array, bits + _EXTRA_BITS)
 
 
 def _split(array: Secret) -> list[Secret]:

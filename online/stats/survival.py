@@ -26,7 +26,7 @@ def kaplan_meier(time: Any, event: Any, periods: Any) -> SurvivalCurve:
     `event` is 1 if the row's event happened at its `time`, and 0 if the row was censored then.
     """
     times = _times(periods)
-    (time, event), counted, n = sample(time=time, event=event)
+    (time, event), counted, n, _ = sample(time=time, event=event)
     events, at_risk = _life_table(time, event, counted[:, None], max(times))
     survival, span = rounded((1 - events / at_risk.clip(1)).clip(0, 1), 48)[:-1, 0], 1
     # After each pass, an element is the product of twice as many factors.
@@ -38,7 +38,7 @@ def kaplan_meier(time: Any, event: Any, periods: Any) -> SurvivalCurve:
 def logrank(time: Any, event: Any, group: Any, periods: Any) -> ChiSquaredTest:
     """Test whether the groups of a category survive alike. It is null if any event comes after time `periods`."""
     last = max(_times(periods)) + (np.ndim(periods) == 0)
-    (time, event, group), counted, _ = sample(time=time, event=event, group=group)
+    (time, event, group), counted, *_ = sample(time=time, event=event, group=group)
     events, at_risk = _life_table(time, event, one_hot("group", group, counted), last)
     complete, events, at_risk = events[-1].sum() == 0, events[:-1], at_risk[:-1]
 

@@ -34,7 +34,9 @@ def is_null(result):
 
 
 def assert_close(result, expected, ulp=ULP):
-    assert max(abs(Fraction(x) - y) for x, y in zip(np.ravel(np.array(result, object)), expected.flat, strict=True)) < ulp
+    assert (
+        max(abs(Fraction(x) - y) for x, y in zip(np.ravel(np.array(result, object)), expected.flat, strict=True)) < ulp
+    )
 
 
 @pytest.mark.parametrize(("dtype", "n"), [(F, 1), (F, 2), (F, 4), (tm.Int(3), 3), (tm.Fixed(64, 32), 2)])

@@ -38,9 +38,7 @@ def test_income_in_cents_beside_an_age_gets_its_tiny_coefficient_as_a_float():
     rng = np.random.default_rng(1)
     cents, age = rng.integers(10**6, 10**11, 60), as_input(rng.uniform(18, 80, 60))
     y = as_input(1e-13 * cents + 0.001 * age + rng.normal(0, 0.01, 60))
-    result = simulated(
-        lambda a, b, y: tm.stats.linear_regression([a, b], y), (tm.Int(64), cents), (F, age), (F, y)
-    )
+    result = simulated(lambda a, b, y: tm.stats.linear_regression([a, b], y), (tm.Int(64), cents), (F, age), (F, y))
     fit = sm.OLS(y, sm.add_constant(np.column_stack([cents / 1e10, age]))).fit()
     assert_matches(result, coef=fit.params / [1, 1e10, 1], stderr=fit.bse / [1, 1e10, 1])
     assert {type(value) for value in (*result["coef"], *result["stderr"], result["r2"])} == {float}

@@ -60,7 +60,9 @@ async def test_a_real_run_gives_the_fit():
     assert_is_logit(await computed(tm.stats.logistic_regression, (F, x), (tm.Bit, y), trusted=False), x, y)
 
 
-@pytest.mark.parametrize("steps", [pytest.param(8, marks=pytest.mark.soak), pytest.param(40, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize(
+    "steps", [pytest.param(8, marks=pytest.mark.soak), pytest.param(40, marks=pytest.mark.exhaustive)]
+)
 def test_separation_and_collinear_columns_never_converge(steps):
     rare = (np.arange(40) < 5) * 1
     assert_is_logit(fitted(A, B, MIXED, steps), np.column_stack([A, B]), MIXED)

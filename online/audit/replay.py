@@ -7,7 +7,6 @@ import contextlib
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from math import prod
 from typing import Literal
 
 from triplemint.common.algebra.field import ELEMENT_BYTES, Indices, Vector, scalar
@@ -33,6 +32,7 @@ from triplemint.online.compiler.schedule import Schedule, total_size
 from triplemint.online.compiler.stored_types import UNDEFINED_STORE
 from triplemint.online.interpreter import InMemoryStorage, evaluate_locally
 from triplemint.online.io.dtypes import Fixed
+from triplemint.online.io.specs import shown_elements
 from triplemint.online.program import Program
 
 # Room for the rest of the header, the proof and the signatures.
@@ -97,7 +97,7 @@ def trace(
 
 
 def _ports(program: Program, schedule: Schedule, shifts: Mapping[str, int]) -> Ports:
-    shown = sum(prod(length or 1 for length in output.shape) for output in program.outputs.values())
+    shown = sum(shown_elements(output.shape, output.structure) for output in program.outputs.values())
     require_within(shown, MAX_OUTPUT_ELEMENTS, "elements of output")
     return Ports(
         inputs=tuple(InputPort(name=entry.name, party=entry.party) for entry in schedule.inputs),
@@ -112,7 +112,9 @@ def _output_port(program: Program, name: str) -> OutputPort:
         return OutputPort(name=name, to=None, shape=(), fraction_bits=None)
     output = program.outputs[name]
     fraction_bits = output.dtype.fraction_bits if isinstance(output.dtype, Fixed) else None
-    return OutputPort(name=name, to=output.to, shape=output.shape, fraction_bits=fraction_bits)
+    return OutputPort(
+        name=name, to=output.to, shape=output.shape, fraction_bits=fraction_bits, structure=output.structure
+    )
 
 
 @dataclass(frozen=True, slots=True)

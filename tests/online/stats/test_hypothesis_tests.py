@@ -1,6 +1,5 @@
 """The t-test and the chi-squared test equal SciPy's, and so do the p-values."""
 
-import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm

@@ -58,7 +58,8 @@ def independent(data: Sample, inflation: Secret, per_unit: Secret) -> Secret:
     """
     last_places = [Fraction(1, 1 << bits) if bits else 0 for bits in data.fraction_bits[:-1]]
     steps = rounded((per_unit * last_places).clip(0, 1), LARGEST)
-    return ((inflation > 0) & (inflation < 2**LARGEST) & (inflation * steps * steps < 1 / 4)).all()
+    distinct: Secret = (inflation > 0) & (inflation < 2**LARGEST) & (inflation * steps * steps < 1 / 4)
+    return distinct.all()
 
 
 def intercept_weights(means: Secret) -> Secret:

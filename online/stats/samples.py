@@ -11,7 +11,7 @@ import numpy as np
 from triplemint.common.errors import InvalidInput
 from triplemint.online.compiler.real.approximation import is_rounded
 from triplemint.online.frontend import padding
-from triplemint.online.frontend.functions import secrets, where
+from triplemint.online.frontend.functions import secrets, stack, where
 from triplemint.online.frontend.operands import find_secret
 from triplemint.online.frontend.secret import Secret
 from triplemint.online.frontend.table import Table
@@ -91,7 +91,7 @@ def one_hot(name: str, array: Secret, counted: Secret) -> Secret:
             f"{name} must be a category or bits, but its type is {array.dtype}.",
             hint=f"declare it a tm.Category or a tm.Bit, or list its codes: {name}[:, None] == [1, 2, 3].",
         )
-    matrix: Secret = as_bits(array) if array.ndim == 2 else np.column_stack([counted ^ array, array])  # type: ignore
+    matrix: Secret = as_bits(array) if array.ndim == 2 else stack([counted ^ array, array], 1)
     return matrix
 
 

@@ -46,7 +46,7 @@ def logrank(time: Any, event: Any, group: Any, periods: Any) -> ChiSquaredTest:
     shares = rounded((at_risk / n.clip(1)).clip(0, 1), 44)
     excess = (events - d * shares).sum(0)
     weighted = shares * rounded(d * (n - d) / (n - 1).clip(1), 32)
-    covariance = rounded(np.diag(weighted.sum(0)) - weighted.T @ shares, 36)  # type: ignore[arg-type]
+    covariance = rounded(np.diag(weighted.sum(0)) - weighted.T @ shares, 36)
 
     # The excesses add up to 0, and are 0 for a group without variance. So these terms make the matrix invertible, and
     # do not change the statistic.

@@ -19,11 +19,11 @@ from triplemint.online.stats.samples import Sample, as_bits
 
 MAX_NEWTON_STEPS = 50
 # The fraction bits of the probabilities. The first six steps are coarse, but the last two never are.
-_FINE, _COARSE, _COARSE_STEPS = 32, 14, 6
+_FINE, _COARSE, _COARSE_STEPS = 32, 12, 6
 # Standardised coefficients stay below 2^_LARGEST.
 _LARGEST = 12
-# A row's weight changes by at most this share in the last step, and so a standard error by half of it.
-_TOLERANCE = 2**-14
+# The last step, and rounding, may each change the variances by a share of 2^−_TOLERANCE.
+_TOLERANCE = 14
 
 
 class LogisticFit(NamedTuple):
@@ -67,8 +67,9 @@ def logistic_regression(x: Any, y: Any, steps: int = 8) -> LogisticFit:
 
     # Where the classes are separated, the weights vanish in some direction, until rounding stops the steps too.
     covariance = rounded(np.linalg.inv(hessian), 52)
-    precise = abs((covariance * gram).sum()) < 2**_FINE * _TOLERANCE
-    settled = (abs(design @ step) < _TOLERANCE).all()
+    precise = abs((covariance * gram).sum()) < 2 ** (_FINE - _TOLERANCE)
+    moves = rounded(design @ step, _TOLERANCE - 1)
+    settled = moves @ moves == 0
     inflation = rounded(np.diagonal(np.linalg.inv(gram))[1:] * data.count, 8)
     independent = regression.independent(data, inflation, per_unit)
     converged = where(independent, precise & settled, 0)

@@ -14,7 +14,7 @@ from triplemint.online.frontend import padding
 from triplemint.online.frontend.functions import secrets, stack, where
 from triplemint.online.frontend.operands import find_secret
 from triplemint.online.frontend.secret import Secret
-from triplemint.online.frontend.table import Table
+from triplemint.online.frontend.tables.table import Table
 from triplemint.online.io.dtypes import Bit, Field, fraction_bits
 from triplemint.online.stats.rounding import null_unless, rounded
 

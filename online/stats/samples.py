@@ -4,6 +4,8 @@ A row counts if it is real in all the arguments. So padding, rows that a filter 
 missing cell add nothing to a sum of products, and the statistics need not think of them again.
 """
 
+import operator
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from triplemint.online.frontend import padding
 from triplemint.online.frontend.functions import secrets, stack, where
 from triplemint.online.frontend.operands import find_secret
 from triplemint.online.frontend.secret import Secret
+from triplemint.online.frontend.tables.categories import CategoryColumn
 from triplemint.online.frontend.tables.table import Table
 from triplemint.online.io.dtypes import Bit, Field, fraction_bits
 from triplemint.online.stats.rounding import null_unless, rounded
@@ -44,10 +47,9 @@ def sample(**arguments: Any) -> Sample:
     places = [fraction_bits(array.dtype) for array in arrays]
     if not any(array.masks for array in arrays):
         return Sample(list(map(_with_digits, arrays)), counted, rows, places)
-    for array in arrays:
-        for column in _split(array):
-            counted = Secret.of(padding.like(counted + column, counted))
-    counted = Secret.of(padding.filled(counted))
+    # A row of this sum is padding, or missing, if it is in any column.
+    total = reduce(operator.add, (column for array in arrays for column in _split(array)))
+    counted = Secret.of(padding.filled(padding.like(total, counted)))
     plain = (Secret.of(padding.forget(array)) for array in arrays)
     zeroed = (where(counted if array.ndim == 1 else counted[:, None], array, 0) for array in plain)
     return Sample(list(map(_with_digits, zeroed)), counted, counted.sum(), places)
@@ -56,14 +58,13 @@ def sample(**arguments: Any) -> Sample:
 def features(x: Any, y: Any) -> dict[str, Any]:
     """Return the columns of a matrix, a table, or a list of columns and matrices, under names for error messages."""
     if isinstance(x, Table):
-        # A category's first label is the baseline, which the intercept stands for.
-        columns = [x[name] for name in x if not (isinstance(y, Secret) and x[name].number == y.number)]
-        blocks = [column if column.ndim == 1 else column[:, 1:] for column in columns]
+        blocks = [x[name] for name in x if not (isinstance(y, Secret) and x[name].number == y.number)]
     else:
         blocks = list(x) if isinstance(x, list | tuple) and find_secret(x) is not None else [x]
-    *arrays, _ = _as_secrets(
-        {f"x[{k}]" if len(blocks) > 1 else "x": block for k, block in enumerate(blocks)} | {"y": y}
-    )
+    # A category's first label is the baseline, which the intercept stands for.
+    blocks = [block[:, 1:] if isinstance(block, CategoryColumn) else block for block in blocks]
+    named = {f"x[{k}]" if len(blocks) > 1 else "x": block for k, block in enumerate(blocks)}
+    *arrays, _ = _as_secrets(named | {"y": y})
     return {f"feature {k}": column for k, column in enumerate((c for array in arrays for c in _split(array)), 1)}
 
 

@@ -88,6 +88,24 @@ def test_a_table_gives_its_columns_as_features_with_a_baseline_for_each_category
     assert_is_ols(result, np.column_stack([band == 1, band == 2, air]), loss, pvalues=False)
 
 
+def test_rows_that_a_join_or_a_filter_leaves_out_or_that_miss_a_cell_do_not_count():
+    @tm.program
+    def joined(p):
+        columns = {"day": tm.Key, "band": tm.Nullable(tm.Category(["a", "b"])), "STACKLOSS": tm.Int(8)}
+        ours = p.table("ours", 1, columns, max_rows=22)
+        theirs = p.table("theirs", 2, {"day": tm.Key, "AIRFLOW": tm.Nullable(tm.Int(8))}, max_rows=20)
+        both = ours.merge(theirs, on="day").filter(lambda rows: rows.STACKLOSS > 7)
+        p.output("fit", tm.stats.linear_regression([both.band, both.AIRFLOW / 10**6], both.STACKLOSS, df=True))
+
+    data = STACKLOSS.assign(day=range(21), band=["a", "b", "b"] * 7)
+    data.loc[5, "band"] = data.loc[8, "AIRFLOW"] = None
+    ours, theirs = data[["day", "band", "STACKLOSS"]], data[["day", "AIRFLOW"]][:1:-1]
+    rows = ours.merge(theirs).query("STACKLOSS > 7").dropna()
+    result = tm.simulate(joined, {"ours": ours, "theirs": theirs})["fit"]
+    assert_is_ols(result, np.column_stack([rows.band == "b", rows.AIRFLOW / 10**6]), rows.STACKLOSS)
+    assert result["df"] == len(rows) - 3
+
+
 def test_five_thousand_rows_by_five_features_take_under_600_000_items():
     operands = (F, np.zeros((5000, 5))), (F, np.zeros(5000))
     assert items(program_of(tm.stats.linear_regression, *operands)[0].compile(2)) <= 600_000

@@ -74,6 +74,7 @@ DOCUMENTED = {
         "Unknowns of a linear system, or coefficients of a fit": ["online.compiler.real.linear_systems.MAX_UNKNOWNS"],
         "`steps` of a logistic regression": ["online.stats.logistic.MAX_NEWTON_STEPS"],
         "`periods` of a survival analysis": ["online.stats.survival.MAX_PERIODS"],
+        "Characters in a key": ["online.io.cells.keys.MAX_KEY_LENGTH"],
         "Secrets loaded, or stored": ["online.io.limits.MAX_SECRETS_USED"],
         "Elements loaded, or stored": ["online.io.limits.MAX_SECRET_ELEMENTS"],
     },

@@ -9,11 +9,12 @@ from triplemint.cli import options as opt
 from triplemint.cli.output import print_json, printable, results
 from triplemint.cli.program_io import print_outputs
 from triplemint.cli.program_loader import load_program
-from triplemint.client.audit import open_transcript, require_known_signers
+from triplemint.client.audit import require_known_signers
 from triplemint.common.errors import InvalidInput, name_parties, quoted
 from triplemint.common.party.identity import read_fingerprint
 from triplemint.common.rest.strict_json import read_json
 from triplemint.online.audit.auditor import output_layouts, verify
+from triplemint.online.audit.reading import open_transcript
 from triplemint.online.io.results import Outputs
 from triplemint.online.program import Program
 
@@ -39,7 +40,7 @@ def audit(
     pinned = None if fingerprint is None else read_fingerprint(fingerprint)
     with open_transcript(file) as transcript:
         header = transcript.body.read_header()
-        report = verify(transcript, pinned, _load_agreed_program(program, param, len(header.parties)))
+        report = verify(transcript, pinned, _load_agreed_program(program, param, header.names))
     require_known_signers(report, any_signers=any_signers)
     if as_json:
         return print_json(report)
@@ -48,7 +49,7 @@ def audit(
     return print_outputs(Outputs.of(output_layouts(header.ports), report["outputs"]))
 
 
-def _load_agreed_program(reference: str | None, params: list[str] | None, parties: int) -> Program | None:
+def _load_agreed_program(reference: str | None, params: list[str] | None, parties: list[str]) -> Program | None:
     if reference is not None and not reference.lower().endswith(".json"):
         return load_program(reference, params, parties)
     if params:

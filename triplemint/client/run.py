@@ -32,6 +32,8 @@ class Client(Protocol):
     def id(self) -> int: ...
     @property
     def parties(self) -> int: ...
+    @property
+    def names(self) -> list[str]: ...
     def inventory(self) -> list[JsonObject]: ...
     def jobs(self) -> list[JsonObject]: ...
     def job(self, id: str, wait: float = 0) -> JsonObject: ...
@@ -48,6 +50,16 @@ class Observer:
     def awaiting_stock(self, *, again: bool) -> Iterator[Callable[[list[JsonObject]], None]]:
         """Yield a function that shows the jobs. `again` means that stock had been there, and was taken."""
         yield lambda jobs: None
+
+
+class CallbackObserver(Observer):
+    """Passes the computation to a function about twice a second, until it ends."""
+
+    def __init__(self, on_progress: Callable[[JsonObject], None]) -> None:
+        self._on_progress = on_progress
+
+    def progressed(self, computation: JsonObject) -> None:
+        self._on_progress(computation)
 
 
 class Run:
@@ -119,7 +131,7 @@ class Run:
         # Imported here because it loads much of the engine, which only a run that lacks stock needs.
         from triplemint.online.engine.submission import read_submission
 
-        read_submission(json.dumps(self._body).encode(), self._client.id, self._client.parties)
+        read_submission(json.dumps(self._body).encode(), self._client.id, self._client.parties, self._client.names)
         try:
             earlier = self._client.computation(self.name)
         except NotFound:

@@ -58,6 +58,7 @@ def test_a_system_from_all_over_the_type_is_solved_unless_it_is_singular_or_near
     assert solved > 5
 
 
+@pytest.mark.soak
 async def test_a_real_run_pivots_in_secret():
     assert await computed(np.linalg.solve, (F, [[0, 2], [4, 1]]), (F, [1, 1.5])) == [0.25, 0.5]
 
@@ -73,6 +74,7 @@ async def test_a_real_run_pivots_in_secret():
         [[1 if j in (i, 5) else -(j < i) for j in range(6)] for i in range(6)],
     ],
 )
+@pytest.mark.soak
 def test_an_ill_conditioned_matrix_is_inverted_to_the_last_place(a):
     assert_close(simulated(np.linalg.inv, (F, a)), exact_solution(a, np.eye(len(a), dtype=int)))
 
@@ -108,6 +110,7 @@ def test_later_operations_get_the_digits_that_they_need():
     assert_close(wide, expected, Fraction(1, 2**59))
 
 
+@pytest.mark.soak
 def test_an_exact_solution_can_be_compared():
     assert simulated(lambda a, b: np.linalg.solve(a, b) >= 2, (F, NEEDS_PIVOTING), (F, ONE_TWO_THREE)) == [0, 1, 1]
 
@@ -121,6 +124,7 @@ def test_rounded_operands_give_a_solution_unless_their_error_could_change_it():
     assert is_null(tm.simulate(program, {"x0": [[2, 6], [5, 15]]})["result"])
 
 
+@pytest.mark.soak
 def test_an_error_in_the_operands_is_passed_on():
     """The matrix is rounded to 68 fraction bits, which leaves fewer than 60 in the solution."""
     a = np.array([[1, 1], [1, 1 + ULP]])
@@ -128,6 +132,7 @@ def test_an_error_in_the_operands_is_passed_on():
     assert_close(simulated(lambda a: np.linalg.inv(a / 3), (F, a)), exact_solution(a / 3, np.eye(2, dtype=int)))
 
 
+@pytest.mark.soak
 def test_a_null_operand_makes_null_what_depends_on_it():
     assert simulated(lambda b: np.linalg.solve([[2, 0], [0, 4]], 1 / b), (F, [[1, 1], [1, 0]])) == [
         [0.5, None],

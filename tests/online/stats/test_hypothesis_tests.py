@@ -25,12 +25,13 @@ def test_the_t_test_is_welchs(dtype):
     assert_is_welch(simulated(tm.stats.ttest_ind, (dtype, a), (dtype, b)), a, b)
 
 
-@pytest.mark.soak
+@pytest.mark.exhaustive
 async def test_a_real_run_gives_the_t_test():
     a, b = VOTERS.age[:9], VOTERS.age[9:30]
     assert_is_welch(await computed(tm.stats.ttest_ind, (tm.Int(8), a), (tm.Int(8), b)), a, b)
 
 
+@pytest.mark.soak
 def test_the_t_test_skips_padding_and_is_null_without_a_variance():
     @tm.program
     def compared(p):

@@ -21,19 +21,20 @@ def assert_is_ols(result, x, y, pvalues=True):
         assert "pvalue" not in result
 
 
-@pytest.mark.parametrize("name", ["longley", pytest.param("statecrime", marks=pytest.mark.soak)])
+@pytest.mark.parametrize("name", ["longley", pytest.param("statecrime", marks=pytest.mark.exhaustive)])
 def test_the_fit_is_that_of_statsmodels(name):
     data = getattr(sm.datasets, name).load()
     result = simulated(tm.stats.linear_regression, (WIDE, data.exog), (WIDE, data.endog))
     assert_is_ols(result, data.exog, data.endog)
 
 
-@pytest.mark.soak
+@pytest.mark.exhaustive
 async def test_a_real_run_gives_the_fit():
     x, y = STACKLOSS[["AIRFLOW"]], STACKLOSS.STACKLOSS
     assert_is_ols(await computed(tm.stats.linear_regression, (tm.Int(8), x), (tm.Int(8), y)), x, y)
 
 
+@pytest.mark.soak
 def test_income_in_cents_beside_an_age_gets_its_tiny_coefficient_as_a_float():
     rng = np.random.default_rng(1)
     cents, age = rng.integers(10**6, 10**11, 60), as_input(rng.uniform(18, 80, 60))
@@ -60,6 +61,7 @@ def test_collinear_columns_give_null_and_an_exact_fit_does_not():
     assert (*exact["coef"], *exact["stderr"], exact["r2"]) == pytest.approx([1, 2, 0, 0, 0, 0, 0, 0, 1], abs=1e-8)
 
 
+@pytest.mark.soak
 def test_the_rows_of_padded_tables_are_fitted_without_revealing_their_number():
     @tm.program
     def pooled(p):
@@ -77,6 +79,7 @@ def test_the_rows_of_padded_tables_are_fitted_without_revealing_their_number():
     assert tm.simulate(program, {"t1": data[2:4], "t2": data[9:10]})["fit"]["stderr"] == [None] * 3
 
 
+@pytest.mark.soak
 def test_a_table_gives_its_columns_as_features_with_a_baseline_for_each_category():
     @tm.program
     def fitted(p):
@@ -106,6 +109,7 @@ def test_rows_that_a_join_or_a_filter_leaves_out_or_that_miss_a_cell_do_not_coun
     assert result["df"] == len(rows) - 3
 
 
+@pytest.mark.soak
 def test_five_thousand_rows_by_five_features_take_under_600_000_items():
     operands = (F, np.zeros((5000, 5))), (F, np.zeros(5000))
     assert items(program_of(tm.stats.linear_regression, *operands)[0].compile(2)) <= 600_000

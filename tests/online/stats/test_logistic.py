@@ -36,12 +36,13 @@ def fitted(a, b, y, steps=8):
     return tm.simulate(two_features(steps), {"x0": np.column_stack([a, b]), "x1": y})["result"]
 
 
+@pytest.mark.soak
 def test_the_fit_is_that_of_statsmodels(masks_must_cover):
     x, y = as_input(SPECTOR.exog), SPECTOR.endog
     assert_is_logit(simulated(tm.stats.logistic_regression, (F, x), (tm.Bit, y)), x, y)
 
 
-@pytest.mark.soak
+@pytest.mark.exhaustive
 def test_a_padded_table_with_a_feature_in_large_units_is_fitted():
     voters = sm.datasets.anes96.load().data[:200].assign(people=lambda frame: frame.popul * 1000)
 

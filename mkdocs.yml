@@ -44,6 +44,7 @@ nav:
       - guide/programs.md
       - guide/tables.md
       - guide/input-files.md
+      - guide/statistics.md
       - guide/examples.md
       - guide/choosing-a-protocol.md
       - guide/precision.md

@@ -110,9 +110,12 @@ def _records_to_json(structure: Structure, numbers: Sequence[int]) -> list[dict[
     count = numbers[-1] if structure.counted else structure.rows
     if not 0 <= count <= structure.rows:
         return None
+    rows = [list(numbers[row : structure.rows * len(structure.members) : structure.rows]) for row in range(count)]
+    if structure.unordered:
+        rows.sort()
     columns = {}
     for position, member in enumerate(structure.members):
-        cells = numbers[position * structure.rows : position * structure.rows + count]
+        cells = [row[position] for row in rows]
         if member.labels:
             columns[member.name] = list(map(dict(enumerate(member.labels)).get, cells))
         else:

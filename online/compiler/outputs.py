@@ -72,7 +72,9 @@ def _records(fields: ObjectReader, operands: Sequence[Value]) -> Structure:
                 f"the column {quoted(member.name)} has the shape {member.shape}.",
                 hint="make every column a vector, all of one length.",
             )
-    return Structure(kind="records", members=_distinct(members, "columns"), counted=counted)
+    return Structure(
+        kind="records", members=_distinct(members, "columns"), counted=counted, unordered=fields.flag("unordered")
+    )
 
 
 def _column(document: object, value: Value) -> Member:

@@ -225,7 +225,9 @@ def _concatenate(op: str, *parts: Traced) -> Traced:
     joined = record(op, *bits)
     gaps = any(m.gaps for part in padded for m in part.masks) or any(along(part, 0) for part in parts[:-1])
     mask = new_mask(joined, joined.dimensions, np.concatenate(numbers), zeroed=zeroed)
-    return with_masks(result, [replace(mask, gaps=gaps, hidden=any(m.hidden for part in padded for m in part.masks))])
+    hidden = any(m.hidden for part in padded for m in part.masks)
+    order = row_order.concatenated(part.masks[0].order for part in padded)
+    return with_masks(result, [replace(mask, gaps=gaps, hidden=hidden, order=order)])
 
 
 def _sum(op: str, x: Traced, axes: Sequence[int]) -> Traced:

@@ -1,6 +1,6 @@
 """Guard the uses of a row's place, which a filter, a sort or a join makes secret or changes."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
@@ -12,18 +12,26 @@ from triplemint.online.io.shapes import padded_shape
 
 def require_aligned(op: str, operands: Sequence[Traced]) -> None:
     """Refuse to pair rows by their places where pandas would pair them otherwise."""
-    if op == "concatenate" or all(mask.order is None for x in operands for mask in x.masks):
+    if all(mask.order is None for x in operands for mask in x.masks):
+        return
+    if op == "concatenate" and any(varies(mask, x, [0]) for x in operands for mask in x.masks):
         return
     if op == "matmul":
         groups = [[m for x, axis in zip(operands, (1, 0), strict=True) for m in x.masks if varies(m, x, [axis])]]
     else:
         masks = [mask for x in operands for mask in x.masks]
         groups = [[other for other in masks if other.shape == mask.shape] for mask in masks]
-    if any(len({mask.order for mask in group if mask.kind == "table"}) > 1 for group in groups):
+    if any(len({mask.order for mask in group if mask.kind in ("table", "groups")}) > 1 for group in groups):
         raise InvalidInput(
             "these columns are from tables whose rows are in different orders, after a sort or a join.",
             hint="take both from the same table; to pair rows by their places, call .reset_index(drop=True) first.",
         )
+
+
+def concatenated(orders: Iterable[Hashable]) -> Hashable:
+    """Return the order of rows that are put end to end, given the orders of the parts."""
+    parts = tuple(orders)
+    return None if set(parts) <= {None} else parts
 
 
 def require_all_rows(before: ValidityMask, after: ValidityMask) -> None:

@@ -21,7 +21,7 @@ from triplemint.online.program import Source
 
 _PACKAGE = Path(__file__).parents[2]
 _LIBRARIES = (f"{_PACKAGE}/online/", f"{_PACKAGE}/common/", f"{Path(np.__file__).parent}/")
-RowKind = Literal["table", "sorted", "top", "indices", "missing"]
+RowKind = Literal["table", "sorted", "top", "indices", "groups", "missing"]
 # Each of these creates a new value or has an effect, so identical ones are not merged.
 _UNIQUE = frozenset({"input", "table", *OUTPUT_OPERATIONS, "load", "store", "random", "random_bits"})
 
@@ -36,6 +36,8 @@ class Trace:
         self.passes = Passes(parties, DEFAULT_SECURITY)
         self.sources: list[Source] = []
         self.lengths = PaddedLengths()
+        # For each column that the program has taken from a table, by its identity: where its rows came from.
+        self.origins: dict[Hashable, Any] = {}
         self._known: dict[str, int] = {}
 
     @property
@@ -73,7 +75,7 @@ class ValidityMask:
 
     `row_numbers` broadcasts to the array, and says which row each element comes from. Operation `bits` gives the
     matching validity bits. If `zeroed`, the padding is known to be 0. If `gaps`, it may lie between the real rows and
-    not only after them. `kind` says whether the rows are a "table", a "sorted" list, or the "top" values or their
+    not only after them. `kind` says whether the rows are a "table", "groups", a "sorted" list, or the "top" values or their
     "indices", or whether the mask marks the cells that are not "missing". If `hidden`, the places of the real rows are
     secret, as after a filter. Rows that a sort or a join has rearranged have an `order` of their own.
     """
@@ -89,8 +91,8 @@ class ValidityMask:
 
     @property
     def is_top(self) -> bool:
-        """Whether the length is the k of `top_k`, which the user chose, rather than a table's `max_rows`."""
-        return self.kind in ("top", "indices")
+        """Whether the user chose the length, as the k of `top_k` or as groups, so that it is no table's `max_rows`."""
+        return self.kind in ("top", "indices", "groups")
 
     @property
     def is_missing(self) -> bool:

@@ -56,11 +56,13 @@ class Structure(StrictModel):
     """How an output is read as records or as an object.
 
     The opened vector holds each member in turn. If `counted`, a last element says how many leading rows are real.
+    If `unordered`, the order of the rows means nothing, and they are shown sorted.
     """
 
     kind: Literal["records", "object"]
     members: tuple[Member, ...] = Field(min_length=1, max_length=MAX_COLUMNS)
     counted: StrictBool = False
+    unordered: StrictBool = False
     pvalue: PValueRule | None = None
 
     @model_validator(mode="after")

@@ -61,6 +61,7 @@ class LiveSessionTrace(Trace):
         # Names that the engine holds and nobody needs. Finalisers append to it, from any thread.
         self.unneeded: deque[str] = deque()
         self.lengths = PaddedLengths()
+        self.origins = {}
         self._parties = parties
         self._security = security
         self._pieces = 0

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from triplemint.common.algebra.field import Vector, integers, scalar, vector
+from triplemint.common.algebra.field import Vector, scalar, vector
 from triplemint.common.mpc.hashing import digest
 from triplemint.online.compiler.circuit import PYTHON_WORK, Circuit
 from triplemint.online.compiler.exact.arrays import Array, transpose
@@ -21,7 +21,7 @@ from triplemint.online.compiler.inputs import Factors, bit_matrix, bit_weights, 
 from triplemint.online.compiler.schedule import InputWire, RangeProof, Schedule
 from triplemint.online.compiler.tables.columns import VALID, Cells, Combination, OrderedTable, Term, UniqueKey
 from triplemint.online.compiler.tables.networks import Network
-from triplemint.online.compiler.tables.owner_order import OwnerOrder
+from triplemint.online.compiler.tables.owner_order import OwnerOrder, OwnerShuffle
 from triplemint.online.io.dtypes import (
     Bit,
     Category,
@@ -143,12 +143,15 @@ class TableLayout:
 
     @property
     def products(self) -> int:
-        return self.spec.max_rows * (self.height + sum(isinstance(s.dtype, Category) for s in self.spans.values()))
+        categories = sum(isinstance(span.dtype, Category) for span in self.spans.values())
+        return self.spec.max_rows * (self.height + categories + 1) - 1
 
     def factors(self, encoded: Any, concatenate: Callable[[Sequence[Any]], Any]) -> Factors:
-        """Return pairs whose products are all zero only if every cell is of its type, and every other one is 0."""
+        """Return pairs whose products are all zero only if the real rows come first and their cells are in range."""
         n = self.spec.max_rows
         pairs = [(encoded[:n], encoded[:n] - scalar(1))]
+        later, earlier = encoded[1:n], encoded[: n - 1]
+        pairs.append((later, earlier - scalar(1)))
         for span in list(self.spans.values())[1:]:
             part, gate = encoded[span.rows.start * n : span.rows.stop * n], encoded[span.gate * n : (span.gate + 1) * n]
             if isinstance(span.dtype, FieldType):
@@ -172,7 +175,7 @@ class EnteredTable:
         # This is a gate of its own even if it is all of the wire, so it keeps its size when the wire grows.
         self._matrix = self._wire.take(self._wire.size, partial(np.arange, self._wire.size))
         self.valid = Array(self._matrix.part(0, self.length), (self.length,), 0, 1)
-        self._orders: dict[OwnerOrder, Network] = {}
+        self._orders: dict[OwnerOrder | OwnerShuffle, Network] = {}
         self._unique: list[UniqueKey] = []
 
     def array(self, term: Term) -> Array:
@@ -194,14 +197,22 @@ class EnteredTable:
             return Network(1)
         keys = tuple(key.from_zero() for key in keys)
         order = OwnerOrder(self.length, keys, tie_break, unique is not None, not self.layout.spec.trusted_range)
+        self._wire.circuit.require(order.width)
+        if unique and unique not in self._unique:
+            self._unique.append(unique)
+        return self._network(order)
+
+    def shuffle(self, length: int) -> Network:
+        """Return a new permutation of any number of rows, which this table's owner draws and keeps secret."""
+        return self._network(OwnerShuffle(length)) if length > 1 else Network(1)
+
+    def _network(self, order: OwnerOrder | OwnerShuffle) -> Network:
         if order not in self._orders:
             wire, start = self._wire, self._wire.size
-            wire.circuit.require(order.width)
-            wire.circuit.charge(PYTHON_WORK * self.length * self.length.bit_length())
+            wire.circuit.charge(PYTHON_WORK * order.length * order.length.bit_length())
             check_limit(start + order.size, MAX_ELEMENTS, "elements in one vector")
             wire.size += order.size
             self._orders[order] = order.network(wire.part(start, wire.size))
-            self._unique += [unique] if unique else []
         return self._orders[order]
 
     @property
@@ -220,11 +231,11 @@ class EnteredTable:
     def _encode(self, cells: Cells, salt: bytes) -> Vector:
         matrix = self.layout.encode(cells, salt)
         evaluate = partial(self.layout.evaluate, matrix)
-        return Vector.concatenate([matrix, *(order.encode(integers(order.words(evaluate))) for order in self._orders)])
+        return Vector.concatenate([matrix, *(order.encode(evaluate) for order in self._orders)])
 
     def _factors(self, encoded: Any, concatenate: Callable[[Sequence[Any]], Any]) -> tuple[Any, Any]:
         start, pairs = self._matrix.size, self.layout.factors(encoded, concatenate)
         for order in self._orders:
-            words = order.words(partial(self.layout.evaluate, encoded))
-            pairs += order.factors(words, encoded[start : (start := start + order.size)], concatenate)
+            entered = encoded[start : (start := start + order.size)]
+            pairs += order.factors(partial(self.layout.evaluate, encoded), entered, concatenate)
         return concatenate([x for x, _ in pairs]), concatenate([y for _, y in pairs])

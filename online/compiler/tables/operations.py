@@ -9,9 +9,10 @@ from triplemint.online.compiler.circuit import Circuit, Wire
 from triplemint.online.compiler.exact.arrays import Array
 from triplemint.online.compiler.operations import apply
 from triplemint.online.compiler.real.value import Value, from_integers, require_bits, typed
-from triplemint.online.compiler.tables.columns import VALID, Combination, Term
+from triplemint.online.compiler.tables.columns import VALID, Term
 from triplemint.online.compiler.tables.encoding import EnteredTable, number_type
 from triplemint.online.compiler.tables.joining import lookup
+from triplemint.online.compiler.tables.networks import Network
 from triplemint.online.compiler.tables.ordering import sort_rows
 from triplemint.online.compiler.tables.ownership import Ownership, Part
 from triplemint.online.compiler.tables.row_maps import RowMap, any_null, compaction
@@ -60,7 +61,7 @@ class Tables:
         spec = TableInput(name, party, MappingProxyType(columns), max_rows, fields.flag("trusted_range"))
         table = EnteredTable(self._circuit, spec, self.key_bits)
         self.entered[valid := from_integers(table.valid)] = table
-        self.ownership.add(valid, Part(table, Combination.of(VALID, 1, 1), ()))
+        self.ownership.add(valid, Part(table, None, ()))
         self._columns[valid] = {term: self._enter_column(table, term) for term in table.layout.spans if term != VALID}
         return valid
 
@@ -124,18 +125,27 @@ class Tables:
         return apply(sort_rows(self.ownership, valid, [value], [False]).gather, [value])
 
     def _sort_rows(self, fields: ObjectReader, valid: Value, *keys: Value) -> Value:
-        descending = fields.integers("descending", 0, len(keys) - 1)
+        # Each key takes a bit of the rows' words, unless it is a constant.
+        self._circuit.require(len(keys))
+        descending = set(fields.integers("descending", 0, len(keys) - 1))
         order = sort_rows(self.ownership, valid, keys, [k in descending for k in range(len(keys))])
         return self._handle(order.apply(valid.numerator.wire), order)
 
-    def _compact(self, _: ObjectReader, valid: Value) -> Value:
+    def _compact(self, fields: ObjectReader, valid: Value) -> Value:
         require_bits(valid)
         if len(valid.shape) != 1 or not valid.size:
             raise InvalidInput("the operand must be a vector that is not empty.")
-        rows = compaction(valid.numerator.wire, any_null(valid.undefined))
-        return self._handle(rows.apply(valid.numerator.wire), rows)
+        bits, rows = valid.numerator.wire, RowMap.of(Network(valid.size), any_null(valid.undefined))
+        if fields.flag("shuffle"):
+            # Whoever knows the order of the rows owns a table. It is lost if any one of those parties is honest.
+            for table in {table.layout.spec.party: table for table in self.entered.values()}.values():
+                rows = rows.then(RowMap.of(table.shuffle(valid.size)))
+            bits = rows.apply(bits)
+        last = compaction(bits)
+        return self._handle(last.apply(bits), rows.then(last))
 
     def _lookup(self, _: ObjectReader, valid: Value, *keys: Value) -> Value:
+        self._circuit.require(len(keys) // 2)
         if not keys or len(keys) % 2:
             raise InvalidInput('"args" must be the valid bits, the left keys, and as many right keys.')
         return self._handle(*lookup(self.ownership, valid, keys[: len(keys) // 2], keys[len(keys) // 2 :]))

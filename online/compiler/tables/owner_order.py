@@ -6,6 +6,7 @@ row can be changed, dropped or repeated. To make the proof a set of products of 
 what each switch moves, and the bits of the differences between the sorted words.
 """
 
+import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,16 +14,55 @@ from typing import Any
 
 import numpy as np
 
-from triplemint.common.algebra.field import Vector, scalar, vector
+from triplemint.common.algebra.field import Vector, integers, scalar, vector
 from triplemint.online.compiler.circuit import Wire
 from triplemint.online.compiler.inputs import Factors, bit_matrix
 from triplemint.online.compiler.tables.columns import Combination
 from triplemint.online.compiler.tables.networks import Network, Pairs, Stage, benes_passes
 from triplemint.online.compiler.tables.routing import route
 
+# Gives a combination of the table's columns for each row, in shares or in the clear.
+Evaluate = Callable[[Combination], Any]
+
+
+class _Benes:
+    """A Beneš network on `length` rows, whose switches are the first elements that the owner enters."""
+
+    length: int
+
+    @cached_property
+    def _passes(self) -> list[Pairs]:
+        return benes_passes(self.length)
+
+    @cached_property
+    def _switches(self) -> int:
+        return sum(map(len, self._passes))
+
+    def network(self, entered: Wire) -> Network:
+        start = 0
+        stages = [Stage(pairs, entered.part(start, start := start + len(pairs))) for pairs in self._passes]
+        return Network(self.length, stages)
+
+
+class OwnerShuffle(_Benes):
+    """A uniformly random permutation. The proof shows only that it is a permutation."""
+
+    def __init__(self, length: int) -> None:
+        self.length = length
+        self.size = self.products = self._switches
+
+    def encode(self, _: Evaluate) -> Vector:
+        targets = random.SystemRandom().sample(range(self.length), self.length)
+        return Vector.from_int64(np.concatenate(route(np.array(targets))))
+
+    def factors(self, _: Evaluate, bits: Any, concatenate: object) -> Factors:
+        claims: Factors = []
+        claims.append((bits, bits - scalar(1)))
+        return claims
+
 
 @dataclass(frozen=True)
-class OwnerOrder:
+class OwnerOrder(_Benes):
     """An order by `keys`, largest first, which are whole numbers from 0 on.
 
     Rows in which `tie_break` is not 0 never tie, and those in which it is equal keep their order. If `unique`, no other
@@ -52,14 +92,6 @@ class OwnerOrder:
         """The bits of a difference between two real rows' words."""
         return max((int(self._word.high) - 1 + self._tie_room).bit_length(), 1)
 
-    @cached_property
-    def _passes(self) -> list[Pairs]:
-        return benes_passes(self.length)
-
-    @cached_property
-    def _switches(self) -> int:
-        return sum(map(len, self._passes))
-
     @property
     def size(self) -> int:
         """The number of elements that the owner enters."""
@@ -69,13 +101,7 @@ class OwnerOrder:
     def products(self) -> int:
         return 3 * self._switches + (self.width + 1) * (self.length - 1)
 
-    def network(self, entered: Wire) -> Network:
-        start = 0
-        stages = [Stage(pairs, entered.part(start, start := start + len(pairs))) for pairs in self._passes]
-        return Network(self.length, stages)
-
-    def words(self, evaluate: Callable[[Combination], Any]) -> Any:
-        """Return the rows' words, in shares or in the clear, as `evaluate` returns a combination."""
+    def _words(self, evaluate: Evaluate) -> Any:
         words = evaluate(self._word)
         if self.tie_break is None:
             return words
@@ -83,9 +109,9 @@ class OwnerOrder:
         weights = int(self.tie_break.high) * self.length - np.arange(self.length)
         return words + evaluate(self.tie_break) * Vector.from_int64(weights)
 
-    def encode(self, words: Sequence[int]) -> Vector:
+    def encode(self, evaluate: Evaluate) -> Vector:
         """Return what the owner enters."""
-        current = np.array(words, dtype=object)
+        current = np.array(integers(self._words(evaluate)), dtype=object)
         settings, moves = route(np.argsort(np.argsort(-current, kind="stable"))), []
         for pairs, bits in zip(self._passes, settings, strict=True):
             moves.append(moved := (current[pairs.upper()] - current[pairs.lower()]) * bits.astype(object))
@@ -97,9 +123,9 @@ class OwnerOrder:
             parts += [*(vector(moved.tolist()) for moved in moves), bit_matrix(gaps.tolist(), self.width, len(gaps))]
         return Vector.concatenate(parts)
 
-    def factors(self, words: Any, entered: Any, concatenate: Callable[[Sequence[Any]], Any]) -> Factors:
+    def factors(self, evaluate: Evaluate, entered: Any, concatenate: Callable[[Sequence[Any]], Any]) -> Factors:
         """Return pairs whose products are all zero only if the network sorts the words."""
-        n, count = self.length, self._switches
+        n, count, words = self.length, self._switches, self._words(evaluate)
         bits, moves, gap_bits = entered[:count], entered[count : 2 * count], entered[2 * count :]
         start, differences = 0, []
         for pairs in self._passes:

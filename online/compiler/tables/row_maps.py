@@ -12,7 +12,7 @@ from triplemint.online.compiler.exact import arrays
 from triplemint.online.compiler.exact.arrays import Array
 from triplemint.online.compiler.exact.bits import decompose
 from triplemint.online.compiler.exact.quotients import Quotient
-from triplemint.online.compiler.real.undefined import NullCount, union
+from triplemint.online.compiler.real.undefined import NullCount, only_where, union
 from triplemint.online.compiler.real.value import Value, require_bits
 from triplemint.online.compiler.tables import networks
 from triplemint.online.compiler.tables.networks import Network
@@ -58,15 +58,18 @@ class RowMap:
         """Return the chosen rows of a value. A row that has no source is a copy of the first, so it is in range."""
         _require_rows(value, self.sources)
         moved = moved_rows(value, self._gather)
-        nulls = self.nulls and arrays.reshape(self.nulls, (self.nulls.size,) + (1,) * (len(value.shape) - 1))
-        return moved.replace(undefined=union(moved.undefined, nulls))
+        return moved.replace(undefined=union(moved.undefined, self._nulls_like(value)))
 
     def uses(self, marks: Value) -> Value:
         """Return, for each source row, how many of the rows that take it are marked."""
         require_bits(marks)
         _require_rows(marks, self.length)
         counts = Array(self.transposed(marks.numerator.wire), (self.sources, *marks.shape[1:]), 0, self.most_uses)
-        return Value(Quotient(counts), undefined=union(any_null(marks.undefined), any_null(self.nulls)))
+        unknown = only_where(marks.numerator, self._nulls_like(marks))
+        return Value(Quotient(counts), undefined=any_null(union(marks.undefined, unknown)))
+
+    def _nulls_like(self, value: Value) -> NullCount:
+        return self.nulls and arrays.reshape(self.nulls, (self.nulls.size,) + (1,) * (len(value.shape) - 1))
 
     def _gather(self, array: Array) -> Array:
         shape, width = (self.length, *array.shape[1:]), array.size // self.sources
@@ -115,7 +118,7 @@ def any_null(nulls: NullCount) -> NullCount:
     return nulls and union(arrays.sum_over(nulls, range(len(nulls.shape))))
 
 
-def compaction(valid: Wire, nulls: NullCount = None) -> RowMap:
+def compaction(valid: Wire) -> RowMap:
     """Return the map that brings the valid rows to the front, in their order."""
     n, length = valid.size, 1 << (valid.size - 1).bit_length()
 
@@ -128,5 +131,4 @@ def compaction(valid: Wire, nulls: NullCount = None) -> RowMap:
         n,
         lambda matrix: network.apply(padded(matrix)).part(0, matrix.size),
         lambda matrix: network.transposed(padded(matrix)).part(0, matrix.size),
-        nulls,
     )

@@ -34,8 +34,11 @@ class CategoryColumn(Secret):
         return self._has(labels).fillna(0) if self.column.present else self._has(labels)
 
     def __eq__(self, other: Any) -> Any:
-        if isinstance(other, CategoryColumn) and other.column.labels == self.column.labels:
-            return reduce(operator.or_, (self[:, k] & other[:, k] for k in range(self.dimensions[1])))
+        if isinstance(other, CategoryColumn):
+            theirs = set(map(str, other.column.labels or ()))
+            shared = [label for label in self.column.labels or () if str(label) in theirs]
+            both = (self._has([label]) * other._has([label]) for label in shared)
+            return reduce(operator.add, both, self[:, 0] * other[:, 0] * 0) == 1
         # The matrix itself can be compared with numbers, so only a text, or a number that is no bit, is a label.
         is_label = isinstance(other, str) or (isinstance(other, int | np.integer) and other not in (0, 1))
         if not is_label and isinstance(other, int | np.integer) and other in (self.column.labels or ()):
@@ -48,6 +51,12 @@ class CategoryColumn(Secret):
     def __ne__(self, other: Any) -> Any:
         return ~(self == other)
 
+    def apply(self, op: str, *operands: Any, **fields: Any) -> Any:
+        if op == "lt" and any(x is not self and self._may_be_label(x) for x in operands):
+            hint = "list the labels that you mean, with .isin([…]); or declare a column of numbers."
+            raise InvalidInput(f"the labels of {quoted(self.name)} cannot be compared with < or >.", hint=hint)
+        return super().apply(op, *operands, **fields)
+
     def notna(self) -> Secret:
         return self[:, 0].notna()
 
@@ -55,6 +64,10 @@ class CategoryColumn(Secret):
         return CategoryColumn(
             replace(self.frame, columns={self.name: with_label(self.name, self.column, value)}), self.name
         )
+
+    def _may_be_label(self, value: object) -> bool:
+        has_numbers = any(isinstance(label, int) for label in self.column.labels or ())
+        return isinstance(value, str | CategoryColumn) or (has_numbers and np.isscalar(value))
 
     def _has(self, labels: Iterable[Any]) -> Secret:
         positions = [position_of(self.name, self.column, label) for label in labels]

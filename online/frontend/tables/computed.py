@@ -44,20 +44,17 @@ def along_rows(frame: Frame, value: Any) -> tuple[Secret, Secret | None]:
 
 
 def _origins(frame: Frame, values: Secret) -> Sequence[Origin]:
-    """Return the origins of the table's columns that the values were computed from."""
-    every = {origin: None for column in frame.columns.values() for origin in column.origins}
-    if not any(origin.repeats for origin in every):
+    """Return the origins of the columns that the values were computed from, as far as a join has repeated them."""
+    known = values.trace.origins
+    if not any(origin.repeats for origins in known.values() for origin in origins):
         return [frame.rows]
-    known = {
-        column.values.made.number: column.origins for column in frame.columns.values() if column.values.made is not None
-    }
-    operations, found, seen, waiting = values.trace.passes.operations, dict[Origin, None](), set(), [values.number]
+    trace, found, seen, waiting = values.trace, dict[Origin, None](), set[int](), [values.number]
     while waiting:
-        if (number := waiting.pop()) in known:
-            found |= dict.fromkeys(known[number])
-        elif operations[number]["op"] == "lookup":
+        if (number := waiting.pop()) in seen:
             continue
-        elif number not in seen:
-            seen.add(number)
-            waiting += operations[number].get("args", ())
-    return list(found or every)
+        seen.add(number)
+        if number not in known:
+            waiting += trace.passes.operations[number].get("args", ())
+        elif trace.shape(number)[0] == frame.length:
+            found |= dict.fromkeys(origin if origin.repeats else frame.rows for origin in known[number])
+    return list(found) or [frame.rows]

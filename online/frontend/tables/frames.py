@@ -8,7 +8,7 @@ from triplemint.common.errors import InvalidInput, quoted, suggestion
 from triplemint.online.frontend import masks, missing
 from triplemint.online.frontend.secret import Secret
 from triplemint.online.frontend.tables.origins import Origin
-from triplemint.online.frontend.trace import ValidityMask
+from triplemint.online.frontend.trace import RowKind, ValidityMask
 from triplemint.online.io.dtypes import Category, CellType, ColumnType, Nullable, cell_type
 
 
@@ -17,12 +17,12 @@ class Lazy:
 
     def __init__(self, make: Callable[[], Secret]) -> None:
         self._make = make
-        self.made: Secret | None = None
+        self._made: Secret | None = None
 
     def __call__(self) -> Secret:
-        if self.made is None:
-            self.made = self._make()
-        return self.made
+        if self._made is None:
+            self._made = self._make()
+        return self._made
 
     def map(self, function: Callable[[Secret], Secret]) -> "Lazy":
         return Lazy(lambda: function(self()))
@@ -59,7 +59,8 @@ class Column:
 class Frame:
     """A table. `valid` marks its real rows, unless it is `full`, as a table of groups is. `rows` is their origin.
 
-    Its other fields are those of its columns' `ValidityMask`.
+    If it is `joined`, its order is an accident of the left table's file, which an output must not show. Its other
+    fields are those of its columns' `ValidityMask`.
     """
 
     valid: Secret
@@ -70,6 +71,7 @@ class Frame:
     gaps: bool = False
     hidden: bool = False
     order: Hashable = None
+    joined: bool = False
 
     @property
     def length(self) -> int:
@@ -84,16 +86,19 @@ class Frame:
 
     def mask(self, rank: int = 1, *, zeroed: bool = False) -> ValidityMask:
         mask = masks.new_mask(self.valid, (self.length,) + (1,) * (rank - 1), zeroed=zeroed)
-        return replace(mask, gaps=self.gaps, hidden=self.hidden, order=self.order)
+        kind: RowKind = "groups" if self.full else "table"
+        return replace(mask, gaps=self.gaps, kind=kind, hidden=self.hidden, order=self.order)
 
     def masked(self, array: Secret, present: Lazy | None = None, *, zeroed: bool = False) -> Secret:
         """Return an array of these rows that knows which of them are padding, and which cells are missing."""
-        result = masks.with_masks(array, [] if self.full else [self.mask(array.ndim, zeroed=zeroed)])
+        result = masks.with_masks(array, [self.mask(array.ndim, zeroed=zeroed or self.full)])
         return Secret.of(missing.marked(result, per_row(present(), array)) if present else result)
 
     def secret(self, name: str) -> Secret:
         column = self.column(name)
-        return self.masked(column.values(), column.present, zeroed=self.zeroed and column.entered)
+        values = column.values()
+        values.trace.origins[values.trace.identity(values.number)] = column.origins
+        return self.masked(values, column.present, zeroed=self.zeroed and column.entered)
 
     def load(self) -> None:
         """Record all columns now."""

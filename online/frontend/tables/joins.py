@@ -25,7 +25,7 @@ def merged(
         matched = key.where_present(matched)
 
     def used(marks: Secret) -> Secret:
-        return choice.apply("uses", choice, marks) > 0
+        return choice.apply("uses", choice, marks & matched[:, None]) > 0
 
     fetched, _ = rows.moved(right, partial(choice.apply, "gather", choice), used, repeats=True)
     fetched = {name: column for name, column in fetched.items() if (name, name) not in keys}
@@ -42,7 +42,7 @@ def merged(
     if len(columns) < len(left.columns) + len(fetched):
         raise InvalidInput("the joined table would have two columns of one name.", hint="rename one, or pass suffixes.")
     frame = left if keep_unmatched else rows.with_rows(left, left.valid & matched)
-    return replace(frame, columns=columns, order=choice.number if frame.gaps else left.order)
+    return replace(frame, columns=columns, order=choice.number if frame.gaps else left.order, joined=not left.full)
 
 
 def _comparable(name: str, a: Column, b: Column) -> tuple[Column, Column]:

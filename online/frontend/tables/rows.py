@@ -6,6 +6,7 @@ from functools import cache, partial
 from typing import Any
 
 from triplemint.common.errors import InvalidInput, quoted
+from triplemint.online.frontend import row_order
 from triplemint.online.frontend.secret import Secret
 from triplemint.online.frontend.tables import origins
 from triplemint.online.frontend.tables.categories import relabelled, united
@@ -44,7 +45,14 @@ def sorted_by(frame: Frame, names: Sequence[str], ascending: Sequence[bool], *, 
 
 def compacted(frame: Frame) -> Frame:
     """Bring the real rows to the front."""
-    return _rearranged(frame, frame.valid.apply("compact", frame.valid)) if frame.gaps else frame
+    if not frame.gaps:
+        return frame
+    return replace(_rearranged(frame, frame.valid.apply("compact", frame.valid)), joined=frame.joined)
+
+
+def shuffled(frame: Frame) -> Frame:
+    """Bring the real rows to the front, in an order that nobody knows."""
+    return _rearranged(frame, frame.valid.apply("compact", frame.valid, shuffle=True))
 
 
 def head(frame: Frame, count: int) -> Frame:
@@ -99,9 +107,10 @@ def concatenated(frames: Sequence[Frame]) -> Frame:
         return Column(_joined([part.values for part in parts]), present, parts[0].dtype, sources, entered)
 
     valid, full = first.valid.apply("concatenate", *(frame.valid for frame in frames)), all(f.full for f in frames)
-    order = None if all(frame.order is None for frame in frames) else valid.number
+    order = row_order.concatenated(frame.order for frame in frames)
     columns, rows = {name: column(name) for name in first.columns}, origin_of(*(frame.rows for frame in frames))
-    return Frame(valid, columns, rows, full, all(frame.zeroed for frame in frames), not full, not full, order)
+    zeroed, joined = all(frame.zeroed for frame in frames), any(frame.joined for frame in frames)
+    return Frame(valid, columns, rows, full, zeroed, gaps=not full, hidden=not full, order=order, joined=joined)
 
 
 def _joined(arrays: Sequence[Lazy]) -> Lazy:

@@ -80,6 +80,8 @@ class Pipeline:
     steps: list = field(default_factory=list)
     # The numeric columns, each with the sides of the join that it comes from.
     numbers: dict = field(default_factory=lambda: dict.fromkeys(["pay", "bonus", "since"], ("left",)))
+    # Whether an output shows the rows sorted by their cells, as it does after a join.
+    unordered: bool = False
     groups: list = field(default_factory=lambda: ["rank", "sex", "flag"])
 
     def both(self, step):
@@ -120,7 +122,7 @@ class Pipeline:
         by = rng.sample([*self.numbers, *self.groups], rng.randint(1, 3))
         options = {"ascending": [rng.random() < 0.5 for _ in by], "na_position": rng.choice(["last", "first"])}
         self.steps.append(lambda table, _: table.sort_values(by, **options))
-        self.frame = self.frame.sort_values(by, kind="stable", **options)
+        self.frame, self.unordered = self.frame.sort_values(by, kind="stable", **options), False
 
     def head(self, rng):
         count = rng.choice([1, 3, 50])
@@ -142,6 +144,7 @@ class Pipeline:
         self.frame = self.frame.merge(right(self.accounts, "right").dropna(subset=on), on=on, how=how)
         self.numbers["debt"] = ("right",)
         self.groups.append("kind")
+        self.unordered = True
 
     def aggregate(self, by, wanted, min_size):
         def value(rows, name, how):
@@ -201,7 +204,8 @@ def case(seed, longest=9):
         def near(expected, fraction_bits):
             return pytest.approx(expected, abs=2.0 ** (1 - fraction_bits) if fraction_bits else 1e-9)
 
-        rows = [{name: cell(value) for name, value in row.items()} for row in frame[shown].to_dict("records")]
+        table = frame[shown].sort_values(shown) if pipeline.unordered else frame[shown]
+        rows = [{name: cell(value) for name, value in row.items()} for row in table.to_dict("records")]
         for name, records in (("rows", rows), ("groups", pipeline.aggregate(by, wanted, min_size))):
             expected = [{k: near(x, bits.get((name, k))) for k, x in record.items()} for record in records]
             assert outputs[name] == expected

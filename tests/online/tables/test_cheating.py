@@ -13,16 +13,18 @@ from triplemint.online.values import Inputs
 
 COLUMNS = {"key": tm.Int(2), "pay": tm.Nullable(tm.Int(2))}
 HONEST = {"left": {"key": [0, 1], "pay": [1, 1]}, "right": {"key": [0, 1], "pay": [1, 1]}}
-# A table of two rows enters these. Its order has one switch, what that moves, and two bits of one gap.
+# A table of two rows enters these. Its order has one switch, what that moves, and two bits of one gap. A shuffle follows.
 VALID, KEY_LOW, KEY_SIGN, PRESENT, PAY_LOW, PAY_SIGN = range(0, 12, 2)
-SWITCH, MOVE, GAP = 12, 13, 14
+SWITCH, MOVE, GAP, SHUFFLE = 12, 13, 14, 16
 SECOND = 1
 
 
 @tm.program
 def join(p, cheaters):
     left, right = (p.table(name, 2 if name == cheaters else 1, COLUMNS, 2) for name in HONEST)
-    p.output("total", left.merge(right, on="key").pay_y.sum())
+    both = left.merge(right, on="key")
+    p.output("total", both.pay_y.sum())
+    p.output("rows", both[["key"]])
 
 
 async def with_table(protocol, side, keys, changes):
@@ -48,6 +50,12 @@ CHEATS = {
     "a repeated key": ("right", [0, 0], {GAP: 0, GAP + 1: 0}),
     "data in a missing cell": ("left", [1, 0], {PAY_LOW + SECOND: 1}),
     "padding before a real row": ("left", [0], {SWITCH: 1, MOVE: -3}),
+    "a gap among the real rows": (
+        "left",
+        [0],
+        {VALID: 0, VALID + SECOND: 1, PRESENT: 0, PAY_LOW: 0, SWITCH: 1, MOVE: 3},
+    ),
+    "a shuffle that would blend two rows": ("left", [0, 1], {SHUFFLE: 2}),
     "a key in the padding": ("right", [1], {KEY_LOW + SECOND: 1}),
     "a cell in the padding": ("left", [0], {PRESENT + SECOND: 1}),
 }
@@ -60,6 +68,8 @@ CHEATS = {
 @pytest.mark.guards("An owner's switch that is on swaps two keys", "OwnerOrder.factors", "call differences 2")
 @pytest.mark.guards("The right table of a join repeats no key", "OwnerOrder.factors", "false unique")
 @pytest.mark.guards("A table's padding and missing cells hold no data", "TableLayout.factors", "call gate 2")
+@pytest.mark.guards("A table's real rows come before its padding", "TableLayout.factors", "call later")
+@pytest.mark.guards("An owner's shuffle changes no row", "OwnerShuffle.factors", "call bits")
 @pytest.mark.parametrize("cheat", CHEATS)
 async def test_a_false_table_aborts_the_run_under_orlandi(cheat):
     assert_caught(await with_table("orlandi", *CHEATS[cheat]), "range", cheater=2)
@@ -69,9 +79,9 @@ async def test_a_false_table_aborts_the_run_under_orlandi(cheat):
 async def test_a_false_table_is_emptied_and_its_owner_is_named_under_dgkn(cheat):
     outcomes, side = await with_table("dgkn", *CHEATS[cheat]), CHEATS[cheat][0]
     for outcome in map(outcomes.get, (1, 3, 4)):
-        assert (outcome.outputs, outcome.cheaters, outcome.zeroed_inputs) == ({"total": 0}, [2], [side])
+        assert (outcome.outputs, outcome.cheaters, outcome.zeroed_inputs) == ({"total": 0, "rows": []}, [2], [side])
 
 
 @pytest.mark.parametrize(("keys", "changes", "total"), [([0, 1], {}, 2), ([0, 0], {SWITCH: 1}, 2), ([1], {}, 1)])
 async def test_any_order_that_sorts_is_accepted(keys, changes, total):
-    assert (await with_table("orlandi", "left", keys, changes))[1].outputs == {"total": total}
+    assert (await with_table("orlandi", "left", keys, changes))[1].outputs["total"] == total

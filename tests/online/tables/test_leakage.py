@@ -16,7 +16,7 @@ from triplemint.online.backends.cleartext import Cleartext
 from triplemint.online.backends.unauthenticated import RawShares
 from triplemint.online.compiler.tables.encoding import encoded
 from triplemint.online.interpreter import evaluate_locally
-from triplemint.online.values import read_inputs
+from triplemint.online.values import outputs_to_json, read_inputs
 
 
 @tm.program
@@ -117,3 +117,12 @@ def test_an_output_opens_nothing_of_the_rows_that_are_left_out_or_of_small_group
     second["theirs"][1]["student"] = "No"
     assert opened(first) == opened(second)
     assert opened(first) != opened(SAME)
+
+
+def test_the_rows_of_a_join_are_opened_in_a_random_order_and_shown_in_a_fixed_one():
+    program = overlap.compile()
+    own = read_inputs(program, None, SAME).encoded
+    runs = [evaluate_locally(program.schedule(DEFAULT_SECURITY), Cleartext(), own) for _ in range(60)]
+
+    assert {signed(run["rows"])[0] for run in runs} == {127, 67, 7, -53}
+    assert all(outputs_to_json(program, run)["rows"] == [{"balance": x} for x in (-53, 7, 67, 127)] for run in runs)

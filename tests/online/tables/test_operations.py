@@ -1,5 +1,7 @@
 """What the random chains do not reach: other spellings, joins of joins, `min_size`, refusals and costs."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -50,7 +52,10 @@ def records(frame):
     ],
 )
 def test_a_line_of_pandas_gives_what_it_gives_there(formula):
-    assert result(formula) == records(formula(ORDERS, CUSTOMERS, ITEMS))
+    def rows(found):
+        return Counter(tuple(record.items()) for record in found)
+
+    assert rows(result(formula)) == rows(records(formula(ORDERS, CUSTOMERS, ITEMS)))
 
 
 def test_tables_with_other_labels_are_concatenated_with_all_of_them():
@@ -80,6 +85,43 @@ def test_min_size_counts_the_different_rows_of_the_table_that_a_column_came_from
     assert plain_customers(2) == [150, 300, 230, 380]
     assert plain_customers(3) == plain_customers(5) == [150, 300, None, None]
     assert plain_customers(6) == [None] * 4
+
+
+@pytest.mark.parametrize(
+    "one_customer",
+    [
+        lambda o, c: o.assign(age=o.merge(c[c.age == 50], how="left").age),
+        lambda o, c: (both := o.merge(c[c.age == 50]))[["item"]].assign(age=both.age + 1),
+        lambda o, c: o.merge(c[c.age == 50], how="left").fillna(0),
+    ],
+)
+def test_min_size_follows_a_column_into_another_table_and_counts_no_row_that_was_left_out(one_customer):
+    def total(min_size):
+        return result(lambda o, c, i: one_customer(o, c).agg(min_size=min_size, age=("age", "sum")))[0]["age"]
+
+    assert total(1) >= 150
+    assert total(2) is None
+
+
+def test_a_computed_key_may_be_missing():
+    def total(o, c, i):
+        return o.assign(item=o.price // 10).merge(i).agg(min_size=2, weight=("weight", "sum"))
+
+    assert result(total) == [{"weight": 12}]
+
+
+def test_categories_are_compared_by_their_labels():
+    @tm.program
+    def same(p):
+        table = p.table("t", 1, {"a": tm.Category(["x", "y"]), "b": tm.Nullable(tm.Category(["z", "y", "x"]))}, 5)
+        p.output("same", table.a == table.b)
+
+    assert tm.simulate(same, {"t": {"a": list("xyxy"), "b": ["x", "y", "z", None]}}) == {"same": [1, 1, 0, None, 0]}
+
+
+def test_a_table_can_be_sorted_by_the_valid_bits_of_another():
+    three = CUSTOMERS.iloc[:1]
+    assert result(lambda o, c, i: o.head(4).assign(v=c.valid).sort_values("v").v, customers=three) == [0, 0, 0, 1]
 
 
 def test_a_withheld_value_does_not_show_in_the_order_of_the_groups():
@@ -164,6 +206,13 @@ def test_a_column_leaves_out_its_missing_cells_and_its_filtered_rows(formula, ex
         (lambda o, c, i: np.diff(o.merge(c).age), "has gaps"),
         (lambda o, c, i: c.sort_values("age").assign(x=c.age), "different orders"),
         (lambda o, c, i: c.sort_values("age").age @ c.age, "different orders"),
+        (lambda o, c, i: (g := c.groupby("tier").size()).sort_values("size").filter(g["size"] > 1), "different orders"),
+        (
+            lambda o, c, i: tm.concatenate([c.sort_values("age").age] * 2) - tm.concatenate([c.age] * 2),
+            "different orders",
+        ),
+        (lambda o, c, i: np.column_stack([c.sort_values("age").age, c.age]), "different orders"),
+        (lambda o, c, i: c.tier >= "gold", "cannot be compared with <"),
         (lambda o, c, i: c.assign(x=tm.sqrt(c.age) + 1).sort_values("x").age, "round it first"),
         (lambda o, c, i: tm.concatenate([o, i]), 'only some of the tables have the column "customer"'),
     ],

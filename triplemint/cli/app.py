@@ -35,6 +35,7 @@ COMMANDS = {
     "Compute": [
         ("simulate", "simulate", "Run a program in the clear, without a cluster."),
         ("cost", "simulate", "Print the stock, rounds and memory that a program needs."),
+        ("explain", "explain", "Say what a program reveals, and to whom."),
         ("compile", "simulate", "Print a program as JSON."),
         ("run", "compute", "Run this party's side of a computation."),
         ("computations", "compute", "List, show, withdraw and delete computations."),

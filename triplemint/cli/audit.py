@@ -12,7 +12,6 @@ from triplemint.cli.program_loader import load_program
 from triplemint.client.audit import require_known_signers
 from triplemint.common.errors import InvalidInput, name_parties, quoted
 from triplemint.common.party.identity import read_fingerprint
-from triplemint.common.rest.strict_json import read_json
 from triplemint.online.audit.auditor import output_layouts, verify
 from triplemint.online.audit.reading import open_transcript
 from triplemint.online.io.results import Outputs
@@ -50,18 +49,11 @@ def audit(
 
 
 def _load_agreed_program(reference: str | None, params: list[str] | None, parties: list[str]) -> Program | None:
-    if reference is not None and not reference.lower().endswith(".json"):
+    if reference is not None:
         return load_program(reference, params, parties)
     if params:
         raise InvalidInput("--param was given without a program to compile.", hint="add --program PROGRAM.py.")
-    if reference is None:
-        return None
-    hint = "give what `triplemint compile` printed."
-    try:
-        document = read_json(Path(reference).read_bytes(), reference, hint)
-    except OSError as problem:
-        raise InvalidInput(f"cannot read {reference}: {problem.strerror}.", hint=hint) from None
-    return Program.from_json(document, parties)
+    return None
 
 
 def _report_lines(report: dict[str, Any]) -> list[str]:

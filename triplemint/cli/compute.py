@@ -11,6 +11,7 @@ import typer
 
 from triplemint.cli import options as opt
 from triplemint.cli import program_io
+from triplemint.cli.account import print_recipients
 from triplemint.cli.output import (
     messages,
     print_json,
@@ -28,7 +29,7 @@ from triplemint.client.party import Party
 from triplemint.client.records import UNFINISHED, succeeded
 from triplemint.client.run import Run
 from triplemint.common.errors import Conflict, InsufficientStock, InvalidInput, TriplemintError, name_parties
-from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY, DEFAULT_TIMEOUT
+from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY, DEFAULT_TIMEOUT, stock_spec
 from triplemint.files import check_output_path, write_outputs
 from triplemint.signals import exiting_on
 
@@ -85,6 +86,7 @@ def run(
     level |= {"transcript": transcript is not None, "refuse_transcript": refuse_transcript, "prepare": prepare}
     values, params = sources.read(compiled), opt.parse_assignments("--param", param)
     steps = client.build_run(compiled, name=name, inputs=values, params=params, timeout=timeout, **level)
+    print_recipients(compiled, stock_spec(protocol=protocol, security=security), client.names, client.id)
     with _withdraw_if_interrupted(client, target, steps), contextlib.closing(RunDisplay(name)) as display:
         computation = steps.submit(display) if detach else steps.finish(display)
     if detach:

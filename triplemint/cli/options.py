@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 RequiredDir = Annotated[Path, typer.Option("--dir", help="The party's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
-ProgramPath = Annotated[str, typer.Argument(metavar="PROGRAM.py[:NAME]", help="A Python file with a @tm.program.")]
+ProgramPath = Annotated[
+    str,
+    typer.Argument(metavar="PROGRAM.py[:NAME]", help="A Python file with a @tm.program, or the JSON from `compile`."),
+]
 Params = Annotated[
     list[str] | None, typer.Option("--param", metavar="NAME=VALUE", help="A keyword argument of the program.")
 ]

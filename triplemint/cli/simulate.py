@@ -133,7 +133,7 @@ def _collection_needs(program: Program, level: StockSpec) -> dict[str, object]:
     return {"collections": collection_needs(program, level)} if program.collections else {}
 
 
-def _named_party(target: opt.Target) -> "Party | None":
+def named_party(target: opt.Target) -> "Party | None":
     if target.cluster or target.folder or os.environ.get("TRIPLEMINT_TOKEN"):
         return replace(target, party=target.party or ("1" if target.cluster else None)).connect()
     return None
@@ -143,13 +143,13 @@ def _parties(option: str | None, target: opt.Target) -> Parties | None:
     """Return the parties of --parties, or else those of the cluster, if one was named."""
     if option is not None:
         return opt.parse_parties(option)
-    return party.names if (party := _named_party(target)) else None
+    return party.names if (party := named_party(target)) else None
 
 
 def _cluster_generator(target: opt.Target) -> str:
     """Return `lattice` if a cluster was named, and its node says that every party has chosen it."""
     with contextlib.suppress(TriplemintError):
-        if (party := _named_party(target)) and not party.status()["without_lattice"]:
+        if (party := named_party(target)) and not party.status()["without_lattice"]:
             return "lattice"
     return "paillier"
 

@@ -17,11 +17,11 @@ from triplemint.online.io.dtypes import dtype_to_json
 from triplemint.online.io.specs import Input, Output, TableInput
 from triplemint.online.program import Program
 
-# The names of inputs, counted once for each output or stored secret that is computed from them.
+# The outputs and stored secrets, and for each of them the inputs that it is computed from.
 MAX_ACCOUNT_NAMES = 100_000
 
 CANNOT_SEE = (
-    "Results can be combined, in one computation or over several. Two totals that differ by one row give that row away.",
+    "Results can be combined, even over several computations. Two totals that differ by one row give that row away.",
     "A total can be about one row, if the data, a filter, or weights that a recipient supplies leave no other.",
     "A group's smallest size counts the recipient's own rows too. A minimum, maximum or median is some row's value.",
     "Parties can pool what they know, and a stored secret may be known to one of them.",
@@ -37,7 +37,7 @@ def account_of(program: Program, spec: StockSpec, names: Sequence[str]) -> Accou
     """
     price, info = cost(program, spec), PROTOCOL_INFO[spec.protocol]
     graph = Graph(json.loads(program.graph_json)["operations"], len(names))
-    if sum(graph.behind[sink].bit_count() for sink in graph.sinks) > MAX_ACCOUNT_NAMES:
+    if sum(1 + graph.behind[sink].bit_count() for sink in graph.sinks) > MAX_ACCOUNT_NAMES:
         raise too_many_inputs()
     findings, sizes = _analysed(graph)
     outputs, stores = list[model.AccountOutput](), list[model.AccountStore]()

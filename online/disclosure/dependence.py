@@ -18,8 +18,12 @@ from triplemint.online.io.shapes import padded_shape
 
 
 def sketch_of(view: Viewpoint, node: Node, operands: list[Residues]) -> Residues:
+    """The operands may have any unsigned type. Those that are only moved are not copied."""
     assert node.value is not None
-    if not node.size or (node.kind != "move" and not all(arg.size for arg in node.args)):
+    if node.kind == "move":
+        return RULES[node.op](view, node, *operands).astype(np.uint64)
+    operands = [operand.astype(np.uint64) for operand in operands]
+    if not node.size or not all(arg.size for arg in node.args):
         return np.zeros((PLANES, *node.shape), np.uint64)
     if node.kind == "elementwise":
         operands = [aligned(operand, len(node.shape)) for operand in operands]
@@ -165,7 +169,8 @@ def _defined_if(view: Viewpoint, node: Node, x: Residues, bits: Residues) -> Res
     null = _number(view, node, view.modulus.p // 3)
     sketch = gate(view, node, node.args[1], bits, x, null)
     sketch[VALUE] = x[VALUE]
-    sketch[SHOWS] = np.where((sketch[SHOWS] == x[SHOWS] * bits[VALUE] % view.modulus.p).all(0), x[SHOWS], sketch[SHOWS])
+    only_scaled = (sketch[SHOWS] == x[SHOWS] * bits[VALUE] % view.modulus.p).all(axis=0)
+    sketch[SHOWS] = np.where(only_scaled, x[SHOWS], sketch[SHOWS])
     return sketch
 
 

@@ -1,4 +1,4 @@
-"""Find the outputs and stored secrets that expose a single value or row, by sketching the program for each recipient."""
+"""Find the outputs and stores that expose a single value or row, by sketching the program for each recipient."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,7 +25,6 @@ Findings = dict[Reason, int]
 
 def exposures(graph: Graph, nodes: Sequence[Node], budget: Budget) -> dict[tuple[int, int], Findings]:
     """Return the findings by a sink's number and a recipient. A pair that is absent could not be analysed."""
-    facts, modulus = Facts(graph, nodes), Modulus()
     sinks = [node for node in nodes if node.kind == "sink"]
     # Parties that own nothing and get the same outputs see the same.
     received = defaultdict[int, list[Node]](list)
@@ -38,6 +37,7 @@ def exposures(graph: Graph, nodes: Sequence[Node], budget: Budget) -> dict[tuple
 
     found = dict[tuple[int, int], Findings]()
     try:
+        facts, modulus = Facts(graph, nodes, budget), Modulus()
         opened = _opened_values(Viewpoint(graph, facts, modulus, budget, 0), nodes, sinks)
         for (_, seen), parties in alike.items():
             view = Viewpoint(graph, facts, modulus, budget, parties[0])
@@ -138,23 +138,23 @@ def _sketches(
                     last_use[arg] = node
     plain, informed, live = dict[Node, Residues](), dict[Node, Residues](), 0
     for node in reversed(needed):
-        elements = max(node.size, sum(arg.size for arg in node.args) // 2)
+        elements = max(node.size, 0 if node.kind == "move" else sum(arg.size for arg in node.args) // 2)
         if elements > MAX_ANALYSED_ARRAY or live + node.size > MAX_ANALYSED_LIVE:
             raise GaveUp
-        view.budget.spend(work := elements + OPERATION_WORK * max(1, len(node.args) // 2))
-        sketch = given = sketch_of(view, node, [plain[arg].astype(np.uint64) for arg in node.args])
+        view.budget.spend(work := elements + OPERATION_WORK * (1 if node.kind == "move" else 2) + 10 * len(node.args))
+        sketch = given = sketch_of(view, node, [plain[arg] for arg in node.args])
         if any(arg in informed for arg in node.args):
             view.budget.spend(work)
-            given = sketch_of(view, node, [informed.get(arg, plain[arg]).astype(np.uint64) for arg in node.args])
+            given = sketch_of(view, node, [informed.get(arg, plain[arg]) for arg in node.args])
         yield node, sketch, given
 
         if last_use[node] is not node:
-            plain[node] = sketch.astype(np.uint32)
+            plain[node] = sketch.astype(np.uint32, order="C")
             if known is not None and (hit := _among(given[VALUE], known)).any():
                 given = given.copy()
                 given[OWN:] *= ~hit
             if given is not sketch:
-                informed[node] = given.astype(np.uint32)
+                informed[node] = given.astype(np.uint32, order="C")
             live += node.size * (1 + (node in informed))
         for arg in set(node.args):
             if last_use[arg] is node:

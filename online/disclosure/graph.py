@@ -21,7 +21,7 @@ MAX_ANALYSED_LIVE = 2**22
 # Inputs, loads and collections, times operations.
 MAX_SOURCE_PAIRS = 2**30
 # What one operation costs besides its elements, counted in elements.
-OPERATION_WORK = 400
+OPERATION_WORK = 150
 
 Kind = Literal["source", "constant", "move", "elementwise", "reduction", "choice", "sink"]
 # A "move" copies elements to public places, and a "choice" to secret ones. Every operation of the program format needs
@@ -127,7 +127,7 @@ class Graph:
     def nodes(self, budget: Budget) -> list[Node]:
         """Return the sinks that are understood, and all that they are computed from, in order."""
         wanted = {number for number in self.sinks if self.understood[number]}
-        budget.spend(OPERATION_WORK * len(self.operations))
+        budget.spend(2 * OPERATION_WORK * len(self.operations))
         passes = Passes(self._parties, DEFAULT_SECURITY)
         for operation in self.operations:
             passes.add(operation)
@@ -144,6 +144,6 @@ class Graph:
 
 def too_many_inputs() -> TooLarge:
     return TooLarge(
-        "the program has too many separate inputs to give an account of what it reveals.",
-        hint="declare a few arrays or tables instead of an input for each value.",
+        "the program has too many separate inputs and outputs to give an account of what it reveals.",
+        hint="declare a few arrays or tables instead of an input or an output for each value.",
     )

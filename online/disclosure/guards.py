@@ -96,9 +96,9 @@ class _Analysis:
             return aggregate
         if _is_reshape(node) and isinstance(operands[0], _Aggregate | _Guard):
             return operands[0]
-        if node.op == "gather" and isinstance(moved := operands[1], _Aggregate | _Guard) and len(node.shape) == 1:
-            if isinstance(operands[0], _Guarded | Public) and len(moved.moved) < _MOST_TERMS:
-                return replace(moved, moved=(*moved.moved, node.args[0]))
+        by_guarded = node.op == "gather" and len(node.shape) == 1 and isinstance(operands[0], _Guarded | Public)
+        if by_guarded and isinstance(groups := operands[1], _Aggregate | _Guard) and len(groups.moved) < _MOST_TERMS:
+            return replace(groups, moved=(*groups.moved, node.args[0]))
         if node.kind == "elementwise" and (found := self._elementwise(node, operands)):
             return found
         # Whatever is computed from guarded values alone tells no more than they do.

@@ -23,6 +23,9 @@ def gate(view: Viewpoint, node: Node, condition: Node, bits: Residues, a: Residu
     from_a, from_b = a * bits[VALUE] % p, b * modulus.minus(1, bits[VALUE]) % p
     from_bits = bits * modulus.minus(a[VALUE], b[VALUE]) % p
     from_bits[VALUE] = 0
+    if condition in view.facts.padding:
+        # Think of the table as full, so that a sum of a column equals its sum over the valid rows.
+        from_a[SHOWS] = a[SHOWS]
     sketch = np.asarray((from_a + from_b + from_bits) % p)
 
     shown = (from_a[SHOWS] + from_b[SHOWS]) % p
@@ -86,6 +89,8 @@ def weighted_sums(view: Viewpoint, left: Node, right: Node, a: Residues, b: Resi
         from_a[SHOWS] = modulus.matmul(a[SHOWS], b[VALUE] * is_zero(b[SHOWS]))
     if right.is_bit and not left.is_bit:
         from_b[SHOWS] = modulus.matmul(a[VALUE] * is_zero(a[SHOWS]), b[SHOWS])
+        if right in view.facts.padding:
+            from_a[SHOWS] = modulus.matmul(a[SHOWS], np.ones_like(b[VALUE]))
     return np.asarray((from_a + from_b) % modulus.p)
 
 

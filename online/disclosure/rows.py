@@ -49,7 +49,8 @@ class Rows:
 
     `formula` identifies the one function that computes each row from its origins, and is None if there is none. Where a
     bit is 1, the rows at the end of the `real` paths are no padding, and the choices in `chosen` have found a row. A
-    pair in `real_if` says that its path is real too, provided that its choice has found a row.
+    pair in `real_if` says that its path is real too, provided that its choice has found a row. Bits are `presence`
+    if they only say which rows and cells exist.
     """
 
     axis: int
@@ -58,6 +59,7 @@ class Rows:
     real: frozenset[Path] = frozenset()
     chosen: frozenset[Node] = frozenset()
     real_if: frozenset[tuple[Node, Path]] = frozenset()
+    presence: bool = False
 
     def is_real(self, path: Path) -> bool:
         return path in self.real or (path.table.op in ("input", "load") and not path.choices)
@@ -99,12 +101,14 @@ def _source(node: Node) -> Rows | None:
         return None
     origin = frozenset({Path((), node.args[0] if node.args else node)})
     # A table is 0 in its padding, so a bit that is 1 is in a real row.
-    return Rows(0, (origin,), 0, origin if node.is_bit else frozenset())
+    presence = node.op in ("table", "collection") or bool(node.fields.get("present"))
+    return Rows(0, (origin,), 0, origin if node.is_bit else frozenset(), presence=presence)
 
 
 def _after(rows: Rows, step: Step) -> Rows:
     origins = tuple(frozenset(path.after(step) for path in origin) for origin in rows.origins)
-    return Rows(rows.axis, origins, rows.formula, frozenset(path.after(step) for path in rows.real))
+    real = frozenset(path.after(step) for path in rows.real)
+    return Rows(rows.axis, origins, rows.formula, real, presence=rows.presence)
 
 
 def _viewed(node: Node, known: Known, budget: Budget) -> Rows | None:
@@ -146,7 +150,8 @@ def _concatenated(node: Node, known: Known) -> Rows | None:
         for k in range(max(len(part.origins) for part in placed))
     )
     formula = tables[0].formula if len({part.formula for part in tables}) == 1 else None
-    return Rows(0, origins, formula, frozenset[Path]().union(*(part.real for part in placed)))
+    real = frozenset[Path]().union(*(part.real for part in placed))
+    return Rows(0, origins, formula, real, presence=all(part.presence for part in placed))
 
 
 def _origins(parts: list[Rows]) -> tuple[Origin, ...]:
@@ -174,7 +179,9 @@ def _combined(node: Node, known: Known) -> Rows | None:
         else:
             formulas.append(rows and rows.formula)
     parts = [rows for rows in operands if rows]
-    result = Rows(axis, _origins(parts), None if None in formulas else hash((node.op, *formulas)))
+    formula = None if None in formulas or _filters(node, operands) else hash((node.op, *formulas))
+    presence = node.op in ("and", "not") and all(rows and rows.presence for rows in operands)
+    result = Rows(axis, _origins(parts), formula, presence=presence)
     if node.op == "or" and len(parts) == 2:
         return replace(result, real=parts[0].real & parts[1].real, chosen=parts[0].chosen & parts[1].chosen)
     if node.op == "where" and known.get(node.args[2]) == ZERO:
@@ -182,6 +189,17 @@ def _combined(node: Node, known: Known) -> Rows | None:
     elif node.op not in ("and", "mul"):
         return result
     return reduce(_both, parts, result) if node.is_bit else result
+
+
+def _filters(node: Node, operands: list[Rows | None]) -> bool:
+    """Return whether a condition blanks out some rows' values, which a count of all the rows would not notice."""
+    parts = [rows for rows in operands if rows]
+    if node.op not in ("mul", "and", "or", "where") or len(parts) < 2:
+        return False
+    conditions = [rows for arg, rows in zip(node.args, operands, strict=True) if rows and arg.is_bit]
+    if all(rows.presence for rows in conditions) or (node.is_bit and any(rows.presence for rows in conditions)):
+        return False
+    return not node.is_bit or len({rows.origins for rows in parts}) > 1
 
 
 def _both(a: Rows, b: Rows) -> Rows:
@@ -196,7 +214,7 @@ def _moved(node: Node, known: Known) -> Rows | None:
         return None
     rows = _after(rows, ("choice", choice))
     if node.op != "gather":
-        return replace(rows, chosen=frozenset({node}))
+        return replace(rows, chosen=frozenset({node}), presence=True)
     if choice.op == "sort_rows":
         return rows
     # A row that has no source holds a copy of another.

@@ -20,7 +20,8 @@ class Exposed(NamedTuple):
 class Facts:
     """What follows from the graph's structure alone, whoever the recipient is."""
 
-    def __init__(self, graph: Graph, nodes: Sequence[Node]) -> None:
+    def __init__(self, graph: Graph, nodes: Sequence[Node], budget: Budget) -> None:
+        self._budget = budget
         # The sources whose rows an array still has one by one, and those sources that are tables.
         self.rows_of: dict[Node, int] = {}
         self.tables = 0
@@ -67,6 +68,7 @@ class Facts:
         # A sum across a table's columns keeps its rows, and one down a column does not.
         terms = node.args[0].shape[1] if node.op == "matmul" else node.args[0].size // node.size
         kept = 0
+        self._budget.spend(sources.bit_count() * (2 + sources.bit_length() // 1000))
         while source := sources & -sources:
             kept |= source if terms < self._lengths[source] <= node.size else 0
             sources ^= source

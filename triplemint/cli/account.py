@@ -49,13 +49,13 @@ def print_account(account: Account, me: str | None) -> None:
             _print(results, [(0, ""), (0, title), *lines])
 
 
-def print_recipients(program: Program, spec: StockSpec, names: Sequence[str], me: str) -> None:
+def print_recipients(program: Program, spec: StockSpec, names: Sequence[str], me: int) -> None:
     """Tell a party that is about to run a program who receives what, on standard error."""
     try:
         account = account_of(program, spec, names)
     except TooLarge as error:
         return _print(messages, [(0, f"warning: {error.detail}")])
-    words, lines, unlisted = _Words(account, me), list[_Line](), 0
+    words, lines, unlisted = _Words(account, names[me - 1]), list[_Line](), 0
     for number, output in enumerate(account.outputs):
         if number < _OUTPUTS_BEFORE_RUN or output.raw:
             lines += [(0, words.delivery(output)), *words.exposures(output)]

@@ -24,7 +24,7 @@ _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
 def load_program(reference: str, params: list[str] | None, parties: Parties | None) -> Program:
     """Compile the program that `reference` names, as FILE or FILE:NAME. `params` are the NAME=VALUE options.
 
-    A file whose name ends in .json, or that starts as JSON does, is read as what `compile` wrote, and is never executed.
+    A file that is named .json, or that starts as JSON does, is read as what `compile` wrote, and is never executed.
     """
     file, colon, name = reference.rpartition(":")
     path, wanted = (Path(file), name) if colon and name.isidentifier() else (Path(reference), None)

@@ -48,6 +48,8 @@ EXPOSING = {
     "random that is also output": lambda s: [r := s.p.random(8), s.x.astype(tm.Field) + r],
     "recipient's mask": lambda s: (s.x * s.mask).sum(),
     "recipient's mask in a product": lambda s: s.mask @ s.x,
+    "recipient's mask behind a guard": lambda s: s.t.assign(v=s.t.pay * s.mask).agg(v=("v", "sum"), min_size=5),
+    "cancelled aggregate": lambda s: s.t.agg(total=("pay", "sum")).total - s.t.pay[1:].sum(),
     "recipient's filter": lambda s: tm.where(s.own > 0, s.x, 0).sum(),
     "recipient's index": lambda s: s.x @ (s.own[0] == np.arange(8)),
     "row total": lambda s: s.matrix.sum(axis=1),

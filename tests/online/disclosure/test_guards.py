@@ -62,6 +62,8 @@ UNGUARDED = {
     "two thresholds": lambda s: tm.where(counts(s) >= np.array([5, 1]), totals(s), 0),
     "secret threshold": lambda s: tm.where(counts(s) >= s.own[0], totals(s), 0),
     "masked values": lambda s: tm.where(counts(s) >= 5, (s.t.pay * (np.arange(8) < 2)) @ s.t.grade, 0),
+    "values under a condition": lambda s: groups(s.t.assign(pay=tm.where(s.t.pay == 17, s.t.pay, 0))),
+    "values under the recipient's mask": lambda s: groups(s.t.assign(pay=s.t.pay * s.mask)),
     "other values added": lambda s: tm.where(counts(s) >= 5, totals(s) + s.x[:2].sum(), 0),
     "a table weighted by zero": lambda s: tm.where(
         counts(s) + s.u.grade.sum(axis=0) >= 5, totals(s) + (s.u.pay * 0) @ s.u.grade, 0

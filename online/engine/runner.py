@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -44,7 +44,7 @@ from triplemint.online.memory_estimate import transcript_memory
 from triplemint.online.program import Program
 
 # Room in a peer's backlog for the agreement, which comes before the program's own traffic.
-_AGREEMENT_BYTES = 65_536
+AGREEMENT_BYTES = 65_536
 _OWN_NODE_GRACE_SECONDS = 10.0
 # A party sends nothing while it works on a layer. The others allow it a second more for this many elements in memory.
 _ELEMENTS_PER_SECOND = 20_000
@@ -111,7 +111,7 @@ class Runner:
     async def run(self, rendezvous: Rendezvous, run: RunSpec, observer: Observer | None = None) -> Outcome:
         """Run a schedule. `rendezvous` must be new, on a topic of this run's own. Leftover stock counts as spent."""
         observer = observer or Observer()
-        backlog = run.cost.backlog + _AGREEMENT_BYTES + HOLDING_BYTES * (len(run.loads) + len(run.stores))
+        backlog = run.cost.backlog + AGREEMENT_BYTES + HOLDING_BYTES * (len(run.loads) + len(run.stores))
         use = SecretUse(self._secrets, run.name, run.spec, run.loads, run.stores, run.given, run.creates)
         robust = PROTOCOLS[run.spec.protocol].robust
         with rendezvous, use:
@@ -143,6 +143,36 @@ class Runner:
                 use.confirm(everywhere=outcome.stored_everywhere)
                 observer.succeeded(outcome, stats)
         return outcome
+
+    @contextlib.asynccontextmanager
+    async def reserved(
+        self,
+        channel: FrameChannel,
+        session: ProtocolSession,
+        name: str,
+        spec: StockSpec,
+        cost: Cost,
+        timeout: float,
+        observer: Observer,
+    ) -> AsyncIterator[Progress]:
+        """Yield a run's stock, once all parties have been assigned the same. What the block leaves counts as spent."""
+        reservation, needed = ReservationClient(self._node, session.id.hex(), spec.protocol), any(cost.needs.values())
+        try:
+            if needed:
+                observer.reserving(session.id.hex())
+                request = ReservationRequest(**spec.model_dump(), needs=cost.needs, timeout=timeout)
+                try:
+                    assignment = await reserve(reservation, request, channel)
+                except TriplemintError as error:
+                    error.detail = error.detail.replace(session.id.hex(), name)
+                    raise
+                await agree_on_stock(session, assignment)
+                if PROTOCOLS[spec.protocol].robust:
+                    await reservation.prefetch(cost.needs, self._folder.path, session)
+            yield Progress(reservation, cost)
+        finally:
+            if needed:
+                self._mesh.in_background(reservation.release())
 
     def _sync_signer(self, rendezvous: Rendezvous, run: RunSpec, observer: Observer) -> SyncSigner:
         folder = self._folder
@@ -181,23 +211,7 @@ class Runner:
         else:
             observer.running()
 
-        reservation, needed = (
-            ReservationClient(self._node, session.id.hex(), spec.protocol),
-            any(run.cost.needs.values()),
-        )
-        try:
-            if needed:
-                observer.reserving(session.id.hex())
-                request = ReservationRequest(**spec.model_dump(), needs=run.cost.needs, timeout=run.timeout)
-                try:
-                    assignment = await reserve(reservation, request, channel)
-                except TriplemintError as error:
-                    error.detail = error.detail.replace(session.id.hex(), run.name)
-                    raise
-                await agree_on_stock(session, assignment)
-                if protocol.robust:
-                    await reservation.prefetch(run.cost.needs, folder.path, session)
-            progress = Progress(reservation, run.cost)
+        async with self.reserved(channel, session, run.name, spec, run.cost, run.timeout, observer) as progress:
 
             def create(context: PartyContext) -> Backend[Any]:
                 progress.backend = (recorder.backend if recorder else protocol.backend)(context)
@@ -208,9 +222,6 @@ class Runner:
             outcome = await run_schedule(
                 run.schedule, spec, session, progress, run.inputs, signer, use, run.finish, create, observer.opened
             )
-        finally:
-            if needed:
-                self._mesh.in_background(reservation.release())
         transcript = await recorder.conclude(session, signer) if recorder else None
         stats = Stats(
             seconds=round(time.perf_counter() - began, 6),

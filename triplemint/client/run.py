@@ -8,6 +8,7 @@ import contextlib
 import json
 import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from secrets import token_urlsafe
@@ -62,7 +63,7 @@ class CallbackObserver(Observer):
         self._on_progress(computation)
 
 
-class Run:
+class Steps(ABC):
     """`send` submits `body` under an idempotency key. `order` tops up the stock, and is None if this party does not.
 
     `key` is that of the submission which may be waiting or running, and None while there is none. A caller that is
@@ -73,7 +74,6 @@ class Run:
         self,
         client: Client,
         name: str,
-        program: Program,
         body: JsonObject,
         send: Callable[[str], JsonObject],
         order: Callable[[dict[Kind, int]], list[JsonObject]] | None,
@@ -81,7 +81,6 @@ class Run:
         self.name = name
         self.key: str | None = None
         self._client = client
-        self.program = program
         self._body = body
         self._spec = StockSpec(**{field: body[field] for field in StockSpec.model_fields})
         self._send = send
@@ -119,19 +118,24 @@ class Run:
                 break
         return computation
 
-    @cached_property
-    def _needs(self) -> dict[Kind, int]:
-        return dict(cost(self.program, self._spec).needs)
+    @property
+    @abstractmethod
+    def _needs(self) -> dict[Kind, int]: ...
+
+    @abstractmethod
+    def _validate(self) -> None:
+        """Raise if the engine would refuse the body."""
+
+    @abstractmethod
+    def _await_end(self, on_progress: Callable[[JsonObject], None]) -> JsonObject:
+        """Return the submitted computation once it has ended."""
 
     def _missing(self) -> dict[Kind, int]:
         return shortfall(self._needs, self._spec, self._client.inventory())
 
     def _engine_would_accept(self) -> bool:
         """Raise if the submission is invalid. Return False if its name is taken, which the engine explains best."""
-        # Imported here because it loads much of the engine, which only a run that lacks stock needs.
-        from triplemint.online.engine.submission import read_submission
-
-        read_submission(json.dumps(self._body).encode(), self._client.id, self._client.parties, self._client.names)
+        self._validate()
         try:
             earlier = self._client.computation(self.name)
         except NotFound:
@@ -181,7 +185,7 @@ class Run:
                     pools = self._client.inventory()
             observer.progressed(computation)
 
-        return self._client.follow(self.name, on_progress), pools
+        return self._await_end(on_progress), pools
 
     def _stock_arrives(self, earlier_pools: list[JsonObject] | None, observer: Observer) -> bool:
         """Return whether the run's stock was being made while it waited for the others, once that stock is there."""
@@ -196,6 +200,35 @@ class Run:
             return False
         with observer.awaiting_stock(again=self._had_stock) as show:
             return self._await(making, show, self._body["timeout"])
+
+
+class Run(Steps):
+    """The steps of running a program."""
+
+    def __init__(
+        self,
+        client: Client,
+        name: str,
+        program: Program,
+        body: JsonObject,
+        send: Callable[[str], JsonObject],
+        order: Callable[[dict[Kind, int]], list[JsonObject]] | None,
+    ) -> None:
+        super().__init__(client, name, body, send, order)
+        self.program = program
+
+    @cached_property
+    def _needs(self) -> dict[Kind, int]:
+        return dict(cost(self.program, self._spec).needs)
+
+    def _validate(self) -> None:
+        # Imported here because it loads much of the engine, which only a run that lacks stock needs.
+        from triplemint.online.engine.submission import read_submission
+
+        read_submission(json.dumps(self._body).encode(), self._client.id, self._client.parties, self._client.names)
+
+    def _await_end(self, on_progress: Callable[[JsonObject], None]) -> JsonObject:
+        return self._client.follow(self.name, on_progress)
 
 
 def _is_join_timeout(error: JsonObject) -> bool:

@@ -231,14 +231,16 @@ def _element_count(spec: Input | TableInput) -> int:
 
 
 @contextlib.contextmanager
-def dial(engine: httpx.Client, name: str, trust: ssl.SSLContext | None) -> Iterator[ClientConnection]:
-    """Open a session's websocket to `engine`, with its token. Proxies are ignored, so inputs never go through one."""
+def dial(
+    engine: httpx.Client, name: str, trust: ssl.SSLContext | None, route: str = "sessions"
+) -> Iterator[ClientConnection]:
+    """Open a websocket to `engine`, with its token. Proxies are ignored, so inputs never go through one."""
     engine_url = str(engine.base_url)
     with contextlib.ExitStack() as stack:
         with _translate_connect_errors(engine_url):
             socket = stack.enter_context(
                 connect(
-                    f"ws{engine_url.removeprefix('http').rstrip('/')}/v1/sessions/{name}",
+                    f"ws{engine_url.removeprefix('http').rstrip('/')}/v1/{route}/{name}",
                     additional_headers={"Authorization": engine.headers["Authorization"]},
                     ssl=trust if engine_url.startswith("https") else None,
                     proxy=None,

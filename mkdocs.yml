@@ -52,6 +52,7 @@ nav:
       - guide/live-sessions.md
       - guide/audit.md
       - guide/own-engine.md
+      - guide/mp-spdz.md
   - Operations:
       - operations/deploying.md
       - operations/containers.md

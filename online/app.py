@@ -11,6 +11,7 @@ from triplemint.online.collections.routes import add_collection_routes
 from triplemint.online.collections.service import Collections
 from triplemint.online.engine.computations import Engine
 from triplemint.online.engine.routes import MAX_BODY, add_engine_routes
+from triplemint.online.export.route import add_export_route
 from triplemint.online.live.service import add_session_route
 
 
@@ -31,4 +32,5 @@ def create_engine_app(engine: Engine) -> FastAPI:
     app = create_app(engine.folder, "engine", max_body=MAX_BODY, trouble=lambda: engine.db.damage)
     add_engine_routes(app, engine)
     add_session_route(app, engine)
+    add_export_route(app, engine)
     return app

@@ -3,6 +3,7 @@
 from functools import partial
 
 from tests.cheating.collecting import Answering, Asking, Closing, Opening
+from tests.cheating.exporting import Exporting
 from tests.cheating.preprocessing import DgknBatch, LatticeBatch, OrlandiBatch
 from tests.cheating.programs import Audited, Computation, Joining, Storing, WideMasks
 from tests.cheating.sessions import LiveSession
@@ -31,6 +32,7 @@ _BY_A_PARTY = {
     **{f"{protocol}-joining": partial(Joining, protocol) for protocol in _PROTOCOLS},
     "orlandi-audited": Audited,
     "orlandi-wide-masks": WideMasks,
+    "orlandi-export": Exporting,
     **{f"{protocol}-storing": partial(Storing, protocol, False) for protocol in _PROTOCOLS},
     "dgkn-recovering": partial(Storing, "dgkn", True),
     **{f"{protocol}-session": partial(LiveSession, protocol, False) for protocol in _PROTOCOLS},

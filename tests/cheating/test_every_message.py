@@ -66,6 +66,7 @@ def test_a_run_repeats_its_recording_and_another_session_differs(sweeps, name):
     [
         ("orlandi-computation-first", "open", ("Opener._linear_check", "raise CheckFailed"), "wrong output"),
         ("orlandi-computation-first", "mask", ("Opener.open_to", "raise mask"), "wrong output"),
+        ("orlandi-export-first", "open", ("Opener._linear_check", "raise CheckFailed"), "wrong output"),
         ("orlandi-wide-masks-first", "input", ("make_checked", "raise mask-range"), "wrong output"),
         ("dgkn-prss-triple-first", "point", ("open_products", "call require_degree"), "wrong output"),
         (

@@ -49,6 +49,7 @@ COMMANDS = {
         ("inventory", "inventory", "Show or discard stock."),
         ("jobs", "jobs", "Order stock, and follow the orders."),
         ("refills", "refills", "Keep pools stocked automatically."),
+        ("export", "export", "Convert stock to preprocessing files for MP-SPDZ."),
     ],
 }
 

@@ -20,8 +20,9 @@ from triplemint.client import JsonObject
 from triplemint.client.audit import require_writable, write_transcript
 from triplemint.client.cluster_file import CLUSTER_FILE_VERSION, cluster_entry
 from triplemint.client.collections import Collections
+from triplemint.client.export import Export
 from triplemint.client.records import POLL_SECONDS, UNFINISHED, succeeded
-from triplemint.client.run import CallbackObserver, Run
+from triplemint.client.run import CallbackObserver, Observer, Run
 from triplemint.client.session import Session, dial
 from triplemint.client.stock import jobs_making, shortfall
 from triplemint.common.errors import InsufficientStock, InvalidInput, Timeout, TriplemintError, Unavailable, quoted
@@ -38,6 +39,7 @@ from triplemint.common.rest.client import (
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_TIMEOUT, NAME_PATTERN, Kind, StockSpec, stock_spec
 from triplemint.online.cost import cost
 from triplemint.online.engine.parameters import as_texts
+from triplemint.online.export.request import export_request
 from triplemint.online.frontend.program_function import ProgramFunction
 from triplemint.online.io.limits import check_stock
 from triplemint.online.program import Program
@@ -328,6 +330,32 @@ class Party:
             Session(socket, party, names, spec).running(reserve or {}, timeout) as session,
         ):
             yield session
+
+    def export_mp_spdz(
+        self,
+        *,
+        name: str,
+        out: str | os.PathLike[str],
+        triples: int = 0,
+        bits: int = 0,
+        inputs: int = 0,
+        inverses: int = 0,
+        prepare: bool = False,
+        timeout: float = DEFAULT_TIMEOUT,
+        on_progress: Callable[[JsonObject], None] | Observer = lambda computation: None,
+        **level: Any,
+    ) -> JsonObject:
+        """Write this party's preprocessing for MP-SPDZ under `out`/Player-Data. Every party must give the same counts.
+
+        The counts are those that MP-SPDZ's compiler prints, and `inputs` is for each party. Return the `computation`,
+        the `directory`, and the `items` that it holds, spares included. The other arguments are as for `run`.
+        """
+        request = export_request(triples=triples, bits=bits, inputs=inputs, inverses=inverses, timeout=timeout, **level)
+        connect = partial(dial, self._service("engine"), _path_segment(name), self._trust, "exports")
+        order = partial(self._top_up, request.spec, label=f"for {name}") if prepare else None
+        observer = on_progress if isinstance(on_progress, Observer) else CallbackObserver(on_progress)
+        with exiting_on(signal.SIGTERM, signal.SIGHUP):
+            return Export(self, name, request, Path(out), connect, order).run(observer)
 
     def follow(self, name: str, on_progress: Callable[[JsonObject], None] = lambda computation: None) -> JsonObject:
         """Wait until a computation has ended, and return it, whether or not it succeeded."""

@@ -3,6 +3,7 @@
 from dataclasses import asdict, replace
 from functools import partial
 
+from triplemint.bench.exports import export_costs
 from triplemint.bench.harness import Rows, Run, table
 from triplemint.bench.jobs import PHASE, Setup, job_row, measure_jobs
 from triplemint.bench.operations import PaillierBatch
@@ -44,6 +45,25 @@ def kernels(run: Run) -> Rows:
 def lattice(run: Run) -> Rows:
     """An orlandi triple and a bit from the lattice generator."""
     return (job_row(run, generator="lattice", kind=kind) for kind in ("triple", "bit"))
+
+
+@table(
+    kernel="Kernel",
+    parties="Parties",
+    count="Triples",
+    **_CPU,
+    conversion_ms="of which the conversion, ms",
+    sent_bytes="Bytes to each peer",
+    engine_peak_mb="Engine's peak, MB",
+)
+def export(run: Run) -> Rows:
+    """A triple exported to MP-SPDZ.
+
+    The figures include making its four lattice triples, and the client that writes the files.
+    """
+    parties, count = run.parties_for("orlandi"), run.scaled_count(200_000)
+    costs = run.repeat(f"exporting {count:,} triples", partial(export_costs, run, parties, count))
+    yield {**costs, "kernel": run.kernel, "parties": parties, "count": count}
 
 
 @table(phase="Phase", cpu_ms="CPU, ms", share="Share, %", alone_ms="The kernel alone, ms")

@@ -47,6 +47,7 @@ nav:
       - guide/examples.md
       - guide/choosing-a-protocol.md
       - guide/precision.md
+      - guide/noise.md
       - guide/stored-secrets.md
       - guide/collections.md
       - guide/live-sessions.md
@@ -65,6 +66,7 @@ nav:
   - Reference:
       - reference/commands.md
       - reference/api.md
+      - reference/functions.md
       - reference/limits.md
       - reference/performance.md
       - reference/program-format.md

@@ -61,7 +61,7 @@ def test_the_command_and_the_python_call_make_exports_that_share_nothing(cluster
     assert list(map(len, (one.triples, one.bits, *one.masks, one.inverses))) == [84, 120, 103, 103, 52]
     assert set(one.values()).isdisjoint(two.values()) and one.bits != two.bits
     assert {stat.S_IMODE(path.stat().st_mode) for path in tmp_path.rglob("*") if path.is_file()} == {0o600}
-    spent = {kind: pool["spent"] for kind, pool in agreed_inventory(cluster).items()}
+    spent = {kind: pool["consumed"] for kind, pool in agreed_inventory(cluster).items()}
     assert spent == {kind: 2 * count for kind, count in reports[0]["computation"]["stats"]["used"].items()}
 
     with cluster.client(1) as client:

@@ -9,7 +9,15 @@ import numpy as np
 from triplemint.common.errors import InvalidInput
 from triplemint.online.compiler.exact import logic, noise
 from triplemint.online.compiler.exact.quotients import Quotient
-from triplemint.online.compiler.real import arithmetic, choices, division, elementary, ranking, structure
+from triplemint.online.compiler.real import (
+    arithmetic,
+    choices,
+    division,
+    elementary,
+    linear_systems,
+    ranking,
+    structure,
+)
 from triplemint.online.compiler.real.value import Value, from_integers
 from triplemint.online.io.dtypes import dtype_from_json
 from triplemint.online.io.json_fields import ObjectReader
@@ -111,6 +119,7 @@ PARAMETERISED: dict[str, tuple[tuple[int, ...], Callable[..., Value]]] = {
     "sort": ((1, 2), _sort),
     "top_k": ((1, 2), _top_k),
     "laplace": ((1,), _laplace),
+    "solve": ((2,), lambda _, a, b: apply(linear_systems.solve, [a, b])),
 }
 # Applied to a table's column, these give an array whose rows are still that table's.
 ROW_WISE = frozenset({*SIMPLE, "astype"} - {"matmul", "where"})

@@ -73,12 +73,13 @@ async def run_schedule(
     finish: Callable[[dict[str, Vector]], dict[str, Any]] = dict,
     create_backend: Callable[[PartyContext], Backend[Any]] | None = None,
     on_opened: Callable[[Callable[[], Outcome]], None] = lambda outcome: None,
+    on_opening: Callable[[], None] = lambda: None,
 ) -> Outcome:
     """Run this party's side of a schedule. The parties must have agreed on it, on `spec` and on the stock.
 
     `finish` converts the opened values to outputs. `create_backend` replaces the protocol's usual back end. `on_opened`
     is called once the outputs are checked and before the stores, which can still fail. It receives a function that
-    builds the outcome so far.
+    builds the outcome so far. `on_opening` is called before this party sends any share of an output.
     """
     schedule = PROTOCOLS[spec.protocol].schedule(schedule)
     counted = _CountingStock(stock)
@@ -92,7 +93,9 @@ async def run_schedule(
     with contextlib.closing(backend):
         entered = await offload_field(sum(map(len, own.values())), partial(encoded, schedule, own, session.id))
         values = await evaluate(
-            schedule, backend, entered, offload_field, storage, lambda v: on_opened(partial(outcome, v, False))
+            *(schedule, backend, entered, offload_field, storage),
+            on_opened=lambda values: on_opened(partial(outcome, values, False)),
+            on_opening=on_opening,
         )
         everywhere = not schedule.stores or await backend.acknowledge()
     return await offload(sum(map(len, values.values())), partial(outcome, values, everywhere))
@@ -105,12 +108,13 @@ async def evaluate(
     worker: Worker = offload_field,
     storage: SecretStorage | None = None,
     on_opened: Callable[[dict[str, Vector]], None] = lambda values: None,
+    on_opening: Callable[[], None] = lambda: None,
 ) -> dict[str, Vector]:
     """Run a schedule and return the outputs that this party may see. Loads and stores need a `storage`."""
     backend.begin(schedule)
     wires, storage = Wires(schedule, backend, worker), storage or InMemoryStorage()
     await wires.load(schedule.loads, storage)
-    outputs = await wires.run(own)
+    outputs = await wires.run(own, on_opening)
     undefined = outputs.pop(UNDEFINED_STORE, None)
     on_opened(outputs)
     if undefined is not None and any(integers(undefined)):
@@ -149,7 +153,7 @@ class Wires:
         self._uses = list(schedule.uses)
         self._values: dict[int, Any] = {}
 
-    async def run(self, own: Mapping[str, Vector]) -> dict[str, Vector]:
+    async def run(self, own: Mapping[str, Vector], on_opening: Callable[[], None] = lambda: None) -> dict[str, Vector]:
         """Evaluate from the inputs to the outputs. The caller writes the loads before, and reads the stores after."""
         schedule, backend, worker = self._schedule, self._backend, self._worker
         self.write([entry.wire for entry in schedule.inputs], await backend.input(own))
@@ -166,6 +170,7 @@ class Wires:
             # A party whose peers are ahead never has to wait, and would otherwise starve the event loop.
             if number % _LAYERS_PER_YIELD == 0:
                 await asyncio.sleep(0)
+        on_opening()
         values = await backend.output([self.read(out.wire) for out in schedule.outputs])
         return {out.name: value for out, value in zip(schedule.outputs, values, strict=True) if value is not None}
 

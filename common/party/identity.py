@@ -20,7 +20,7 @@ from triplemint.common.mpc.hashing import digest
 from triplemint.common.stock import MAX_PARTIES, StrictModel
 
 Service = Literal["node", "engine"]
-StoreName = Literal[Service, "collections"]
+StoreName = Literal[Service, "collections", "proposals"]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Host = Annotated[str, Field(pattern=r"^[A-Za-z0-9.:_-]{1,253}$")]
 

@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Protocol
 
 import httpx
 
@@ -46,10 +47,17 @@ MAX_ACTIVE = 256
 log = logging.getLogger(__name__)
 
 
+class Joining(Protocol):
+    """Knows which peers a computation still waits for, as a `Rendezvous` does."""
+
+    @property
+    def waiting_for(self) -> list[int]: ...
+
+
 @dataclass
 class _ActiveComputation:
     updater: RecordUpdater
-    rendezvous: Rendezvous
+    rendezvous: Joining
     task: asyncio.Task[None]
 
     @property
@@ -68,11 +76,12 @@ class Engine:
         self.mesh = Mesh(folder, "engine")
         options = client_options(folder.settings.url("node"), folder.token, folder.api_trust())
         self.node = httpx.AsyncClient(**options, transport=BulkTransport(options["verify"]))
-        self.db = self._results.db
+        self.results, self.db = self._results, self._results.db
         self.secrets = SecretStore(self.db)
         self.runner = Runner(folder, self.mesh, self.node, self.secrets)
         # Other parts of the service add functions here, which refuse a submission by raising.
         self.submission_checks: list[Callable[[Submission], None]] = []
+        self.name_checks: list[Callable[[str], None]] = []
         self._active: dict[str, _ActiveComputation] = {}
 
     @contextlib.asynccontextmanager
@@ -109,10 +118,9 @@ class Engine:
             return
         if len(self._active) >= MAX_ACTIVE:
             raise Busy(f"{MAX_ACTIVE} computations are waiting or running, which is the limit.", hint="withdraw some.")
-        for check in self.submission_checks:
-            check(submission)
-        self._check_secrets(name, submission)
-        self.runner.memory.require_capacity(name, submission.cost.memory)
+        for check in self.name_checks:
+            check(name)
+        self.require_runnable(name, submission)
         program = submission.program
         computation = Computation(
             **submission.spec.model_dump(),
@@ -125,10 +133,25 @@ class Engine:
             created_at=datetime.now(UTC),
         )
         record = ComputationRecord(computation=computation, idempotency_key=idempotency_key, terms=submission.terms)
-        self._results.add(record)
         updater = RecordUpdater(record, self._results, program.stores)
         rendezvous = Rendezvous(self.mesh, f"computation/{name}")
-        self._active[name] = _ActiveComputation(updater, rendezvous, spawn(self._run(updater, rendezvous, submission)))
+        self.start(updater, rendezvous, lambda: self.runner.run(rendezvous, submission.run_spec(name), updater))
+
+    def require_runnable(self, name: str, submission: Submission) -> None:
+        """Raise if this party lacks the collections, the secrets or the memory that a submission needs."""
+        for check in self.submission_checks:
+            check(submission)
+        self._check_secrets(name, submission)
+        self.runner.memory.require_capacity(name, submission.cost.memory)
+
+    def start(
+        self, updater: RecordUpdater, joining: Joining, run: Callable[[], Awaitable[object]]
+    ) -> asyncio.Task[None]:
+        """Record a computation and call `run` in the background. The caller must ensure that its name is not taken."""
+        self._results.add(updater.record)
+        task = spawn(self._run(updater, run))
+        self._active[updater.record.computation.name] = _ActiveComputation(updater, joining, task)
+        return task
 
     def active_computations(self) -> list[Computation]:
         return [active.record.computation for active in self._active.values()]
@@ -211,11 +234,11 @@ class Engine:
         if active.record.computation.active:
             self._fail(active.updater, reason)
 
-    async def _run(self, updater: RecordUpdater, rendezvous: Rendezvous, submission: Submission) -> None:
+    async def _run(self, updater: RecordUpdater, run: Callable[[], Awaitable[object]]) -> None:
         name = updater.record.computation.name
         log_about(computation=name)
         try:
-            await self.runner.run(rendezvous, submission.run_spec(name), updater)
+            await run()
             self._end(updater.record)
         except TriplemintError as error:
             self._fail(updater, error)

@@ -90,6 +90,9 @@ class Observer:
     def starting(self, progress: Progress) -> None:
         """This party is about to use its inputs. From now on, cancelling the run may not keep them out of a result."""
 
+    def opening(self) -> None:
+        """This party is about to send its shares of the outputs. If this raises, it sends none."""
+
     def opened(self, outcome: Callable[[], Outcome]) -> None:
         """The outputs are opened and checked, though the stores and the transcript can still fail."""
 
@@ -206,7 +209,9 @@ class Runner:
             channel.timeout += _elements_in_memory(run.schedule) // _ELEMENTS_PER_SECOND
             observer.starting(progress)
             outcome = await run_schedule(
-                run.schedule, spec, session, progress, run.inputs, signer, use, run.finish, create, observer.opened
+                *(run.schedule, spec, session, progress, run.inputs, signer, use, run.finish, create),
+                on_opened=observer.opened,
+                on_opening=observer.opening,
             )
         finally:
             if needed:

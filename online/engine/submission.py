@@ -23,6 +23,7 @@ from triplemint.online.io.limits import check_stock
 from triplemint.online.program import Program
 from triplemint.online.values import Inputs, outputs_to_json, read_inputs
 
+BODY_HINT = "/docs describes this request."
 _ParamText = Annotated[str, Field(max_length=MAX_PARAM_TEXT)]
 
 
@@ -78,14 +79,22 @@ class Submission:
 
 def read_submission(data: bytes, party: int, parties: int) -> Submission:
     """Parse and compile a request body. This blocks. Decimals are read exactly, never through a float."""
-    hint = "/docs describes this request."
-    document = read_json(data, "the body", hint, Decimal)
+    return submission_from(read_body(data), party, parties)
+
+
+def read_body(data: bytes) -> Any:
+    document = read_json(data, "the body", BODY_HINT, Decimal)
     if isinstance(document, dict) and isinstance(document.get("timeout"), Decimal):
         document["timeout"] = float(document["timeout"])
+    return document
+
+
+def submission_from(document: object, party: int, parties: int) -> Submission:
+    """Validate and compile what `read_body` returned. This blocks."""
     try:
         body = SubmissionBody.model_validate(document)
     except ValidationError as problems:
-        raise InvalidInput(explain(problems.errors()), hint=hint) from None
+        raise InvalidInput(explain(problems.errors()), hint=BODY_HINT) from None
 
     require_fit(body.protocol, parties)
     preference = _transcript_preference(body)

@@ -69,6 +69,15 @@ groups:
           summary: "Jobs are due, and no batch has been stored for at least 15 minutes."
           action: "`triplemint jobs list` says what each job waits for."
 
+      - alert: TriplemintProposalWaiting
+        expr: triplemint_proposals_waiting > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A proposal waits for this party's approval."
+          action: "Find it with `triplemint proposals list`, read it with `proposals show`, and approve or reject it."
+
       - alert: TriplemintDown
         expr: up{job=~"triplemint.*"} == 0
         for: 2m

@@ -1,4 +1,4 @@
-"""Assembles the engine service from its parts: computations, live sessions and collections."""
+"""Assembles the engine service from its parts: computations, live sessions, collections and proposals."""
 
 import contextlib
 
@@ -12,6 +12,8 @@ from triplemint.online.collections.service import Collections
 from triplemint.online.engine.computations import Engine
 from triplemint.online.engine.routes import MAX_BODY, add_engine_routes
 from triplemint.online.live.service import add_session_route
+from triplemint.online.proposals.routes import add_proposal_routes
+from triplemint.online.proposals.service import Proposals
 
 
 async def serve_engine(folder: PartyFolder) -> None:
@@ -20,14 +22,15 @@ async def serve_engine(folder: PartyFolder) -> None:
     with contextlib.suppress(ValueError):
         use_kernel(folder.settings.kernel)
     engine = Engine(folder)
-    async with engine.running(), Collections.running(engine) as collections:
+    async with engine.running(), Collections.running(engine) as collections, Proposals.running(engine) as proposals:
         app = create_engine_app(engine)
         add_collection_routes(app, collections)
+        add_proposal_routes(app, proposals)
         await serve_app(app, folder, "engine")
 
 
 def create_engine_app(engine: Engine) -> FastAPI:
-    """Return the app with all routes except those of collections, which have a store of their own to open."""
+    """Return the app with all routes except those of collections and proposals, which have stores of their own."""
     app = create_app(engine.folder, "engine", max_body=MAX_BODY, trouble=lambda: engine.db.damage)
     add_engine_routes(app, engine)
     add_session_route(app, engine)

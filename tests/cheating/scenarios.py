@@ -5,6 +5,7 @@ from functools import partial
 from tests.cheating.collecting import Answering, Asking, Closing, Opening
 from tests.cheating.preprocessing import DgknBatch, LatticeBatch, OrlandiBatch
 from tests.cheating.programs import Audited, Computation, Storing, WideMasks
+from tests.cheating.proposing import Proposing
 from tests.cheating.sessions import LiveSession
 from tests.offline.orlandi.batches import tiny
 from tests.offline.orlandi.lattice.batches import lattice_batch
@@ -39,6 +40,7 @@ _BY_A_PARTY = {
         for protocol in _PROTOCOLS
         for stage in (Opening, Answering, Closing)
     },
+    "proposal": Proposing,
 }
 SCENARIOS = {
     **{f"{name}-{place}": partial(make, place) for name, make in _BY_A_PARTY.items() for place in ("first", "last")},

@@ -110,6 +110,20 @@ tests:
               summary: The node's disk has no room for another batch, so no party can make stock.
               action: Free disk space, cancel jobs, or give up stock with `triplemint inventory discard`.
 
+  - name: a proposal that waits alerts, and one that was approved at once does not
+    interval: 1m
+    input_series:
+      - {series: 'triplemint_proposals_waiting{instance="unread"}', values: 1x8}
+      - {series: 'triplemint_proposals_waiting{instance="prompt"}', values: 0 0 0 0 1 1 1 0}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: TriplemintProposalWaiting
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: unread}
+            exp_annotations:
+              summary: A proposal waits for this party's approval.
+              action: Find it with `triplemint proposals list`, read it with `proposals show`, and approve or reject it.
+
   - name: one of our services that is down alerts, and somebody else's does not
     interval: 1m
     input_series:

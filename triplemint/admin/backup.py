@@ -2,7 +2,8 @@
 
 Stock must never be restored, because it may have been spent since. So the node's store is not copied and then emptied.
 It is created empty, and only the tables listed here are filled. The engine's stores hold no such stock and are copied
-whole, except for the input digests in an engine.db of format 3.
+whole, except for the input digests in an engine.db of format 3. proposals.db is left out, because it holds inputs that
+are to be erased, and a consent that may have been withdrawn or used since.
 """
 
 import contextlib

@@ -37,6 +37,8 @@ COMMANDS = {
         ("cost", "simulate", "Print the stock, rounds and memory that a program needs."),
         ("compile", "simulate", "Print a program as JSON."),
         ("run", "compute", "Run this party's side of a computation."),
+        ("propose", "proposals", "Offer a computation to the other parties."),
+        ("proposals", "proposals", "Read, approve, reject and withdraw proposals."),
         ("computations", "compute", "List, show, withdraw and delete computations."),
         ("secrets", "secrets", "List and delete stored secrets."),
     ],

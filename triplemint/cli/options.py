@@ -48,7 +48,7 @@ SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _PANEL = "Which party (or set TRIPLEMINT_URL, TRIPLEMINT_ENGINE_URL and TRIPLEMINT_TOKEN)"
 # A command that a hint tells the user to run at their own party. It ends at a backquote or with the hint.
 _SUGGESTED_COMMAND = re.compile(
-    r"\btriplemint ((?:collections|computations|inventory|jobs|refills|secrets|tokens)\b[^`\n]*?)(?=`|\.?$)"
+    r"\btriplemint ((?:collections|computations|inventory|jobs|proposals|refills|secrets|tokens)\b[^`\n]*?)(?=`|\.?$)"
 )
 
 

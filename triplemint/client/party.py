@@ -7,7 +7,7 @@ import re
 import signal
 import ssl
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -20,6 +20,7 @@ import httpx
 from triplemint.client import JsonObject
 from triplemint.client.audit import require_writable, write_transcript
 from triplemint.client.collections import Collections
+from triplemint.client.proposals import Proposals, output_names
 from triplemint.client.records import POLL_SECONDS, UNFINISHED, succeeded
 from triplemint.client.run import Observer, Run
 from triplemint.client.session import Session, dial
@@ -41,6 +42,7 @@ from triplemint.online.engine.parameters import as_texts
 from triplemint.online.frontend.program_function import ProgramFunction
 from triplemint.online.io.limits import check_stock
 from triplemint.online.program import Program
+from triplemint.online.proposals import DEFAULT_LIFETIME
 from triplemint.online.values import inputs_to_json, outputs_from_json
 from triplemint.signals import exiting_on
 
@@ -94,6 +96,10 @@ class Party:
     @property
     def collections(self) -> Collections:
         return Collections(partial(self._call, "engine"), _path_segment)
+
+    @property
+    def proposals(self) -> Proposals:
+        return Proposals(self, partial(self._call, "engine"), _path_segment)
 
     def order(self, count: int, *, idempotency_key: str | None = None, **options: Any) -> "Order":
         """Start a job. `options` are the other fields of `POST /v1/jobs`, such as `kind` and `generator`."""
@@ -216,6 +222,28 @@ class Party:
             raise InvalidInput("submit does not wait, so it cannot write a transcript.", hint=hint)
         _, body = self._submission(program, inputs, params, timeout, transcript, refuse_transcript, level)
         return self._send_submission(name, body, token_urlsafe() if idempotency_key is None else idempotency_key)
+
+    def propose(
+        self,
+        program: ProgramFunction | Program,
+        *,
+        name: str,
+        inputs: Mapping[str, object] | None = None,
+        params: Mapping[str, object] | None = None,
+        note: str = "",
+        expires_in: int = DEFAULT_LIFETIME,
+        allow_raw: Iterable[str] = (),
+        timeout: float = DEFAULT_TIMEOUT,
+        transcript: bool = False,
+        **level: Any,
+    ) -> JsonObject:
+        """Offer a computation to the other parties, approve it as `proposals.approve` does, and return the proposal.
+
+        It runs by itself if all approve within `expires_in` seconds.
+        """
+        _, body = self._submission(program, inputs, params, timeout, transcript, False, level)
+        body |= {"note": note, "expires_in": expires_in, "allow_raw": output_names(allow_raw)}
+        return self._call("engine", "PUT", f"proposals/{_path_segment(name)}", json=body)
 
     def withdraw(self, name: str, idempotency_key: str | None = None) -> JsonObject:
         """Withdraw a computation unless it has started, and return it. Its `state` shows whether that worked.

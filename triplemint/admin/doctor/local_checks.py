@@ -74,7 +74,7 @@ def check_services(folder: PartyFolder) -> Iterator[Finding]:
     for service in SERVICES:
         subject = f"your {service}"
         try:
-            response = _get(folder, service, "status" if service == "node" else "party")
+            response = _get(folder, service, "status" if service == "node" else "proposals")
         except TriplemintError as error:
             yield failure(subject, "service_down", error.detail, error.hint or "see its log.")
         except (OSError, ssl.SSLError):
@@ -83,6 +83,8 @@ def check_services(folder: PartyFolder) -> Iterator[Finding]:
             yield ok(subject, f"answers at {folder.settings.url(service)}")
             if service == "node":
                 yield from _check_status(folder, response)
+            else:
+                yield from _check_proposals(folder, response["proposals"])
 
 
 def _dir_option(folder: PartyFolder) -> str:
@@ -106,6 +108,17 @@ def _check_status(folder: PartyFolder, status: JsonObject) -> Iterator[Finding]:
     if status["halted"]:
         hint = "find the cause with the other parties; each then runs `triplemint resume`."
         yield failure("jobs", "halted", f"your node has halted them: {status['halted']}", hint)
+
+
+def _check_proposals(folder: PartyFolder, proposals: list[JsonObject]) -> Iterator[Finding]:
+    if not (waiting := [proposal for proposal in proposals if proposal["awaits_this_party"]]):
+        yield ok("proposals", "none waits for your approval")
+        return
+    first = min(waiting, key=lambda proposal: proposal["expires_at"])
+    others = f", as do {len(waiting) - 1} more" if len(waiting) > 2 else ", as does one more" * (len(waiting) == 2)
+    detail = f'"{first["name"]}" from {first["proposer"]} waits for your approval{others}.'
+    hint = f"read it with `triplemint proposals show {first['name']} {_dir_option(folder)}`."
+    yield warning("proposals", "proposals_waiting", detail, hint)
 
 
 def _get(folder: PartyFolder, service: Service, route: str) -> JsonObject:

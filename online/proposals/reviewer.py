@@ -1,0 +1,59 @@
+"""The process that `review_program` starts. It reads a request and a program, and prints the review. It has no keys."""
+
+import os
+import resource
+import sys
+
+from triplemint.common.errors import InvalidInput, TooLarge
+from triplemint.common.protocols import require_fit
+from triplemint.common.runtime.core_dumps import disable_core_dumps
+from triplemint.online.disclosure import account_of
+from triplemint.online.engine.submission import read_body
+from triplemint.online.io.limits import check_stock
+from triplemint.online.program import Program
+from triplemint.online.proposals.review import MAX_REVIEW_BYTES, OUT_OF_MEMORY, REFUSED, Review, ReviewRequest
+
+_NICENESS = 5
+
+
+def review(request: ReviewRequest, document: bytes) -> bytes:
+    spec, parties = request.spec, len(request.names)
+    require_fit(spec.protocol, parties)
+    program = Program.from_json(read_body(document), parties)
+    account = account_of(program, spec, request.names)
+    check_stock(sum(account.needs.values()), spec.protocol)
+    found = Review(
+        program=program.name,
+        program_digest=program.digest.hex(),
+        needs=account.needs,
+        exposed={output.name: list(output.raw_for) for output in account.outputs},
+        account=account.model_dump(mode="json"),
+    )
+    if len(text := found.model_dump_json().encode()) > MAX_REVIEW_BYTES:
+        raise TooLarge(f"the account of what the program reveals is longer than {MAX_REVIEW_BYTES:,} bytes.")
+    return text
+
+
+def _limit(kind: int, amount: int) -> None:
+    _, hard = resource.getrlimit(kind)
+    resource.setrlimit(kind, (amount if hard == resource.RLIM_INFINITY else min(amount, hard), hard))
+
+
+def main() -> int:
+    request = ReviewRequest.model_validate_json(sys.stdin.buffer.readline())
+    disable_core_dumps()
+    os.nice(_NICENESS)
+    _limit(resource.RLIMIT_CPU, request.seconds)
+    _limit(resource.RLIMIT_DATA, request.memory)
+    try:
+        sys.stdout.buffer.write(review(request, sys.stdin.buffer.read()))
+    except InvalidInput as error:
+        sys.stdout.buffer.write(error.detail.encode(errors="replace")[:MAX_REVIEW_BYTES])
+        return REFUSED
+    except MemoryError:
+        return OUT_OF_MEMORY
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,6 +1,6 @@
 """Parses a submission, which is a party's program and inputs, and validates it as far as one party can."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
@@ -77,19 +77,20 @@ class Submission:
         )
 
 
-def read_submission(data: bytes, party: int, parties: int) -> Submission:
-    """Parse and compile a request body. This blocks. Decimals are read exactly, never through a float."""
-    return submission_from(read_body(data), party, parties)
+def read_submission(data: bytes, party: int, parties: int, names: Sequence[str] = ()) -> Submission:
+    """Parse and compile a request body. This blocks. A program that names parties needs their `names`."""
+    return submission_from(read_body(data), party, parties, names)
 
 
 def read_body(data: bytes) -> Any:
+    """Parse a request body. Decimals are read exactly, never through a float."""
     document = read_json(data, "the body", BODY_HINT, Decimal)
     if isinstance(document, dict) and isinstance(document.get("timeout"), Decimal):
         document["timeout"] = float(document["timeout"])
     return document
 
 
-def submission_from(document: object, party: int, parties: int) -> Submission:
+def submission_from(document: object, party: int, parties: int, names: Sequence[str]) -> Submission:
     """Validate and compile what `read_body` returned. This blocks."""
     try:
         body = SubmissionBody.model_validate(document)
@@ -98,7 +99,8 @@ def submission_from(document: object, party: int, parties: int) -> Submission:
 
     require_fit(body.protocol, parties)
     preference = _transcript_preference(body)
-    program = Program.from_json(body.program, parties)
+    program = Program.from_json(body.program, names or parties)
+    program.require_party_names(names)
     spec = StockSpec(protocol=body.protocol, security=body.security, insecure=body.insecure)
     inputs = read_inputs(program, party, body.inputs)
     run_cost = cost(program, spec)

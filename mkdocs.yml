@@ -47,6 +47,7 @@ nav:
       - guide/choosing-a-protocol.md
       - guide/precision.md
       - guide/stored-secrets.md
+      - guide/proposals.md
       - guide/collections.md
       - guide/live-sessions.md
       - guide/audit.md
@@ -76,6 +77,7 @@ nav:
       - design/dgkn-preprocessing.md
       - design/passive-protocols.md
       - design/collections-and-secrets.md
+      - design/proposals.md
       - design/transport.md
       - design/paillier-kernels.md
       - design/constant-time.md

@@ -17,9 +17,9 @@ _NICENESS = 5
 
 
 def review(request: ReviewRequest, document: bytes) -> bytes:
-    spec, parties = request.spec, len(request.names)
-    require_fit(spec.protocol, parties)
-    program = Program.from_json(read_body(document), parties)
+    spec = request.spec
+    require_fit(spec.protocol, len(request.names))
+    program = Program.from_json(read_body(document), request.names)
     account = account_of(program, spec, request.names)
     check_stock(sum(account.needs.values()), spec.protocol)
     found = Review(

@@ -78,9 +78,9 @@ def parse_request(model: type[Model], body: bytes) -> Model:
         raise InvalidInput(explain(problems.errors()), hint=BODY_HINT) from None
 
 
-def submission_for(terms: Terms, program: bytes, consent: bytes, party: int, parties: int) -> Submission:
+def submission_for(terms: Terms, program: bytes, consent: bytes, party: int, names: list[str]) -> Submission:
     """Compile what this party consented to. Only the inputs and the timeout come from `consent`. This blocks."""
     own = {key: value for key, value in read_body(consent).items() if key in ("inputs", "timeout")}
     transcript = {"transcript": terms.transcript, "refuse_transcript": not terms.transcript}
     document = {**terms.spec.model_dump(), **transcript, **own, "program": read_body(program)}
-    return submission_from(document, party, parties)
+    return submission_from(document, party, len(names), names)

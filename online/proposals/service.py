@@ -43,7 +43,7 @@ class Proposals:
         self.engine = engine
         self.ledger = Ledger(engine.folder, store)
         self.ledger.on_change = self._advance
-        self.names = [card.name for card in engine.folder.cluster.cards]
+        self.names = list(engine.folder.cluster.names)
         self.executions: dict[bytes, Execution] = {}
         self._folder = engine.folder
         self._store = store
@@ -231,7 +231,7 @@ class Proposals:
     def _compile_proposal(self, body: bytes) -> tuple[ProposeRequest, Submission, bytes]:
         request = parse_request(ProposeRequest, body)
         document = {field: getattr(request, field) for field in SubmissionBody.model_fields}
-        submission = submission_from(document, self._folder.party, len(self.names))
+        submission = submission_from(document, self._folder.party, len(self.names), self.names)
         program = json.dumps(submission.program.to_json(), separators=(",", ":")).encode()
         if len(program) > MAX_PROGRAM_BYTES:
             raise TooLarge(
@@ -244,9 +244,7 @@ class Proposals:
         return await self._compile(entry.terms, self._store.read(entry, "program"), self._store.read(entry, "consent"))
 
     async def _compile(self, terms: Terms, program: bytes, consent: bytes) -> Submission:
-        return await self._in_thread(
-            partial(submission_for, terms, program, consent, self._folder.party, len(self.names))
-        )
+        return await self._in_thread(partial(submission_for, terms, program, consent, self._folder.party, self.names))
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)

@@ -33,7 +33,7 @@ def allowed(route):
         return {*READERS, "worker"}
     if route.service == "engine":
         lists = ("/metrics", "/v1/computations", "/v1/collections", "/v1/secrets")
-        is_public = path in (*lists, "/v1/collections/{name}", "/v1/secrets/{name}")
+        is_public = path in (*lists, "/v1/collections/{name}", "/v1/secrets/{name}") or "/proposals" in path
         return READERS if reads and is_public else {"compute"}
     if path.startswith(("/v1/tokens", "/v1/resume", "/v1/inventory/discard")):
         return set()

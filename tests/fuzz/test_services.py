@@ -40,6 +40,9 @@ BODIES = {
         "timeout": 0.5,
         **LEVEL,
     },
+    "/v1/proposals/{name}": {"program": {"version": 1}, "note": "a", "expires_in": 5, "allow_raw": ["a"], **LEVEL},
+    "/v1/proposals/{name}/approve": {"inputs": {"x": [1]}, "digest": "00", "allow_raw": ["a"], "timeout": 0.5},
+    "/v1/proposals/{name}/reject": {"reason": "a"},
     "/v1/collections/{name}": {
         "dtype": {"type": "int", "bits": 4},
         "max_rows": 2,

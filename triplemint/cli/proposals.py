@@ -62,7 +62,7 @@ def propose(
     if transcript and refuse_transcript:
         raise InvalidInput("both --transcript and --refuse-transcript were given.", hint="give one of them.")
     client = target.connect()
-    compiled = load_program(program, param, client.parties)
+    compiled = load_program(program, param, client.names)
     proposal = client.propose(
         compiled,
         name=name,

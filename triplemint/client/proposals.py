@@ -19,7 +19,7 @@ class Client(Protocol):
     @property
     def id(self) -> int: ...
     @property
-    def parties(self) -> int: ...
+    def names(self) -> list[str]: ...
     def follow(self, name: str) -> JsonObject: ...
 
 
@@ -40,7 +40,7 @@ class Proposals:
 
     def program(self, name: str) -> Program:
         """Return the program of a proposal that waits for this party. It is data: none of the proposer's code runs."""
-        return Program.from_json(self._call("GET", f"{self._path(name)}/program"), self._client.parties)
+        return Program.from_json(self._call("GET", f"{self._path(name)}/program"), self._client.names)
 
     def approve(
         self,

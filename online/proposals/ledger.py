@@ -136,6 +136,10 @@ class Ledger:
                 self.require_room(terms.name, terms.proposer)
             except (Conflict, Busy) as refusal:
                 record = Record(terms=terms, decisions=[*record.decisions, self._sign(id, "reject", refusal.detail)])
+            # An honest proposer ends one proposal before it makes another of that name, and sends the end first.
+            for other in self.named(terms.name):
+                if other.terms.proposer == terms.proposer and not self.has_decided(other, "ready"):
+                    self.end(other, "reject", "its proposer signed two proposals of this name.")
         return self._save(id, record)
 
     def _proposed_by(self, party: int) -> list[Entry]:

@@ -65,7 +65,7 @@ class Execution(RecordUpdater):
             **terms.spec.model_dump(),
             name=terms.name,
             passive=PROTOCOL_INFO[terms.spec.protocol].passive,
-            program=review.program,
+            program=review.account.program,
             program_digest=review.program_digest,
             created_at=datetime.now(UTC),
         )
@@ -77,7 +77,7 @@ class Execution(RecordUpdater):
         self._entry = entry
         self._linked = linked
         self._load = load
-        self._needs = review.needs
+        self._needs = review.account.needs
         self._rendezvous: Rendezvous | None = None
         self._counted = False
 

@@ -9,12 +9,12 @@ import contextlib
 import os
 import signal
 import sys
-from typing import Any
 
 from pydantic import BaseModel
 
 from triplemint.common.errors import InvalidInput, TooLarge, Unavailable
-from triplemint.common.stock import Kind, StockSpec
+from triplemint.common.stock import StockSpec
+from triplemint.online.disclosure.model import Account
 from triplemint.online.engine.memory import free_memory
 from triplemint.online.memory_estimate import size_text
 
@@ -37,13 +37,10 @@ class ReviewRequest(BaseModel):
 
 
 class Review(BaseModel):
-    """What this party has worked out from a program. `exposed` has, for each output, the owners of its raw values."""
+    """What this party has worked out from a program."""
 
-    program: str
     program_digest: str
-    needs: dict[Kind, int]
-    exposed: dict[str, list[str]]
-    account: dict[str, Any]
+    account: Account
 
 
 async def review_program(program: bytes, spec: StockSpec, names: list[str]) -> bytes:

@@ -7,7 +7,7 @@ import sys
 from triplemint.common.errors import InvalidInput, TooLarge
 from triplemint.common.protocols import require_fit
 from triplemint.common.runtime.core_dumps import disable_core_dumps
-from triplemint.online.disclosure import account_of
+from triplemint.online.disclosure.account import account_of
 from triplemint.online.engine.submission import read_body
 from triplemint.online.io.limits import check_stock
 from triplemint.online.program import Program
@@ -22,13 +22,7 @@ def review(request: ReviewRequest, document: bytes) -> bytes:
     program = Program.from_json(read_body(document), request.names)
     account = account_of(program, spec, request.names)
     check_stock(sum(account.needs.values()), spec.protocol)
-    found = Review(
-        program=program.name,
-        program_digest=program.digest.hex(),
-        needs=account.needs,
-        exposed={output.name: list(output.raw_for) for output in account.outputs},
-        account=account.model_dump(mode="json"),
-    )
+    found = Review(program_digest=program.digest.hex(), account=account)
     if len(text := found.model_dump_json().encode()) > MAX_REVIEW_BYTES:
         raise TooLarge(f"the account of what the program reveals is longer than {MAX_REVIEW_BYTES:,} bytes.")
     return text

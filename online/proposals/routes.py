@@ -92,7 +92,7 @@ def describe(proposals: Proposals, entry: Entry) -> Proposal:
     fields: dict[str, Any] = {"party": proposals.engine.folder.card.name, "reviewed": "review" in entry.parts}
     if fields["reviewed"]:
         review = Review.model_validate_json(proposals.ledger.store.read(entry, "review"))
-        fields |= review.account | {"program_digest": review.program_digest}
+        fields |= review.account.model_dump() | {"program_digest": review.program_digest}
     return Proposal(**fields | summarise(proposals, entry).model_dump())
 
 

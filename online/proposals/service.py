@@ -5,13 +5,14 @@ import contextlib
 import json
 import logging
 import os
+import shlex
 import time
 from collections.abc import AsyncIterator, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
-from triplemint.common.errors import Busy, Conflict, InvalidInput, NotFound, TooLarge, Unavailable, quoted
+from triplemint.common.errors import Busy, Conflict, InvalidInput, NotFound, TooLarge, Unavailable, quoted, suggestion
 from triplemint.common.party.policy import require_allowed
 from triplemint.common.runtime.tasks import keep_running, spawn
 from triplemint.online.engine.admission import MAX_COMPILING
@@ -32,6 +33,7 @@ _REVIEW_SECONDS, _ANNOUNCE_SECONDS = 30.0, 2.0
 _REVIEW_TRIES, _REVIEW_PAUSE = 3, 2.0
 # The clock may jump, as when a machine wakes up, so expiry is checked at least this often.
 _EXPIRY_SECONDS = 30.0
+_NAMES_SHOWN = 20
 
 log = logging.getLogger(__name__)
 
@@ -279,16 +281,16 @@ class Proposals:
             raise Conflict(f'an earlier proposal called "{name}" had another program or protocol.', hint=hint)
 
     def _require_raw_allowed(self, review: bytes, allowed: Collection[str]) -> None:
-        exposed = Review.model_validate_json(review).exposed
-        for name in allowed:
-            if name not in exposed:
-                raise InvalidInput(f"the program has no output {quoted(name)} to allow.", hint="check --allow-raw.")
-        if raw := [
-            name for name, owners in exposed.items() if self._folder.card.name in owners and name not in allowed
-        ]:
+        account = Review.model_validate_json(review).account
+        known = {result.name for result in (*account.outputs, *account.stores)}
+        if unknown := [name for name in allowed if name not in known]:
+            detail = f"the program has no output {quoted(unknown[0])} to allow."
+            raise InvalidInput(detail, hint=suggestion(unknown[0], sorted(known)))
+        if raw := [name for name in account.raw_names(self._folder.card.name) if name not in allowed][:_NAMES_SHOWN]:
+            options = shlex.join(word for name in raw for word in ("--allow-raw", name))
             raise InvalidInput(
-                f"{', '.join(map(quoted, raw[:20]))} would expose single values or rows of this party to another.",
-                hint="if that is intended, name each such output with --allow-raw (in Python, allow_raw).",
+                f"{', '.join(map(quoted, raw))} would expose single values or rows of this party.",
+                hint=f"if that is intended, add {options} (in Python, allow_raw).",
             )
 
     def _require_runnable(self, name: str, submission: Submission) -> None:

@@ -14,7 +14,7 @@ from triplemint.cli.program_loader import load_program
 from triplemint.client import JsonObject
 from triplemint.common.errors import InvalidInput
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY, DEFAULT_TIMEOUT
-from triplemint.online.disclosure import Account
+from triplemint.online.disclosure.model import Account
 
 proposals = typer.Typer(no_args_is_help=True, help="Read, approve, reject and withdraw proposals.")
 
@@ -212,9 +212,8 @@ def _print_next_step(proposal: JsonObject, target: opt.Target) -> None:
         words += [w for i in proposal["inputs"] if i["party"] == me for w in ("--input", f"{i['name']}=@FILE")]
         messages.print("\nTo approve it: " + target.command(_one_line(shlex.join(words))))
         # The option is left out of that command, so that nobody pastes it without reading.
-        for output in proposal["outputs"]:
-            if me in output["raw_for"]:
-                option = _one_line(shlex.join(["--allow-raw", output["name"]]))
-                messages.print(f"It exposes values or rows of this party, so you would have to add {option}")
+        for raw in Account.model_validate(proposal).raw_names(me):
+            option = _one_line(shlex.join(["--allow-raw", raw]))
+            messages.print(f"It exposes values or rows of this party, so you would have to add {option}")
     elif proposal["state"] == "approved":
         messages.print("For the result: " + target.command(f"computations show {name} --wait"))

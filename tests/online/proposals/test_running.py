@@ -69,7 +69,7 @@ class Parties:
 
     async def until(self, condition):
         async with asyncio.timeout(60):
-            while not all(map(condition, self.up.values())):
+            while not all(map(condition, self.up.values())):  # noqa: ASYNC110
                 await asyncio.sleep(0.02)
 
     async def ended(self):

@@ -7,7 +7,7 @@ import logging
 import os
 import shlex
 import time
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
@@ -70,7 +70,8 @@ class Proposals:
                 linked=self._linked,
                 on_cheating=engine.counters.count_cheating,
             )
-            loops = [self._keep_expiring, *(partial(exchange, peer) for peer in engine.folder.peers)]
+            loops: list[Callable[[], Awaitable[None]]] = [self._keep_expiring]
+            loops += [partial(exchange, peer) for peer in engine.folder.peers]
             loops += [partial(self._keep_reviewing, party) for party in range(1, len(self.names) + 1)]
             tasks = [spawn(keep_running("a task for proposals", loop)) for loop in loops]
             try:

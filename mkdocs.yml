@@ -44,9 +44,11 @@ nav:
       - guide/programs.md
       - guide/tables.md
       - guide/input-files.md
+      - guide/statistics.md
       - guide/examples.md
       - guide/choosing-a-protocol.md
       - guide/precision.md
+      - guide/noise.md
       - guide/stored-secrets.md
       - guide/proposals.md
       - guide/collections.md
@@ -65,6 +67,7 @@ nav:
   - Reference:
       - reference/commands.md
       - reference/api.md
+      - reference/functions.md
       - reference/limits.md
       - reference/performance.md
       - reference/program-format.md

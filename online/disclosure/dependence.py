@@ -195,6 +195,7 @@ RULES: dict[str, Callable[..., Residues]] = {
     "where": _where,
     "defined_if": _defined_if,
     "sum": _sum,
+    "laplace": lambda view, node, bits: _function(view, node, bits.sum(axis=1) % view.modulus.p),
     "matmul": matrix_product,
     "solve": solution,
     **dict.fromkeys(("sort", "top_k"), choices.ordered),

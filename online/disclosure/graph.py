@@ -33,7 +33,7 @@ KINDS: dict[str, Kind] = {
     **dict.fromkeys(("neg", "add", "sub", "mul", "div", "floordiv", "mod", "abs", "astype"), "elementwise"),
     **dict.fromkeys(("sqrt", "exp", "log", "sigmoid", "power", "maximum", "minimum"), "elementwise"),
     **dict.fromkeys(("lt", "eq", "not", "and", "or", "xor", "where", "defined_if"), "elementwise"),
-    **dict.fromkeys(("sum", "matmul", "solve", "order_statistic"), "reduction"),
+    **dict.fromkeys(("sum", "matmul", "solve", "order_statistic", "laplace"), "reduction"),
     **dict.fromkeys(("sort", "top_k", "sort_rows", "compact", "lookup", "gather", "uses"), "choice"),
     **dict.fromkeys(("output", "output_records", "output_object", "store"), "sink"),
 }

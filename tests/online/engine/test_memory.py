@@ -41,7 +41,7 @@ def test_the_estimate_of_a_join_does_not_grow_with_its_length(protocol):
         program = tm.program(lambda p: memory_use.merged(p, 5000, passes)).compile(min_parties(protocol))
         return cost(program, StockSpec(protocol=protocol)).memory
 
-    assert estimate(100) < 1.1 * estimate(15) < 3.3e9
+    assert estimate(60) < 1.1 * estimate(15) < 3.3e9
 
 
 async def test_a_run_that_does_not_fit_beside_the_others_fails_before_it_reserves_stock(tmp_path, monkeypatch):

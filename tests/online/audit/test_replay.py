@@ -60,6 +60,7 @@ async def test_the_bit_that_guards_a_store_is_no_output_of_the_transcript():
 @pytest.mark.parametrize("proof_block", [7, 10**6])
 async def test_tables_random_values_and_inputs_in_any_order_are_audited_among_three_parties(monkeypatch, proof_block):
     monkeypatch.setattr("triplemint.common.pedersen.opening.PROOF_BLOCK", proof_block)
+
     @tm.program
     def pay(p):
         first = p.input("first", party=3)

@@ -20,7 +20,6 @@ from triplemint.common.stock import CHUNK_ITEMS, KINDS
 from triplemint.local_cluster import LocalCluster
 from triplemint.online.engine.computations import Engine
 from triplemint.online.engine.submission import read_submission
-from triplemint.online.io.specs import TableInput
 
 _DEALT = 1024
 
@@ -79,9 +78,7 @@ def summarised(p):
 
 def merged(p, rows=400, passes=15):
     """The shape of a join: long range proofs, and then passes that compare wide keys and swap their rows."""
-    columns = {"key": tm.Int(67), "a": tm.Int(67), "b": tm.Int(65)}
-    tables = [p.table(name, party, columns, rows) for party, name in enumerate("tu", 1)]
-    left, right = (np.stack([table[name] for name in columns]) for table in tables)
+    left, right = (np.stack([p.input(f"{c}{party}", party, rows, tm.Int(67)) for c in "abc"]) for party in (1, 2))
     for k in range(passes):
         left = np.concatenate([left[:, k + 1 :], left[:, : k + 1]], axis=1)
         swap = right[0] < left[0]
@@ -145,12 +142,6 @@ def _reset_peak():
     return _status("VmRSS")
 
 
-def _ones(spec):
-    if isinstance(spec, TableInput):
-        return {name: [1] * spec.max_rows for name in spec.columns}
-    return np.ones(spec.shape, int).tolist()
-
-
 async def _run(name, protocol, path):
     folder, left = PartyFolder(Path(path)), {}
 
@@ -168,7 +159,7 @@ async def _run(name, protocol, path):
 
     shrink_when_idle()
     program = PROGRAMS[name].compile(len(folder.cluster))
-    inputs = {x.name: _ones(x) for x in program.inputs.values() if x.party == folder.party}
+    inputs = {x.name: np.ones(x.shape, int).tolist() for x in program.inputs.values() if x.party == folder.party}
     body = json.dumps({"program": program.to_json(), "inputs": inputs, "protocol": protocol})
     submission = read_submission(body.encode(), folder.party, len(folder.cluster))
     engine = Engine(folder)

@@ -56,6 +56,6 @@ class RunDisplay(Observer):
         if not self._bar:
             columns = BarColumn(24), TextColumn("{task.description}", markup=False)
             self._bar = Progress(*columns, console=messages, transient=True)
-            self._bar.add_task(line, total=1, completed=fraction)
+            self._bar.add_task(line, total=1)
             self._bar.start()
         self._bar.update(self._bar.task_ids[0], completed=fraction, description=line)

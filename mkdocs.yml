@@ -50,6 +50,7 @@ nav:
       - guide/precision.md
       - guide/noise.md
       - guide/stored-secrets.md
+      - guide/proposals.md
       - guide/collections.md
       - guide/live-sessions.md
       - guide/audit.md
@@ -82,6 +83,7 @@ nav:
       - design/passive-protocols.md
       - design/tables.md
       - design/collections-and-secrets.md
+      - design/proposals.md
       - design/transport.md
       - design/paillier-kernels.md
       - design/constant-time.md

@@ -23,6 +23,7 @@ from triplemint.online.io.limits import check_stock
 from triplemint.online.program import Program
 from triplemint.online.values import Inputs, outputs_to_json, read_inputs
 
+BODY_HINT = "/docs describes this request."
 _ParamText = Annotated[str, Field(max_length=MAX_PARAM_TEXT)]
 
 
@@ -77,18 +78,24 @@ class Submission:
 
 
 def read_submission(data: bytes, party: int, parties: int, names: Sequence[str] = ()) -> Submission:
-    """Parse and compile a request body. This blocks. Decimals are read exactly, never through a float.
+    """Parse and compile a request body. This blocks. A program that names parties needs their `names`."""
+    return submission_from(read_body(data), party, parties, names)
 
-    Without the parties' `names`, a program that uses any is refused.
-    """
-    hint = "/docs describes this request."
-    document = read_json(data, "the body", hint, Decimal)
+
+def read_body(data: bytes) -> Any:
+    """Parse a request body. Decimals are read exactly, never through a float."""
+    document = read_json(data, "the body", BODY_HINT, Decimal)
     if isinstance(document, dict) and isinstance(document.get("timeout"), Decimal):
         document["timeout"] = float(document["timeout"])
+    return document
+
+
+def submission_from(document: object, party: int, parties: int, names: Sequence[str]) -> Submission:
+    """Validate and compile what `read_body` returned. This blocks."""
     try:
         body = SubmissionBody.model_validate(document)
     except ValidationError as problems:
-        raise InvalidInput(explain(problems.errors()), hint=hint) from None
+        raise InvalidInput(explain(problems.errors()), hint=BODY_HINT) from None
 
     require_fit(body.protocol, parties)
     preference = _transcript_preference(body)

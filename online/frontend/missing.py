@@ -4,6 +4,7 @@ A missing cell is null, and so is what is computed from it. It also has a validi
 skip padding. The operations here can give a value in spite of a missing operand, as in pandas' nullable types and SQL.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -40,6 +41,16 @@ def marked(x: Traced, bits: Traced) -> Traced:
 def present(x: Traced) -> Traced:
     """Return bits of x's shape, and with its padding, that are 0 in its missing cells."""
     return with_masks(broadcast(_bits(x), x.dimensions), _padding_of(x))
+
+
+def known(x: Traced) -> Traced:
+    """Return the bits of `present`, but null where x is null although it is not missing."""
+    bits, value = present(x), x.trace.value(x.number)
+    if value.undefined is None or value.modular:
+        return bits
+    # This costs nothing, as it holds for any number that x can be. But it keeps the nulls.
+    is_number = record("lt", x, integer(x.trace, 2 * math.ceil(value.magnitude) + 1))
+    return with_masks(record("and", bits, is_number), bits.masks)
 
 
 def _padding_of(x: Traced) -> list[ValidityMask]:

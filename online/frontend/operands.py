@@ -147,5 +147,5 @@ def _not_a_number(item: object) -> InvalidInput:
     if marks_time(item):
         hint = "write a date as datetime.date(2024, 1, 31), not as text."
     elif isinstance(item, str):
-        hint = f'a category is a one-hot matrix: write table.is_in("column", "{item[:20]}") for its rows with a label.'
+        hint = f'only a tm.Category has texts: write table.is_in("column", "{item[:20]}"), or else use a number.'
     return InvalidInput(f"a program cannot compute with a value of type {type(item).__name__}.", hint=hint)

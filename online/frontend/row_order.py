@@ -37,10 +37,20 @@ def concatenated(orders: Iterable[Hashable]) -> Hashable:
 def require_all_rows(before: ValidityMask, after: ValidityMask) -> None:
     """Refuse to select rows by their places if the real rows lie in secret places."""
     if before.hidden and np.unique(after.row_numbers).size < np.unique(before.row_numbers).size:
-        raise InvalidInput(
-            "this selects rows by their places, but the table has gaps, after a filter, a join or tm.concatenate.",
-            hint="close the gaps first, with table.reset_index(drop=True) or table.head(n).",
-        )
+        raise _has_gaps()
+
+
+def require_no_gaps(masks: Sequence[ValidityMask]) -> None:
+    """Refuse to find a row's place if it would count, and so reveal, rows that are left out."""
+    if any(mask.hidden for mask in masks):
+        raise _has_gaps()
+
+
+def _has_gaps() -> InvalidInput:
+    return InvalidInput(
+        "this uses the places of rows, but the table has gaps, after a filter, a join or tm.concatenate.",
+        hint="close the gaps first, with table.reset_index(drop=True) or table.head(n).",
+    )
 
 
 def compacted(x: Traced, filled: Traced) -> Traced:

@@ -17,15 +17,27 @@ class Secret(SecretBase):
     __slots__ = ()
 
     def notna(self) -> "Secret":
-        """Return the bits that are 0 in the missing cells of a nullable column, or of anything computed from one."""
-        return Secret.of(missing.present(self))
+        """Return the bits that are 0 in the missing cells of a nullable column, or of anything computed from one.
+
+        Any other null, such as a quotient by 0, gives null.
+        """
+        return Secret.of(missing.known(self))
 
     def isna(self) -> "Secret":
         return ~self.notna()
 
+    def notnull(self) -> "Secret":
+        return self.notna()
+
+    isnull = isna
+
+    def count(self) -> "Secret":
+        """Return how many cells are real and not missing."""
+        return self.notna().sum()
+
     def fillna(self, value: Any) -> "Secret":
         """Replace the missing cells."""
-        return self.apply("where", self.notna(), missing.ignored(self), value)
+        return self.apply("where", missing.present(self), missing.ignored(self), value)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return call_ufunc(self, ufunc, method, inputs, options)

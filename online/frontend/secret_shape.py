@@ -27,14 +27,15 @@ from triplemint.online.io.shapes import Shape, strides_of
 _PANDAS_EQUIVALENTS = {
     "abs": "abs(x)",
     "between": "(low <= x) & (x <= high)",
-    "count": "table.valid.sum()",
     "diff": "np.diff(x)",
+    "dt": "arithmetic on the days since 1970, or a comparison with datetime.date(2024, 1, 31)",
     "idxmax": "x.argmax()",
     "idxmin": "x.argmin()",
     "median": "np.median(x)",
     "nlargest": "tm.top_k(x, k).values",
     "rank": "(x[:, None] > x).sum(1) + 1",
     "sort_values": "tm.sort(x)",
+    "value_counts": 'table.groupby("name").size()',
     "values": "just x",
     "where": "tm.where(condition, x, other)",
 }

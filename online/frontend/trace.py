@@ -75,9 +75,9 @@ class ValidityMask:
 
     `row_numbers` broadcasts to the array, and says which row each element comes from. Operation `bits` gives the
     matching validity bits. If `zeroed`, the padding is known to be 0. If `gaps`, it may lie between the real rows and
-    not only after them. `kind` says whether the rows are a "table", "groups", a "sorted" list, or the "top" values or their
-    "indices", or whether the mask marks the cells that are not "missing". If `hidden`, the places of the real rows are
-    secret, as after a filter. Rows that a sort or a join has rearranged have an `order` of their own.
+    not only after them. `kind` says whether the rows are a "table", "groups", a "sorted" list, or the "top" values
+    or their "indices", or whether the mask marks the cells that are not "missing". If `hidden`, the places of the real
+    rows are secret, as after a filter. Rows that a sort or a join has rearranged have an `order` of their own.
     """
 
     bits: int

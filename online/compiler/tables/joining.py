@@ -30,10 +30,13 @@ from triplemint.online.compiler.tables.ownership import Ownership, Part
 from triplemint.online.compiler.tables.row_maps import RowMap, any_null
 
 
-def lookup(ownership: Ownership, valid: Value, left: Sequence[Value], right: Sequence[Value]) -> tuple[Wire, RowMap]:
+def lookup(
+    ownership: Ownership, valid: Value, left: Sequence[Value], right: Sequence[Value], *, repeats: bool
+) -> tuple[Wire, RowMap]:
     """Return the bits that say which left rows match a `valid` right row, and the map that fetches those rows.
 
     Every choice is undefined if two valid right rows have the same keys, unless their owner has proved that none do.
+    With `repeats`, they may, and any one of them is fetched.
     """
     require_bits(valid)
     if len(valid.shape) != 1 or any(key.shape[:1] != valid.shape for key in right):
@@ -45,8 +48,8 @@ def lookup(ownership: Ownership, valid: Value, left: Sequence[Value], right: Seq
     words, circuit = reduce(Words.then, map(words_of, keys)), valid.circuit
     m, n = valid.size, words.wire.size - valid.size
 
-    right_orders, proved_unique = _right_orders(ownership, valid, right)
-    left_orders = [(table, table.order(found)) for table, found in ownership.keys(left)]
+    right_orders, settled = (_orders(ownership, right), True) if repeats else _unique_orders(ownership, valid, right)
+    left_orders = _orders(ownership, left)
     left_run = sorted_run(Words(words.wire.part(0, n), words.high), left_orders, last_bit=0)
     right_run = sorted_run(Words(words.wire.part(n, n + m), words.high), right_orders, last_bit=1)
     merged = networks.merge([left_run, right_run])
@@ -73,16 +76,20 @@ def lookup(ownership: Ownership, valid: Value, left: Sequence[Value], right: Seq
     found = fill.apply(is_source)
 
     right_nulls = union(valid.undefined, only_where(valid.numerator, union(*map(key_nulls, right))))
-    repeats = None if proved_unique else Array(same * later_source * found.part(0, n + m - 1), (n + m - 1,), 0, 1)
-    nulls = union(any_null(right_nulls), any_null(repeats), *map(key_nulls, left))
+    doubles = None if settled else Array(same * later_source * found.part(0, n + m - 1), (n + m - 1,), 0, 1)
+    nulls = union(any_null(right_nulls), any_null(doubles), *map(key_nulls, left))
     return to_left(found), RowMap(m, n, lambda matrix: to_left(fill.apply(merged_right(matrix))), transposed, nulls, n)
 
 
-def _right_orders(ownership: Ownership, valid: Value, keys: Sequence[Value]) -> tuple[OwnerOrders, bool]:
+def _orders(ownership: Ownership, keys: Sequence[Value]) -> OwnerOrders:
+    return [(table, table.order(found)) for table, found in ownership.keys(keys)]
+
+
+def _unique_orders(ownership: Ownership, valid: Value, keys: Sequence[Value]) -> tuple[OwnerOrders, bool]:
     """Return the owners' orders of the right rows, and whether they prove that all the valid rows' keys differ."""
     tables, parts = ownership.keys(keys), ownership.parts(valid)
     if [part.table for part in parts] != [table for table, _ in tables]:
-        return [(table, table.order(found)) for table, found in tables], False
+        return _orders(ownership, keys), False
     proofs = [_unique_key(part, found) for part, (_, found) in zip(parts, tables, strict=True)]
     orders = [
         (table, table.order(found, unique and _failures(unique.conditions), unique))

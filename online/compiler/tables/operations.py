@@ -144,11 +144,12 @@ class Tables:
         last = compaction(bits)
         return self._handle(last.apply(bits), rows.then(last))
 
-    def _lookup(self, _: ObjectReader, valid: Value, *keys: Value) -> Value:
+    def _lookup(self, fields: ObjectReader, valid: Value, *keys: Value) -> Value:
         self._circuit.require(len(keys) // 2)
         if not keys or len(keys) % 2:
             raise InvalidInput('"args" must be the valid bits, the left keys, and as many right keys.')
-        return self._handle(*lookup(self.ownership, valid, keys[: len(keys) // 2], keys[len(keys) // 2 :]))
+        left, right = keys[: len(keys) // 2], keys[len(keys) // 2 :]
+        return self._handle(*lookup(self.ownership, valid, left, right, repeats=fields.flag("repeats")))
 
     def _handle(self, bits: Wire, rows: RowMap) -> Value:
         self._maps[value := from_integers(Array(bits, (rows.length,), 0, 1), rows.nulls)] = rows

@@ -11,23 +11,12 @@ import numpy as np
 from triplemint.common.errors import InvalidInput, quoted, suggestion
 from triplemint.online.frontend.functions import stack
 from triplemint.online.frontend.secret import Secret
-from triplemint.online.frontend.tables.frames import Column, Frame, Lazy, filled_with
-from triplemint.online.frontend.trace import Traced
+from triplemint.online.frontend.tables.frames import Column, Lazy, NamedColumn, filled_with
 from triplemint.online.io.dtypes import Category
 
 
-class CategoryColumn(Secret):
-    __slots__ = ("column", "frame", "name")
-
-    def __init__(self, frame: Frame, name: str) -> None:
-        one_hot = frame.secret(name)
-        super().__init__(one_hot.trace, one_hot.number, one_hot.masks)
-        self.frame, self.name, self.column = frame, name, frame.column(name)
-
-    @classmethod
-    def of(cls, other: Traced) -> Any:
-        """What is computed from a category is an ordinary secret."""
-        return Secret.of(other)
+class CategoryColumn(NamedColumn):
+    __slots__ = ()
 
     def isin(self, labels: Iterable[Any]) -> Secret:
         """Return a bit for each row: whether it has one of these labels. A single label costs nothing."""
@@ -101,16 +90,16 @@ def united(lists: Iterable[Sequence[str | int]]) -> Category:
     return Category(labels.values())
 
 
-def relabelled(column: Column, wider: Category) -> Column:
-    """Return the same cells as a category that has more labels."""
-    if column.dtype == wider:
+def relabelled(column: Column, other: Category) -> Column:
+    """Return the same cells as a category of other labels. A row whose label is not among them is all 0."""
+    if column.dtype == other:
         return column
     positions = {str(label): k for k, label in enumerate(column.labels or ())}
 
-    def widened() -> Secret:
+    def rearranged() -> Secret:
         one_hot = column.values()
         absent = filled_with(one_hot, 0, one_hot.dimensions[:1])
-        found = (positions.get(str(label)) for label in wider.labels)
+        found = (positions.get(str(label)) for label in other.labels)
         return Secret.of(stack([absent if k is None else one_hot[:, k] for k in found], 1))
 
-    return replace(column, values=Lazy(widened), dtype=wider, positions=None)
+    return replace(column, values=Lazy(rearranged), dtype=other, positions=None)

@@ -7,7 +7,7 @@ from triplemint.common.errors import InvalidInput
 from triplemint.online.frontend import masks, row_order
 from triplemint.online.frontend.secret import Secret
 from triplemint.online.frontend.tables.categories import CategoryColumn
-from triplemint.online.frontend.tables.frames import Column, Frame, Lazy, filled_with
+from triplemint.online.frontend.tables.frames import Column, Frame, Lazy, NamedColumn, filled_with
 from triplemint.online.frontend.tables.origins import Origin
 from triplemint.online.io.dtypes import Category
 
@@ -22,7 +22,12 @@ def column_of(frame: Frame, value: Any) -> Column:
     if is_category:
         values = Secret(value.trace, value.number)
     bits = None if present is None else Lazy(lambda: present)
-    return Column(Lazy(lambda: values), bits, value.column.dtype if is_category else None, _origins(frame, values))
+    return Column(
+        Lazy(lambda: values),
+        bits,
+        value.column.dtype if isinstance(value, NamedColumn) else None,
+        _origins(frame, values),
+    )
 
 
 def along_rows(frame: Frame, value: Any) -> tuple[Secret, Secret | None]:

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from triplemint.common.errors import InvalidInput, quoted, suggestion
 from triplemint.online.frontend import masks, missing
 from triplemint.online.frontend.secret import Secret
 from triplemint.online.frontend.tables.origins import Origin
-from triplemint.online.frontend.trace import RowKind, ValidityMask
+from triplemint.online.frontend.trace import RowKind, Traced, ValidityMask
 from triplemint.online.io.dtypes import Category, CellType, ColumnType, Nullable, cell_type
 
 
@@ -105,6 +106,22 @@ class Frame:
         for column in self.columns.values():
             for array in filter(None, (column.values, column.present)):
                 array()
+
+
+class NamedColumn(Secret):
+    """A column as a program takes it from a table, for the types that have methods of their own."""
+
+    __slots__ = ("column", "frame", "name")
+
+    def __init__(self, frame: Frame, name: str) -> None:
+        array = frame.secret(name)
+        super().__init__(array.trace, array.number, array.masks)
+        self.frame, self.name, self.column = frame, name, frame.column(name)
+
+    @classmethod
+    def of(cls, other: Traced) -> Any:
+        """What is computed from it is an ordinary secret."""
+        return Secret.of(other)
 
 
 def entered(valid: Secret, types: Mapping[str, ColumnType], *, gaps: bool) -> Frame:

@@ -50,7 +50,9 @@ def aggregated(frame: Frame, by: Sequence[str], wanted: Mapping[str, tuple[str, 
     for name, (source, how) in hows.items():
         column = frame.column(source)
         if how == "size":
-            column = Column(column.values, None, None, [frame.rows])
+            column = Column(
+                column.values, None, None, [frame.rows, *(o for key in by for o in frame.columns[key].origins)]
+            )
         elif how != "count":
             _require_numbers(source, column)
         ranks = [q for other, q in hows.values() if other == source and isinstance(q, Fraction)]
@@ -139,8 +141,11 @@ class _Cells:
 
     def aggregate(self, how: str | Fraction) -> Secret:
         n = self.count
-        if how in ("count", "size"):
+        if how == "size" or (how == "count" and self.column.dtype is not None):
             return n
+        if how == "count":
+            # A computed cell can be null without being missing, and then the count is unknown.
+            return self.column.values().notna() @ self.members
         x = self.column.values()
         if isinstance(how, Fraction):
             return self._quantile(x, how)

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from triplemint.common.errors import InvalidInput, quoted
+from triplemint.online.frontend import missing
 from triplemint.online.frontend.secret import Secret
 from triplemint.online.frontend.tables import rows
-from triplemint.online.frontend.tables.categories import relabelled, united
-from triplemint.online.frontend.tables.frames import Column, Frame, Lazy
+from triplemint.online.frontend.tables.categories import relabelled
+from triplemint.online.frontend.tables.frames import Column, Frame, Lazy, NamedColumn
+from triplemint.online.io.dtypes import Category
 
 
 def merged(
@@ -47,8 +50,30 @@ def merged(
 
 def _comparable(name: str, a: Column, b: Column) -> tuple[Column, Column]:
     if a.labels and b.labels:
-        return relabelled(a, both := united([a.labels, b.labels])), relabelled(b, both)
+        if a.dtype == b.dtype:
+            return a, b
+        # The right key stays as it was entered, so that its owner can check it. A label that it lacks matches nothing.
+        left = relabelled(a, Category(b.labels))
+        return replace(left, present=left.values.map(lambda one_hot: a.where_present(one_hot.sum(1) > 0))), b
     if a.labels or b.labels:
         hint = "declare it with the same type in both."
         raise InvalidInput(f"the key {quoted(name)} is a category in only one of the tables.", hint=hint)
     return a, b
+
+
+class KeyColumn(NamedColumn):
+    """A `tm.Key` column, for which `isin` is a lookup and not a comparison of all pairs."""
+
+    __slots__ = ()
+
+    def notna(self) -> Secret:
+        return Secret.of(missing.present(self))
+
+    def isin(self, values: Any, /) -> Secret:
+        if not isinstance(values, KeyColumn):
+            hint = "enter the keys as a column of a table, or declare a tm.Category."
+            raise InvalidInput("a tm.Key can only be looked for in another tm.Key column.", hint=hint)
+        theirs = values.column
+        candidates = theirs.where_present(values.frame.valid)
+        found = self.apply("lookup", candidates, self.column.values(), theirs.values(), repeats=True)
+        return self.frame.masked(self.column.where_present(found))

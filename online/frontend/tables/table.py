@@ -13,6 +13,7 @@ from triplemint.online.frontend.tables.categories import CategoryColumn
 from triplemint.online.frontend.tables.computed import column_of
 from triplemint.online.frontend.tables.frames import Column, Frame, names_in
 from triplemint.online.frontend.trace import Trace, Traced
+from triplemint.online.io.dtypes import Category, KeyType
 
 
 class Table:
@@ -50,7 +51,12 @@ class Table:
     def __getitem__(self, key: Any) -> Any:
         """Return a column by its name, a table of a list of columns, or a table of the rows whose bit is 1."""
         if isinstance(key, str):
-            return CategoryColumn(self._frame, key) if self._frame.column(key).labels else self._frame.secret(key)
+            match self._frame.column(key).dtype:
+                case Category():
+                    return CategoryColumn(self._frame, key)
+                case KeyType():
+                    return joins.KeyColumn(self._frame, key)
+            return self._frame.secret(key)
         if isinstance(key, Traced):
             return self.filter(key)
         return self._with({name: self._frame.column(name) for name in names_in(key, "indexing a table")})
@@ -58,12 +64,17 @@ class Table:
     def __setitem__(self, name: str, value: Any) -> None:
         self._frame = self.assign(**{names_in([name], "assigning to a table")[0]: value})._frame
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "_frame":
+            raise InvalidInput("a column is not set as an attribute.", hint=f"write table[{quoted(name)}] = ….")
+        super().__setattr__(name, value)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
         if name not in self._frame.columns:
-            known = [*self.columns, *(method for method in dir(self) if not method.startswith("_"))]
-            raise AttributeError(f"the table has no column or method {quoted(name)}; {suggestion(name, known)}")
+            hint = f"{suggestion(name, [*self.columns, 'valid'])} docs/guide/tables.md lists the methods"
+            raise AttributeError(f"the table has no column or method {quoted(name)}; {hint}")
         return self[name]
 
     def is_in(self, name: str, *labels: Any) -> Secret:
@@ -120,12 +131,15 @@ class Table:
         directions = list(ascending) if isinstance(ascending, Sequence) else [ascending] * len(names)
         if len(directions) != len(names) or not set(directions) <= {True, False}:
             raise InvalidInput("ascending must be True or False, or a list of those.", hint="give one for each column.")
-        _require_one_of("na_position", na_position, ("last", "first"))
+        _require_one_of("na_position", na_position, ("last", "first"), "leave it out to put missing cells last.")
         table = Table(rows.sorted_by(self._frame, names, directions, missing_last=na_position == "last"))
         return table.reset_index() if ignore_index else table
 
     def head(self, n: int = 5) -> "Table":
         return Table(rows.head(self._frame, public_int(n, "the number of rows")))
+
+    def nlargest(self, n: int, columns: str | Sequence[str]) -> "Table":
+        return self.sort_values(columns, ascending=False).head(n)
 
     def reset_index(self, *, drop: bool = True) -> "Table":
         """Bring the real rows to the front, so that they can be used by their places. No index column is added."""
@@ -143,7 +157,9 @@ class Table:
     ) -> "Table":
         """Give each row the columns of the row of `other` that has the same keys. Those of `other` must be unique."""
         right = frame_of(other, self._frame.valid.trace)
-        _require_one_of("how", how, ("inner", "left"))
+        _require_one_of(
+            "how", how, ("inner", "left"), 'to keep all rows of the other table, put that one first, with how="left".'
+        )
         shared = on or [name for name in self if name in right.columns]
         ours, theirs = names_in(left_on or shared, "on"), names_in(right_on or shared, "on")
         if len(ours) != len(theirs) or (on and (left_on or right_on)):
@@ -165,8 +181,14 @@ class Table:
         return Table(replace(self._frame, columns=columns))
 
 
-def _aggregate(how: str) -> Callable[["GroupBy"], Table]:
-    return lambda self: self.agg(how)
+def _aggregate(how: str) -> Callable[..., Table]:
+    def method(self: "GroupBy", *arguments: object, **options: object) -> Table:
+        if arguments or options:
+            hint = f'choose the columns first, as in groups[["a", "b"]].{how}().'
+            raise InvalidInput(f"{how} of groups takes no options, and works as pandas' does without any.", hint=hint)
+        return self.agg(how)
+
+    return method
 
 
 class GroupBy:
@@ -250,8 +272,6 @@ def _min_size(given: Any) -> int:
     return size
 
 
-def _require_one_of(name: str, given: object, allowed: Sequence[str]) -> None:
+def _require_one_of(name: str, given: object, allowed: Sequence[str], hint: str) -> None:
     if not isinstance(given, str) or given not in allowed:
-        raise InvalidInput(
-            f"{name} must be {' or '.join(map(quoted, allowed))}.", hint=f"write {name}={quoted(allowed[0])}."
-        )
+        raise InvalidInput(f"{name} must be {' or '.join(map(quoted, allowed))}.", hint=hint)

@@ -66,7 +66,7 @@ def refusal_of(statement):
         ("x & 1", "(x > 0) & (y != 0)"),
         ("tm.where(x, 1, 2)", "compare first"),
         ("np.sin(x)", "np.sin does not work on secrets"),
-        ("np.linalg.inv(x)", "np.linalg.inv does not work on secrets"),
+        ("np.linalg.eig(x)", "np.linalg.eig does not work on secrets"),
         ("np.sum(x, dtype=int)", "dtype"),
         ("f < 1", "dtype=tm.Int(32)"),
         ("f * 0.5", "dtype=tm.Fixed(31, 16)"),

@@ -13,7 +13,7 @@ from triplemint.online.values import Inputs
 
 COLUMNS = {"key": tm.Int(2), "pay": tm.Nullable(tm.Int(2))}
 HONEST = {"left": {"key": [0, 1], "pay": [1, 1]}, "right": {"key": [0, 1], "pay": [1, 1]}}
-# A table of two rows enters these. Its order has one switch, what that moves, and two bits of one gap. A shuffle follows.
+# A table of two rows enters these. Its order has a switch, what that moves, and two bits of a gap. A shuffle follows.
 VALID, KEY_LOW, KEY_SIGN, PRESENT, PAY_LOW, PAY_SIGN = range(0, 12, 2)
 SWITCH, MOVE, GAP, SHUFFLE = 12, 13, 14, 16
 SECOND = 1

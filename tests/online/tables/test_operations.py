@@ -119,6 +119,18 @@ def test_categories_are_compared_by_their_labels():
     assert tm.simulate(same, {"t": {"a": list("xyxy"), "b": ["x", "y", "z", None]}}) == {"same": [1, 1, 0, None, 0]}
 
 
+def test_categories_with_other_labels_are_joined_by_label_and_a_duplicate_is_still_found():
+    @tm.program
+    def join(p):
+        left = p.table("left", 1, {"k": tm.Category(["c", "b", "a"])}, 3)
+        p.output("x", left.merge(p.table("right", 2, {"k": tm.Category(["a", "b"]), "x": tm.Int(4)}, 2), how="left").x)
+
+    left = {"k": ["a", "c", "b"]}
+    assert tm.simulate(join, {"left": left, "right": {"k": ["b", "a"], "x": [1, 2]}}) == {"x": [2, None, 1]}
+    with pytest.raises(tm.InvalidInput, match="indexes 0 and 1"):
+        tm.simulate(join, {"left": left, "right": {"k": ["b", "b"], "x": [1, 2]}})
+
+
 def test_a_table_can_be_sorted_by_the_valid_bits_of_another():
     three = CUSTOMERS.iloc[:1]
     assert result(lambda o, c, i: o.head(4).assign(v=c.valid).sort_values("v").v, customers=three) == [0, 0, 0, 1]
@@ -168,6 +180,11 @@ def test_rows_that_fail_different_conditions_may_repeat_a_key():
         (lambda o: o.price.mean(), 30),
         (lambda o: np.median(o.price), 30),
         (lambda o: o.price.isna().sum(), 1),
+        (lambda o: o.price.count(), 5),
+        (lambda o: (o.price / (o.item - 3)).isna(), [0, 0, 0, 0, None, 1, 0, 0]),
+        (lambda o: o.assign(q=o.price / (o.item - 3)).agg(n=("q", "count")), [{"n": None}]),
+        (lambda o: o.assign(q=o.price / o.item).agg(n=("q", "count")), [{"n": 5}]),
+        (lambda o: o.customer.isin(o[o.item == 1].customer), [1, 1, 1, 1, 1, 0, 0, 0]),
         (lambda o: o.price.cumsum(), [10, 30, 60, 100, 150, None, 0, 0]),
         (lambda o: np.diff(o.price), [10, 10, 10, 10, None, 0, 0]),
         (lambda o: tm.where(o.item == 2, -1, o.price).sum(), 128),
@@ -188,7 +205,7 @@ def test_a_column_leaves_out_its_missing_cells_and_its_filtered_rows(formula, ex
     [
         (lambda o, c, i: o, r'"customer" cannot be output.*drop\(columns="customer"\)'),
         (lambda o, c, i: o.customer, "can only be compared"),
-        (lambda o, c, i: o.assign(copy=o.customer)[["copy"]], "can only be compared"),
+        (lambda o, c, i: o.assign(copy=o.customer)[["copy"]], "cannot be output"),
         (lambda o, c, i: o.customer < o.customer, "can only be compared"),
         (lambda o, c, i: o.sort_values("customer").item, "can only be compared"),
         (lambda o, c, i: o.groupby("customer").size(), "cannot be grouped by"),
@@ -203,6 +220,8 @@ def test_a_column_leaves_out_its_missing_cells_and_its_filtered_rows(formula, ex
         (lambda o, c, i: c.filter(c.age), "a bit for each row"),
         (lambda o, c, i: c.assign(x=o.item), "not a column of this table"),
         (lambda o, c, i: c[c.age > 1].age[0], "has gaps"),
+        (lambda o, c, i: o.merge(c).age.argmax(), "has gaps"),
+        (lambda o, c, i: tm.top_k(c[c.age > 1].age, 2).indices, "has gaps"),
         (lambda o, c, i: np.diff(o.merge(c).age), "has gaps"),
         (lambda o, c, i: c.sort_values("age").assign(x=c.age), "different orders"),
         (lambda o, c, i: c.sort_values("age").age @ c.age, "different orders"),

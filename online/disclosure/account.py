@@ -25,7 +25,7 @@ CANNOT_SEE = (
     "A total can be about one row, if the data, a filter, or weights that a recipient supplies leave no other.",
     "A group's smallest size counts the recipient's own rows too. A minimum, maximum or median is some row's value.",
     "Parties can pool what they know, and a stored secret may be known to one of them.",
-    "A program can hide values in the digits of a large number, or behind terms that are tiny or wrap around.",
+    "A program can hide values in the digits of a large number, or behind tiny terms, weak noise or overflow.",
 )
 
 

@@ -53,7 +53,7 @@ def moved(view: Viewpoint, node: Node, choice: Residues, x: Residues) -> Residue
 
 def order_statistic(view: Viewpoint, node: Node, x: Residues, members: Residues, ranks: Residues) -> Residues:
     weighted = x * view.modulus.random("weight", 0, x.shape[1:]) % view.modulus.p
-    total = weighted_sums(view, *node.args[:2], weighted[:, None, :], members)[:, 0]
+    total = weighted_sums(view, node.args[0], node.args[1], weighted[:, None, :], members)[:, 0]
     # The same group under several ranks is a sort by another name.
     groups = total[VALUE][total[VALUE] != 0]
     repeats = int(np.unique(groups, return_counts=True)[1].max(initial=1))
@@ -64,6 +64,11 @@ def order_statistic(view: Viewpoint, node: Node, x: Residues, members: Residues,
     if repeats > 1 or view.facts.statistics[node.args[0], node.args[1]] > _MOST_STATISTICS:
         return _as_rows(view, node, node, node.shape, sketch, x)
     return sketch
+
+
+def of_all_rows(view: Viewpoint, node: Node, x: Residues) -> Residues:
+    """The rule for any function that combines the elements along the first axis."""
+    return _spread(view, node, _mixed(view, x)[:, 0])
 
 
 def _mixed(view: Viewpoint, x: Residues) -> Residues:

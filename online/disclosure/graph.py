@@ -15,7 +15,7 @@ from triplemint.online.compiler.real.value import Value
 from triplemint.online.io.shapes import Shape, positions
 
 # The elements that the analysis may handle in all, in one array, and at one time.
-MAX_ANALYSIS_WORK = 2**25
+MAX_ANALYSIS_WORK = 2**27
 MAX_ANALYSED_ARRAY = 2**21
 MAX_ANALYSED_LIVE = 2**22
 # Inputs, loads and collections, times operations.
@@ -33,7 +33,7 @@ KINDS: dict[str, Kind] = {
     **dict.fromkeys(("neg", "add", "sub", "mul", "div", "floordiv", "mod", "abs", "astype"), "elementwise"),
     **dict.fromkeys(("sqrt", "exp", "log", "sigmoid", "power", "maximum", "minimum"), "elementwise"),
     **dict.fromkeys(("lt", "eq", "not", "and", "or", "xor", "where", "defined_if"), "elementwise"),
-    **dict.fromkeys(("sum", "matmul", "solve", "order_statistic"), "reduction"),
+    **dict.fromkeys(("sum", "matmul", "solve", "order_statistic", "laplace"), "reduction"),
     **dict.fromkeys(("sort", "top_k", "sort_rows", "compact", "lookup", "gather", "uses"), "choice"),
     **dict.fromkeys(("output", "output_records", "output_object", "store"), "sink"),
 }

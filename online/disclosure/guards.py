@@ -20,7 +20,7 @@ _MOST_TERMS = 256
 # The rows behind an aggregate: matrices of members, with a column for each group, and the paths that their rows take.
 Basis = frozenset[tuple[Node, Path]]
 # What a count counts: the 1s of some matrices of members, or the different rows of tables that those 1s lead to.
-Counted = frozenset[Node] | Basis
+Counted = frozenset[Node | tuple[Node, Path]]
 
 
 @dataclass(frozen=True)
@@ -135,8 +135,8 @@ class _Analysis:
             about = self._bases(frozenset(members for members, _ in basis))
             return _Aggregate(frozenset({about | {basis}}), None, basis)
         if x.is_bit and self._members(x):
-            members = frozenset({self._plain[x]})
-            return _Aggregate(frozenset({self._bases(members)}), None, members)
+            counted = frozenset({self._plain[x]})
+            return _Aggregate(frozenset({self._bases(counted)}), None, counted)
         if x.op == "column":
             return self._over(x, x.args[0], 0)
         if x.op == "mul" or (x.op == "where" and self.known[x.args[2]] == ZERO):
@@ -247,7 +247,7 @@ class _Analysis:
             tables = [{each if isinstance(each, Node) else _name(each[1]) for each in x} for x in (a.counts, b.counts)]
             if tables[0] & tables[1]:
                 return None
-            counts: Counted = a.counts | b.counts  # type: ignore[assignment]
+            counts = a.counts | b.counts
             return _Aggregate(frozenset({self._bases(counts)}), None, counts)
         if a.formula is None or a.formula != b.formula or len(a.needs) > 1 or len(b.needs) > 1:
             return None

@@ -1,5 +1,8 @@
 """Sketches of products. A secret bit does not hide the value that it multiplies: it lets it through, or not."""
 
+import operator
+from functools import reduce
+
 import numpy as np
 
 from triplemint.online.disclosure.graph import Node
@@ -43,10 +46,19 @@ def gate(view: Viewpoint, node: Node, condition: Node, bits: Residues, a: Residu
 
 
 def steered(view: Viewpoint, factor: Node, mask: Residues, x: Residues) -> Residues:
-    """Return x as the recipient can see it after multiplying by `mask`, if the recipient decides on that mask."""
+    """Return x as the recipient can see it after multiplying by `mask`, if the recipient decides on that mask.
+
+    The elements that the mask can pick get one and the same row, so that even their sum shows a single row.
+    """
     if not _may_be_mask(view, factor) or (x[VALUE].size > 1 and mask[VALUE].min() == mask[VALUE].max()):
         return x
-    return _chosen(view, x, is_zero(mask[DEPENDS]) & (mask[VALUE] > 1))
+    where, sources = _choosable(view, x, is_zero(mask[DEPENDS]) & (mask[VALUE] > 1))
+    if not sources:
+        return x
+    row = view.rows("chosen", (), Exposed("chosen", sources))
+    sketch = np.broadcast_to(x, (len(x), *where.shape)).copy()
+    sketch[SHOWS] = np.where(where, view.modulus.moments(sketch[SHOWS][0], row), sketch[SHOWS])
+    return sketch
 
 
 def _may_be_mask(view: Viewpoint, factor: Node) -> bool:
@@ -54,44 +66,45 @@ def _may_be_mask(view: Viewpoint, factor: Node) -> bool:
     return factor in view.facts.computed or (factor.is_bit and factor not in view.facts.padding)
 
 
-def _chosen(view: Viewpoint, x: Residues, where: Flags) -> Residues:
-    """Give these elements one and the same row, so that even their sum shows a single row: the one that is chosen."""
+def _choosable(view: Viewpoint, x: Residues, where: Flags) -> tuple[Flags, int]:
+    """Return those of these elements that show a single row, and the rows' sources."""
     if not where.any() or not (where := where & view.modulus.is_single(x[SHOWS])).any():
-        return x
+        return where, 0
     # A party always chooses the rows of a join, through its keys. Aggregates of a join count as aggregates even so.
-    if view.exposed(x[SHOWS] * where).keys() <= {"joined"}:
-        return x
-    row = view.rows("chosen", (), Exposed("chosen", view.sources(x[SHOWS] * where)))
-    sketch = np.broadcast_to(x, (len(x), *where.shape)).copy()
-    sketch[SHOWS] = np.where(where, view.modulus.moments(sketch[SHOWS][0], row), sketch[SHOWS])
-    return sketch
+    exposed = view.exposed(x[SHOWS] * where)
+    return where, reduce(operator.or_, exposed.values()) if exposed.keys() - {"joined"} else 0
 
 
 def matrix_product(view: Viewpoint, node: Node, a: Residues, b: Residues) -> Residues:
-    return weighted_sums(view, *node.args, a, b)
+    return weighted_sums(view, node.args[0], node.args[1], a, b)
 
 
 def weighted_sums(view: Viewpoint, left: Node, right: Node, a: Residues, b: Residues) -> Residues:
     """Return the sketch of a @ b, which are the results of `left` and `right`."""
-    modulus = view.modulus
     view.budget.spend(a[VALUE].size * b.shape[2] // _PRODUCTS_PER_ELEMENT)
-
-    def decided(mask: Residues, axis: int) -> Flags:
-        return np.asarray(is_zero(mask[DEPENDS]).all(axis) & (mask[VALUE] > 1).any(axis))
-
-    if _may_be_mask(view, left):
-        b = _chosen(view, b, decided(a, 0)[:, None])
-    if _may_be_mask(view, right):
-        a = _chosen(view, a, decided(b, 1)[None, :])
-    from_a, from_b = modulus.matmul(a, b[VALUE]), modulus.matmul(a[VALUE], b)
+    from_a = _change_through(view, left, right, a, b)
+    from_b = _change_through(view, right, left, b.swapaxes(1, 2), a.swapaxes(1, 2)).swapaxes(1, 2)
     from_b[VALUE] = 0
-    if left.is_bit and not right.is_bit:
-        from_a[SHOWS] = modulus.matmul(a[SHOWS], b[VALUE] * is_zero(b[SHOWS]))
-    if right.is_bit and not left.is_bit:
-        from_b[SHOWS] = modulus.matmul(a[VALUE] * is_zero(a[SHOWS]), b[SHOWS])
-        if right in view.facts.padding:
-            from_a[SHOWS] = modulus.matmul(a[SHOWS], np.ones_like(b[VALUE]))
-    return np.asarray((from_a + from_b) % modulus.p)
+    return np.asarray((from_a + from_b) % view.modulus.p)
+
+
+def _change_through(view: Viewpoint, node: Node, factor: Node, x: Residues, weights: Residues) -> Residues:
+    """Return the sketch of x @ weights, with the weights held constant. Bits work as they do in `gate`."""
+    modulus, shown, value = view.modulus, x[SHOWS], weights[VALUE]
+    if factor in view.facts.padding:
+        value = np.ones_like(value)
+    elif node.is_bit and not factor.is_bit:
+        value = value * is_zero(weights[SHOWS])
+    picked: Residues | int = 0
+    if _may_be_mask(view, factor):
+        decided = is_zero(weights[DEPENDS]).all(axis=1) & (weights[VALUE] > 1).any(axis=1)
+        where, sources = _choosable(view, x, decided[None, :])
+        if sources:
+            # Each column of the mask can pick another row.
+            rows = view.rows("chosen", value.shape[1:], Exposed("chosen", sources))
+            picked, shown = modulus.moments(modulus.matmul(shown[0] * where, value), rows), shown * ~where
+    rest = modulus.matmul(x[: SHOWS.start], weights[VALUE])
+    return np.concatenate([rest, (modulus.matmul(shown, value) + picked) % modulus.p])
 
 
 def solution(view: Viewpoint, _: Node, a: Residues, b: Residues) -> Residues:

@@ -19,6 +19,7 @@ from triplemint.online.program import Program
 _WIDTH = 110
 # Before a run, only this many harmless outputs are listed.
 _OUTPUTS_BEFORE_RUN = 20
+_NO_PROOF = "That is no proof: see the last section."
 _EXPOSED = {
     "value": "can learn about single values or rows of {}.",
     "row": "can see rows of {}, or a result for each row.",
@@ -103,17 +104,17 @@ class _Words:
             elif party == me and any(each.party == me for each in account.inputs):
                 yield (
                     1,
-                    "Nothing was found that exposes single values of yours. That is no proof: see the last section.",
+                    f"Nothing was found that exposes single values of yours. {_NO_PROOF}",
                 )
         everything: list[Result] = [*account.outputs, *account.stores]
         if unowned := [_quoted(each.name) for each in everything if any(not found.party for found in each.exposes)]:
             yield 1, f"WARNING: single values of a collection or a stored secret are exposed by {_listed(unowned)}."
         if me is None and not any(each.raw for each in everything):
-            yield 1, "Nothing was found that exposes single values. That is no proof: see the last section."
+            yield 1, f"Nothing was found that exposes single values. {_NO_PROOF}"
         if not account.complete:
             yield (
                 1,
-                "The analysis gave up on some results, which are too large or unknown to it. They count as exposing.",
+                "The analysis could not follow some results, so it assumes the worst of them.",
             )
         if unproved := [_quoted(each.name) for each in account.inputs if each.trusted_range and each.party != me]:
             yield 1, f"WARNING: nobody checks the values of {_listed(unproved)}."
@@ -186,7 +187,7 @@ class _Words:
         if trust.passive:
             yield (
                 1,
-                "Every party must follow the protocol. One that cheats is not caught, and may learn the others' data.",
+                "Every party must follow it. One that cheats is not caught, and may learn the others' data.",
             )
             yield 1, f"If all follow it, a party's data stay secret even if {others} pool what they see."
         else:
@@ -200,7 +201,12 @@ class _Words:
     def cost(self) -> Iterator[_Line]:
         needs = _listed([_count(count, kind) for kind, count in self.account.needs.items() if count])
         price = self.account.cost
-        yield 1, f"It uses {needs} from stock." if needs else "It uses no stock."
+        yield (
+            1,
+            f"It uses {needs} from stock, the random numbers that the parties make beforehand."
+            if needs
+            else "It uses no stock.",
+        )
         yield 1, f"It takes {_count(price.rounds, 'round')} of messages, and up to {size_text(price.memory)} of memory."
 
     def blind_spots(self) -> Iterator[_Line]:

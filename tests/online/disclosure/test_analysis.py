@@ -1,11 +1,15 @@
 """The analysis agrees with the simulator, knows every operation, and errs towards raw where it gives up."""
 
+import contextlib
+import random
+
 import numpy as np
 import pytest
 
 import triplemint as tm
+from tests.fuzz.programs import Grown
 from tests.online.disclosure.accounts import NAMES, account
-from triplemint.common.errors import TooLarge
+from triplemint.common.errors import InvalidInput, TooLarge
 from triplemint.common.stock import StockSpec
 from triplemint.online.compiler.lowering import OPERATIONS
 from triplemint.online.disclosure import account_of
@@ -52,6 +56,15 @@ def test_a_polynomial_is_raw_exactly_if_one_foreign_value_changes_it(seed):
         if tm.simulate(compiled, inputs | {name: (inputs[name] + step).tolist()}) != base
     ]
     assert account_of(compiled, StockSpec(), NAMES).outputs[0].raw_for == (matter if len(matter) == 1 else [])
+
+
+def test_every_valid_program_gets_an_account():
+    explained = 0
+    for seed in range(60):
+        with contextlib.suppress(InvalidInput):
+            account_of(Program.from_json(Grown(random.Random(seed)).document(), 3), StockSpec(), NAMES)
+            explained += 1
+    assert explained > 30
 
 
 def written(*operations):

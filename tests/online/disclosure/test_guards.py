@@ -76,6 +76,7 @@ UNGUARDED = {
 }
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("name", GUARDED)
 def test_a_guard_on_the_aggregated_rows_gives_the_smallest_group(name):
     output = output_of(GUARDED[name])

@@ -52,6 +52,7 @@ nav:
       - guide/stored-secrets.md
       - guide/collections.md
       - guide/live-sessions.md
+      - guide/account.md
       - guide/audit.md
       - guide/own-engine.md
   - Operations:

@@ -77,6 +77,13 @@ DOCUMENTED = {
         "Characters in a key": ["online.io.cells.keys.MAX_KEY_LENGTH"],
         "Secrets loaded, or stored": ["online.io.limits.MAX_SECRETS_USED"],
         "Elements loaded, or stored": ["online.io.limits.MAX_SECRET_ELEMENTS"],
+        "Elements that an [account](../guide/account.md) follows, over all recipients": [
+            "online.disclosure.graph.MAX_ANALYSIS_WORK"
+        ],
+        "Elements that it follows in one array": ["online.disclosure.graph.MAX_ANALYSED_ARRAY"],
+        "Elements that it follows at once": ["online.disclosure.graph.MAX_ANALYSED_LIVE"],
+        "Inputs times operations, for an account": ["online.disclosure.graph.MAX_SOURCE_PAIRS"],
+        "Outputs, and inputs listed under them, in an account": ["online.disclosure.account.MAX_ACCOUNT_NAMES"],
     },
     "Engines": {
         "Waiting or running computations": ["online.engine.computations.MAX_ACTIVE"],

@@ -50,11 +50,13 @@ nav:
       - guide/precision.md
       - guide/noise.md
       - guide/stored-secrets.md
+      - guide/proposals.md
       - guide/collections.md
       - guide/live-sessions.md
       - guide/account.md
       - guide/audit.md
       - guide/own-engine.md
+      - guide/mp-spdz.md
   - Operations:
       - operations/deploying.md
       - operations/containers.md
@@ -82,6 +84,7 @@ nav:
       - design/passive-protocols.md
       - design/tables.md
       - design/collections-and-secrets.md
+      - design/proposals.md
       - design/transport.md
       - design/paillier-kernels.md
       - design/constant-time.md

@@ -6,7 +6,7 @@ import re
 import signal
 import ssl
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -20,8 +20,10 @@ from triplemint.client import JsonObject
 from triplemint.client.audit import require_writable, write_transcript
 from triplemint.client.cluster_file import CLUSTER_FILE_VERSION, cluster_entry
 from triplemint.client.collections import Collections
+from triplemint.client.export import Export
+from triplemint.client.proposals import Proposals, output_names
 from triplemint.client.records import POLL_SECONDS, UNFINISHED, succeeded
-from triplemint.client.run import CallbackObserver, Run
+from triplemint.client.run import CallbackObserver, Observer, Run
 from triplemint.client.session import Session, dial
 from triplemint.client.stock import jobs_making, shortfall
 from triplemint.common.errors import InsufficientStock, InvalidInput, Timeout, TriplemintError, Unavailable, quoted
@@ -38,9 +40,11 @@ from triplemint.common.rest.client import (
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_TIMEOUT, NAME_PATTERN, Kind, StockSpec, stock_spec
 from triplemint.online.cost import cost
 from triplemint.online.engine.parameters import as_texts
+from triplemint.online.export.request import export_request
 from triplemint.online.frontend.program_function import ProgramFunction
 from triplemint.online.io.limits import check_stock
 from triplemint.online.program import Program
+from triplemint.online.proposals import DEFAULT_LIFETIME
 from triplemint.online.values import inputs_to_json, outputs_from_json
 from triplemint.signals import exiting_on
 
@@ -98,6 +102,10 @@ class Party:
     @property
     def collections(self) -> Collections:
         return Collections(partial(self._call, "engine"), _path_segment, self._number_of)
+
+    @property
+    def proposals(self) -> Proposals:
+        return Proposals(self, partial(self._call, "engine"), _path_segment)
 
     def order(self, count: int, *, idempotency_key: str | None = None, **options: Any) -> "Order":
         """Start a job. `options` are the other fields of `POST /v1/jobs`, such as `kind` and `generator`."""
@@ -223,6 +231,28 @@ class Party:
         _, body = self._submission(program, inputs, params, timeout, transcript, refuse_transcript, level)
         return self._send_submission(name, body, token_urlsafe() if idempotency_key is None else idempotency_key)
 
+    def propose(
+        self,
+        program: ProgramFunction | Program,
+        *,
+        name: str,
+        inputs: Mapping[str, object] | None = None,
+        params: Mapping[str, object] | None = None,
+        note: str = "",
+        expires_in: int = DEFAULT_LIFETIME,
+        allow_raw: Iterable[str] = (),
+        timeout: float = DEFAULT_TIMEOUT,
+        transcript: bool = False,
+        **level: Any,
+    ) -> JsonObject:
+        """Offer a computation to the other parties, approve it as `proposals.approve` does, and return the proposal.
+
+        It runs by itself if all approve within `expires_in` seconds.
+        """
+        _, body = self._submission(program, inputs, params, timeout, transcript, False, level)
+        body |= {"note": note, "expires_in": expires_in, "allow_raw": output_names(allow_raw)}
+        return self._call("engine", "PUT", f"proposals/{_path_segment(name)}", json=body)
+
     def withdraw(self, name: str, idempotency_key: str | None = None) -> JsonObject:
         """Withdraw a computation unless it has started, and return it. Its `state` shows whether that worked.
 
@@ -328,6 +358,32 @@ class Party:
             Session(socket, party, names, spec).running(reserve or {}, timeout) as session,
         ):
             yield session
+
+    def export_mp_spdz(
+        self,
+        *,
+        name: str,
+        out: str | os.PathLike[str],
+        triples: int = 0,
+        bits: int = 0,
+        inputs: int = 0,
+        inverses: int = 0,
+        prepare: bool = False,
+        timeout: float = DEFAULT_TIMEOUT,
+        on_progress: Callable[[JsonObject], None] | Observer = lambda computation: None,
+        **level: Any,
+    ) -> JsonObject:
+        """Write this party's preprocessing for MP-SPDZ under `out`/Player-Data. Every party must give the same counts.
+
+        The counts are those that MP-SPDZ's compiler prints, and `inputs` is for each party. Return the `computation`,
+        the `directory`, and the `items` that it holds, spares included. The other arguments are as for `run`.
+        """
+        request = export_request(triples=triples, bits=bits, inputs=inputs, inverses=inverses, timeout=timeout, **level)
+        connect = partial(dial, self._service("engine"), _path_segment(name), self._trust, "exports")
+        order = partial(self._top_up, request.spec, label=f"for {name}") if prepare else None
+        observer = on_progress if isinstance(on_progress, Observer) else CallbackObserver(on_progress)
+        with exiting_on(signal.SIGTERM, signal.SIGHUP):
+            return Export(self, name, request, Path(out), connect, order).run(observer)
 
     def follow(self, name: str, on_progress: Callable[[JsonObject], None] = lambda computation: None) -> JsonObject:
         """Wait until a computation has ended, and return it, whether or not it succeeded."""

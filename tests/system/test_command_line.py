@@ -35,6 +35,7 @@ def test_a_user_starts_a_cluster_orders_what_a_program_lacks_and_runs_it_after_a
 
     def run_both(code):
         waiting = Command("run", *program, "--name", "q3", "--input", "x=[1,2,3]", *first, "--json")
+        assert waiting.process.stderr.readline() == '"dot" goes to party1 (you) and party2: one value.\n'
         assert waiting.process.stderr.readline() == '"q3": waiting for party 2\n'
         joining = Command("run", *program, "--name", "q3", "--input", f"y=@{tmp_path}/y.json", *second)
         return waiting.finish(code), joining.finish(code)

@@ -207,6 +207,7 @@ def test_an_interrupted_wait_submits_nothing_and_a_cancelled_job_fails_the_run(c
     cluster.stop(cluster.workers())
     runs = [start(cluster, party, "stopped", "--prepare", "--json") for party in (1, 2)]
     for run in runs:
+        assert " goes to " in run.process.stderr.readline()
         assert run.process.stderr.readline() == '"stopped": waiting for its stock\n'
     runs[0].process.send_signal(signal.SIGINT)
     assert '"stopped" is not submitted' in runs[0].finish(130).err

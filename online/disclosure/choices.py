@@ -66,11 +66,6 @@ def order_statistic(view: Viewpoint, node: Node, x: Residues, members: Residues,
     return sketch
 
 
-def of_all_rows(view: Viewpoint, node: Node, x: Residues) -> Residues:
-    """The rule for any function that combines the elements along the first axis."""
-    return _spread(view, node, _mixed(view, x)[:, 0])
-
-
 def _mixed(view: Viewpoint, x: Residues) -> Residues:
     """Return a random combination of the rows."""
     weights = view.modulus.random("weight", 0, (x.shape[1],) + (1,) * (x.ndim - 2))

@@ -202,5 +202,4 @@ RULES: dict[str, Callable[..., Residues]] = {
     **dict.fromkeys(("sort_rows", "compact", "lookup"), choices.row_choice),
     **dict.fromkeys(("gather", "uses"), choices.moved),
     "order_statistic": choices.order_statistic,
-    "laplace": choices.of_all_rows,
 }

@@ -31,9 +31,9 @@ def compared(view: Viewpoint, sketch: Residues) -> Residues:
 def ordered(view: Viewpoint, node: Node, x: Residues, valid: Residues | None = None) -> Residues:
     kept = x if valid is None else gate(view, node, node.args[1], valid, x, np.zeros_like(x))
     sketch = _spread(view, node, _mixed(view, kept))
-    if node.fields.get("indices"):
-        return compared(view, sketch)
-    return sketch if is_extreme_or_index(node) else _as_rows(view, node, node, node.shape, sketch, x)
+    if not is_extreme_or_index(node):
+        return _as_rows(view, node, node, node.shape, sketch, x)
+    return compared(view, sketch) if node.fields.get("indices") else sketch
 
 
 def row_choice(view: Viewpoint, node: Node, *operands: Residues) -> Residues:

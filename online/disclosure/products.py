@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from triplemint.online.disclosure.graph import Node
-from triplemint.online.disclosure.sketches import DEPENDS, SHOWS, VALUE, Flags, Residues, is_zero
+from triplemint.online.disclosure.sketches import DEPENDS, OWN, SHOWS, VALUE, Flags, Residues, is_zero
 from triplemint.online.disclosure.viewpoint import Exposed, Viewpoint
 
 # A matrix product does this many multiplications in the time that other operations take for one element.
@@ -52,7 +52,7 @@ def steered(view: Viewpoint, factor: Node, mask: Residues, x: Residues) -> Resid
     """
     if not _may_be_mask(view, factor) or (x[VALUE].size > 1 and mask[VALUE].min() == mask[VALUE].max()):
         return x
-    where, sources = _choosable(view, x, is_zero(mask[DEPENDS]) & (mask[VALUE] > 1))
+    where, sources = _choosable(view, x, _in_own_hands(view, mask) & (mask[VALUE] > 1))
     if not sources:
         return x
     row = view.rows("chosen", (), Exposed("chosen", sources))
@@ -64,6 +64,14 @@ def steered(view: Viewpoint, factor: Node, mask: Residues, x: Residues) -> Resid
 def _may_be_mask(view: Viewpoint, factor: Node) -> bool:
     """A public factor that the program computes counts too, because the sketches do not show where it is 0."""
     return factor in view.facts.computed or (factor.is_bit and factor not in view.facts.padding)
+
+
+def _in_own_hands(view: Viewpoint, mask: Residues) -> Flags:
+    """Return the bits that no other party's secret enters, and those that such a bit can switch off."""
+    flags = is_zero(mask[DEPENDS])
+    if (joint := ~flags & (mask[OWN] != 0)).any() and "chosen" in view.exposed(mask[SHOWS] * joint):
+        return np.asarray(flags | joint & view.modulus.is_single(mask[SHOWS]))
+    return flags
 
 
 def _choosable(view: Viewpoint, x: Residues, where: Flags) -> tuple[Flags, int]:
@@ -97,7 +105,7 @@ def _change_through(view: Viewpoint, node: Node, factor: Node, x: Residues, weig
         value = value * is_zero(weights[SHOWS])
     picked: Residues | int = 0
     if _may_be_mask(view, factor):
-        decided = is_zero(weights[DEPENDS]).all(axis=1) & (weights[VALUE] > 1).any(axis=1)
+        decided = _in_own_hands(view, weights).all(axis=1) & (weights[VALUE] > 1).any(axis=1)
         where, sources = _choosable(view, x, decided[None, :])
         if sources:
             # Each column of the mask can pick another row.

@@ -76,8 +76,10 @@ class Facts:
 
 
 def is_extreme_or_index(node: Node) -> bool:
-    """Return whether this is a largest value, which counts as an aggregate, or the positions of the largest."""
-    return node.op == "top_k" and (node.fields["k"] == 1 or bool(node.fields.get("indices")))
+    """Return whether this is a largest value, or the positions of a few of the largest. Those count as aggregates."""
+    if node.op != "top_k":
+        return False
+    return bool(node.fields["k"] <= (max(2, node.args[0].shape[0] // 2) if node.fields.get("indices") else 1))
 
 
 class Viewpoint:

@@ -61,8 +61,8 @@ def test_a_polynomial_is_raw_exactly_if_one_foreign_value_changes_it(seed):
 
 
 def test_every_valid_program_gets_an_account(monkeypatch):
-    # Random operands are almost never valid for the operations that move rows.
-    monkeypatch.setattr(lowering, "OPERATIONS", [op for op in OPERATIONS if op not in ON_ROWS])
+    # Random operands are almost never valid for noise, or for the operations that move rows.
+    monkeypatch.setattr(lowering, "OPERATIONS", [op for op in OPERATIONS if op not in (*ON_ROWS, "laplace")])
     explained = 0
     for seed in range(60):
         with contextlib.suppress(InvalidInput):

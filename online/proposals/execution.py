@@ -42,7 +42,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
 # The failures that may pass. A failed check is not among them, because each attempt is a chance for a cheater.
 _TRANSIENT = {
     *(error.code for error in (PeerUnreachable, Timeout, Unavailable, Busy, InsufficientStock, InsufficientMemory)),
-    *("peer_aborted", "not_synchronised", "interrupted"),
+    *("peer_aborted", "not_synchronised", "interrupted", "stock_voided"),
 }
 _AGAIN = "to try again, make a new proposal."
 
@@ -127,16 +127,16 @@ class Execution(RecordUpdater):
         if entry.attempts >= MAX_PROPOSAL_ATTEMPTS:
             raise TriplemintError(f"it was interrupted {entry.attempts} times.", hint=_AGAIN)
         # Only the proposer orders, so the stock is made once and counts towards the proposer's quota.
-        if party != terms.proposer:
-            self._report("the proposer's engine is ordering any missing stock, or is waiting for another party")
-            await ledger.changes.until(lambda: terms.proposer in entry.record.deciders("ready"), None)
+        while party != terms.proposer and terms.proposer not in entry.record.deciders("ready"):
+            self._report(self._absence() or "the proposer's engine is getting its stock")
+            await ledger.changes.since(ledger.changes.count, _LONGEST_PAUSE)
         if any(self._needs.values()):
             await require_nodes(engine.node)
             if party == terms.proposer:
                 await await_stock(engine.node, terms.name, terms.spec, self._needs, self._report)
-        while away := self.waiting_for:
-            self._report(f"the engine of {name_parties(away)} cannot be reached")
-            await ledger.changes.until(lambda: self.waiting_for != away, None)
+        while absence := self._absence():
+            self._report(absence)
+            await ledger.changes.since(ledger.changes.count, _LONGEST_PAUSE)
 
         self._report("the engines are joining")
         self._require_open()
@@ -186,6 +186,9 @@ class Execution(RecordUpdater):
             detail = f"it ended at {who}, which says: {' '.join(ending.reason.split())}"
         code = Refused.code if ending.code == Refused.code else "peer_aborted"
         raise TriplemintError(detail, hint=_AGAIN, reported_by=ending.party).with_code(code)
+
+    def _absence(self) -> str | None:
+        return f"the engine of {name_parties(away)} cannot be reached" if (away := self.waiting_for) else None
 
     def _count_attempt(self) -> None:
         if not self._counted:

@@ -1,8 +1,10 @@
-"""The process that `review_program` starts. It reads a request and a program, and prints the review. It has no keys."""
+"""The process that `review_program` starts. It reads a request and a program, and prints the review."""
 
+import contextlib
 import os
 import resource
 import sys
+from pathlib import Path
 
 from triplemint.common.errors import InvalidInput, TooLarge
 from triplemint.common.protocols import require_fit
@@ -37,6 +39,9 @@ def main() -> int:
     request = ReviewRequest.model_validate_json(sys.stdin.buffer.readline())
     disable_core_dumps()
     os.nice(_NICENESS)
+    # If the machine runs out of memory all the same, Linux is to kill this process and not the engine.
+    with contextlib.suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
     _limit(resource.RLIMIT_CPU, request.seconds)
     _limit(resource.RLIMIT_DATA, request.memory)
     try:

@@ -27,7 +27,7 @@ def add_proposal_routes(app: FastAPI, proposals: Proposals) -> None:
     @v1.put("/proposals/{name}", status_code=202, openapi_extra=_large_body(ProposeRequest))
     async def propose(name: Name, request: Request) -> Proposal:
         """Offer a computation to the other parties. This is also this party's approval, with its inputs."""
-        return describe(proposals, await proposals.propose(name, await request.body()))
+        return describe(proposals, await proposals.propose(name, await request.body(), request.is_disconnected))
 
     @v1.get("/proposals")
     async def list_proposals() -> ProposalList:
@@ -50,7 +50,9 @@ def add_proposal_routes(app: FastAPI, proposals: Proposals) -> None:
     @v1.post("/proposals/{name}/approve", openapi_extra=_large_body(ApproveRequest))
     async def approve_proposal(name: Name, request: Request) -> Proposal:
         """Consent, with this party's inputs. Once all have, it runs as a computation of the same name."""
-        return describe(proposals, await proposals.approve(name, await request.body() or b"{}"))
+        return describe(
+            proposals, await proposals.approve(name, await request.body() or b"{}", request.is_disconnected)
+        )
 
     @v1.post("/proposals/{name}/reject")
     async def reject_proposal(name: Name, request: RejectRequest | None = None) -> Proposal:
@@ -80,6 +82,7 @@ def summarise(proposals: Proposals, entry: Entry) -> ProposalSummary:
         digest=entry.id.hex(),
         approved_by=[names[party - 1] for party in record.deciders("approve")],
         awaits_this_party=proposals.awaits_this_party(entry),
+        succeeded=proposals.ledger.has_decided(entry, "finish"),
         waiting=execution.waiting if execution and entry.is_open else None,
         ended_by=names[ending.party - 1] if ending else None,
         reason=ending.reason if ending else None,

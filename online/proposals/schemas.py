@@ -40,6 +40,7 @@ class ProposalSummary(BaseModel):
     digest: str = Field(description="Covers the program, its parameters, the protocol, the expiry and a nonce.")
     approved_by: list[str]
     awaits_this_party: bool = Field(description="Whether it waits for this party to approve.")
+    succeeded: bool = Field(description="Whether its computation has succeeded at this party.")
     waiting: str | None = Field(description="Why it has not run yet, if all have approved.")
     ended_by: str | None = Field(description="The party that ended it, or at which its computation failed.")
     reason: str | None = Field(description="That party's words.")

@@ -5,24 +5,31 @@ import contextlib
 import json
 import logging
 import os
-import shlex
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
-from triplemint.common.errors import Busy, Conflict, InvalidInput, NotFound, TooLarge, Unavailable, quoted, suggestion
+from triplemint.common.errors import (
+    Busy,
+    Conflict,
+    InvalidInput,
+    NotFound,
+    TooLarge,
+    Unavailable,
+)
 from triplemint.common.party.policy import require_allowed
 from triplemint.common.runtime.tasks import keep_running, spawn
 from triplemint.online.engine.admission import MAX_COMPILING
 from triplemint.online.engine.computations import Engine
 from triplemint.online.engine.submission import Submission, SubmissionBody, submission_from
+from triplemint.online.proposals.consent import HasLeft, never, require_client, require_digest, require_raw_allowed
 from triplemint.online.proposals.exchange import Exchange, keep_exchanging
 from triplemint.online.proposals.execution import Execution
 from triplemint.online.proposals.ledger import Ledger, seconds_left
 from triplemint.online.proposals.messages import MAX_PROGRAM_BYTES, DecisionKind, Terms, program_hash
-from triplemint.online.proposals.review import Review, review_program
+from triplemint.online.proposals.review import review_program
 from triplemint.online.proposals.schemas import ApproveRequest, ProposeRequest, parse_request, submission_for
 from triplemint.online.proposals.store import Entry, ProposalStore
 
@@ -33,7 +40,6 @@ _REVIEW_SECONDS, _ANNOUNCE_SECONDS = 30.0, 2.0
 _REVIEW_TRIES, _REVIEW_PAUSE = 3, 2.0
 # The clock may jump, as when a machine wakes up, so expiry is checked at least this often.
 _EXPIRY_SECONDS = 30.0
-_NAMES_SHOWN = 20
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +115,7 @@ class Proposals:
         self._require_approvable(entry := await self.reviewed(name))
         return entry, self._store.read(entry, "program")
 
-    async def propose(self, name: str, body: bytes) -> Entry:
+    async def propose(self, name: str, body: bytes, client_has_left: HasLeft = never) -> Entry:
         folder = self._folder
         self._expire()
         self.ledger.require_room(name, folder.party)
@@ -117,7 +123,8 @@ class Proposals:
         self._require_runnable(name, submission)
         async with self._own_review:
             review = await review_program(program, submission.spec, self.names)
-        self._require_raw_allowed(review, request.allow_raw)
+        require_raw_allowed(review, folder.card.name, request.allow_raw)
+        await require_client(name, client_has_left)
         self._require_runnable(name, submission)
         now = round(1000 * time.time())
         terms = Terms(
@@ -134,12 +141,13 @@ class Proposals:
         )
         return await self._announce(self.ledger.propose(terms, {"program": program, "review": review, "consent": body}))
 
-    async def approve(self, name: str, body: bytes) -> Entry:
+    async def approve(self, name: str, body: bytes, client_has_left: HasLeft = never) -> Entry:
         request = await self._in_thread(partial(parse_request, ApproveRequest, body))
         entry, program = await self.program(name)
-        self._require_digest(entry, request.digest)
-        self._require_raw_allowed(self._store.read(entry, "review"), request.allow_raw)
+        require_digest(entry, self.ledger.named(name), request.digest)
+        require_raw_allowed(self._store.read(entry, "review"), self._folder.card.name, request.allow_raw)
         submission = await self._compile(entry.terms, program, body)
+        await require_client(name, client_has_left)
         self._expire()
         self._require_approvable(entry)
         self._require_runnable(name, submission)
@@ -267,31 +275,6 @@ class Proposals:
         if "review" not in entry.parts:
             raise Busy(
                 f'this engine has not yet received and reviewed the program of "{name}".', hint="try again later."
-            )
-
-    def _require_digest(self, entry: Entry, given: str | None) -> None:
-        """Refuse an approval that may be meant for another proposal than the one that has this name now."""
-        terms, name = entry.terms, entry.terms.name
-        hint = f"read it with `triplemint proposals show {name}`, and give the digest that it shows as --digest."
-        if given is not None and given.strip().lower() != entry.id.hex():
-            raise Conflict(f'the proposal "{name}" has another digest, so nothing was approved.', hint=hint)
-        versions = {
-            (other.terms.program, other.terms.spec, other.terms.transcript) for other in self.ledger.named(name)
-        }
-        if given is None and versions != {(terms.program, terms.spec, terms.transcript)}:
-            raise Conflict(f'an earlier proposal called "{name}" had another program or protocol.', hint=hint)
-
-    def _require_raw_allowed(self, review: bytes, allowed: Collection[str]) -> None:
-        account = Review.model_validate_json(review).account
-        known = {result.name for result in (*account.outputs, *account.stores)}
-        if unknown := [name for name in allowed if name not in known]:
-            detail = f"the program has no output {quoted(unknown[0])} to allow."
-            raise InvalidInput(detail, hint=suggestion(unknown[0], sorted(known)))
-        if raw := [name for name in account.raw_names(self._folder.card.name) if name not in allowed][:_NAMES_SHOWN]:
-            options = shlex.join(word for name in raw for word in ("--allow-raw", name))
-            raise InvalidInput(
-                f"{', '.join(map(quoted, raw))} would expose single values or rows of this party.",
-                hint=f"if that is intended, add {options} (in Python, allow_raw).",
             )
 
     def _require_runnable(self, name: str, submission: Submission) -> None:

@@ -155,6 +155,8 @@ def _state(proposal: JsonObject) -> str:
         return f"{state}, waiting for this party"
     if state == "pending":
         return f"pending, approved by {', '.join(proposal['approved_by'])}"
+    if proposal["succeeded"]:
+        return f"{state}, and has run"
     if proposal["waiting"]:
         return f"{state}; {_one_line(proposal['waiting'])}"
     if state in ("rejected", "withdrawn"):

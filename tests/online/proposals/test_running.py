@@ -11,7 +11,7 @@ import pytest
 import triplemint as tm
 from tests.online.engine.engines import body, submit
 from triplemint.admin.backup import back_up, restore
-from triplemint.common.errors import CheckFailed, Conflict, InvalidInput, NotFound, PeerUnreachable
+from triplemint.common.errors import Cancelled, CheckFailed, Conflict, InvalidInput, NotFound, PeerUnreachable
 from triplemint.local_cluster import LocalCluster
 from triplemint.online.engine.computations import Engine
 from triplemint.online.proposals import reviewer, service
@@ -209,7 +209,7 @@ async def test_attempts_are_limited_and_a_failed_check_allows_no_other(parties, 
 
 
 @pytest.mark.guards(
-    "Exposing a party's rows takes its explicit consent", "Proposals.approve", "call _require_raw_allowed"
+    "Exposing a party's rows takes its explicit consent", "Proposals.approve", "call require_raw_allowed"
 )
 async def test_each_party_must_name_the_outputs_that_expose_its_own_values(parties):
     async with parties:
@@ -227,7 +227,7 @@ async def test_each_party_must_name_the_outputs_that_expose_its_own_values(parti
         assert (await parties.ended())[1][1].outputs == {"debug": 5}
 
 
-@pytest.mark.guards("An approval is for the proposal that was read", "Proposals.approve", "call _require_digest")
+@pytest.mark.guards("An approval is for the proposal that was read", "Proposals.approve", "call require_digest")
 async def test_a_proposal_that_was_replaced_after_it_was_read_is_not_approved(parties):
     async with parties:
         read = await parties.propose(security=60)
@@ -239,6 +239,31 @@ async def test_a_proposal_that_was_replaced_after_it_was_read_is_not_approved(pa
                 await parties.approve(3, **fields)
         await parties.approve(3, digest=replacement.id.hex())
         assert describe(parties.up[3], parties.up[3].find("q3")).approved_by == ["party1", "party3"]
+
+
+async def test_a_client_that_has_left_does_not_approve(parties):
+    async def has_left():
+        return True
+
+    async with parties:
+        entry = await parties.propose()
+        with pytest.raises(Cancelled):
+            await parties.up[3].approve("q3", b"{}", has_left)
+        assert parties.up[3].ledger.store.entries[entry.id].record.deciders("approve") == [1]
+
+
+async def test_an_older_copy_of_the_store_does_not_revive_an_approval(parties):
+    async with parties:
+        await parties.stop(2, 3)
+        await parties.propose()
+        await parties.stop(1)
+        older = (store := parties.folders[1].store_path("proposals")).read_bytes()
+        await parties.start(1)
+        await parties.up[1].veto("q3", "withdraw")
+        await parties.stop(1)
+        store.write_bytes(older)
+        await parties.start(1)
+        assert "consent" not in parties.up[1].find("q3").parts
 
 
 async def test_a_name_that_this_party_approved_cannot_be_submitted(parties):

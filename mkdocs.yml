@@ -55,6 +55,7 @@ nav:
       - guide/live-sessions.md
       - guide/audit.md
       - guide/own-engine.md
+      - guide/mp-spdz.md
   - Operations:
       - operations/deploying.md
       - operations/containers.md

@@ -211,6 +211,15 @@ class Engine:
             return False
         return record.computation.state not in ("failed", "cancelled") or self._results.outputs(name) is not None
 
+    def require_free(self, name: str) -> None:
+        """Raise unless a new computation may start under this name."""
+        if (earlier := self._find(name)) and self.is_taken(name):
+            raise _name_taken(earlier.computation)
+        if len(self._active) >= MAX_ACTIVE:
+            raise Busy(f"{MAX_ACTIVE} computations are waiting or running, which is the limit.", hint="withdraw some.")
+        for check in self.name_checks:
+            check(name)
+
     def _find(self, name: str) -> ComputationRecord | None:
         return self._active[name].record if name in self._active else self._results.find(name)
 

@@ -35,6 +35,7 @@ COMMANDS = {
     "Compute": [
         ("simulate", "simulate", "Run a program in the clear, without a cluster."),
         ("cost", "simulate", "Print the stock, rounds and memory that a program needs."),
+        ("explain", "explain", "Say what a program reveals, and to whom."),
         ("compile", "simulate", "Print a program as JSON."),
         ("run", "compute", "Run this party's side of a computation."),
         ("propose", "proposals", "Offer a computation to the other parties."),
@@ -51,6 +52,7 @@ COMMANDS = {
         ("inventory", "inventory", "Show or discard stock."),
         ("jobs", "jobs", "Order stock, and follow the orders."),
         ("refills", "refills", "Keep pools stocked automatically."),
+        ("export", "export", "Convert stock to preprocessing files for MP-SPDZ."),
     ],
 }
 

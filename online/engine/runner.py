@@ -224,8 +224,7 @@ class Runner:
             observer.starting(progress)
             outcome = await run_schedule(
                 *(run.schedule, spec, session, progress, run.inputs, signer, use, run.finish, create),
-                on_opened=observer.opened,
-                on_opening=observer.opening,
+                *(observer.opened, observer.opening),
             )
         transcript = await recorder.conclude(session, signer) if recorder else None
         stats = Stats(

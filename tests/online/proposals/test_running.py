@@ -180,13 +180,13 @@ async def test_a_restart_before_the_outputs_are_opened_leads_to_another_attempt(
 
 
 @pytest.mark.guards("A proposal never runs again once outputs may be open", "Execution.opening", "call erase")
-async def test_a_party_that_stops_as_outputs_are_opened_gets_no_second_run(parties, monkeypatch):
-    def fail(call):
+async def test_a_run_that_breaks_as_outputs_are_opened_is_not_repeated(parties, monkeypatch):
+    def lose_the_links(execution):
+        opening(execution)
         raise PeerUnreachable("the link is down.")
 
-    # The cheater keeps its inputs, says nothing, and tries again.
-    calls, erase = interfere(monkeypatch, "starting", 1, lambda call: None), Execution.opening
-    monkeypatch.setattr(Execution, "opening", lambda run: fail(0) if run._engine.folder.party == 3 else erase(run))
+    calls, opening = interfere(monkeypatch, "starting", 1, lambda call: None), Execution.opening
+    monkeypatch.setattr(Execution, "opening", lose_the_links)
     async with parties:
         await parties.propose()
         await parties.approve(2, 3)

@@ -53,6 +53,7 @@ nav:
       - guide/proposals.md
       - guide/collections.md
       - guide/live-sessions.md
+      - guide/account.md
       - guide/audit.md
       - guide/own-engine.md
       - guide/mp-spdz.md

@@ -31,9 +31,9 @@ def compared(view: Viewpoint, sketch: Residues) -> Residues:
 def ordered(view: Viewpoint, node: Node, x: Residues, valid: Residues | None = None) -> Residues:
     kept = x if valid is None else gate(view, node, node.args[1], valid, x, np.zeros_like(x))
     sketch = _spread(view, node, _mixed(view, kept))
-    if node.fields.get("indices"):
-        return compared(view, sketch)
-    return sketch if is_extreme_or_index(node) else _as_rows(view, node, node, node.shape, sketch, x)
+    if not is_extreme_or_index(node):
+        return _as_rows(view, node, node, node.shape, sketch, x)
+    return compared(view, sketch) if node.fields.get("indices") else sketch
 
 
 def row_choice(view: Viewpoint, node: Node, *operands: Residues) -> Residues:
@@ -53,7 +53,7 @@ def moved(view: Viewpoint, node: Node, choice: Residues, x: Residues) -> Residue
 
 def order_statistic(view: Viewpoint, node: Node, x: Residues, members: Residues, ranks: Residues) -> Residues:
     weighted = x * view.modulus.random("weight", 0, x.shape[1:]) % view.modulus.p
-    total = weighted_sums(view, *node.args[:2], weighted[:, None, :], members)[:, 0]
+    total = weighted_sums(view, node.args[0], node.args[1], weighted[:, None, :], members)[:, 0]
     # The same group under several ranks is a sort by another name.
     groups = total[VALUE][total[VALUE] != 0]
     repeats = int(np.unique(groups, return_counts=True)[1].max(initial=1))

@@ -100,8 +100,7 @@ def filled(x: Traced, filler: int = 0, axes: Sequence[int] | None = None) -> Tra
 
 def revealed(x: Traced) -> Traced:
     """Return x as it is output: null in its missing cells, with its real rows first and 0 after them."""
-    x = missing.as_null(x)
-    return row_order.compacted(x, filled(x))
+    return filled(row_order.without_gaps(missing.as_null(x)))
 
 
 def count(x: Traced, axes: Sequence[int]) -> Traced | None:
@@ -246,6 +245,7 @@ def _matmul(op: str, a: Traced, b: Traced) -> Traced:
 
 def _order(op: str, x: Traced, **fields: Any) -> Traced:
     """Sort or select the largest. The real rows come first, and the positions after them are padding."""
+    x = row_order.without_gaps(x) if fields.get("indices") else x
     varying = [mask for mask in x.masks if varies(mask, x, [0])]
     others = [replace(mask, zeroed=False) for mask in x.masks if mask not in varying]
     if not varying:
@@ -264,6 +264,7 @@ def _order(op: str, x: Traced, **fields: Any) -> Traced:
 
 def largest(x: Traced, **fields: Any) -> Traced:
     """Return the maximum along the first axis, or with `indices` its index. It is undefined if no row is real."""
+    x = row_order.without_gaps(x) if fields.get("indices") else x
     varying, shape = [mask for mask in x.masks if varies(mask, x, [0])], x.dimensions[1:]
     valid = [broadcast(all_of(x.trace, varying), x.dimensions)] if varying else []
     result = record("top_k", x, *valid, k=1, **fields)

@@ -1,11 +1,13 @@
 """Guard the uses of a row's place, which a filter, a sort or a join makes secret or changes."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
-from triplemint.online.frontend.masks import all_of, integer, record, reshaped, swapped_with_first, varies
+from triplemint.online.frontend import missing
+from triplemint.online.frontend.masks import all_of, new_mask, record, reshaped, swapped_with_first, varies, with_masks
 from triplemint.online.frontend.trace import Traced, ValidityMask
 from triplemint.online.io.shapes import padded_shape
 
@@ -37,39 +39,37 @@ def concatenated(orders: Iterable[Hashable]) -> Hashable:
 def require_all_rows(before: ValidityMask, after: ValidityMask) -> None:
     """Refuse to select rows by their places if the real rows lie in secret places."""
     if before.hidden and np.unique(after.row_numbers).size < np.unique(before.row_numbers).size:
-        raise _has_gaps()
-
-
-def require_no_gaps(masks: Sequence[ValidityMask]) -> None:
-    """Refuse to find a row's place if it would count, and so reveal, rows that are left out."""
-    if any(mask.hidden for mask in masks):
-        raise _has_gaps()
-
-
-def _has_gaps() -> InvalidInput:
-    return InvalidInput(
-        "this uses the places of rows, but the table has gaps, after a filter, a join or tm.concatenate.",
-        hint="close the gaps first, with table.reset_index(drop=True) or table.head(n).",
-    )
-
-
-def compacted(x: Traced, filled: Traced) -> Traced:
-    """Return `filled`, which is x with 0 in its padding, without the gaps that would show where the real rows are."""
-    rank, trace = len(x.dimensions), x.trace
-
-    def axes(mask: ValidityMask) -> list[int]:
-        return [axis for axis, length in enumerate(padded_shape(mask.shape, rank)) if length > 1]
-
-    hidden = [axes(mask) for mask in x.masks if mask.hidden]
-    if any(len(found) > 1 for found in hidden):
         raise InvalidInput(
-            "this output would show where a table's rows are, as they no longer run along one axis.",
-            hint="output the table itself, or each column by itself.",
+            "this selects rows by their places, but the table has gaps, after a filter, a join or tm.concatenate.",
+            hint="close the gaps first, with table.reset_index(drop=True) or table.head(n).",
         )
-    for axis in sorted({axis for found in hidden for axis in found}):
-        n = x.dimensions[axis]
-        valid = record("compact", reshaped(all_of(trace, [mask for mask in x.masks if axes(mask) == [axis]]), (n,)))
-        rows = record("gather", valid, swapped_with_first(filled, axis))
-        cleared = record("where", reshaped(valid, (n,) + (1,) * (rank - 1)), rows, integer(trace, 0))
-        filled = swapped_with_first(cleared, axis)
-    return filled
+
+
+def without_gaps(x: Traced) -> Traced:
+    """Bring the real rows to the front, along each axis on which their places are secret."""
+    hidden = [_axes(mask, x) for mask in x.masks if mask.hidden]
+    if any(len(axes) > 1 for axes in hidden):
+        raise InvalidInput(
+            "this would show where a table's rows are, as they no longer run along one axis.",
+            hint="use the table itself, or each column by itself.",
+        )
+    for axis in sorted({axis for axes in hidden for axis in axes}):
+        x = _compacted(x, axis)
+    return x
+
+
+def _compacted(x: Traced, axis: int) -> Traced:
+    masks, n = missing.ignored(x).masks, x.dimensions[axis]
+    along = [mask for mask in masks if _axes(mask, x) == [axis]]
+    valid = record("compact", reshaped(all_of(x.trace, along), (n,)))
+
+    def moved(array: Traced) -> Traced:
+        return swapped_with_first(record("gather", valid, swapped_with_first(array, axis)), axis)
+
+    leading = new_mask(valid, (n,) + (1,) * (len(x.dimensions) - 1 - axis))
+    result = with_masks(moved(x), [leading, *(replace(mask, zeroed=False) for mask in masks if mask not in along)])
+    return missing.marked(result, moved(missing.present(x))) if missing.masks_of(x) else result
+
+
+def _axes(mask: ValidityMask, x: Traced) -> list[int]:
+    return [axis for axis, length in enumerate(padded_shape(mask.shape, len(x.dimensions))) if length > 1]

@@ -7,7 +7,7 @@ import numpy as np
 from triplemint.common.errors import InvalidInput
 from triplemint.online.compiler import lowering, operations
 from triplemint.online.io.decimals import decimal_text
-from triplemint.online.io.dtypes import Category, FieldType, Fixed
+from triplemint.online.io.dtypes import Category, FieldType, Fixed, Nullable
 from triplemint.online.io.specs import TableInput
 
 SMALL = [0, 1, 1, 2, 2, 3]
@@ -31,13 +31,27 @@ def operation(rng, arrays, lengths):
     operand, one, size = arrays.get(args[0]), {"args": args[:1]}, min(math.prod(shape), 50)
     owner = {"name": name, "party": rng.choice([1, 2]), "trusted_range": rng.random() < 0.3}
     labels = {"type": "category", "labels": ["a", 5, "c"][: rng.randint(1, 3)]}
+
+    def some(condition):
+        return rng.choice([number for number, value in arrays.items() if condition(value)] or args)
+
+    def rows(rank=None, *, bits=False):
+        """An operand with as many rows as the first valid bits, as the operations on rows need."""
+        return some(
+            lambda x: x.shape[:1] == arrays[valid].shape[:1] and rank in (None, len(x.shape)) and x.is_bit >= bits
+        )
+
+    valid = some(lambda x: x.is_bit and len(x.shape) == 1)
     fields = {
         "input": lambda: owner | {"shape": shape, "dtype": dtype(rng)},
         "table": lambda: (
             owner
             | {
                 "max_rows": rng.choice(lengths),
-                "columns": [{"name": "values", "dtype": dtype(rng)}, {"name": "kind", "dtype": labels}],
+                "columns": [
+                    {"name": "values", "dtype": dtype(rng) | {"nullable": rng.random() < 0.3}},
+                    {"name": "kind", "dtype": labels},
+                ],
             }
         ),
         "column": lambda: one | {"name": rng.choice(["values", "kind"])},
@@ -64,6 +78,13 @@ def operation(rng, arrays, lengths):
         "take": lambda: one | {"shape": shape, "indices": rng.choices(range(operand.size or 1), k=size)},
         "sum": lambda: one | {"axes": [axis for axis in range(len(operand.shape)) if rng.random() < 0.6]},
         "concatenate": lambda: {"args": args[: rng.randint(1, 3)]},
+        "laplace": lambda: {"args": [some(lambda x: x.is_bit)], "scale": rng.choice(VALUES), "denominator": 1},
+        "sort_rows": lambda: {"args": [valid, rows(), rows()], "descending": rng.choice([[], [1]])},
+        "compact": lambda: {"args": [valid], "shuffle": rng.random() < 0.5},
+        "lookup": lambda: {"args": [valid, rng.choice([args[0], rows()]), rows()], "repeats": rng.random() < 0.5},
+        "gather": lambda: {"args": [valid, rows()]},
+        "uses": lambda: {"args": [valid, rows(bits=True)]},
+        "order_statistic": lambda: {"args": [rows(1), rows(2, bits=True), some(lambda x: len(x.shape) == 1)]},
         "solve": lambda: {"args": args[:2]},
         "astype": lambda: one | {"dtype": dtype(rng)},
         "sort": lambda: {"args": args[: rng.choice([1, 1, 2])]},
@@ -103,6 +124,8 @@ class Grown:
 
 def edge_values(rng, spec):
     def cells(dtype, count):
+        if isinstance(dtype, Nullable):
+            return [rng.choice([None, cell]) for cell in cells(dtype.dtype, count)]
         if isinstance(dtype, Category):
             return rng.choices(dtype.labels, k=count)
         edges = [-(2**250), 2**250] if isinstance(dtype, FieldType) else [dtype.low, dtype.high]

@@ -14,6 +14,7 @@ from triplemint.common.stock import ProtocolName, StockSpec
 from triplemint.online.compiler.stored_types import UNDEFINED_STORE, UndefinedStore
 from triplemint.online.cost import cost, explain
 from triplemint.online.engine.submission import read_submission
+from triplemint.online.io.parse_input import DuplicateRows
 from triplemint.online.live.messages import read_message, read_start
 from triplemint.online.live.steps import Step, StepReader
 from triplemint.online.program import Program
@@ -38,6 +39,8 @@ def price_and_run(program, rng):
             json.dumps(simulate_with_stores(program, inputs, secrets=secrets).outputs, allow_nan=False)
         except UndefinedStore:
             assert UNDEFINED_STORE in [out.name for out in schedule.outputs]
+        except DuplicateRows:
+            assert any(operation["op"] == "lookup" for operation in program.to_json()["operations"])
         except InvalidInput as error:
             if not program.collections:
                 raise AssertionError("the program loaded, and does not run") from error

@@ -53,10 +53,14 @@ def test_every_operation_costs_what_the_reference_says():
 
 def test_the_examples_in_the_reference_run():
     names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", REFERENCE, re.DOTALL)), names)
+    exec(
+        "\n".join(
+            re.findall(r"```python\n(.*?)```", REFERENCE + (ROOT / "docs/guide/tables.md").read_text(), re.DOTALL)
+        ),
+        names,
+    )
     assert tm.simulate(names["auction"], {"bid1": 30, "bid2": 55, "bid3": 40}) == {"winner": 2, "price": 40}
-    staff = {"grade": ["G1"] * 5 + ["G2"], "salary": range(6)}
-    assert tm.simulate(names["by_grade"], {"staff": staff}) == {"mean": [2, 0]}
+    assert names["overlap"].compile().outputs.keys() == {"by_student"}
 
 
 def test_sums_of_products_cost_one_triple_a_product_and_the_divisions_do_not_grow_with_the_rows():

@@ -14,7 +14,6 @@ from triplemint.common.mpc.hashing import digest
 from triplemint.online.audit.replay import trace
 from triplemint.online.audit.transcript import COMPILER
 from triplemint.online.compiler import lowering
-from triplemint.online.frontend.outputs import record_records
 
 # Add a line for each new compiler, and change none.
 STEPS = {
@@ -55,7 +54,10 @@ def the_rest(p):
     p.output("noisy", np.argsort(rows["size"]) + p.laplace(2, 0.5))
     p.output("inverse", np.linalg.inv(p.input("square", 1, (2, 2), tm.Int(4))))
     p.output("object", {"a": a, "sum": b.sum()})
-    record_records(p.trace, "records", {}, {"b": (b.number, ["no", "yes"])}, a.sum().number)
+    ours, theirs = (p.table(f"t{k}", k, {"key": tm.Key, f"x{k}": tm.Nullable(tm.Int(3))}, 3) for k in (1, 2))
+    both = ours.merge(theirs)
+    p.output("joined", both[["x1", "x2"]])
+    p.output("groups", both.groupby("x1", min_size=2).x2.median().sort_values("x2"))
     p.store("sums", (rows["id"] * p.random(2) + p.load("sums", 2)) @ rows["kind"])
 
 

@@ -100,7 +100,7 @@ def test_an_array_like_a_fixed_point_secret_holds_fractions():
     [
         (np.ma.masked_equal([10, -999, 30], -999), r"masked at index \[1\]|masked array cannot"),
         (np.array([1, 2, 3], "timedelta64[ns]"), "durations"),
-        (np.array(["2020-01-01"] * 3, "datetime64[ns]"), "dates"),
+        (np.array(["2020-01-01T12:00"] * 3, "datetime64[ns]"), "time"),
     ],
 )
 @pytest.mark.parametrize("order", [1, -1])

@@ -11,9 +11,7 @@ from tests.fuzz.programs import Grown
 from tests.online.disclosure.accounts import NAMES, account
 from triplemint.common.errors import InvalidInput, TooLarge
 from triplemint.common.stock import StockSpec
-from triplemint.online.compiler import lowering
 from triplemint.online.compiler.lowering import OPERATIONS
-from triplemint.online.compiler.tables.operations import ON_ROWS
 from triplemint.online.disclosure import account_of
 from triplemint.online.disclosure.dependence import RULES
 from triplemint.online.disclosure.graph import KINDS
@@ -60,9 +58,7 @@ def test_a_polynomial_is_raw_exactly_if_one_foreign_value_changes_it(seed):
     assert account_of(compiled, StockSpec(), NAMES).outputs[0].raw_for == (matter if len(matter) == 1 else [])
 
 
-def test_every_valid_program_gets_an_account(monkeypatch):
-    # Random operands are almost never valid for noise, or for the operations that move rows.
-    monkeypatch.setattr(lowering, "OPERATIONS", [op for op in OPERATIONS if op not in (*ON_ROWS, "laplace")])
+def test_every_valid_program_gets_an_account():
     explained = 0
     for seed in range(60):
         with contextlib.suppress(InvalidInput):

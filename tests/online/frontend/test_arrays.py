@@ -91,5 +91,6 @@ def test_a_hundred_thousand_operations_compile_into_few_rounds():
         p.output("dot", sum(a * b for a, b in zip(x, y, strict=True)))
 
     document = long.compile().to_json()
-    assert cost(Program.from_json(document, 2), StockSpec()).rounds == 5
+    # The range proofs of 800,000 bits take seven of these.
+    assert cost(Program.from_json(document, 2), StockSpec()).rounds == 11
     assert len(document["operations"]) > 100_000

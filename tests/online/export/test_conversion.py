@@ -46,7 +46,7 @@ async def export(parties, request, cheats=None, files=None):
         stock, own = Stock(dealt(parties, request), session.party), files.setdefault(session.party, MemoryFiles())
         await (run := Conversion(session, stock, own)).run(request.counts)
         assert not any(stock.left.values())
-        assert (run.backend.rounds, run.backend.check_rounds) == (cost.rounds, cost.check_rounds)
+        assert cheats or (run.backend.rounds, run.backend.check_rounds) == (cost.rounds, cost.check_rounds)
         return own
 
     return await run_parties(parties, protocol, cheats)

@@ -35,8 +35,11 @@ COMMANDS = {
     "Compute": [
         ("simulate", "simulate", "Run a program in the clear, without a cluster."),
         ("cost", "simulate", "Print the stock, rounds and memory that a program needs."),
+        ("explain", "explain", "Say what a program reveals, and to whom."),
         ("compile", "simulate", "Print a program as JSON."),
         ("run", "compute", "Run this party's side of a computation."),
+        ("propose", "proposals", "Offer a computation to the other parties."),
+        ("proposals", "proposals", "Read, approve, reject and withdraw proposals."),
         ("computations", "compute", "List, show, withdraw and delete computations."),
         ("secrets", "secrets", "List and delete stored secrets."),
     ],

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 RequiredDir = Annotated[Path, typer.Option("--dir", help="The party's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
-ProgramPath = Annotated[str, typer.Argument(metavar="PROGRAM.py[:NAME]", help="A Python file with a @tm.program.")]
+ProgramPath = Annotated[
+    str,
+    typer.Argument(metavar="PROGRAM.py[:NAME]", help="A Python file with a @tm.program, or the JSON from `compile`."),
+]
 Params = Annotated[
     list[str] | None, typer.Option("--param", metavar="NAME=VALUE", help="A keyword argument of the program.")
 ]
@@ -52,7 +55,7 @@ SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _PANEL = "Which party (or set TRIPLEMINT_URL, TRIPLEMINT_ENGINE_URL and TRIPLEMINT_TOKEN)"
 # A command that a hint tells the user to run at their own party. It ends at a backquote or with the hint.
 _SUGGESTED_COMMAND = re.compile(
-    r"\btriplemint ((?:collections|computations|inventory|jobs|refills|secrets|tokens)\b[^`\n]*?)(?=`|\.?$)"
+    r"\btriplemint ((?:collections|computations|inventory|jobs|proposals|refills|secrets|tokens)\b[^`\n]*?)(?=`|\.?$)"
 )
 
 

@@ -117,10 +117,7 @@ class Engine:
         require_allowed(self.folder, submission.spec)
         if self.is_retry(name, submission, idempotency_key):
             return
-        if len(self._active) >= MAX_ACTIVE:
-            raise Busy(f"{MAX_ACTIVE} computations are waiting or running, which is the limit.", hint="withdraw some.")
-        for check in self.name_checks:
-            check(name)
+        self.require_free(name)
         self.require_runnable(name, submission)
         program = submission.program
         computation = Computation(

@@ -100,8 +100,7 @@ def filled(x: Traced, filler: int = 0, axes: Sequence[int] | None = None) -> Tra
 
 def revealed(x: Traced) -> Traced:
     """Return x as it is output: null in its missing cells, with its real rows first and 0 after them."""
-    x = missing.as_null(x)
-    return row_order.compacted(x, filled(x))
+    return filled(row_order.without_gaps(missing.as_null(x)))
 
 
 def count(x: Traced, axes: Sequence[int]) -> Traced | None:
@@ -225,7 +224,9 @@ def _concatenate(op: str, *parts: Traced) -> Traced:
     joined = record(op, *bits)
     gaps = any(m.gaps for part in padded for m in part.masks) or any(along(part, 0) for part in parts[:-1])
     mask = new_mask(joined, joined.dimensions, np.concatenate(numbers), zeroed=zeroed)
-    return with_masks(result, [replace(mask, gaps=gaps, hidden=any(m.hidden for part in padded for m in part.masks))])
+    hidden = any(m.hidden for part in padded for m in part.masks)
+    order = row_order.concatenated(part.masks[0].order for part in padded)
+    return with_masks(result, [replace(mask, gaps=gaps, hidden=hidden, order=order)])
 
 
 def _sum(op: str, x: Traced, axes: Sequence[int]) -> Traced:
@@ -244,6 +245,7 @@ def _matmul(op: str, a: Traced, b: Traced) -> Traced:
 
 def _order(op: str, x: Traced, **fields: Any) -> Traced:
     """Sort or select the largest. The real rows come first, and the positions after them are padding."""
+    x = row_order.without_gaps(x) if fields.get("indices") else x
     varying = [mask for mask in x.masks if varies(mask, x, [0])]
     others = [replace(mask, zeroed=False) for mask in x.masks if mask not in varying]
     if not varying:
@@ -262,6 +264,7 @@ def _order(op: str, x: Traced, **fields: Any) -> Traced:
 
 def largest(x: Traced, **fields: Any) -> Traced:
     """Return the maximum along the first axis, or with `indices` its index. It is undefined if no row is real."""
+    x = row_order.without_gaps(x) if fields.get("indices") else x
     varying, shape = [mask for mask in x.masks if varies(mask, x, [0])], x.dimensions[1:]
     valid = [broadcast(all_of(x.trace, varying), x.dimensions)] if varying else []
     result = record("top_k", x, *valid, k=1, **fields)

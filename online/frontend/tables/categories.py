@@ -11,31 +11,23 @@ import numpy as np
 from triplemint.common.errors import InvalidInput, quoted, suggestion
 from triplemint.online.frontend.functions import stack
 from triplemint.online.frontend.secret import Secret
-from triplemint.online.frontend.tables.frames import Column, Frame, Lazy, filled_with
-from triplemint.online.frontend.trace import Traced
+from triplemint.online.frontend.tables.frames import Column, Lazy, NamedColumn, filled_with
 from triplemint.online.io.dtypes import Category
 
 
-class CategoryColumn(Secret):
-    __slots__ = ("column", "frame", "name")
-
-    def __init__(self, frame: Frame, name: str) -> None:
-        one_hot = frame.secret(name)
-        super().__init__(one_hot.trace, one_hot.number, one_hot.masks)
-        self.frame, self.name, self.column = frame, name, frame.column(name)
-
-    @classmethod
-    def of(cls, other: Traced) -> Any:
-        """What is computed from a category is an ordinary secret."""
-        return Secret.of(other)
+class CategoryColumn(NamedColumn):
+    __slots__ = ()
 
     def isin(self, labels: Iterable[Any]) -> Secret:
         """Return a bit for each row: whether it has one of these labels. A single label costs nothing."""
         return self._has(labels).fillna(0) if self.column.present else self._has(labels)
 
     def __eq__(self, other: Any) -> Any:
-        if isinstance(other, CategoryColumn) and other.column.labels == self.column.labels:
-            return reduce(operator.or_, (self[:, k] & other[:, k] for k in range(self.dimensions[1])))
+        if isinstance(other, CategoryColumn):
+            theirs = set(map(str, other.column.labels or ()))
+            shared = [label for label in self.column.labels or () if str(label) in theirs]
+            both = (self._has([label]) * other._has([label]) for label in shared)
+            return reduce(operator.add, both, self[:, 0] * other[:, 0] * 0) == 1
         # The matrix itself can be compared with numbers, so only a text, or a number that is no bit, is a label.
         is_label = isinstance(other, str) or (isinstance(other, int | np.integer) and other not in (0, 1))
         if not is_label and isinstance(other, int | np.integer) and other in (self.column.labels or ()):
@@ -48,6 +40,12 @@ class CategoryColumn(Secret):
     def __ne__(self, other: Any) -> Any:
         return ~(self == other)
 
+    def apply(self, op: str, *operands: Any, **fields: Any) -> Any:
+        if op == "lt" and any(x is not self and self._may_be_label(x) for x in operands):
+            hint = "list the labels that you mean, with .isin([…]); or declare a column of numbers."
+            raise InvalidInput(f"the labels of {quoted(self.name)} cannot be compared with < or >.", hint=hint)
+        return super().apply(op, *operands, **fields)
+
     def notna(self) -> Secret:
         return self[:, 0].notna()
 
@@ -55,6 +53,10 @@ class CategoryColumn(Secret):
         return CategoryColumn(
             replace(self.frame, columns={self.name: with_label(self.name, self.column, value)}), self.name
         )
+
+    def _may_be_label(self, value: object) -> bool:
+        has_numbers = any(isinstance(label, int) for label in self.column.labels or ())
+        return isinstance(value, str | CategoryColumn) or (has_numbers and np.isscalar(value))
 
     def _has(self, labels: Iterable[Any]) -> Secret:
         positions = [position_of(self.name, self.column, label) for label in labels]
@@ -88,16 +90,16 @@ def united(lists: Iterable[Sequence[str | int]]) -> Category:
     return Category(labels.values())
 
 
-def relabelled(column: Column, wider: Category) -> Column:
-    """Return the same cells as a category that has more labels."""
-    if column.dtype == wider:
+def relabelled(column: Column, other: Category) -> Column:
+    """Return the same cells as a category of other labels. A row whose label is not among them is all 0."""
+    if column.dtype == other:
         return column
     positions = {str(label): k for k, label in enumerate(column.labels or ())}
 
-    def widened() -> Secret:
+    def rearranged() -> Secret:
         one_hot = column.values()
         absent = filled_with(one_hot, 0, one_hot.dimensions[:1])
-        found = (positions.get(str(label)) for label in wider.labels)
+        found = (positions.get(str(label)) for label in other.labels)
         return Secret.of(stack([absent if k is None else one_hot[:, k] for k in found], 1))
 
-    return replace(column, values=Lazy(widened), dtype=wider, positions=None)
+    return replace(column, values=Lazy(rearranged), dtype=other, positions=None)

@@ -1,13 +1,11 @@
 """Ordinary least squares, from the correlation matrix. Only the exact sums of products grow with the rows."""
 
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from triplemint.online.frontend.functions import concatenate, sqrt, stack
 from triplemint.online.frontend.secret import Secret
-from triplemint.online.io.dtypes import fraction_bits
 from triplemint.online.stats import regression
 from triplemint.online.stats.regression import LARGEST
 from triplemint.online.stats.rounding import null_unless, rounded
@@ -50,18 +48,17 @@ def linear_regression(x: Any, y: Any, *, df: bool = False) -> LinearFit | Linear
         product: Secret = n * (columns[i] @ columns[j]) - sums[i] * sums[j]
         return product
 
-    # A spread is n times a standard deviation, rounded up. Any scale would give the same fit, so it need not be exact.
-    bits = max(fraction_bits(column.dtype) for column in columns)
-    spreads = rounded(sqrt(abs(stack(scatter(i, i) for i in range(k + 1)))), bits) + Fraction(1, 1 << bits)
+    # Any scale would give the same fit, so the spreads need not be exact.
+    spreads = regression.spreads(stack(scatter(i, i) for i in range(k + 1)), columns)
     pairs = np.outer(spreads, spreads)[np.triu_indices(k + 1)]
-    correlation = regression.symmetric(k + 1, scatter, lambda upper: rounded((upper / pairs).clip(-1, 1), 64))
+    correlation = regression.symmetric(k + 1, scatter, lambda upper: rounded((upper / pairs).clip(-1, 1), 62))
     among, with_y, total = correlation[:k, :k], correlation[:k, k], correlation[k, k]
 
-    slopes = rounded(np.linalg.solve(among, with_y), 62, LARGEST // 2 + 5)
+    slopes = rounded(np.linalg.solve(among, with_y), 60, LARGEST // 2 + 5)
     inverse = rounded(np.linalg.inv(among), 36)
     freedom = n - k - 1
     defined = regression.independent(data, np.diagonal(inverse), n / spreads[:k]) & (freedom > 0)
-    unexplained = rounded(total - with_y @ slopes, 64).clip(0, 1)
+    unexplained = rounded(total - with_y @ slopes, 60).clip(0, 1)
 
     # In units of y's standard deviation. At the features' means, the intercept is uncorrelated with the slopes.
     covariance = np.vstack([np.eye(1, k + 1), np.column_stack([np.zeros(k), inverse])])

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
-from triplemint.online.frontend.functions import concatenate, sigmoid, sqrt, stack, where
+from triplemint.online.frontend.functions import concatenate, sigmoid, stack, where
 from triplemint.online.frontend.indexing import public_int
 from triplemint.online.frontend.secret import Secret
 from triplemint.online.io.dtypes import fraction_bits
@@ -90,8 +90,7 @@ def _standardised(data: Sample) -> tuple[Secret, Secret, Secret]:
     *columns, _ = data.arrays
     n, sums = data.count, stack(column.sum() for column in columns)
     whole, bits = max(map(whole_bits, columns)), max(fraction_bits(column.dtype) for column in columns)
-    scatter = abs(n * stack(column @ column for column in columns) - sums * sums)
-    spreads = rounded(sqrt(scatter), bits) + 2.0**-bits
+    spreads = regression.spreads(n * stack(column @ column for column in columns) - sums * sums, columns)
     centres, per_unit = rounded(sums / n, bits + 2, whole), rounded(n / spreads, whole + 4)
     # No value is more than √n standard deviations from the mean.
     below = len(data.counted).bit_length() // 2 + 2

@@ -14,8 +14,8 @@ from triplemint.online.io.dtypes import fraction_bits
 from triplemint.online.stats.rounding import as_float, null_unless, rounded, whole_bits
 from triplemint.online.stats.samples import Sample, features, sample, vector
 
-# A variance inflation factor, and a feature's mean in standard deviations, must be below 2^LARGEST.
-LARGEST = 30
+# A variance inflation factor must be below 2^LARGEST, and a feature's mean below 2^_FARTHEST standard deviations.
+LARGEST, _FARTHEST = 30, 24
 # The bits of a column's type and of the number of rows together, which leave the field room for sums of squares.
 _WIDEST = 92
 
@@ -42,6 +42,13 @@ def observations(x: Any, y: Any) -> Sample:
     return data
 
 
+def spreads(scatter: Secret, columns: list[Secret]) -> Secret:
+    """Return n times the standard deviations, given their squares. They are rounded up, so none is 0."""
+    bits = max(fraction_bits(column.dtype) for column in columns)
+    # The root of an integer would otherwise get 20 fraction bits, for which the field may have no room.
+    return rounded(sqrt(abs(scatter if bits else rounded(scatter, 0))), bits) + Fraction(1, 1 << bits)
+
+
 def symmetric(size: int, element: Callable[[int, int], Secret], finish: Callable[[Secret], Secret]) -> Secret:
     """Return a symmetric matrix. Each pair's element is computed once, and `finish` is applied to their vector."""
     rows, columns = np.triu_indices(size)
@@ -64,15 +71,16 @@ def independent(data: Sample, inflation: Secret, per_unit: Secret) -> Secret:
 
 def intercept_weights(means: Secret) -> Secret:
     """Return the weights that give the intercept from standardised coefficients. `means` is in standard deviations."""
-    weights: Secret = concatenate([[1], -rounded(means, 48, LARGEST)])
-    return null_unless((abs(means) < 2**LARGEST - 1).all(), weights)
+    weights: Secret = concatenate([[1], -rounded(means, 40, _FARTHEST)])
+    return null_unless((abs(means) < 2**_FARTHEST - 1).all(), weights)
 
 
 def original_units(coef: Secret, covariance: Secret, weights: Secret) -> tuple[Secret, Secret]:
     """Move the intercept from the features' means to zero. Return the coefficients and the roots of their variances."""
-    variance = rounded(covariance @ weights, 48) @ weights
-    roots = [rounded(sqrt(abs(part)), 32) for part in (rounded(variance, 40)[None], np.diagonal(covariance)[1:])]
-    return concatenate([rounded(coef @ weights, 48)[None], rounded(coef[1:], 48)]), concatenate(roots)
+    of_intercept = rounded(covariance @ weights, 40) @ weights
+    variances = rounded(concatenate([rounded(of_intercept, 40)[None], np.diagonal(covariance)[1:]]), 40)
+    roots = rounded(sqrt(null_unless(variances < 4**LARGEST, variances.clip(0, 4**LARGEST))), 32)
+    return concatenate([rounded(coef @ weights, 48)[None], rounded(coef[1:], 48)]), roots
 
 
 def result(values: Secret, defined: Secret, data: Sample) -> Secret:

@@ -37,9 +37,9 @@ def fitted(a, b, y, steps=8):
 
 
 @pytest.mark.soak
-def test_the_fit_is_that_of_statsmodels(masks_must_cover):
+def test_the_fit_is_that_of_statsmodels_also_at_a_higher_security_level(masks_must_cover):
     x, y = as_input(SPECTOR.exog), SPECTOR.endog
-    assert_is_logit(simulated(tm.stats.logistic_regression, (F, x), (tm.Bit, y)), x, y)
+    assert_is_logit(simulated(tm.stats.logistic_regression, (F, x), (tm.Bit, y), security=64), x, y)
 
 
 @pytest.mark.exhaustive

@@ -15,7 +15,7 @@ from triplemint.online.compiler.real.value import Value
 from triplemint.online.io.shapes import Shape, positions
 
 # The elements that the analysis may handle in all, in one array, and at one time.
-MAX_ANALYSIS_WORK = 2**25
+MAX_ANALYSIS_WORK = 2**27
 MAX_ANALYSED_ARRAY = 2**21
 MAX_ANALYSED_LIVE = 2**22
 # Inputs, loads and collections, times operations.

@@ -39,7 +39,7 @@ async def test_a_real_run_gives_the_same_curves(example, protocol):
     assert_is_the_pooled_study(await really_run(protocol, study.program, study.read(**HOSPITALS)))
 
 
-@pytest.mark.soak
+@pytest.mark.exhaustive
 def test_the_credit_model_is_fitted_to_the_common_customers_if_there_are_enough(example):
     program, loans, policies = example("credit").program.compile(), frame("loans.csv"), frame("policies.csv")
     both = loans.merge(policies, on="email")

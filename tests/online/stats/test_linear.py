@@ -45,6 +45,7 @@ def test_income_in_cents_beside_an_age_gets_its_tiny_coefficient_as_a_float():
     assert {type(value) for value in (*result["coef"], *result["stderr"], result["r2"])} == {float}
 
 
+@pytest.mark.soak
 def test_collinear_columns_give_null_and_an_exact_fit_does_not():
     a, b, y = np.random.default_rng(2).normal(5, 1, (3, 30))
     program = program_of(tm.stats.linear_regression, (F, np.zeros((30, 3))), (F, y))[0].compile(2)
@@ -79,7 +80,7 @@ def test_the_rows_of_padded_tables_are_fitted_without_revealing_their_number():
     assert tm.simulate(program, {"t1": data[2:4], "t2": data[9:10]})["fit"]["stderr"] == [None] * 3
 
 
-@pytest.mark.soak
+@pytest.mark.exhaustive
 def test_a_table_gives_its_columns_as_features_with_a_baseline_for_each_category():
     @tm.program
     def fitted(p):
@@ -91,6 +92,7 @@ def test_a_table_gives_its_columns_as_features_with_a_baseline_for_each_category
     assert_is_ols(result, np.column_stack([band == 1, band == 2, air]), loss, pvalues=False)
 
 
+@pytest.mark.soak
 def test_rows_that_a_join_or_a_filter_leaves_out_or_that_miss_a_cell_do_not_count():
     @tm.program
     def joined(p):

@@ -75,6 +75,7 @@ def test_separation_and_collinear_columns_never_converge(steps):
     assert_not_converged(fitted(A, B, 2 * MIXED, steps))
 
 
+@pytest.mark.soak
 def test_too_few_steps_do_not_converge():
     result = fitted(A, B, MIXED, steps=1)
     assert result["converged"] == 0

@@ -37,9 +37,9 @@ def fitted(a, b, y, steps=8):
 
 
 @pytest.mark.soak
-def test_the_fit_is_that_of_statsmodels(masks_must_cover):
+def test_the_fit_is_that_of_statsmodels_also_at_a_higher_security_level(masks_must_cover):
     x, y = as_input(SPECTOR.exog), SPECTOR.endog
-    assert_is_logit(simulated(tm.stats.logistic_regression, (F, x), (tm.Bit, y)), x, y)
+    assert_is_logit(simulated(tm.stats.logistic_regression, (F, x), (tm.Bit, y), security=64), x, y)
 
 
 @pytest.mark.exhaustive
@@ -75,6 +75,7 @@ def test_separation_and_collinear_columns_never_converge(steps):
     assert_not_converged(fitted(A, B, 2 * MIXED, steps))
 
 
+@pytest.mark.soak
 def test_too_few_steps_do_not_converge():
     result = fitted(A, B, MIXED, steps=1)
     assert result["converged"] == 0

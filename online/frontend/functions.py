@@ -147,4 +147,5 @@ def record_laplace(trace: Trace, shape: list[int], scale: Any) -> int:
     trace.lengths.match(tuple(shape))
     bits = trace.record("random_bits", shape=[coins(exact).bits, *shape])
     fields = {"scale": integer_to_json(exact.numerator), "denominator": integer_to_json(exact.denominator)}
-    return trace.record("laplace", args=[bits], **fields)
+    trace.noise.draws.add(trace.identity(drawn := trace.record("laplace", args=[bits], **fields)))
+    return drawn

@@ -2,11 +2,11 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from triplemint.common.errors import InvalidInput
-from triplemint.online.frontend import padding
+from triplemint.online.frontend import missing, padding
 from triplemint.online.frontend.indexing import (
     INDEX_HINT,
     axes_of,
@@ -18,8 +18,8 @@ from triplemint.online.frontend.indexing import (
     starts_from_end,
     with_item,
 )
+from triplemint.online.frontend.misuse.padded_lengths import padded_length_error
 from triplemint.online.frontend.operands import traced
-from triplemint.online.frontend.padded_lengths import padded_length_error
 from triplemint.online.frontend.trace import Traced, caller, is_user_frame
 from triplemint.online.io.shapes import Shape, strides_of
 
@@ -48,6 +48,19 @@ def _refusing(detail: str, hint: str) -> Callable[..., NoReturn]:
     return refuse
 
 
+def _follow_noise(op: str, operands: Sequence[Traced], result: Traced) -> None:
+    trace, uses = result.trace, result.trace.noise
+    secret = [x for x in operands if not trace.value(x.number).is_constant]
+    noise = [x for x in secret if trace.identity(x.number) in uses.draws]
+    if noise and len(noise) == len(secret):
+        uses.draws.add(trace.identity(result.number))
+    elif noise and op in ("add", "sub"):
+        padded = any(not mask.is_top for mask in missing.ignored(result).masks)
+        uses.require_private(
+            noise[0].dimensions, result.dimensions, missing=bool(missing.masks_of(result)), padded=padded
+        )
+
+
 class ShapeMixin(Traced):
     __slots__ = ()
 
@@ -60,7 +73,11 @@ class ShapeMixin(Traced):
 
     def apply(self, op: str, *operands: Any, **fields: Any) -> Self:
         """Record one operation of the program format."""
-        return self.of(padding.apply(op, [traced(self.trace, operand) for operand in operands], fields))
+        arrays = [traced(self.trace, operand) for operand in operands]
+        result = padding.apply(op, arrays, fields)
+        if self.trace.noise.draws:
+            _follow_noise(op, arrays, result)
+        return self.of(result)
 
     @property
     def shape(self) -> Shape:

@@ -15,7 +15,8 @@ from triplemint.online.compiler.lowering import Lowering
 from triplemint.online.compiler.outputs import OUTPUT_OPERATIONS
 from triplemint.online.compiler.passes import Passes
 from triplemint.online.compiler.real.value import Value
-from triplemint.online.frontend.padded_lengths import PaddedLengths
+from triplemint.online.frontend.misuse.noise import NoiseUses
+from triplemint.online.frontend.misuse.padded_lengths import PaddedLengths
 from triplemint.online.io.shapes import Shape
 from triplemint.online.program import Source
 
@@ -36,6 +37,7 @@ class Trace:
         self.passes = Passes(parties, DEFAULT_SECURITY)
         self.sources: list[Source] = []
         self.lengths = PaddedLengths()
+        self.noise = NoiseUses()
         # For each column that the program has taken from a table, by its identity: where its rows came from.
         self.origins: dict[Hashable, Any] = {}
         self._known: dict[str, int] = {}

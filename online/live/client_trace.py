@@ -14,7 +14,8 @@ from typing import Any, cast
 
 from triplemint.online.compiler.circuit import Circuit
 from triplemint.online.compiler.real.value import Value
-from triplemint.online.frontend.padded_lengths import PaddedLengths
+from triplemint.online.frontend.misuse.noise import NoiseUses
+from triplemint.online.frontend.misuse.padded_lengths import PaddedLengths
 from triplemint.online.frontend.trace import Trace
 from triplemint.online.io.shapes import Shape
 from triplemint.online.live.fragment import Fragment, Held
@@ -61,6 +62,7 @@ class LiveSessionTrace(Trace):
         # Names that the engine holds and nobody needs. Finalisers append to it, from any thread.
         self.unneeded: deque[str] = deque()
         self.lengths = PaddedLengths()
+        self.noise = NoiseUses()
         self.origins = {}
         self._parties = parties
         self._security = security

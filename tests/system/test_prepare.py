@@ -21,7 +21,7 @@ NOT_JOINED = Timeout("party 2 did not join within 1 s.")
 class Scripted:
     """A party whose computations end with `errors` in turn, and whose jobs reach the state `outcome` when polled."""
 
-    id, parties = 1, 2
+    id, parties, names = 1, 2, ("party1", "party2")
 
     def __init__(self, *errors, stock=False, under_way=False, outcome="succeeded"):
         self.errors, self.stock, self.outcome = list(errors), stock, outcome

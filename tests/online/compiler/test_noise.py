@@ -94,3 +94,23 @@ def test_a_secret_scale_and_too_few_bits_are_refused():
         tm.program(lambda p: p.laplace((), p.random_bits())).compile()
     with pytest.raises(tm.InvalidInput, match="first axis"):
         program_of(lambda x: x.apply("laplace", x, scale=1, denominator=1), (tm.Bit, [0, 1]))[0].compile()
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        (lambda p, t: t.grade.sum(0) + 2 * p.laplace((), 5), r"same noise.*p.laplace\(\(2,\), scale\)"),
+        (lambda p, t: t.groupby("grade").size()["size"] - p.laplace(2, 5), "may be missing"),
+        (lambda p, t: p.laplace(3, 5) + t.pay, "not to its padding"),
+        (lambda p, t: t.groupby("grade").size()["size"].fillna(0) + p.laplace(2, 5), None),
+        (lambda p, t: tm.where(t.valid, t.pay, 0) + p.laplace(3, 5), None),
+    ],
+)
+def test_noise_that_would_give_no_privacy_is_refused(formula, message):
+    columns = {"grade": tm.Category(["a", "b"]), "pay": tm.Int(4)}
+    program = tm.program(lambda p: p.output("noisy", formula(p, p.table("t", 1, columns, 3))))
+    if message:
+        with pytest.raises(tm.InvalidInput, match=message):
+            program.compile()
+    else:
+        assert None not in tm.simulate(program, {"t": []})["noisy"]

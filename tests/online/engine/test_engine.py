@@ -93,7 +93,7 @@ async def test_the_command_line_says_that_inputs_were_not_used_only_if_that_is_k
 
     started = asyncio.Barrier(4)
 
-    async def stall(*arguments):
+    async def stall(*arguments, **options):
         await started.wait()
         await asyncio.Future()
 

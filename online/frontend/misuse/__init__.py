@@ -1,0 +1,1 @@
+"""Detect programs that would compile, but would not do what their authors must have meant."""

@@ -15,6 +15,7 @@ def restart(cluster, workers=0):
     cluster.start_all(workers)
 
 
+@pytest.mark.exhaustive
 def test_three_parties_reach_a_result_with_every_process_killed_between_their_commands(tmp_path):
     def at(party, *words, code=0):
         return Command(*words, "--cluster", cluster.file, "--party", party).finish(code)

@@ -32,7 +32,7 @@ test-checks: install
 	$(BIN)/pytest -m "soak or exhaustive" tests/cheating/test_checks.py
 
 test-faults: install
-	$(BIN)/pytest -m exhaustive --capture=no tests/faults --ignore tests/faults/test_soak.py
+	$(BIN)/pytest -m exhaustive --capture=no tests/faults --ignore tests/faults/test_soak.py tests/system/test_proposals.py
 
 test-networks: install
 	$(BIN)/pytest -m "soak or exhaustive" tests/networks

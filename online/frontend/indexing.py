@@ -12,6 +12,7 @@ from triplemint.online.frontend.trace import Traced
 from triplemint.online.io.shapes import Shape, strides_of
 
 INDEX_HINT = (
+    "for x[bits] on a column of a table t write t[bits].x; "
     "for x[i] with a secret i write (np.arange(len(x)) == i) @ x; for x[bits].sum() write tm.where(bits, x, 0).sum(), "
     "and for x[bits].mean() write np.average(x, weights=bits)."
 )

@@ -41,6 +41,7 @@ def refusal_of(statement):
         ("np.asarray(x, float)", "tm.stack"),
         ("x[0] = 1", "tm.where"),
         ("x[s]", "np.arange(len(x)) == i"),
+        ("t.salary[t.salary > 0]", "t[bits].x"),
         ("x[x > 0]", "tm.where(bits, x, 0)"),
         ("x[:s]", "cannot be an index"),
         ("[1, 2][s]", "np.arange(len(x)) == i"),

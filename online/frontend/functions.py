@@ -143,6 +143,11 @@ def record_laplace(trace: Trace, shape: list[int], scale: Any) -> int:
     """Record discrete Laplace noise, as a fixed function of random bits that no party knows."""
     if isinstance(scale, Traced) or (number := constant_value(scale)) is None:
         raise InvalidInput("the scale of the noise must be one public number.", hint="write p.laplace(shape, 1 / 0.5).")
+    if 0 in shape:
+        raise InvalidInput(
+            "this draws no noise: the first argument of p.laplace is a shape, and not a mean as in NumPy.",
+            hint="write p.laplace((), scale) for one number, or p.laplace(x.shape, scale) for an array.",
+        )
     exact = Fraction(number)
     trace.lengths.match(tuple(shape))
     bits = trace.record("random_bits", shape=[coins(exact).bits, *shape])

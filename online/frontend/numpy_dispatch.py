@@ -4,12 +4,14 @@ import inspect
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
+from triplemint.online.compiler.exact import series
 from triplemint.online.frontend import functions, linalg, padding
 from triplemint.online.frontend.descriptive import counting, covariance, quantiles
 from triplemint.online.frontend.functions import concatenate, secrets, stack
@@ -196,6 +198,8 @@ _UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
     np.exp2: lambda x: 2**x,
     np.expm1: lambda x: functions.exp(x) - 1,
     np.log: functions.log,
+    np.log2: lambda x: functions.log(x) / series.LN2,
+    np.log10: lambda x: functions.log(x) / series.ln(Fraction(10)),
     np.log1p: lambda x: functions.log(1 + x),
     np.tanh: functions.tanh,
     np.rint: round,

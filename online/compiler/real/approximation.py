@@ -33,7 +33,7 @@ def target_bits_of(value: Value) -> int:
     return value.frac_bits_or_default + SPARE_BITS if value.target_bits is None else value.target_bits
 
 
-def _possible_bits(value: Value, bits: int) -> int:
+def possible_bits(value: Value, bits: int) -> int:
     """Return as many of `bits` as the field has room for, but no fewer than the value's type has."""
     room = value.circuit.capacity - math.ceil(value.exact.magnitude).bit_length() - 1
     return max(min(bits, (room - ROOT_ROOM) // 2 if value.root else room - HEADROOM), value.frac_bits or 1)
@@ -46,7 +46,7 @@ def is_rounded(value: Value, bits: int) -> bool:
 
 def approximate(value: Value, bits: int | None = None) -> Value:
     """Round to multiples of 2^−bits, by default the target bits, and add the rounding to the value's error."""
-    q, kept = value.exact, _possible_bits(value, target_bits_of(value) if bits is None else bits)
+    q, kept = value.exact, possible_bits(value, target_bits_of(value) if bits is None else bits)
 
     def make() -> Value:
         value.circuit.precision.roundings += 1
@@ -126,7 +126,7 @@ def round_to_fit(operation: Callable[..., object], operands: Sequence[Value], la
         """Return the bits to round each operand to, or None to leave it. An odd factor in a scale widens every sum."""
         chosen: list[int | None] = []
         for value in operands:
-            bits = _possible_bits(value, min(target_bits_of(value), limit))
+            bits = possible_bits(value, min(target_bits_of(value), limit))
             odd = value.numerator.scale.bit_count() > 1
             chosen.append(None if is_rounded(value, bits) and not (odd and round_odd) else bits)
         return chosen

@@ -16,14 +16,17 @@ from triplemint.online.compiler.exact.quotients import Quotient
 from triplemint.online.compiler.real import errors
 from triplemint.online.compiler.real.approximation import NEEDLESS_BITS, SPARE_BITS, approximate, is_rounded
 from triplemint.online.compiler.real.arithmetic import multiply
+from triplemint.online.compiler.real.choices import extreme
 from triplemint.online.compiler.real.undefined import union
-from triplemint.online.compiler.real.value import Value, require_numbers
+from triplemint.online.compiler.real.value import Value, from_integers, require_numbers
 from triplemint.online.io.shapes import common_shape
 
 # The fewest and the most integer bits that an exponential may have before it is undefined.
 _NARROWEST, _WIDEST = 14, 48
 # A function is computed to at least this many bits beyond its last place.
 _EXTRA_BITS = 2
+# The bits that the product of an exponent and a logarithm needs beyond theirs, for its rounding.
+_RATE_ROOM = 16
 # The cost of one public logarithm, counted in field operations.
 _LOGARITHM_WORK = 2**15
 
@@ -68,11 +71,18 @@ def power(base: Value, a: Value) -> Value:
     a.circuit.charge(_LOGARITHM_WORK * len(set(values)))
     rates = [series.ln(Fraction(value, scale)) for value in values]
     whole, limit = _limit(max(rate * end for rate in (min(rates), max(rates)) for end in _bounds(a)), a)
-    # Where the field has no room for these bits, the product rounds the rate again.
-    places = _result_bits(a, whole) + whole + _EXTRA_BITS + math.ceil(a.magnitude).bit_length()
+    bits, x = _result_bits(a, whole), a
+    places = bits + whole + _EXTRA_BITS + math.ceil(a.magnitude).bit_length()
+    if places + a.numerator.magnitude.bit_length() + _RATE_ROOM > a.circuit.capacity and any(rates):
+        # Beyond this reach every power is negligible or too large, so the rate's digits need not cover such exponents.
+        reach = math.ceil((max(bits, whole) + _EXTRA_BITS) * series.LN2 / min(abs(rate) for rate in rates if rate))
+        low, high = (from_integers(constant(a.circuit, [end])) for end in (-reach, reach))
+        x = extreme(min, extreme(max, a, low), high)
+        # If the field still has no room for these bits, the product rounds the rate again.
+        places = bits + whole + _EXTRA_BITS + math.ceil(x.magnitude).bit_length()
     rate = Quotient(constant(a.circuit, [round(rate * (1 << places)) for rate in rates], base.shape, 1 << places))
     inexact = Value(rate, a.frac_bits_or_default, errors.at_most(a.circuit, 2.0**-places), target_bits=places)
-    return _exponential(multiply(a, inexact).replace(undefined=a.undefined), a, whole, limit)
+    return _exponential(multiply(x, inexact).replace(undefined=a.undefined), a, whole, limit)
 
 
 def _whole_power(base: Array, exponent: Array) -> Array | None:
@@ -94,14 +104,16 @@ def _whole_power(base: Array, exponent: Array) -> Array | None:
 def _limit(highest: Fraction, operand: Value) -> tuple[int, Fraction]:
     """Return the integer bits of an exponential whose exponent is at most `highest`, and its largest defined value.
 
-    Unless that range keeps it small, it is undefined beyond the type of the user's `operand`.
+    Unless that range keeps it small, it is undefined beyond the type of the user's `operand`. The type of an integer,
+    or of a rounded value such as a mean of logarithms, says nothing about the result, so those get the widest limit.
     """
     frac_bits = operand.frac_bits_or_default
     widest = max(min(_WIDEST, piecewise.most_bits(operand.circuit) - frac_bits - 2 * _EXTRA_BITS), _NARROWEST)
     if highest < widest * series.LN2:
         whole = max(math.floor(highest / series.LN2), 0) + 1
         return whole, Fraction(2 << whole)
-    own = widest if operand.frac_bits is None else (math.ceil(operand.magnitude) - 1).bit_length()
+    untyped = operand.frac_bits is None or operand.error is not None
+    own = widest if untyped else (math.ceil(operand.magnitude) - 1).bit_length()
     whole = min(max(own, _NARROWEST), widest)
     return whole, (1 << whole) - Fraction(1, 1 << frac_bits)
 

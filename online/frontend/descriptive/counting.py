@@ -4,7 +4,7 @@ import math
 import operator
 from fractions import Fraction
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,11 @@ from triplemint.online.frontend.operands import exact_constants, find_secret
 from triplemint.online.frontend.secret_base import SecretBase
 
 _MOST_BINS = 10_000
+
+
+class Histogram(NamedTuple):
+    counts: SecretBase
+    edges: Any
 
 
 def isin(x: SecretBase, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> SecretBase:
@@ -32,7 +37,7 @@ def isin(x: SecretBase, test_elements: Any, assume_unique: bool = False, invert:
 
 def histogram(
     x: SecretBase, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Any = None
-) -> tuple[SecretBase, Any]:
+) -> Histogram:
     """Return the secret counts and the public edges. A bin includes its left edge, and the last its right edge too."""
     edges = _edges(bins, range)
     if weights is not None and x.lift(weights).shape != x.shape:
@@ -44,7 +49,7 @@ def histogram(
     counts = totals[1:] - totals[:-1]
     if density:
         counts = counts / (totals[-1] - totals[0]) / [b - a for a, b in pairwise(edges)]
-    return counts, np.array(edges, int if all(isinstance(edge, int) for edge in edges) else float)
+    return Histogram(counts, np.array(edges, int if all(isinstance(edge, int) for edge in edges) else float))
 
 
 def _edges(bins: Any, span: Any) -> list[Any]:

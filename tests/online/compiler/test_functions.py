@@ -65,6 +65,27 @@ def test_a_function_is_right_over_the_whole_type_and_null_only_beyond_it(name, d
     assert_close(*FUNCTIONS[name], dtype, points(dtype), limit=limit)
 
 
+@pytest.mark.parametrize("name", ["growth", "decay"])
+def test_a_power_of_a_wide_exponent_is_null_only_if_it_is_too_large(name):
+    dtype = tm.Fixed(100, 60)
+    assert_close(*FUNCTIONS[name], dtype, points(dtype, 12), limit=2**29)
+
+
+@pytest.mark.parametrize(("function", "base"), [(np.log2, 2), (np.log10, 10)])
+def test_logarithms_to_other_bases(function, base):
+    for dtype in (FIXED, tm.Fixed(100, 60)):
+        assert_close(function, lambda x: mpmath.log(x, base) if x > 0 else None, dtype, points(dtype, 8))
+
+
+def test_the_geometric_mean_of_a_padded_column_may_be_far_larger_than_its_logarithms():
+    @tm.program
+    def mean(p):
+        p.output("mean", np.exp(np.log(p.table("t", 1, {"c": tm.Int(32)}, max_rows=8).c // 1000).mean()))
+
+    c = np.array([11, 12, 19, 13, 20, 17]) * 10**8
+    assert tm.simulate(mean, {"t": {"c": c}})["mean"] == pytest.approx(np.exp(np.log(c // 1000).mean()), abs=2**-19)
+
+
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_function_is_right_for_every_value_of_a_small_type(name):
     assert_close(*FUNCTIONS[name], tm.Fixed(9, 5), [Fraction(x, 32) for x in range(-256, 256)])

@@ -114,3 +114,8 @@ def test_noise_that_would_give_no_privacy_is_refused(formula, message):
             program.compile()
     else:
         assert None not in tm.simulate(program, {"t": []})["noisy"]
+
+
+def test_numpys_mean_of_zero_is_not_taken_for_an_empty_shape():
+    with pytest.raises(tm.InvalidInput, match="is a shape, and not a mean"):
+        tm.program(lambda p: p.output("count", p.input("n", 1, dtype=tm.Int(8)) + p.laplace(0, 2))).compile(2)

@@ -167,3 +167,8 @@ def test_a_histogram_returns_its_edges_and_counts_a_decimal_edge_as_written():
 def test_a_mistake_is_refused_with_advice(formula, advice):
     with pytest.raises(tm.InvalidInput, match=advice):
         simulated(formula, (FIXED, X))
+
+
+def test_a_whole_histogram_is_output_as_its_counts_and_edges():
+    found = simulated(lambda x: np.histogram(x, bins=[0, 2.5, 7]), (tm.Int(8), [1, 2, 3, 4, 5, 6]))
+    assert found == {"counts": [2, 4], "edges": [0, 2.5, 7]}

@@ -7,14 +7,21 @@ import numpy as np
 from triplemint.online.frontend.functions import concatenate, sqrt, stack
 from triplemint.online.frontend.secret import Secret
 from triplemint.online.stats import regression
+from triplemint.online.stats.digits import NEGLIGIBLE
 from triplemint.online.stats.regression import LARGEST
+from triplemint.online.stats.results import missing_field
 from triplemint.online.stats.rounding import null_unless, rounded
+
+# The residuals must be this many times the rounding of the arguments, for their size to have four digits.
+_RESIDUAL_MARGIN = 2**16
 
 
 class LinearFit(NamedTuple):
     coef: Secret
     stderr: Secret
     r2: Secret
+
+    __getattr__ = missing_field
 
 
 class PublicSizeFit(LinearFit):
@@ -28,6 +35,8 @@ class LinearFitWithDf(NamedTuple):
     stderr: Secret
     r2: Secret
     df: Secret
+
+    __getattr__ = missing_field
 
     @property
     def pvalue_rule(self) -> dict[str, Any]:
@@ -59,6 +68,13 @@ def linear_regression(x: Any, y: Any, *, df: bool = False) -> LinearFit | Linear
     freedom = n - k - 1
     defined = regression.independent(data, np.diagonal(inverse), n / spreads[:k]) & (freedom > 0)
     unexplained = rounded(total - with_y @ slopes, 60).clip(0, 1)
+    has_errors = defined
+    if any(data.roundings):
+        # Each column's rounding in its standard deviations, and then all of them in those of y.
+        steps = rounded((n / spreads * data.roundings).clip(0, 1), 60)
+        noise = rounded(abs(slopes) @ steps[:k] + steps[k], 60)
+        defined &= steps[k] * NEGLIGIBLE < 1
+        has_errors = defined & ((noise * _RESIDUAL_MARGIN) ** 2 <= unexplained)
 
     # In units of y's standard deviation. At the features' means, the intercept is uncorrelated with the slopes.
     covariance = np.vstack([np.eye(1, k + 1), np.column_stack([np.zeros(k), inverse])])
@@ -69,7 +85,7 @@ def linear_regression(x: Any, y: Any, *, df: bool = False) -> LinearFit | Linear
     coef = (coef * spreads[k] + np.eye(k + 1)[0] * sums[k]) / divisors
     fit = LinearFit(
         regression.result(coef, defined, data),
-        regression.result(stderr * spreads[k] / divisors, defined, data),
+        regression.result(stderr * spreads[k] / divisors, has_errors, data),
         null_unless(defined, rounded((1 - unexplained / total).clip(0, 1), 40)),
     )
     if df:

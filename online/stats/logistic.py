@@ -14,6 +14,7 @@ from triplemint.online.frontend.indexing import public_int
 from triplemint.online.frontend.secret import Secret
 from triplemint.online.io.dtypes import fraction_bits
 from triplemint.online.stats import regression
+from triplemint.online.stats.results import missing_field
 from triplemint.online.stats.rounding import rounded, whole_bits
 from triplemint.online.stats.samples import Sample, as_bits
 
@@ -30,6 +31,8 @@ class LogisticFit(NamedTuple):
     coef: Secret
     stderr: Secret
     converged: Secret
+
+    __getattr__ = missing_field
 
     @property
     def pvalue_rule(self) -> dict[str, Any]:

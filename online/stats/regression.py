@@ -10,18 +10,22 @@ from triplemint.common.errors import InvalidInput, TooLarge
 from triplemint.online.compiler.real.linear_systems import MAX_UNKNOWNS
 from triplemint.online.frontend.functions import concatenate, sqrt, stack
 from triplemint.online.frontend.secret import Secret
+from triplemint.online.frontend.tables.table import Table
 from triplemint.online.io.dtypes import fraction_bits
+from triplemint.online.stats.digits import NEGLIGIBLE, WIDEST
 from triplemint.online.stats.rounding import as_float, null_unless, rounded, whole_bits
 from triplemint.online.stats.samples import Sample, features, sample, vector
 
 # A variance inflation factor must be below 2^LARGEST, and a feature's mean below 2^_FARTHEST standard deviations.
 LARGEST, _FARTHEST = 30, 24
-# The bits of a column's type and of the number of rows together, which leave the field room for sums of squares.
-_WIDEST = 92
 
 
 def observations(x: Any, y: Any) -> Sample:
-    """Return the sample whose arrays are the features and then y."""
+    """Return the sample whose arrays are the features and then y, which may be the name of a column of x."""
+    if isinstance(y, str):
+        if not isinstance(x, Table):
+            raise InvalidInput("y is a column's name, but x is not a table.", hint='give y as table["name"].')
+        y = x[y]
     columns = features(x, y)
     if not columns:
         raise InvalidInput("x has no features.", hint="give it at least one column; the intercept is added.")
@@ -34,9 +38,9 @@ def observations(x: Any, y: Any) -> Sample:
         detail = f"{rows} rows are too few for {len(columns)} features and an intercept."
         raise InvalidInput(detail, hint="x must be rows by features, or a list of columns; perhaps write x.T.")
     width = max(map(whole_bits, data.arrays)) + max(fraction_bits(array.dtype) for array in data.arrays)
-    if width + rows.bit_length() > _WIDEST:
+    if width + rows.bit_length() > WIDEST:
         raise InvalidInput(
-            f"the columns' types span {width} bits, and with {rows:,} rows at most {_WIDEST - rows.bit_length()} fit.",
+            f"the columns' types span {width} bits, and with {rows:,} rows at most {WIDEST - rows.bit_length()} fit.",
             hint="declare narrower types, or narrow a computed column with .clip(low, high).",
         )
     return data
@@ -62,9 +66,11 @@ def independent(data: Sample, inflation: Secret, per_unit: Secret) -> Secret:
 
     `inflation` has the variance inflation factors, and `per_unit` the reciprocals of the standard deviations. What the
     other features leave unexplained of a fixed-point one must have a standard deviation of over two last places.
+    Beside that of a computed one, its rounding must be negligible.
     """
-    last_places = [Fraction(1, 1 << bits) if bits else 0 for bits in data.fraction_bits[:-1]]
-    steps = rounded((per_unit * last_places).clip(0, 1), LARGEST)
+    places = zip(data.input_places[:-1], data.roundings[:-1], strict=True)
+    least = [max(place, rounding * NEGLIGIBLE / 2) for place, rounding in places]
+    steps = rounded((per_unit * least).clip(0, 1), LARGEST)
     distinct: Secret = (inflation > 0) & (inflation < 2**LARGEST) & (inflation * steps * steps < 1 / 4)
     return distinct.all()
 

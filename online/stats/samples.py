@@ -5,32 +5,33 @@ missing cell add nothing to a sum of products, and the statistics need not think
 """
 
 import operator
+from collections.abc import Hashable
+from fractions import Fraction
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from triplemint.common.errors import InvalidInput
-from triplemint.online.compiler.real.approximation import is_rounded
+from triplemint.common.errors import InvalidInput, quoted
 from triplemint.online.frontend import padding
 from triplemint.online.frontend.functions import secrets, stack, where
 from triplemint.online.frontend.operands import find_secret
 from triplemint.online.frontend.secret import Secret
 from triplemint.online.frontend.tables.categories import CategoryColumn
 from triplemint.online.frontend.tables.table import Table
-from triplemint.online.io.dtypes import Bit, Field, fraction_bits
-from triplemint.online.stats.rounding import null_unless, rounded
-
-_EXTRA_BITS = 16
+from triplemint.online.io.dtypes import Bit, Field
+from triplemint.online.stats.digits import with_digits
+from triplemint.online.stats.rounding import null_unless
 
 
 class Sample(NamedTuple):
-    """The arguments, a bit for each row that says whether it counts, the number that do, and the types' precision."""
+    """The arguments, a bit for each row that says whether it counts, the number that do, and each one's `Digits`."""
 
     arrays: list[Secret]
     counted: Secret
     count: Any
-    fraction_bits: list[int]
+    roundings: tuple[Fraction, ...]
+    input_places: tuple[Fraction, ...]
 
 
 def sample(**arguments: Any) -> Sample:
@@ -44,21 +45,25 @@ def sample(**arguments: Any) -> Sample:
                 hint="give each a row for every observation; join parties' rows with tm.concatenate, or use merge.",
             )
     counted = arrays[0].lift(np.ones(rows, dtype=np.int64))
-    places = [fraction_bits(array.dtype) for array in arrays]
     if not any(array.masks for array in arrays):
-        return Sample(list(map(_with_digits, arrays)), counted, rows, places)
+        return _rounded_sample(arrays, counted, rows)
     # A row of this sum is padding, or missing, if it is in any column.
     total = reduce(operator.add, (column for array in arrays for column in _split(array)))
     counted = Secret.of(padding.filled(padding.like(total, counted)))
     plain = (Secret.of(padding.forget(array)) for array in arrays)
-    zeroed = (where(counted if array.ndim == 1 else counted[:, None], array, 0) for array in plain)
-    return Sample(list(map(_with_digits, zeroed)), counted, counted.sum(), places)
+    zeroed = [where(counted if array.ndim == 1 else counted[:, None], array, 0) for array in plain]
+    return _rounded_sample(zeroed, counted, counted.sum())
+
+
+def _rounded_sample(arrays: list[Secret], counted: Secret, count: Any) -> Sample:
+    columns, roundings, input_places = zip(*with_digits(arrays), strict=True)
+    return Sample(list(columns), counted, count, roundings, input_places)
 
 
 def features(x: Any, y: Any) -> dict[str, Any]:
     """Return the columns of a matrix, a table, or a list of columns and matrices, under names for error messages."""
     if isinstance(x, Table):
-        blocks = [x[name] for name in x if not (isinstance(y, Secret) and x[name].number == y.number)]
+        blocks = _columns_besides(x, y)
     else:
         blocks = list(x) if isinstance(x, list | tuple) and find_secret(x) is not None else [x]
     # A category's first label is the baseline, which the intercept stands for.
@@ -66,6 +71,41 @@ def features(x: Any, y: Any) -> dict[str, Any]:
     named = {f"x[{k}]" if len(blocks) > 1 else "x": block for k, block in enumerate(blocks)}
     *arrays, _ = _as_secrets(named | {"y": y})
     return {f"feature {k}": column for k, column in enumerate((c for array in arrays for c in _split(array)), 1)}
+
+
+def _columns_besides(table: Table, y: Any) -> list[Secret]:
+    """Return the columns other than y. One that y is computed from may or may not be meant, so it is refused."""
+    columns = {name: table[name] for name in table}
+    if not isinstance(y, Secret):
+        return list(columns.values())
+    identity = y.trace.identity
+    others = {name: column for name, column in columns.items() if identity(column.number) != identity(y.number)}
+    sources = _source_columns(y)
+    for name, column in others.items():
+        if identity(column.number) in sources:
+            raise InvalidInput(
+                f"y is computed from the column {quoted(name)}, which is also among the features.",
+                hint="leave that column out of x. To keep it as a feature, give x as a list of columns.",
+            )
+    return list(others.values())
+
+
+def _source_columns(y: Secret) -> set[Hashable]:
+    """Return the identities of the tables' columns that y was computed from."""
+    trace, seen, waiting = y.trace, set[Hashable](), [y.number]
+    while waiting:
+        if (identity := trace.identity(number := waiting.pop())) in seen:
+            continue
+        seen.add(identity)
+        if identity in trace.origins:
+            continue
+        if not hasattr(trace, "passes"):
+            raise InvalidInput(
+                "a live session cannot tell whether y is computed from one of the features in this table.",
+                hint="give x as a list of columns.",
+            )
+        waiting += trace.passes.operations[number].get("args", ())
+    return seen & trace.origins.keys()
 
 
 def vector(name: str, array: Secret) -> Secret:
@@ -85,21 +125,21 @@ def as_bits(array: Secret) -> Secret:
     return null_unless(ones | (array == 0), ones)
 
 
-def one_hot(name: str, array: Secret, counted: Secret) -> Secret:
-    """Return a category as a matrix with a column for each label. A vector of 0s and 1s has two labels."""
+def one_hot(name: str, array: Secret, counted: Secret) -> tuple[Secret, Secret]:
+    """Return a category as a matrix with a column for each label, and 1 if each row that counts has exactly one label.
+
+    A vector of 0s and 1s has two labels.
+    """
     if array.ndim == 1 and array.dtype != Bit:
         raise InvalidInput(
             f"{name} must be a category or bits, but its type is {array.dtype}.",
             hint=f"declare it a tm.Category or a tm.Bit, or list its codes: {name}[:, None] == [1, 2, 3].",
         )
-    matrix: Secret = as_bits(array) if array.ndim == 2 else stack([counted ^ array, array], 1)
-    return matrix
-
-
-def _with_digits(array: Secret) -> Secret:
-    """Round a computed array, such as a quotient, once and for all. It keeps more digits than its type shows."""
-    value, bits = array.trace.value(array.number), fraction_bits(array.dtype)
-    return array if value.error is None and is_rounded(value, bits) else rounded(array, bits + _EXTRA_BITS)
+    if array.ndim == 1:
+        return stack([counted ^ array, array], 1), array.lift(1)
+    matrix = as_bits(array)
+    surplus = matrix.sum(1) - counted
+    return matrix, surplus @ surplus == 0
 
 
 def _split(array: Secret) -> list[Secret]:

@@ -10,6 +10,7 @@ from triplemint.online.frontend.indexing import public_ints
 from triplemint.online.frontend.secret import Secret
 from triplemint.online.io.dtypes import Bit, Int
 from triplemint.online.stats.hypothesis_tests import ChiSquaredTest
+from triplemint.online.stats.results import missing_field
 from triplemint.online.stats.rounding import as_float, null_unless, rounded
 from triplemint.online.stats.samples import as_bits, one_hot, sample, vector
 
@@ -19,6 +20,8 @@ MAX_PERIODS = 4096
 class SurvivalCurve(NamedTuple):
     survival: Secret
 
+    __getattr__ = missing_field
+
 
 def kaplan_meier(time: Any, event: Any, periods: Any) -> SurvivalCurve:
     """Estimate the share that survives beyond each time in `periods`. A number n stands for `range(n)`.
@@ -26,7 +29,7 @@ def kaplan_meier(time: Any, event: Any, periods: Any) -> SurvivalCurve:
     `event` is 1 if the row's event happened at its `time`, and 0 if the row was censored then.
     """
     times = _times(periods)
-    (time, event), counted, n, _ = sample(time=time, event=event)
+    (time, event), counted, n, *_ = sample(time=time, event=event)
     events, at_risk = _life_table(time, event, counted[:, None], max(times))
     survival, span = rounded((1 - events / at_risk.clip(1)).clip(0, 1), 48)[:-1, 0], 1
     # After each pass, an element is the product of twice as many factors.
@@ -39,7 +42,8 @@ def logrank(time: Any, event: Any, group: Any, periods: Any) -> ChiSquaredTest:
     """Test whether the groups of a category survive alike. It is null if any event comes after time `periods`."""
     last = max(_times(periods)) + (np.ndim(periods) == 0)
     (time, event, group), counted, *_ = sample(time=time, event=event, group=group)
-    events, at_risk = _life_table(time, event, one_hot("group", group, counted), last)
+    groups, labelled = one_hot("group", group, counted)
+    events, at_risk = _life_table(time, event, groups, last)
     complete, events, at_risk = events[-1].sum() == 0, events[:-1], at_risk[:-1]
 
     d, n = events.sum(1, keepdims=True), at_risk.sum(1, keepdims=True)
@@ -54,7 +58,7 @@ def logrank(time: Any, event: Any, group: Any, periods: Any) -> ChiSquaredTest:
     invertible = covariance + np.outer(compared, compared) + np.diag(~compared)
     statistic = rounded(np.linalg.solve(invertible, rounded(excess, 36)), 44) @ excess
     df = compared.sum() - 1
-    defined = complete & (df > 0)
+    defined = labelled & complete & (df > 0)
     return ChiSquaredTest(null_unless(defined, as_float(abs(statistic), 40)), null_unless(defined, df))
 
 

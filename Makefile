@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-slow soak lint docs lock clean
 .PHONY: test-cheaters test-checks test-faults test-networks test-input test-audit test-arithmetic
-.PHONY: test-precision test-statistics test-packaging test-floors test-compose
+.PHONY: test-precision test-tables test-statistics test-packaging test-floors test-compose
 .PHONY: bench-timing bench-record bench-page
 
 install: .venv/.installed
@@ -48,6 +48,9 @@ test-arithmetic: install
 
 test-precision: install
 	$(BIN)/pytest -m exhaustive --capture=no tests/online/compiler/test_expressions.py tests/online/compiler/test_functions.py
+
+test-tables: install
+	$(BIN)/pytest -m exhaustive tests/online/tables
 
 test-statistics: install
 	$(BIN)/pytest -m exhaustive tests/online/stats tests/examples

@@ -76,3 +76,10 @@ def test_the_wan_suite_sends_all_of_a_jobs_bytes_through_the_link():
     # Every round crosses the link, whatever the load on this machine.
     chain = tables["computations"]["rows"][-1]
     assert median(chain["link_ms"]) >= 3 * 25
+
+
+def test_the_tables_suite_makes_the_stock_of_both_examples_and_runs_them():
+    (examples,) = tables_of("tables", "--protocol", "orlandi").values()
+
+    assert column(examples, "example") == ["pay.py", "overlap.py"]
+    assert not gaps(examples)

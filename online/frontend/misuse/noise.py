@@ -27,6 +27,6 @@ class NoiseUses:
             )
         if padded:
             raise InvalidInput(
-                "this adds noise to a table's rows but not to its padding, so the output would show how many there are.",
+                "this adds noise to a table's rows but not to its padding, so the output would show their number.",
                 hint="add the noise to an aggregate, or to tm.where(table.valid, x, 0).",
             )

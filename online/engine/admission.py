@@ -49,7 +49,6 @@ class Admission:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._threads = ThreadPoolExecutor(MAX_COMPILING, "compile")
-        self._held: dict[str, _Footprint] = {}
         self._compiling: set[_Compiling] = set()
         self._withdrawals: deque[tuple[str, str]] = deque(maxlen=MAX_EARLY_WITHDRAWALS)
 
@@ -76,7 +75,7 @@ class Admission:
         if abandoned or compiling.withdrawn or (name, idempotency_key) in self._withdrawals:
             raise Cancelled(f'this submission of "{name}" was withdrawn.', hint="submit it anew, with a new key.")
         if not engine.is_retry(name, submission, idempotency_key):
-            self._reserve_capacity(name, submission)
+            reserve_capacity(engine, name, submission)
             engine.submit(name, submission, idempotency_key)
 
     async def withdraw(self, name: str, idempotency_key: str | None) -> Computation | Withdrawn:
@@ -101,15 +100,17 @@ class Admission:
             compiling.withdrawn = True
         return bool(unfinished) and not self._engine.is_taken(name)
 
-    def _reserve_capacity(self, name: str, submission: Submission) -> None:
-        schedule = submission.program.schedule(submission.spec.security)
-        held = {other: load for other, load in self._held.items() if self._engine.is_active(other)}
-        held[name] = _Footprint(len(schedule.uses), sum(map(len, submission.inputs.encoded.values())))
-        total = _Footprint(*map(sum, zip(*held.values(), strict=True)))
-        if total.gates > MAX_HELD_GATES or total.inputs > MAX_HELD_INPUTS:
-            raise Busy(
-                f"with this one, the computations that wait or run would hold more than {MAX_HELD_GATES:,} gates "
-                f"or {MAX_HELD_INPUTS:,} elements of input.",
-                hint="wait until some have ended, or withdraw some.",
-            )
-        self._held = held
+
+def reserve_capacity(engine: Engine, name: str, submission: Submission) -> None:
+    """Count a submission towards the limits until its computation ends, or raise `Busy`."""
+    schedule = submission.program.schedule(submission.spec.security)
+    held = {other: load for other, load in engine.held.items() if engine.is_active(other)}
+    held[name] = _Footprint(len(schedule.uses), sum(map(len, submission.inputs.encoded.values())))
+    total = _Footprint(*map(sum, zip(*held.values(), strict=True)))
+    if total.gates > MAX_HELD_GATES or total.inputs > MAX_HELD_INPUTS:
+        raise Busy(
+            f"with this one, the computations that wait or run would hold more than {MAX_HELD_GATES:,} gates "
+            f"or {MAX_HELD_INPUTS:,} elements of input.",
+            hint="wait until some have ended, or withdraw some.",
+        )
+    engine.held = held

@@ -83,6 +83,8 @@ class Engine:
         # Other parts of the service add functions here, which refuse a submission by raising.
         self.submission_checks: list[Callable[[Submission], None]] = []
         self.name_checks: list[Callable[[str], None]] = []
+        # The gates and input elements that each computation holds in memory, as `reserve_capacity` counts them.
+        self.held: dict[str, tuple[int, int]] = {}
         self._active: dict[str, _ActiveComputation] = {}
 
     @contextlib.asynccontextmanager

@@ -33,7 +33,7 @@ def require_raw_allowed(review: bytes, party: str, allowed: Collection[str]) -> 
     if raw := [name for name in account.raw_names(party) if name not in allowed][:_NAMES_SHOWN]:
         options = shlex.join(word for name in raw for word in ("--allow-raw", name))
         raise InvalidInput(
-            f"{', '.join(map(quoted, raw))} would expose single values or rows of this party.",
+            f"{', '.join(map(quoted, raw))} would expose single values or rows that may be this party's.",
             hint=f"if that is intended, add {options} (in Python, allow_raw).",
         )
 

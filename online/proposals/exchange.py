@@ -50,9 +50,11 @@ class Exchange:
         """Yield messages until the peer has been told everything.
 
         Proposals that have ended come first. The peer would otherwise reject a new one that reuses a name or its room.
+        They come in the order in which they ended, so that a peer that was down ranks them as this party does.
         """
         entries = self._ledger.store.entries
         while due := [entry for entry in entries.values() if self._sent.get(entry.id) != _version(entry)]:
+            due.sort(key=lambda entry: entry.rank)
             for entry in [entry for entry in due if not entry.is_open] or due[:1]:
                 self._sent[entry.id] = _version(entry)
                 yield Update(record=entry.record, wants_program=entry.lacks_program).model_dump_json().encode()

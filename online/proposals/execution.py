@@ -23,6 +23,7 @@ from triplemint.common.errors import (
 from triplemint.common.net.rendezvous import Rendezvous
 from triplemint.common.party.policy import require_allowed
 from triplemint.common.protocols import PROTOCOL_INFO
+from triplemint.online.engine.admission import reserve_capacity
 from triplemint.online.engine.computations import Engine
 from triplemint.online.engine.memory import InsufficientMemory
 from triplemint.online.engine.progress import Progress
@@ -36,9 +37,11 @@ from triplemint.online.proposals.ordering import await_stock, require_nodes
 from triplemint.online.proposals.review import Review
 from triplemint.online.proposals.store import Entry
 
-# Each attempt can spend the whole stock of a run, and any peer can make one fail.
+# Each attempt can spend or order the whole stock of a run, and any peer can make one fail.
 MAX_PROPOSAL_ATTEMPTS = 5
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
+# How long the program and the inputs stay in memory while another party is not ready.
+_HOLD_SECONDS = 10.0
 # The failures that may pass. A failed check is not among them, because each attempt is a chance for a cheater.
 _TRANSIENT = {
     *(error.code for error in (PeerUnreachable, Timeout, Unavailable, Busy, InsufficientStock, InsufficientMemory)),
@@ -133,23 +136,45 @@ class Execution(RecordUpdater):
         if any(self._needs.values()):
             await require_nodes(engine.node)
             if party == terms.proposer:
-                await await_stock(engine.node, terms.name, terms.spec, self._needs, self._report)
+                await self._order()
         while absence := self._absence():
             self._report(absence)
             await ledger.changes.since(ledger.changes.count, _LONGEST_PAUSE)
 
         self._report("the engines are joining")
+        while not await self._join():
+            await ledger.changes.until(self._all_ready, None)
+
+    async def _order(self) -> None:
+        terms = self._entry.terms
+        # The digest tells its jobs from those of an earlier proposal or run of this name.
+        label = f"for {terms.name} ({self._entry.id.hex()[:8]})"
+        if error := await await_stock(self._engine.node, label, terms.spec, self._needs, self._report):
+            self._ledger.store.count_attempt(self._entry)
+            raise error
+
+    async def _join(self) -> bool:
+        """Load the inputs and run. If a party is slow to get ready, let go of them again and return False."""
+        engine, ledger, entry, name = self._engine, self._ledger, self._entry, self._entry.terms.name
         self._require_open()
         submission = await self._load(entry)
         self.stores, outputs = (), submission.program.outputs
-        engine.require_runnable(terms.name, submission)
+        engine.require_runnable(name, submission)
         self.stores = submission.program.stores
         self.record.change(fraction_bits=fraction_bits_of(outputs), structures=structures_of(outputs))
         self._require_open()
-        ledger.decide(entry, "ready")
-        self._rendezvous = Rendezvous(engine.mesh, f"proposal/{entry.id.hex()}")
-        await ledger.changes.until(lambda: len(entry.record.deciders("ready")) == len(engine.folder.cluster), None)
-        await engine.runner.run(self._rendezvous, submission.run_spec(terms.name), self)
+        reserve_capacity(engine, name, submission)
+        try:
+            ledger.decide(entry, "ready")
+            self._rendezvous = Rendezvous(engine.mesh, f"proposal/{entry.id.hex()}")
+            if ready := await ledger.changes.until(self._all_ready, _HOLD_SECONDS):
+                await engine.runner.run(self._rendezvous, submission.run_spec(name), self)
+            return ready
+        finally:
+            del engine.held[name]
+
+    def _all_ready(self) -> bool:
+        return len(self._entry.record.deciders("ready")) == len(self._engine.folder.cluster)
 
     async def _unless_ended(self, attempt: Awaitable[None]) -> None:
         """Await an attempt, and abandon it if the proposal ends before the inputs are in use.
@@ -170,6 +195,8 @@ class Execution(RecordUpdater):
             running.cancel()
             moot.cancel()
             await asyncio.gather(running, moot, return_exceptions=True)
+            # The task's error refers to this frame. That cycle would keep the inputs in memory between attempts.
+            del running, attempt
 
     def _require_open(self) -> None:
         self._ledger.end_if_expired(self._entry)

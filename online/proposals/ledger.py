@@ -22,8 +22,10 @@ from triplemint.online.proposals.store import Entry, Part, ProposalStore
 # Both count by proposer, so that no peer can use up the room of another.
 MAX_OPEN_PROPOSALS = 32
 MAX_KEPT_PROPOSALS = 500
-# A record is kept for this long after its expiry, for parties that were down. Older ones are ignored.
+# A record is kept for this long after its expiry, for parties that were down.
 KEEP_SECONDS = 30 * 86_400
+# An unknown record is admitted for only half of that time, so each one takes up its proposer's room for the other half.
+_ADMIT_SECONDS = KEEP_SECONDS // 2
 _CLOCK_SKEW_SECONDS = 86_400
 
 
@@ -43,13 +45,9 @@ class Ledger:
         return (self.folder.party, kind) in entry.record.keys
 
     def named(self, name: str) -> list[Entry]:
-        """Return the proposals of this name. The first is the open one, or else the latest that ran, or the latest."""
+        """Return the proposals of this name. The first is the open one, or else the last to end here."""
         found = [entry for entry in self.store.entries.values() if entry.terms.name == name]
-        return sorted(found, key=self.rank, reverse=True)
-
-    def rank(self, entry: Entry) -> tuple[bool, bool, int, bytes]:
-        ran = self.state(entry) == "approved" and bool(entry.record.deciders("finish"))
-        return entry.is_open, ran, entry.terms.created, entry.id
+        return sorted(found, key=lambda entry: entry.rank, reverse=True)
 
     def propose(self, terms: Terms, parts: Mapping[Part, bytes]) -> Entry:
         self.require_room(terms.name, terms.proposer)
@@ -128,7 +126,7 @@ class Ledger:
     def _admit(self, id: bytes, record: Record) -> Entry | None:
         """Store a proposal that is new here. If there is no room for it, reject it, so that it ends at every party."""
         terms = record.terms
-        timely = -KEEP_SECONDS <= seconds_left(terms) <= MAX_LIFETIME + _CLOCK_SKEW_SECONDS
+        timely = -_ADMIT_SECONDS <= seconds_left(terms) <= MAX_LIFETIME + _CLOCK_SKEW_SECONDS
         if not timely or len(self._proposed_by(terms.proposer)) >= MAX_KEPT_PROPOSALS:
             return None
         if record.ending is None and (self.folder.party, "ready") not in record.keys:

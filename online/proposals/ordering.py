@@ -5,7 +5,7 @@ from typing import Any
 
 import httpx
 
-from triplemint.common.errors import ErrorInfo, PeerUnreachable, from_info, name_parties
+from triplemint.common.errors import ErrorInfo, PeerUnreachable, TriplemintError, from_info, name_parties
 from triplemint.common.rest.client import raise_for_problem, translate_transport_errors
 from triplemint.common.stock import Kind, StockSpec
 
@@ -20,23 +20,31 @@ async def require_nodes(node: httpx.AsyncClient) -> None:
 
 
 async def await_stock(
-    node: httpx.AsyncClient, name: str, spec: StockSpec, needs: Mapping[Kind, int], report: Callable[[str], None]
-) -> None:
-    """Return once `needs` is in stock, or raise the error of a job. Jobs under way count as ordered."""
-    order = {**spec.model_dump(), "needs": needs, "label": f"for {name}"}
+    node: httpx.AsyncClient, label: str, spec: StockSpec, needs: Mapping[Kind, int], report: Callable[[str], None]
+) -> TriplemintError | None:
+    """Return None once `needs` is in stock, or the error of a job with this `label`. Raise if the node takes no order.
+
+    Other jobs under way count as ordered. If one of those ends early, what it leaves missing is ordered.
+    """
+    order = {**spec.model_dump(), "needs": needs, "label": label}
+    own: set[str] = set()
     while jobs := (await _call(node, "POST", "top-ups", json=order))["jobs"]:
+        own |= {job["id"] for job in jobs if job["label"] == label}
         while True:
-            for job in jobs:
-                if job["error"]:
-                    raise from_info(ErrorInfo(**job["error"]))
-            if not (unfinished := [job for job in jobs if not job["ended_at"]]):
+            if unfinished := [job for job in jobs if not job["ended_at"]]:
+                first = unfinished[0]
+                report(f"its stock is being made: {first['waiting'] or format(first['progress'], '.0%')}")
+                await _call(node, "GET", f"jobs/{first['id']}", params={"wait": _POLL_SECONDS})
+            # The node lists only the jobs under way, so an earlier one of this order may have failed unseen.
+            latest = [await _call(node, "GET", f"jobs/{id}") for id in sorted(own)]
+            if errors := [job["error"] for job in latest if job["error"]]:
+                return from_info(ErrorInfo(**errors[0]))
+            own = {job["id"] for job in latest if not job["ended_at"]}
+            # Another job may have ended early, or be far larger than this run needs, so the node is asked again.
+            if not own or any(job["label"] != label for job in jobs):
                 break
-            report(f"its stock is being made: {unfinished[0]['waiting'] or format(unfinished[0]['progress'], '.0%')}")
-            await _call(node, "GET", f"jobs/{unfinished[0]['id']}", params={"wait": _POLL_SECONDS})
-            jobs = [await _call(node, "GET", f"jobs/{job['id']}") for job in jobs]
-            # A job that was under way already may be far larger than this run needs.
-            if not any(job["error"] for job in jobs) and any(job["label"] != order["label"] for job in jobs):
-                break
+            jobs = latest
+    return None
 
 
 async def _call(node: httpx.AsyncClient, method: str, path: str, **options: Any) -> Any:

@@ -1,9 +1,9 @@
 """The routes for proposals, and the metric of those that wait for this party."""
 
 from datetime import UTC, datetime
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Query, Request, Response
 from prometheus_client import Gauge
 from pydantic import BaseModel
 
@@ -20,6 +20,8 @@ from triplemint.online.proposals.schemas import (
 from triplemint.online.proposals.service import Proposals
 from triplemint.online.proposals.store import Entry
 
+_Digest = Annotated[str | None, Query(max_length=64, description="Selects one of the proposals that had this name.")]
+
 
 def add_proposal_routes(app: FastAPI, proposals: Proposals) -> None:
     v1 = v1_router()
@@ -35,9 +37,9 @@ def add_proposal_routes(app: FastAPI, proposals: Proposals) -> None:
         return ProposalList(proposals=[summarise(proposals, entry) for entry in proposals.all()])
 
     @v1.get("/proposals/{name}")
-    async def show_proposal(name: Name, wait: Wait = 0) -> Proposal:
+    async def show_proposal(name: Name, wait: Wait = 0, digest: _Digest = None) -> Proposal:
         """`wait` holds the answer until it has ended. Any answer waits up to 30 seconds for this engine's review."""
-        entry = await proposals.reviewed(name)
+        entry = await proposals.reviewed(name, digest)
         await proposals.ledger.changes.until(lambda: not entry.is_open, wait)
         return describe(proposals, entry)
 

@@ -13,7 +13,7 @@ from triplemint.online.proposals.messages import MAX_LIFETIME, Note, Reason, Sta
 
 Model = TypeVar("Model", bound=BaseModel)
 
-_ALLOW_RAW = "The outputs that may expose this party's own values or rows. Each such output must be named."
+_ALLOW_RAW = "Must name each output that exposes values or rows of this party, a stored secret or a collection."
 
 
 class ProposeRequest(SubmissionBody):

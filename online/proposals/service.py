@@ -57,6 +57,7 @@ class Proposals:
         self._store = store
         self._linked: dict[int, Exchange] = {}
         self._threads = ThreadPoolExecutor(MAX_COMPILING, "proposal")
+        self._loading = asyncio.Semaphore(MAX_COMPILING)
         self._own_review = asyncio.Lock()
         self._runs: set[asyncio.Task[None]] = set()
         self._closing = False
@@ -89,24 +90,26 @@ class Proposals:
                     task.cancel()
                 await asyncio.wait(tasks)
 
-    def find(self, name: str) -> Entry:
+    def find(self, name: str, digest: str | None = None) -> Entry:
         self._expire()
-        if not (found := self.ledger.named(name)):
-            raise NotFound(f'there is no proposal called "{name}".', hint="`triplemint proposals list` shows all.")
+        if not (found := [entry for entry in self.ledger.named(name) if digest in (None, entry.id.hex())]):
+            detail = f'there is no proposal called "{name}"{"" if digest is None else " with that digest"}.'
+            raise NotFound(detail, hint="`triplemint proposals list` shows all.")
         return found[0]
 
     def all(self) -> list[Entry]:
         """Return the proposal that each name stands for, newest first."""
         self._expire()
-        by_name = {entry.terms.name: entry for entry in sorted(self._store.entries.values(), key=self.ledger.rank)}
-        return sorted(by_name.values(), key=lambda entry: entry.terms.created, reverse=True)
+        entries = self._store.entries.values()
+        by_name = {entry.terms.name: entry for entry in sorted(entries, key=lambda entry: entry.rank)}
+        return [entry for entry in reversed(entries) if by_name[entry.terms.name] is entry]
 
     def awaits_this_party(self, entry: Entry) -> bool:
         return entry.is_open and "consent" not in entry.parts and not self.ledger.has_decided(entry, "ready")
 
-    async def reviewed(self, name: str) -> Entry:
+    async def reviewed(self, name: str, digest: str | None = None) -> Entry:
         """Return a proposal, after waiting a while for its review if that is under way."""
-        entry = self.find(name)
+        entry = self.find(name, digest)
         await self.ledger.changes.until(lambda: "review" in entry.parts or not entry.is_open, _REVIEW_SECONDS)
         return entry
 
@@ -252,7 +255,12 @@ class Proposals:
         return request, submission, program
 
     async def _load(self, entry: Entry) -> Submission:
-        return await self._compile(entry.terms, self._store.read(entry, "program"), self._store.read(entry, "consent"))
+        """Compile a proposal with its inputs. They stay on disk until there is a thread for them."""
+        async with self._loading:
+            if not {"program", "consent"} <= entry.parts:
+                raise Unavailable("its inputs have been erased.")
+            program, consent = self._store.read(entry, "program"), self._store.read(entry, "consent")
+            return await self._compile(entry.terms, program, consent)
 
     async def _compile(self, terms: Terms, program: bytes, consent: bytes) -> Submission:
         return await self._in_thread(partial(submission_for, terms, program, consent, self._folder.party, self.names))

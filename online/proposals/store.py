@@ -16,6 +16,7 @@ MIGRATIONS = [
     CREATE TABLE proposals (
         id BLOB PRIMARY KEY,
         attempts INTEGER NOT NULL,
+        ended INTEGER NOT NULL,
         record BLOB NOT NULL
     );
     CREATE TABLE parts (
@@ -33,12 +34,17 @@ Part = Literal["program", "review", "consent"]
 
 @dataclass(eq=False)
 class Entry:
-    """A proposal at this party. `attempts` counts the runs that have spent stock or used inputs."""
+    """A proposal at this party.
+
+    `attempts` counts the orders that have failed, and the runs that have spent stock or used inputs. `ended` numbers
+    the proposals in the order in which their ends arrived here, and is 0 while it is open.
+    """
 
     id: bytes
     record: Record
     parts: set[Part] = field(default_factory=set)
     attempts: int = 0
+    ended: int = 0
 
     @property
     def terms(self) -> Terms:
@@ -49,12 +55,17 @@ class Entry:
         return self.record.ending is None
 
     @property
+    def rank(self) -> tuple[bool, int]:
+        """A name stands for its proposal of the highest rank. No date counts, because a peer can sign any."""
+        return self.is_open, self.ended
+
+    @property
     def lacks_program(self) -> bool:
         return self.is_open and "program" not in self.parts
 
 
 class ProposalStore:
-    """Every change is on disk when its method returns. The entries are also cached in memory."""
+    """Every change is on disk when its method returns. The entries are also in memory, in order of arrival."""
 
     def __init__(self, folder: PartyFolder) -> None:
         self.db = db = Database(folder, "proposals", MIGRATIONS, large_tables=("parts",))
@@ -62,8 +73,10 @@ class ProposalStore:
         if db.behind:
             db.execute("DELETE FROM parts WHERE part = 'consent'")
         self.entries = {
-            id: Entry(id, Record.model_validate_json(db.unseal(sealed, "proposal", id)), attempts=attempts)
-            for id, attempts, sealed in db.execute("SELECT id, attempts, record FROM proposals")
+            id: Entry(id, Record.model_validate_json(db.unseal(sealed, "proposal", id)), set(), attempts, ended)
+            for id, attempts, ended, sealed in db.execute(
+                "SELECT id, attempts, ended, record FROM proposals ORDER BY rowid"
+            )
         }
         for id, part in db.execute("SELECT id, part FROM parts"):
             self.entries[id].parts.add(part)
@@ -73,16 +86,18 @@ class ProposalStore:
 
     def save(self, id: bytes, record: Record, parts: Mapping[Part, bytes] | None = None) -> Entry:
         """Write a record and add `parts` to it, atomically."""
-        db = self.db
+        db, ended = self.db, self.entries[id].ended if id in self.entries else 0
+        if record.ending and not ended:
+            ended = 1 + max((entry.ended for entry in self.entries.values()), default=0)
         with db.transaction():
             db.execute(
-                "INSERT INTO proposals VALUES (?, 0, ?) ON CONFLICT (id) DO UPDATE SET record = ?2",
-                *(id, db.seal(record.model_dump_json().encode(), "proposal", id)),
+                "INSERT INTO proposals VALUES (?, 0, ?, ?) ON CONFLICT (id) DO UPDATE SET ended = ?2, record = ?3",
+                *(id, ended, db.seal(record.model_dump_json().encode(), "proposal", id)),
             )
             for part, content in (parts or {}).items():
                 db.execute("INSERT OR REPLACE INTO parts VALUES (?, ?, ?)", id, part, db.seal(content, part, id))
         entry = self.entries.setdefault(id, Entry(id, record))
-        entry.record = record
+        entry.record, entry.ended = record, ended
         entry.parts.update(parts or ())
         return entry
 

@@ -6,6 +6,7 @@ import httpx
 import pytest
 
 from tests.system.clusters import DOT_FILE, Command, at_every_party, dot, dot_inputs, eventually, http, running
+from triplemint.common.errors import Cancelled
 
 pytestmark = pytest.mark.soak
 
@@ -73,6 +74,34 @@ def test_every_party_learns_which_policy_refused_the_stock(four):
     for computation in at_every_party(four, lambda client: client.follow("large")):
         assert computation["error"]["code"] == "refused"
         assert "peer_quota" in computation["error"]["detail"]
+
+
+def test_waiting_follows_the_approved_proposal_when_its_name_is_reused(four):
+    proposer, options = four.client(1), {"name": "again", "inputs": dot_inputs(1, 3), "params": {"length": 3}}
+    first = proposer.propose(dot, **options, protocol="dgkn")
+    proposer.proposals.withdraw("again")
+    proposer.propose(dot, **options, protocol="dgkn")
+    with pytest.raises(Cancelled, match="withdrawn"):
+        proposer.proposals.await_start(first, lambda _: pytest.fail("it waits for the second proposal"))
+
+
+def test_cancelling_a_job_ends_a_proposal_only_if_the_job_is_its_own(four):
+    def ordered():
+        return [job for job in client.jobs() if (job["label"] or "").startswith("for patient")]
+
+    four.stop([key for key in four.processes if key[1].startswith("worker")], signal.SIGKILL)
+    client = four.client(1)
+    others = client.prepare(dot, params={"length": 500}, protocol="dgkn").jobs
+    approve_everywhere(four, "patient", 500, [2, 3, 4])
+    eventually(lambda: "being made" in (client.proposals.show("patient")["waiting"] or ""))
+    assert not ordered()
+    for job in others:
+        client.cancel(job["id"])
+    eventually(ordered)
+    assert client.proposals.show("patient")["ended_by"] is None
+    client.cancel(ordered()[0]["id"])
+    assert client.follow("patient")["state"] == "cancelled"
+    four.start_all(1)
 
 
 def test_a_token_that_only_reads_cannot_decide(four):

@@ -21,7 +21,11 @@ proposals = typer.Typer(no_args_is_help=True, help="Read, approve, reject and wi
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The proposal's name.")]
 AllowRaw = Annotated[
     list[str] | None,
-    typer.Option(metavar="OUTPUT", help="Let this output expose single values or rows of this party. May be repeated."),
+    typer.Option(
+        metavar="OUTPUT",
+        help="Let this output expose single values or rows of this party, "
+        "of a stored secret or of a collection. May be repeated.",
+    ),
 ]
 MessageTimeout = Annotated[float, typer.Option(help="Seconds to wait for another party's message, once it runs.")]
 
@@ -128,7 +132,7 @@ def approve(
     # Imported here, so that the other commands do not load it.
     from triplemint.cli import compute
 
-    client.await_start(name, state_printer(_state))
+    client.await_start(proposal, state_printer(_state))
     return compute.show(target, name, wait=True, output=output, as_json=as_json)
 
 
@@ -216,6 +220,6 @@ def _print_next_step(proposal: JsonObject, target: opt.Target) -> None:
         # The option is left out of that command, so that nobody pastes it without reading.
         for raw in Account.model_validate(proposal).raw_names(me):
             option = _one_line(shlex.join(["--allow-raw", raw]))
-            messages.print(f"It exposes values or rows of this party, so you would have to add {option}")
+            messages.print(f"It exposes values or rows that may be this party's, so you would have to add {option}")
     elif proposal["state"] == "approved":
         messages.print("For the result: " + target.command(f"computations show {name} --wait"))

@@ -34,9 +34,12 @@ class Proposals:
     def list(self) -> builtins.list[JsonObject]:
         return list(self._call("GET", "proposals")["proposals"])
 
-    def show(self, name: str, wait: float = 0) -> JsonObject:
-        """Return a proposal and what it would reveal, after waiting up to `wait` seconds for it to end."""
-        return self._call("GET", self._path(name), params={"wait": wait})
+    def show(self, name: str, wait: float = 0, *, digest: str | None = None) -> JsonObject:
+        """Return a proposal and what it would reveal, after waiting up to `wait` seconds for it to end.
+
+        If several have had this name, it is the latest, or the one with `digest`.
+        """
+        return self._call("GET", self._path(name), params={"wait": wait, **({"digest": digest} if digest else {})})
 
     def program(self, name: str) -> Program:
         """Return the program of a proposal that waits for this party. It is data: none of the proposer's code runs."""
@@ -55,14 +58,14 @@ class Proposals:
         """Consent, with this party's inputs, and return the proposal. With `wait`, return the ended computation.
 
         `digest` is that of the proposal which was read. `allow_raw` must name each output that exposes single values or
-        rows of this party.
+        rows of this party, of a stored secret or of a collection.
         """
         values = inputs_to_json(self.program(name), self._client.id, inputs or {})
         body = {"inputs": values, "digest": digest, "allow_raw": output_names(allow_raw), "timeout": timeout}
         proposal = self._call("POST", f"{self._path(name)}/approve", json=body)
         if not wait:
             return proposal
-        self.await_start(name)
+        self.await_start(proposal)
         return self._client.follow(name)
 
     def reject(self, name: str, reason: str = "") -> JsonObject:
@@ -73,12 +76,13 @@ class Proposals:
         """Take back this party's proposal or approval, which ends it at every party."""
         return self._call("POST", f"{self._path(name)}/withdraw")
 
-    def await_start(self, name: str, on_progress: Callable[[JsonObject], None] = lambda proposal: None) -> None:
-        """Wait until the computation runs or has ended. Raise if the proposal ends without one."""
-        proposal = self.show(name)
+    def await_start(self, proposal: JsonObject, on_progress: Callable[[JsonObject], None] = lambda _: None) -> None:
+        """Wait until this very proposal's computation runs or has ended. Raise if the proposal ends without one."""
+        name, digest = proposal["name"], proposal["digest"]
+        proposal = self.show(name, digest=digest)
         while proposal["state"] == "pending" or proposal["waiting"]:
             on_progress(proposal)
-            proposal = self.show(name, _POLL_SECONDS)
+            proposal = self.show(name, _POLL_SECONDS, digest=digest)
         if proposal["state"] == "expired":
             raise Timeout(f'"{name}" expired before it could run.', hint="propose it again.").with_code("expired")
         if proposal["state"] != "approved":

@@ -84,7 +84,7 @@ def test_a_proposer_that_tells_each_party_another_program_has_both_rejected(net,
     net.settle(2, 3)
     for terms in versions.values():
         assert net.states(terms.id(folders[1].cluster.id), 2, 3) == {"rejected"}
-    assert net.ledgers[2].named("q3")[0].id == net.ledgers[3].named("q3")[0].id
+    assert {net.ledgers[peer].state(net.ledgers[peer].named("q3")[0]) for peer in versions} == {"rejected"}
     assert not any(entry.parts for peer in versions for entry in net.ledgers[peer].named("q3"))
 
 
@@ -98,6 +98,26 @@ def test_a_name_is_free_again_once_its_proposal_has_ended_even_for_a_party_that_
     proposer.store.entries = dict(reversed(proposer.store.entries.items()))
     net.settle()
     assert (net.states(first.id), net.states(second.id)) == ({"withdrawn"}, {"pending"})
+
+
+def test_a_name_stands_for_the_last_proposal_to_end_whatever_dates_are_signed(net, folders):
+    ledger = net.ledgers[1]
+
+    def receive(*kinds, **changes):
+        terms = terms_of(proposer=2, **changes)
+        net.ends[1, 2].incoming(update(terms, *(signed(folders[2], terms, kind) for kind in kinds)))
+
+    receive("approve", "withdraw", created=2**45 - 1)
+    own = propose(ledger)
+    # This one arrives later, but is rejected at once because the name is open.
+    receive("approve")
+    ledger.decide(own, "withdraw")
+    net.settle()
+    assert {each.named("q3")[0].id for each in net.ledgers.values()} == {own.id}
+    ledger.store.close()
+    with contextlib.closing(ProposalStore(folders[1])) as reopened:
+        assert list(reopened.entries) == list(ledger.store.entries)
+        assert Ledger(folders[1], reopened).named("q3")[0].id == own.id
 
 
 CHANGES = {
@@ -183,6 +203,19 @@ def test_a_peer_cannot_exceed_its_limits_or_use_up_those_of_another(net, folders
     assert net.states(id) == {"pending"}
     with pytest.raises(Busy):
         propose(net.ledgers[1], name="more")
+
+
+def test_records_that_are_about_to_be_forgotten_do_not_get_round_the_limit(net, folders, monkeypatch):
+    monkeypatch.setattr(ledger_module, "MAX_KEPT_PROPOSALS", 3)
+    began, written = time.time(), set()
+    for day in range(14):
+        monkeypatch.setattr(time, "time", lambda day=day: began + day * 86_400)
+        net.ledgers[2].expire()
+        for age in (KEEP_SECONDS - 1, KEEP_SECONDS - 86_400, KEEP_SECONDS // 2 - 1):
+            terms = terms_of(lifetime=-age)
+            net.ends[2, 1].incoming(update(terms, *(signed(folders[1], terms, k) for k in ("approve", "withdraw"))))
+            written |= net.ledgers[2].store.entries.keys()
+    assert len(written) == 3
 
 
 def test_old_proposals_are_forgotten_and_cannot_be_brought_back(net, folders, monkeypatch):

@@ -2,19 +2,32 @@
 
 import asyncio
 import contextlib
+import gc
 import io
 import json
 import shutil
+import weakref
 
+import httpx
 import pytest
 
 import triplemint as tm
 from tests.online.engine.engines import body, submit
 from triplemint.admin.backup import back_up, restore
-from triplemint.common.errors import Cancelled, CheckFailed, Conflict, InvalidInput, NotFound, PeerUnreachable
+from triplemint.common.errors import (
+    Busy,
+    Cancelled,
+    CheckFailed,
+    Conflict,
+    InvalidInput,
+    NotFound,
+    PeerUnreachable,
+    Timeout,
+)
 from triplemint.local_cluster import LocalCluster
+from triplemint.online.engine import admission
 from triplemint.online.engine.computations import Engine
-from triplemint.online.proposals import reviewer, service
+from triplemint.online.proposals import execution, reviewer, service
 from triplemint.online.proposals.execution import MAX_PROPOSAL_ATTEMPTS, Execution
 from triplemint.online.proposals.review import ReviewRequest
 from triplemint.online.proposals.routes import describe
@@ -239,6 +252,88 @@ async def test_a_proposal_that_was_replaced_after_it_was_read_is_not_approved(pa
                 await parties.approve(3, **fields)
         await parties.approve(3, digest=replacement.id.hex())
         assert describe(parties.up[3], parties.up[3].find("q3")).approved_by == ["party1", "party3"]
+
+
+async def test_a_name_that_has_run_before_shows_the_fate_of_its_new_proposal(parties):
+    async with parties:
+        old = await parties.propose()
+        await parties.approve(2, 3)
+        await parties.assert_succeeds()
+        for party in parties.up.values():
+            await party.engine.delete("q3")
+        new = await parties.propose()
+        await parties.up[3].veto("q3", "reject")
+        assert await parties.ended() == ("rejected", {})
+        assert parties.up[1].all() == [new]
+        assert parties.up[1].find("q3", old.id.hex()) is old
+        with pytest.raises(NotFound, match="with that digest"):
+            parties.up[1].find("q3", "0" * 64)
+
+
+@pytest.fixture
+def loaded(monkeypatch):
+    """Weak references to the programs and inputs that party 1 has loaded for a run."""
+    references, load = [], Proposals._load
+
+    async def recording(proposals, entry):
+        submission = await load(proposals, entry)
+        if proposals.engine.folder.party == 1:
+            references.append(weakref.ref(submission))
+        return submission
+
+    monkeypatch.setattr(Proposals, "_load", recording)
+    gc.disable()
+    yield references
+    gc.enable()
+
+
+async def test_the_inputs_leave_memory_while_a_peer_is_not_ready(parties, loaded, monkeypatch):
+    monkeypatch.setattr(execution, "_HOLD_SECONDS", 0.01)
+    async with parties:
+        parties.up[3]._loading = stalled = asyncio.Semaphore(0)
+        entry = await parties.propose()
+        await parties.approve(2, 3)
+        await parties.until(lambda _: entry.record.deciders("ready") == [1, 2] and not loaded[0]())
+        assert (len(loaded), parties.up[1].engine.held) == (1, {})
+        stalled.release()
+        await parties.assert_succeeds()
+
+
+async def test_proposals_and_submissions_share_the_limit_on_what_is_held(parties, loaded, monkeypatch):
+    monkeypatch.setattr(admission, "MAX_HELD_INPUTS", 5)
+    async with parties:
+        first, other = parties.up[1], body(dot, inputs=INPUTS[1])
+        await admission.Admission(first.engine).submit("other", other)
+        parties.up[3]._loading = stalled = asyncio.Semaphore(0)
+        entry = await parties.propose()
+        await parties.approve(2, 3)
+        await parties.until(lambda _: len(loaded) > MAX_PROPOSAL_ATTEMPTS and not any(each() for each in loaded))
+        assert entry.is_open and not first.ledger.has_decided(entry, "ready")
+        await first.engine.delete("other")
+        await parties.until(lambda _: first.ledger.has_decided(entry, "ready"))
+        with pytest.raises(Busy):
+            await admission.Admission(first.engine).submit("other", other)
+        stalled.release()
+        await parties.assert_succeeds()
+
+
+async def test_a_job_that_keeps_failing_is_ordered_a_limited_number_of_times(parties):
+    jobs = []
+
+    def node(request):
+        if request.url.path == "/v1/top-ups":
+            job = {"id": str(len(jobs)), "label": json.loads(request.content)["label"], "ended_at": "2026-01-01"}
+            jobs.append(job | {"error": Timeout("a batch took too long.").info().model_dump()})
+            return httpx.Response(202, json={"jobs": jobs[-1:]})
+        return httpx.Response(200, json={"peers": []} if request.url.path == "/v1/status" else jobs[-1])
+
+    async with parties, httpx.AsyncClient(transport=httpx.MockTransport(node), base_url="http://127.0.0.1") as client:
+        parties.up[1].engine.node = client
+        await parties.propose(protocol="orlandi")
+        await parties.approve(2, 3)
+        _, computations = await parties.ended()
+        assert len(jobs) == MAX_PROPOSAL_ATTEMPTS
+        assert all("a batch took too long" in found.error.detail for found in computations.values())
 
 
 async def test_a_client_that_has_left_does_not_approve(parties):

@@ -21,9 +21,12 @@ from triplemint.local_cluster import LocalCluster
 from triplemint.online.collections import store as collections
 from triplemint.online.collections.invitations import PREFIX
 from triplemint.online.engine import result_store
+from triplemint.online.proposals import store as proposals
 
 FIXTURES = CLUSTERS[0]
 STORES = {"node": migrations.MIGRATIONS, "engine": result_store.MIGRATIONS, "collections": collections.MIGRATIONS}
+# Backups leave proposals.db out.
+ALL_STORES = STORES | {"proposals": proposals.MIGRATIONS}
 
 
 @pytest.fixture
@@ -61,11 +64,13 @@ def set_format(store, version):
         connection.execute(f"PRAGMA user_version = {version}")
 
 
-@pytest.mark.parametrize("store", STORES)
+@pytest.mark.parametrize("store", ALL_STORES)
 def test_a_store(party, store):
-    set_format(party / f"{store}.db", len(STORES[store]) + 1)
+    # The release had no such store.
+    proposals.ProposalStore(PartyFolder(party)).close()
+    set_format(party / f"{store}.db", len(ALL_STORES[store]) + 1)
     with refused_as_newer(party):
-        Database(PartyFolder(party), store, STORES[store])
+        Database(PartyFolder(party), store, ALL_STORES[store])
 
 
 def test_the_settings_which_give_the_format_of_the_folder_and_its_keys(party):
@@ -143,9 +148,9 @@ def test_a_transcript(tmp_path):
         tm.audit(tmp_path / "run")
 
 
-@pytest.mark.parametrize("store", STORES)
+@pytest.mark.parametrize("store", ALL_STORES)
 def test_the_page_on_formats_gives_that_of_each_store(store):
     assert (
-        f"| `{store}.db` | {len(STORES[store])} |"
+        f"| `{store}.db` | {len(ALL_STORES[store])} |"
         in (FIXTURES.parents[2] / "docs/reference/file-versions.md").read_text()
     )

@@ -117,7 +117,7 @@ DOCUMENTED = {
         "CPU time of a review": ["online.proposals.review.MAX_REVIEW_SECONDS"],
         "Memory of a review": ["online.proposals.review.MAX_REVIEW_MEMORY"],
         "Size of the account": ["online.proposals.review.MAX_REVIEW_BYTES"],
-        "Runs": ["online.proposals.execution.MAX_PROPOSAL_ATTEMPTS"],
+        "Runs and failed orders": ["online.proposals.execution.MAX_PROPOSAL_ATTEMPTS"],
     },
     "Collections": {
         "`max_rows`": ["online.collections.terms.MAX_ROWS"],

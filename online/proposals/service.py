@@ -272,7 +272,8 @@ class Proposals:
         if not entry.is_open:
             name, state = entry.terms.name, self.ledger.state(entry)
             hint = f"see `triplemint {'computations' if state == 'approved' else 'proposals'} show {name}`."
-            raise Conflict(f'"{name}" has ended: its state is {state}.', hint=hint)
+            outcome = "has already started" if state == "approved" else f"has ended: its state is {state}"
+            raise Conflict(f'"{name}" {outcome}.', hint=hint)
 
     def _require_approvable(self, entry: Entry) -> None:
         name = entry.terms.name
@@ -288,7 +289,10 @@ class Proposals:
     def _require_runnable(self, name: str, submission: Submission) -> None:
         require_allowed(self._folder, submission.spec)
         if self.engine.is_taken(name):
-            hint = f"use a new name, or save its result and free this one with `triplemint computations delete {name}`."
+            hint = (
+                "propose it under a new name. To reuse this one, every party must save its result and run "
+                f"`triplemint computations delete {name}`."
+            )
             raise Conflict(f'this party already has a computation called "{name}".', hint=hint)
         self.engine.require_runnable(name, submission)
 

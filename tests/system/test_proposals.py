@@ -1,10 +1,12 @@
 """From a proposal to its result, by the commands, with every party in processes of its own."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
 
+import triplemint as tm
 from tests.system.clusters import DOT_FILE, Command, at_every_party, dot, dot_inputs, eventually, http, running
 from triplemint.common.errors import Cancelled
 
@@ -74,6 +76,17 @@ def test_every_party_learns_which_policy_refused_the_stock(four):
     for computation in at_every_party(four, lambda client: client.follow("large")):
         assert computation["error"]["code"] == "refused"
         assert "peer_quota" in computation["error"]["detail"]
+
+
+def test_following_a_computation_waits_for_its_proposal_and_learns_of_a_rejection(four):
+    approve_everywhere(four, "pending", 3, [2])
+    with ThreadPoolExecutor() as pool:
+        following = pool.submit(four.client(1).follow, "pending")
+        four.client(2).proposals.withdraw("pending")
+        with pytest.raises(Cancelled, match="withdrawn"):
+            following.result()
+    with pytest.raises(tm.TriplemintError, match="no computation called"):
+        four.client(1).follow("unknown")
 
 
 def test_waiting_follows_the_approved_proposal_when_its_name_is_reused(four):

@@ -7,9 +7,10 @@ from triplemint.cli.program_loader import load_program
 from triplemint.cli.simulate import named_party
 from triplemint.common.errors import InvalidInput, quoted, suggestion
 from triplemint.common.party.names import count_and_names
-from triplemint.common.protocols import require_fit
+from triplemint.common.protocols import min_parties, require_fit
 from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_SECURITY, stock_spec
 from triplemint.online.disclosure import account_of
+from triplemint.online.program import Program
 
 
 def explain(
@@ -34,6 +35,9 @@ def explain(
     compiled = load_program(program, param, given)
     if given:
         require_fit(level.protocol, compiled.parties)
+    elif compiled.parties < (fewest := min_parties(level.protocol)):
+        # Whom the parties must trust depends on their number, so assume a cluster that can run the protocol.
+        compiled = Program.from_json(compiled.to_json(), fewest)
     used = {number: name for name, number in compiled.party_names.items()}
     names = count_and_names(given or compiled.parties)[1] or [
         used.get(number, f"party{number}") for number in range(1, compiled.parties + 1)

@@ -26,7 +26,15 @@ from triplemint.client.records import POLL_SECONDS, UNFINISHED, succeeded
 from triplemint.client.run import CallbackObserver, Observer, Run
 from triplemint.client.session import Session, dial
 from triplemint.client.stock import jobs_making, shortfall
-from triplemint.common.errors import InsufficientStock, InvalidInput, Timeout, TriplemintError, Unavailable, quoted
+from triplemint.common.errors import (
+    InsufficientStock,
+    InvalidInput,
+    NotFound,
+    Timeout,
+    TriplemintError,
+    Unavailable,
+    quoted,
+)
 from triplemint.common.party.folder import PartyFolder
 from triplemint.common.party.identity import Service
 from triplemint.common.party.names import number_of
@@ -386,7 +394,17 @@ class Party:
             return Export(self, name, request, Path(out), connect, order).run(observer)
 
     def follow(self, name: str, on_progress: Callable[[JsonObject], None] = lambda computation: None) -> JsonObject:
-        """Wait until a computation has ended, and return it, whether or not it succeeded."""
+        """Wait until a computation has ended, and return it, whether or not it succeeded.
+
+        If it is still a proposal, first wait for that to be approved.
+        """
+        try:
+            self.computation(name)
+        except NotFound as absent:
+            try:
+                self.proposals.await_start(self.proposals.show(name))
+            except NotFound:
+                raise absent from None
         while (computation := self.computation(name, POLL_SECONDS))["state"] in UNFINISHED:
             on_progress(computation)
         return computation

@@ -22,10 +22,12 @@ MAX_ACCOUNT_NAMES = 100_000
 
 CANNOT_SEE = (
     "Results can be combined, even over several computations. Two totals that differ by one row give that row away.",
-    "A total can be about one row, if the data, a filter, or weights that a recipient supplies leave no other.",
+    "A total can be about one row, if the data, a filter, or a recipient's weights, bounds or keys leave no other.",
+    "Several sums of the same values can be solved for them. Terms can also cancel unnoticed after a sort or a join.",
     "A group's smallest size counts the recipient's own rows too. A minimum, maximum or median is some row's value.",
-    "Parties can pool what they know, and a stored secret may be known to one of them.",
-    "A program can hide values in the digits of a large number, or behind tiny terms, weak noise or overflow.",
+    "Parties can pool what they know, and a stored secret may be known to one, or be a mask that is removed later.",
+    "A program can hide values in the digits of a large number, or behind terms that do nothing, or overflow.",
+    "Noise, or a random bit, may be too weak, or be scaled down or cancelled afterwards. It never removes a warning.",
 )
 
 
@@ -40,9 +42,11 @@ def account_of(program: Program, spec: StockSpec, names: Sequence[str]) -> Accou
     if sum(1 + graph.behind[sink].bit_count() for sink in graph.sinks) > MAX_ACCOUNT_NAMES:
         raise too_many_inputs()
     findings, sizes = _analysed(graph)
+    scales = graph.noise_scales()
     outputs, stores = list[model.AccountOutput](), list[model.AccountStore]()
     for sink in graph.sinks:
         name, shared = graph.operations[sink]["name"], _result(graph, sink, findings, sizes.get(sink), names)
+        shared["noise_scale"] = float(scales[sink]) if sink in scales else None
         if graph.operations[sink]["op"] == "store":
             layout, replaces = program.stores[name], name in program.replaces or name in program.loads
             stores.append(model.AccountStore(**shared, **_typed(layout.shape, layout.dtype), replaces=replaces))
@@ -113,6 +117,8 @@ def _result(
         )
         for (kind, name, owner), parties in recipients.items()
     ]
+    # A stored secret or a collection could hold anybody's values.
+    owners = {owner for _, _, owner in recipients}
     listed = defaultdict[str, dict[str, None]](dict)
     for source in graph.members(behind):
         listed[_kind(source)][source["name"]] = None
@@ -123,7 +129,7 @@ def _result(
         "collections": list(listed["collection"]),
         "min_size": None if set(reasons.values()) - {"chosen", "unchecked"} else min_size,
         "raw": bool(exposes),
-        "raw_for": [names[owner - 1] for owner in sorted({owner for _, _, owner in recipients if owner})],
+        "raw_for": [name for party, name in enumerate(names, 1) if owners & {party, None}],
         "exposes": exposes,
     }
 

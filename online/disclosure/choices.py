@@ -53,7 +53,7 @@ def moved(view: Viewpoint, node: Node, choice: Residues, x: Residues) -> Residue
 
 def order_statistic(view: Viewpoint, node: Node, x: Residues, members: Residues, ranks: Residues) -> Residues:
     weighted = x * view.modulus.random("weight", 0, x.shape[1:]) % view.modulus.p
-    total = weighted_sums(view, node.args[0], node.args[1], weighted[:, None, :], members)[:, 0]
+    total = weighted_sums(view, node, weighted[:, None, :], members)[:, 0]
     # The same group under several ranks is a sort by another name.
     groups = total[VALUE][total[VALUE] != 0]
     repeats = int(np.unique(groups, return_counts=True)[1].max(initial=1))
@@ -74,7 +74,10 @@ def _mixed(view: Viewpoint, x: Residues) -> Residues:
 
 def _spread(view: Viewpoint, node: Node, total: Residues) -> Residues:
     """Return a different random function of `total` for each element of the result."""
-    label = node.op, node.fields.get("indices"), node.fields.get("descending")
+    label: Hashable = node.op, node.fields.get("indices"), node.fields.get("descending"), node.fields.get("repeats")
+    if node.fields.get("shuffle"):
+        # No two shuffles give the same order, so their results must not cancel.
+        label = node.op, node.number
     value = view.modulus.hash(label, total[VALUE], view.modulus.random("place", 0, node.shape))
     sketch = np.asarray(total * view.modulus.hash("slope", value) % view.modulus.p)
     sketch[VALUE] = value

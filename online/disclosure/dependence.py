@@ -11,7 +11,7 @@ import numpy as np
 from triplemint.online.compiler.real.approximation import is_rounded
 from triplemint.online.disclosure import choices
 from triplemint.online.disclosure.graph import GaveUp, Node
-from triplemint.online.disclosure.products import gate, matrix_product, product, solution, steered
+from triplemint.online.disclosure.products import gate, product, solution, steered, weighted_sums
 from triplemint.online.disclosure.sketches import DEPENDS, OWN, PLANES, SHOWS, VALUE, Residues, aligned, is_zero
 from triplemint.online.disclosure.viewpoint import Exposed, Viewpoint
 from triplemint.online.io.shapes import padded_shape
@@ -87,10 +87,11 @@ def _not(view: Viewpoint, node: Node, x: Residues) -> Residues:
 
 def _multiply(view: Viewpoint, node: Node, a: Residues, b: Residues) -> Residues:
     left, right = node.args
-    if left.is_bit != right.is_bit:
-        bit, bits, x = (left, a, b) if left.is_bit else (right, b, a)
-        return gate(view, node, bit, bits, x, _number(view, node, 0))
-    return product(view, steered(view, right, b, a), steered(view, left, a, b))
+    for bit, other, bits, x in ((left, right, a, b), (right, left, b, a)):
+        picks = view.picks(bit) and not view.picks(other) and other not in view.facts.padding
+        if bit.is_bit and (picks or not other.is_bit):
+            return gate(view, node, bit, bits, x, _number(view, node, 0))
+    return product(view, steered(view, node, right, b, a), steered(view, node, left, a, b))
 
 
 def _divide(view: Viewpoint, node: Node, a: Residues, b: Residues) -> Residues:
@@ -98,7 +99,11 @@ def _divide(view: Viewpoint, node: Node, a: Residues, b: Residues) -> Residues:
     inverse = modulus.inverse(b[VALUE])
     reciprocal = modulus.minus(0, b * (inverse * inverse % modulus.p) % modulus.p)
     reciprocal[VALUE] = inverse
-    return product(view, steered(view, node.args[1], b, a), reciprocal)
+    if "chosen" in view.exposed(a[SHOWS]):
+        # A mean of chosen rows shows as much as their sum.
+        reciprocal = np.broadcast_to(reciprocal, (PLANES, *node.shape)).copy()
+        reciprocal[SHOWS] *= modulus.is_single(b[SHOWS]) | ~modulus.is_single(a[SHOWS])
+    return product(view, steered(view, node, node.args[1], b, a), reciprocal)
 
 
 def _logic(weight: int) -> Callable[..., Residues]:
@@ -106,7 +111,7 @@ def _logic(weight: int) -> Callable[..., Residues]:
 
     def rule(view: Viewpoint, node: Node, a: Residues, b: Residues) -> Residues:
         if weight == 1:
-            a, b = steered(view, node.args[1], b, a), steered(view, node.args[0], a, b)
+            a, b = steered(view, node, node.args[1], b, a), steered(view, node, node.args[0], a, b)
         return view.modulus.minus(a + b, weight * product(view, a, b) % view.modulus.p)
 
     return rule
@@ -117,6 +122,14 @@ def _function(view: Viewpoint, node: Node, *operands: Residues) -> Residues:
     value = modulus.hash(label, *(x[VALUE] for x in operands))
     sketch = np.asarray(sum(x * modulus.hash(k, value) for k, x in enumerate(operands)) % modulus.p)
     sketch[VALUE] = value
+    return sketch
+
+
+def _noise(view: Viewpoint, node: Node, bits: Residues) -> Residues:
+    """Noise may be too weak to hide anything, so it counts as known. Only the secrets that it is made from count."""
+    sketch = _function(view, node, bits.sum(axis=1) % view.modulus.p)
+    if not view.graph.behind[node.number]:
+        sketch[OWN:] = 0
     return sketch
 
 
@@ -195,8 +208,8 @@ RULES: dict[str, Callable[..., Residues]] = {
     "where": _where,
     "defined_if": _defined_if,
     "sum": _sum,
-    "laplace": lambda view, node, bits: _function(view, node, bits.sum(axis=1) % view.modulus.p),
-    "matmul": matrix_product,
+    "laplace": _noise,
+    "matmul": weighted_sums,
     "solve": solution,
     **dict.fromkeys(("sort", "top_k"), choices.ordered),
     **dict.fromkeys(("sort_rows", "compact", "lookup"), choices.row_choice),

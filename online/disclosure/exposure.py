@@ -1,10 +1,13 @@
 """Find the outputs and stores that expose a single value or row, by sketching the program for each recipient."""
 
+import operator
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 
+from triplemint.online.disclosure.covers import uncovered
 from triplemint.online.disclosure.dependence import sketch_of
 from triplemint.online.disclosure.graph import (
     MAX_ANALYSED_ARRAY,
@@ -41,7 +44,7 @@ def exposures(graph: Graph, nodes: Sequence[Node], budget: Budget) -> dict[tuple
         opened = _opened_values(Viewpoint(graph, facts, modulus, budget, 0), nodes, sinks)
         for (_, seen), parties in alike.items():
             view = Viewpoint(graph, facts, modulus, budget, parties[0])
-            for sink, findings in _findings(view, nodes, seen, opened).items():
+            for sink, findings in _judged(view, nodes, seen, opened).items():
                 found |= {(sink.number, party): findings for party in parties}
     except GaveUp:
         pass
@@ -49,10 +52,10 @@ def exposures(graph: Graph, nodes: Sequence[Node], budget: Budget) -> dict[tuple
 
 
 def _opened_values(view: Viewpoint, nodes: Sequence[Node], sinks: Sequence[Node]) -> dict[Node, Residues]:
-    """Return the values that each output gives away: its elements, and what they were scaled or shifted from."""
+    """Return the values that each sink gives away: its elements, and what they were scaled or shifted from."""
     if sum(arg.size for sink in sinks for arg in sink.args) <= 1:
         return {}
-    given = {sink: list(_undone(view, sink)) for sink in sinks if sink.op != "store"}
+    given = {sink: list(_undone(view, sink)) for sink in sinks}
     wanted = {node for each in given.values() for node in each}
     values = {}
     for node, sketch, _ in _sketches(view, nodes, list(wanted), None):
@@ -73,6 +76,31 @@ def _undone(view: Viewpoint, sink: Node) -> Iterator[Node]:
             yield (node := secret[0])
 
 
+def _judged(
+    view: Viewpoint, nodes: Sequence[Node], sinks: Sequence[Node], opened: Mapping[Node, Residues]
+) -> dict[Node, Findings]:
+    """Judge the outputs together, and the stores as if they were all opened too."""
+    outputs = [sink for sink in sinks if sink.op != "store"]
+    found = _findings(view, nodes, outputs, opened) if outputs else {}
+    if len(outputs) == len(sinks):
+        return found
+    later = _findings(view, nodes, sinks, opened)
+    # What an output exposes only once the stores are opened is exposed by the stores.
+    unmasked = Findings()
+    for output in outputs:
+        before = reduce(operator.or_, found[output].values(), 0)
+        _add(unmasked, {reason: sources & ~before for reason, sources in later.pop(output).items()})
+    for findings in later.values():
+        _add(findings, unmasked)
+    return found | later
+
+
+def _add(findings: Findings, more: Mapping[Reason, int]) -> None:
+    for reason, sources in more.items():
+        if sources:
+            findings[reason] = findings.get(reason, 0) | sources
+
+
 def _findings(
     view: Viewpoint, nodes: Sequence[Node], sinks: Sequence[Node], opened: Mapping[Node, Residues]
 ) -> dict[Node, Findings]:
@@ -83,17 +111,11 @@ def _findings(
         for arg in dict.fromkeys(sink.args):
             users[arg].append(sink)
     found = {sink: Findings() for sink in sinks}
-
-    def note(sink: Node, findings: Mapping[Reason, int]) -> None:
-        for reason, sources in findings.items():
-            if sources:
-                found[sink][reason] = found[sink].get(reason, 0) | sources
-
     for node, sketch, given in _sketches(view, nodes, list(users), known):
         if node in users:
             for findings in [*_exposed(view, node, sketch), *(_singles(view, given) if given is not sketch else ())]:
                 for sink in users[node]:
-                    note(sink, findings)
+                    _add(found[sink], findings)
         if given is not sketch and known is not None and (hit := _among(given[VALUE], known)).any():
             # From here on these elements count as known, so what they expose must be noted now.
             elements = given[:, hit]
@@ -101,7 +123,7 @@ def _findings(
                 for sink in filter(opened.__contains__, sinks):
                     view.budget.spend(OPERATION_WORK + len(opened[sink]) + elements.shape[1])
                     for findings in _singles(view, elements[:, np.isin(elements[VALUE], opened[sink])]):
-                        note(sink, findings)
+                        _add(found[sink], findings)
     return found
 
 
@@ -126,7 +148,7 @@ def _among(values: Residues, known: Residues) -> Flags:
 def _sketches(
     view: Viewpoint, nodes: Sequence[Node], wanted: Sequence[Node], known: Residues | None
 ) -> Iterator[tuple[Node, Residues, Residues]]:
-    """Yield two sketches of each node that the wanted ones need. The second takes `known` operands as public."""
+    """Yield two sketches of each node that the wanted ones need. The second takes as public what hides nothing."""
     last_use = {node: node for node in wanted}
     needed = []
     view.budget.spend(len(nodes))
@@ -143,9 +165,10 @@ def _sketches(
             raise GaveUp
         view.budget.spend(work := elements + OPERATION_WORK * (1 if node.kind == "move" else 2) + 10 * len(node.args))
         sketch = given = sketch_of(view, node, [plain[arg] for arg in node.args])
-        if any(arg in informed for arg in node.args):
+        operands = [informed.get(arg, plain[arg]) for arg in node.args]
+        if (bare := uncovered(view, node, operands)) or any(arg in informed for arg in node.args):
             view.budget.spend(work)
-            given = sketch_of(view, node, [informed.get(arg, plain[arg]) for arg in node.args])
+            given = sketch_of(view, node, bare or operands)
         yield node, sketch, given
 
         if last_use[node] is not node:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, Literal
 
 import numpy as np
@@ -124,6 +125,17 @@ class Graph:
         """Return the parties that get an output. A later program could open a stored secret to any."""
         return sorted(set(self.operations[sink].get("to", range(1, self._parties + 1))))
 
+    def noise_scales(self) -> dict[int, Fraction]:
+        """Return the smallest scale of the noise behind each operation that has any."""
+        scales = dict[int, Fraction]()
+        for number, operation in enumerate(self.operations):
+            found = [scales[arg] for arg in operation.get("args", ()) if arg in scales]
+            if operation["op"] == "laplace":
+                found.append(Fraction(int(operation["scale"]), int(operation.get("denominator", 1))))
+            if found:
+                scales[number] = min(found)
+        return scales
+
     def nodes(self, budget: Budget) -> list[Node]:
         """Return the sinks that are understood, and all that they are computed from, in order."""
         wanted = {number for number in self.sinks if self.understood[number]}
@@ -138,8 +150,23 @@ class Graph:
         for number in sorted(wanted):
             fields = self.operations[number]
             args = [nodes[arg] for arg in fields.get("args", ())]
+            if fields["op"] == "sum" and 0 in fields["axes"]:
+                args = [_unsorted(args[0], budget)]
             nodes[number] = Node(number, fields["op"], fields, args, passes.draft.results[number])
         return list(nodes.values())
+
+
+def _unsorted(node: Node, budget: Budget) -> Node:
+    """Undo sorts and reversals, which change no sum along the first axis. Terms of that sum can then cancel."""
+    inner = node
+    while True:
+        budget.spend(10)
+        if inner.op == "sort" and len(inner.args) == 1 and not inner.fields.get("indices"):
+            node = inner = inner.args[0]
+        elif inner.op == "view" and inner.shape == inner.args[0].shape and inner.fields["strides"] in ([1], [-1]):
+            inner = inner.args[0]
+        else:
+            return node
 
 
 def too_many_inputs() -> TooLarge:

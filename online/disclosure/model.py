@@ -54,8 +54,9 @@ class Result(_Part):
     loads: list[str]
     collections: list[str]
     min_size: int | None = Field(description="Groups of fewer rows are withheld. Null if no such guard was found.")
+    noise_scale: float | None = Field(description="The smallest scale of the noise that it is computed with, if any.")
     raw: bool = Field(description="Whether it exposes single values or rows. False proves nothing.")
-    raw_for: list[str] = Field(description="The parties whose values it exposes.")
+    raw_for: list[str] = Field(description="The parties whose values it exposes; all, for a load or a collection.")
     exposes: list[Exposure]
 
 
@@ -66,7 +67,7 @@ class AccountOutput(Result):
 
 
 class AccountStore(Result):
-    """A secret that is stored. It is `raw` if a later program would expose values by opening it."""
+    """A secret that is stored. It is `raw` if opening all of the program's stores would expose values."""
 
     dtype: dict[str, Any]
     replaces: bool = Field(description="Whether it overwrites a stored secret of that name.")
@@ -100,6 +101,6 @@ class Account(_Part):
     cannot_see: list[str]
 
     def raw_names(self, party: str) -> list[str]:
-        """Return the names of the outputs and stored secrets that expose this party's values."""
+        """Return the names of the outputs and stored secrets that this party must allow to be raw."""
         results: list[Result] = [*self.outputs, *self.stores]
         return list(dict.fromkeys(result.name for result in results if party in result.raw_for))

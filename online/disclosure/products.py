@@ -22,7 +22,7 @@ def product(view: Viewpoint, a: Residues, b: Residues) -> Residues:
 def gate(view: Viewpoint, node: Node, condition: Node, bits: Residues, a: Residues, b: Residues) -> Residues:
     """Return the sketch of `where(bits, a, b)`. It shows a single row if a branch does, or else if the bit does."""
     modulus, p = view.modulus, view.modulus.p
-    a, b = steered(view, condition, bits, a), steered(view, condition, bits, b)
+    a, b = steered(view, node, condition, bits, a), steered(view, node, condition, bits, b)
     from_a, from_b = a * bits[VALUE] % p, b * modulus.minus(1, bits[VALUE]) % p
     from_bits = bits * modulus.minus(a[VALUE], b[VALUE]) % p
     from_bits[VALUE] = 0
@@ -45,14 +45,14 @@ def gate(view: Viewpoint, node: Node, condition: Node, bits: Residues, a: Residu
     return sketch
 
 
-def steered(view: Viewpoint, factor: Node, mask: Residues, x: Residues) -> Residues:
+def steered(view: Viewpoint, node: Node, factor: Node, mask: Residues, x: Residues) -> Residues:
     """Return x as the recipient can see it after multiplying by `mask`, if the recipient decides on that mask.
 
     The elements that the mask can pick get one and the same row, so that even their sum shows a single row.
     """
-    if not _may_be_mask(view, factor) or (x[VALUE].size > 1 and mask[VALUE].min() == mask[VALUE].max()):
+    if not _may_be_mask(view, node, factor) or (x[VALUE].size > 1 and mask[VALUE].min() == mask[VALUE].max()):
         return x
-    where, sources = _choosable(view, x, _in_own_hands(view, mask) & (mask[VALUE] > 1))
+    where, sources = _choosable(view, x, _in_own_hands(view, factor, mask) & (mask[VALUE] > 1))
     if not sources:
         return x
     row = view.rows("chosen", (), Exposed("chosen", sources))
@@ -61,14 +61,20 @@ def steered(view: Viewpoint, factor: Node, mask: Residues, x: Residues) -> Resid
     return sketch
 
 
-def _may_be_mask(view: Viewpoint, factor: Node) -> bool:
-    """A public factor that the program computes counts too, because the sketches do not show where it is 0."""
-    return factor in view.facts.computed or (factor.is_bit and factor not in view.facts.padding)
+def _may_be_mask(view: Viewpoint, node: Node, factor: Node) -> bool:
+    """Return whether a factor of this node can switch elements off.
+
+    The recipient's numbers count on the way to an array that is output, but not in a dot product or a regression. A
+    public factor that the program computes counts too, because the sketches do not show where it is 0.
+    """
+    if factor.is_bit:
+        return factor not in view.facts.padding
+    return factor in view.facts.computed or (node in view.facts.in_arrays and view.supplies(factor))
 
 
-def _in_own_hands(view: Viewpoint, mask: Residues) -> Flags:
+def _in_own_hands(view: Viewpoint, factor: Node, mask: Residues) -> Flags:
     """Return the bits that no other party's secret enters, and those that such a bit can switch off."""
-    flags = is_zero(mask[DEPENDS])
+    flags = is_zero(mask[DEPENDS]) | view.picks(factor)
     if (joint := ~flags & (mask[OWN] != 0)).any() and "chosen" in view.exposed(mask[SHOWS] * joint):
         return np.asarray(flags | joint & view.modulus.is_single(mask[SHOWS]))
     return flags
@@ -83,29 +89,28 @@ def _choosable(view: Viewpoint, x: Residues, where: Flags) -> tuple[Flags, int]:
     return where, reduce(operator.or_, exposed.values()) if exposed.keys() - {"joined"} else 0
 
 
-def matrix_product(view: Viewpoint, node: Node, a: Residues, b: Residues) -> Residues:
-    return weighted_sums(view, node.args[0], node.args[1], a, b)
-
-
-def weighted_sums(view: Viewpoint, left: Node, right: Node, a: Residues, b: Residues) -> Residues:
-    """Return the sketch of a @ b, which are the results of `left` and `right`."""
+def weighted_sums(view: Viewpoint, node: Node, a: Residues, b: Residues) -> Residues:
+    """Return the sketch of a @ b, which are the node's first two operands."""
+    left, right = node.args[:2]
     view.budget.spend(a[VALUE].size * b.shape[2] // _PRODUCTS_PER_ELEMENT)
-    from_a = _change_through(view, left, right, a, b)
-    from_b = _change_through(view, right, left, b.swapaxes(1, 2), a.swapaxes(1, 2)).swapaxes(1, 2)
+    from_a = _change_through(view, node, left, right, a, b)
+    from_b = _change_through(view, node, right, left, b.swapaxes(1, 2), a.swapaxes(1, 2)).swapaxes(1, 2)
     from_b[VALUE] = 0
     return np.asarray((from_a + from_b) % view.modulus.p)
 
 
-def _change_through(view: Viewpoint, node: Node, factor: Node, x: Residues, weights: Residues) -> Residues:
+def _change_through(
+    view: Viewpoint, node: Node, operand: Node, factor: Node, x: Residues, weights: Residues
+) -> Residues:
     """Return the sketch of x @ weights, with the weights held constant. Bits work as they do in `gate`."""
     modulus, shown, value = view.modulus, x[SHOWS], weights[VALUE]
     if factor in view.facts.padding:
         value = np.ones_like(value)
-    elif node.is_bit and not factor.is_bit:
+    elif operand.is_bit and not factor.is_bit:
         value = value * is_zero(weights[SHOWS])
     picked: Residues | int = 0
-    if _may_be_mask(view, factor):
-        decided = _in_own_hands(view, weights).all(axis=1) & (weights[VALUE] > 1).any(axis=1)
+    if _may_be_mask(view, node, factor):
+        decided = _in_own_hands(view, factor, weights).all(axis=1) & (weights[VALUE] > 1).any(axis=1)
         where, sources = _choosable(view, x, decided[None, :])
         if sources:
             # Each column of the mask can pick another row.

@@ -50,7 +50,7 @@ class Rows:
     `formula` identifies the one function that computes each row from its origins, and is None if there is none. Where a
     bit is 1, the rows at the end of the `real` paths are no padding, and the choices in `chosen` have found a row. A
     pair in `real_if` says that its path is real too, provided that its choice has found a row. Bits are `presence`
-    if they only say which rows and cells exist.
+    if they only say which rows and cells exist. Values are `shared` if each has terms from several owners.
     """
 
     axis: int
@@ -60,6 +60,7 @@ class Rows:
     chosen: frozenset[Node] = frozenset()
     real_if: frozenset[tuple[Node, Path]] = frozenset()
     presence: bool = False
+    shared: bool = False
 
     def is_real(self, path: Path) -> bool:
         return path in self.real or (path.table.op in ("input", "load") and not path.choices)
@@ -108,7 +109,7 @@ def _source(node: Node) -> Rows | None:
 def _after(rows: Rows, step: Step) -> Rows:
     origins = tuple(frozenset(path.after(step) for path in origin) for origin in rows.origins)
     real = frozenset(path.after(step) for path in rows.real)
-    return Rows(rows.axis, origins, rows.formula, real, presence=rows.presence)
+    return Rows(rows.axis, origins, rows.formula, real, presence=rows.presence, shared=rows.shared)
 
 
 def _viewed(node: Node, known: Known, budget: Budget) -> Rows | None:
@@ -133,13 +134,14 @@ def _concatenated(node: Node, known: Known) -> Rows | None:
     tables = [part for part in parts if isinstance(part, Rows)]
     if not tables or len({part.axis for part in tables}) > 1 or len(parts) > _MOST_PATHS:
         return None
+    shared = any(part.shared for part in tables)
     if axis := tables[0].axis:
         # These are columns side by side.
         if not all(isinstance(part, Rows) or part == ZERO for part in parts):
             return None
         formulas = tuple(part.formula for part in tables)
         real = frozenset.intersection(*(part.real for part in tables))
-        return Rows(axis, _origins(tables), None if None in formulas else hash(formulas), real)
+        return Rows(axis, _origins(tables), None if None in formulas else hash(formulas), real, shared=shared)
     if len(tables) < len(parts):
         return None
     start, placed = 0, []
@@ -151,7 +153,7 @@ def _concatenated(node: Node, known: Known) -> Rows | None:
     )
     formula = tables[0].formula if len({part.formula for part in tables}) == 1 else None
     real = frozenset[Path]().union(*(part.real for part in placed))
-    return Rows(0, origins, formula, real, presence=all(part.presence for part in placed))
+    return Rows(0, origins, formula, real, presence=all(part.presence for part in placed), shared=shared)
 
 
 def _origins(parts: list[Rows]) -> tuple[Origin, ...]:
@@ -179,9 +181,14 @@ def _combined(node: Node, known: Known) -> Rows | None:
         else:
             formulas.append(rows and rows.formula)
     parts = [rows for rows in operands if rows]
-    formula = None if None in formulas or _filters(node, operands) else hash((node.op, *formulas))
+    values = [rows for rows in parts if not rows.presence]
+    shared = any(rows.shared for rows in values) or _have_several_owners(values)
+    # Unless the owners' terms are only added, one of them can weight the other's rows so that a single one counts.
+    linear = node.op in ("add", "sub", "neg") or (node.op in ("mul", "where", "defined_if") and len(values) == 1)
+    lost = None in formulas or _filters(node, operands) or (shared and not linear)
+    formula = None if lost else hash((node.op, *formulas))
     presence = node.op in ("and", "not") and all(rows and rows.presence for rows in operands)
-    result = Rows(axis, _origins(parts), formula, presence=presence)
+    result = Rows(axis, _origins(parts), formula, presence=presence, shared=shared)
     if node.op == "or" and len(parts) == 2:
         return replace(result, real=parts[0].real & parts[1].real, chosen=parts[0].chosen & parts[1].chosen)
     if node.op == "where" and known.get(node.args[2]) == ZERO:
@@ -189,6 +196,13 @@ def _combined(node: Node, known: Known) -> Rows | None:
     elif node.op not in ("and", "mul"):
         return result
     return reduce(_both, parts, result) if node.is_bit else result
+
+
+def _have_several_owners(parts: list[Rows]) -> bool:
+    """Return whether these arrays can put values of different owners into one row."""
+    tables = [frozenset(path.table for origin in rows.origins for path in origin) for rows in parts]
+    owners = {table.fields.get("party", table) for each in tables for table in each}
+    return len(owners) > 1 and len({rows.origins for rows in parts}) > 1
 
 
 def _filters(node: Node, operands: list[Rows | None]) -> bool:

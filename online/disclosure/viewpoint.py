@@ -11,6 +11,8 @@ from triplemint.online.disclosure.model import Reason
 from triplemint.online.disclosure.sketches import Modulus, Residues
 from triplemint.online.io.shapes import Shape
 
+_KEEP_KEYS = ("and", "mul", "where", "astype", "defined_if", "compact", "sort_rows", "gather")
+
 
 class Exposed(NamedTuple):
     reason: Reason
@@ -33,7 +35,13 @@ class Facts:
         reads: dict[Hashable, Node] = {}
         self.joined = set[Node]()
         self._lengths: dict[int, int] = {}
+        # For bits that are 1 only where a row equals one party's single key, the sources of such keys.
+        self.keys: dict[Node, int] = {}
+        # Arrays that reach a sink without becoming one number, and those that do so element by element.
+        self.in_arrays = _leading_to_sinks(nodes, ("sum", "matmul"))
+        self.in_elements = _leading_to_sinks(nodes, ())
         for node in nodes:
+            self.keys[node] = self._keys(node, graph)
             self.rows_of[node] = self._rows(node, graph.behind[node.number])
             if node.op == "lookup" or self.joined.intersection(node.args):
                 self.joined.add(node)
@@ -51,6 +59,19 @@ class Facts:
                 exact = node.kind in ("constant", "move") or node.op in ("neg", "add", "sub", "mul", "div", "not")
                 if not exact or self.computed.intersection(node.args):
                     self.computed.add(node)
+
+    def _keys(self, node: Node, graph: Graph) -> int:
+        keys = 0
+        if node.op in ("eq", "lookup") and any(arg.size > 1 for arg in node.args):
+            for arg in node.args:
+                sources = graph.behind[arg.number]
+                if sources and (arg.size == 1 or (node.op == "lookup" and arg.shape[0] == 1)):
+                    owner = next(graph.members(sources)).get("party", 0)
+                    keys |= 0 if sources & ~graph.owned_by(owner) else sources
+        elif node.is_bit and (node.kind == "move" or node.op in _KEEP_KEYS):
+            for arg in node.args:
+                keys |= self.keys[arg]
+        return keys
 
     def _rows(self, node: Node, behind: int) -> int:
         if node.size <= 1 and node.kind != "sink":
@@ -75,6 +96,14 @@ class Facts:
         return kept
 
 
+def _leading_to_sinks(nodes: Sequence[Node], reductions: Sequence[str]) -> set[Node]:
+    found = set[Node]()
+    for node in reversed(nodes):
+        if node.kind == "sink" or (node in found and (node.kind in ("move", "elementwise") or node.op in reductions)):
+            found.update(arg for arg in node.args if arg.size > 1)
+    return found
+
+
 def is_extreme_or_index(node: Node) -> bool:
     """Return whether this is a largest value, or the positions of a few of the largest. Those count as aggregates."""
     if node.op != "top_k":
@@ -91,6 +120,15 @@ class Viewpoint:
         self._firsts: dict[Hashable, int] = {}
         self._starts, self._blocks = [1], list[Exposed]()
         self._start_array = np.array(self._starts, np.uint64)
+
+    def supplies(self, node: Node) -> bool:
+        """Return whether an array comes from the recipient's inputs, and from no other party's."""
+        sources = self.graph.behind[node.number]
+        return bool(sources) and not sources & ~self.own
+
+    def picks(self, bits: Node) -> bool:
+        """Return whether these bits select the rows that match a single key of the recipient's."""
+        return bool(self.facts.keys[bits] & self.own)
 
     def rows(self, key: Hashable, shape: Shape, meaning: Exposed) -> Residues:
         """Return a row number for each element of `shape`. The same arguments give the same numbers."""

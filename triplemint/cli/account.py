@@ -97,18 +97,20 @@ class _Words:
             given = [_quoted(each.name) for each in account.inputs if each.party == me]
             received = [_quoted(each.name) for each in account.outputs if me in each.to]
             yield 1, f"You supply {_listed(given) or 'no data'}, and receive {_listed(received) or 'no result'}."
+        everything: list[Result] = [*account.outputs, *account.stores]
+        unowned = _exposing(everything, None)
         for party in sorted(account.parties, key=lambda name: name != me):
-            if exposing := list(map(_quoted, account.raw_names(party))):
+            if exposing := _exposing(everything, party):
                 whose = "YOURS" if party == me else party
                 yield 1, f"WARNING: single values of {whose} are exposed by {_listed(exposing)}."
-            elif party == me and any(each.party == me for each in account.inputs):
+            elif party == me and not unowned and any(each.party == me for each in account.inputs):
                 yield (
                     1,
                     f"Nothing was found that exposes single values of yours. {_NO_PROOF}",
                 )
-        everything: list[Result] = [*account.outputs, *account.stores]
-        if unowned := [_quoted(each.name) for each in everything if any(not found.party for found in each.exposes)]:
+        if unowned:
             yield 1, f"WARNING: single values of a collection or a stored secret are exposed by {_listed(unowned)}."
+            yield 1, "Those could be anybody's values, so every party must allow it."
         if me is None and not any(each.raw for each in everything):
             yield 1, f"Nothing was found that exposes single values. {_NO_PROOF}"
         if not account.complete:
@@ -163,6 +165,8 @@ class _Words:
             *(f"the collection {_quoted(name)}" for name in result.collections),
         ]
         yield 2, f"It is computed from {_listed(sources) or 'no input'}."
+        if result.noise_scale is not None:
+            yield 2, f"It carries noise of scale {result.noise_scale:g}. Judge for yourself whether that is enough."
         if (result.min_size or 1) > 1:
             yield 2, f"A group of fewer than {result.min_size:,} rows is withheld."
         elif sources and not result.raw:
@@ -170,7 +174,7 @@ class _Words:
         yield from self.exposures(result)
 
     def exposures(self, result: Result) -> Iterator[_Line]:
-        start = "EXPOSES:" if isinstance(result, AccountOutput) else "EXPOSES: once it is opened,"
+        start = "EXPOSES:" if isinstance(result, AccountOutput) else "EXPOSES: once the stored secrets are opened,"
         for each in result.exposes:
             yield 2, f"{start} {self.parties(each.to)} {_EXPOSED[each.reason].format(self._source(each))}"
 
@@ -213,6 +217,12 @@ class _Words:
         yield 1, "A result that has no warning may still give values away."
         for text in self.account.cannot_see:
             yield 1, text
+
+
+def _exposing(everything: Sequence[Result], owner: str | None) -> list[str]:
+    """Return the quoted names of the results that expose this owner's values, or values that have no owner."""
+    names = (each.name for each in everything if any(found.party == owner for found in each.exposes))
+    return list(map(_quoted, dict.fromkeys(names)))
 
 
 def _quoted(name: object) -> str:

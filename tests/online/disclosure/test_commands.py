@@ -59,6 +59,24 @@ def test_a_json_file_is_never_executed(command, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_the_account_gives_the_scale_of_noise(capsys):
+    def program(p):
+        total = p.input("x", 2, 4, tm.Int(8)).sum()
+        p.output("exact", total)
+        p.output("noisy", total + p.laplace((), 0.25) + p.laplace((), 3))
+
+    found = account(program)
+    assert [output.noise_scale for output in found.outputs] == [None, 0.25]
+    print_account(found, "beta")
+    assert capsys.readouterr().out.count("It carries noise of scale 0.25.") == 1
+
+
+def test_an_exposed_stored_secret_is_not_called_a_partys_own(capsys):
+    print_account(account(lambda p: p.output("old", p.load("earlier", 4))), "beta")
+    text = capsys.readouterr().out
+    assert "every party must allow it" in text and "YOURS" not in text
+
+
 def test_names_and_labels_stay_text(capsys):
     def program(p):
         p.output("MARK", p.table("MARK", 2, {"MARK": tm.Category(["MARK"])}, 4))

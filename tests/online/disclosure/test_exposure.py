@@ -7,9 +7,19 @@ import pytest
 
 import triplemint as tm
 from tests import ROOT
-from tests.online.disclosure.accounts import account, output_of
+from tests.online.disclosure.accounts import NAMES, account, output_of
 
 ONE_ROW = np.arange(8) == 3
+
+
+def one_key(s):
+    return s.p.table("one", 1, {"id": tm.Key}, 1)
+
+
+def compacted(s, x, **options):
+    return x.apply("gather", x.apply("compact", s.mask, **options), x)
+
+
 EXPOSING = {
     "plus zero": lambda s: s.x + 0,
     "scaled": lambda s: s.x * 3 + 1,
@@ -70,6 +80,27 @@ EXPOSING = {
     "sum of the first row": lambda s: s.t.sort_values("pay").head(1).agg(total=("pay", "sum")),
     "joined table": lambda s: s.joined[["pay"]],
     "own columns of a join": lambda s: s.joined[["age"]],
+    "recipient's factor on a total": lambda s: s.x + s.own[0] * s.x.sum(),
+    "recipient's factors on other values": lambda s: s.x + s.own * s.z,
+    "recipient's bits on other values": lambda s: s.x + s.mask * s.z,
+    "recipient's matrix": lambda s: s.p.input("m", 1, (8, 8), tm.Int(2)) @ s.x,
+    "recipient's matrix, summed": lambda s: (s.p.input("m", 1, (8, 8), tm.Int(2)) * s.x).sum(axis=1),
+    "join with one key": lambda s: s.t.merge(one_key(s), on="id").pay.sum(),
+    "join from one key": lambda s: one_key(s).merge(s.t, on="id").pay.sum(),
+    "one key looked for": lambda s: s.t.filter(s.t.id.isin(one_key(s).id)).pay.sum(),
+    "recipient's key": lambda s: s.t.filter(s.t.bonus == s.own[0]).pay.sum(),
+    "mean under the recipient's key": lambda s: s.t.filter(s.t.bonus == s.own[0]).pay.mean(),
+    "aggregate under the recipient's key": lambda s: s.t.filter(s.t.bonus == s.own[0]).agg(v=("pay", "sum")),
+    "bounded by a total": lambda s: tm.maximum(s.x, s.x.sum() - 10**6),
+    "cancelled sum of a sort": lambda s: tm.sort(s.x).sum() - s.x[1:].sum(),
+    "cancelled sum of a reversed sort": lambda s: tm.sort(s.x)[::-1].sum() - s.x[1:].sum(),
+    "all but one": lambda s: s.x.sum() - s.x,
+    "centred matrix": lambda s: s.matrix - s.matrix.mean(axis=0),
+    "weak noise": lambda s: s.x + s.p.laplace(8, 0.01),
+    "strong noise": lambda s: s.x[0] + s.p.laplace((), 1000),
+    "shuffled": lambda s: compacted(s, s.x, shuffle=True),
+    "a shuffle that seems to cancel": lambda s: s.x[0] * (compacted(s, s.own, shuffle=True) - compacted(s, s.own))[0],
+    "keys looked for": lambda s: s.ours.id.isin(s.t.id),
     "field of an object": lambda s: {"total": s.x.sum(), "debug": s.x[1]},
 }
 AGGREGATES = {
@@ -103,6 +134,10 @@ AGGREGATES = {
     "sum of a left join": lambda s: s.ours.merge(s.t, on="id", how="left").pay.sum(),
     "sum of the largest few": lambda s: s.t.sort_values("pay").head(4).pay.sum(),
     "sum of a sort": lambda s: tm.sort(s.x).sum(),
+    "regression on the recipient's numbers": lambda s: tm.stats.linear_regression(s.own, s.x),
+    "number of common keys": lambda s: s.ours.id.isin(s.t.id).sum(),
+    "count of the recipient's value": lambda s: (s.x == s.own[0]).sum(),
+    "shares of groups": lambda s: (totals := s.t.pay @ s.t.grade) / totals.sum(),
     "own groups of some size": lambda s: s.ours.assign(x=s.x).groupby("region", min_size=3).agg(s=("x", "sum")),
 }
 
@@ -151,8 +186,24 @@ def test_a_store_is_raw_if_opening_it_would_be():
 
     found = account(program)
     assert [(store.raw_for, store.replaces) for store in found.stores] == [(["beta"], True), ([], False)]
-    assert found.raw_names("beta") == ["copy"]
+    assert found.raw_names("beta") == ["old", "copy"]
     assert [(each.kind, each.name) for each in found.outputs[0].exposes] == [("load", "earlier")]
+
+
+@pytest.mark.parametrize(
+    ("masked", "mask", "raw"), [("store", "store", "a"), ("store", "output", "a"), ("output", "store", "b")]
+)
+def test_stores_are_judged_as_if_all_were_opened(masked, mask, raw):
+    def program(p):
+        r = p.random(3)
+        getattr(p, masked)("a", p.input("y", 2, 3) + r)
+        getattr(p, mask)("b", r)
+
+    assert account(program).raw_names("beta") == [raw]
+
+
+def test_every_party_must_allow_an_exposure_that_has_no_owner():
+    assert output_of(lambda s: s.p.load("earlier", 4)).raw_for == NAMES
 
 
 @pytest.mark.parametrize(
@@ -161,6 +212,8 @@ def test_a_store_is_raw_if_opening_it_would_be():
         ("auction", {"price"}),
         ("open_auction", {"price"}),
         *((name, set()) for name in ("dot", "double_auction", "regression", "running_total", "salaries", "scoring")),
+        *((name, set()) for name in ("noisy_histogram", "overlap")),
+        *(pytest.param(name, set(), marks=pytest.mark.soak) for name in ("pay", "survival")),
     ],
 )
 def test_the_examples_get_their_verdicts(example, raw):

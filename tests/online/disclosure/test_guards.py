@@ -16,6 +16,10 @@ def groups(table, by="grade", wanted=EVERY):
     return table.groupby(by, min_size=5).agg(wanted)
 
 
+def total(table):
+    return table.agg(v=("pay", "sum"), min_size=5).v
+
+
 def counts(s):
     return s.t.grade.sum(axis=0)
 
@@ -39,7 +43,15 @@ GUARDED = {
     "joined, by their column": lambda s: groups(s.joined, "grade", {"age": ["count", "mean"]}),
     "left join": lambda s: groups(s.ours.merge(s.t, on="id", how="left"), "region"),
     "joined to two": lambda s: groups(s.ours.merge(tm.concatenate([s.t, s.u]), on="id"), "region"),
-    "from both sides": lambda s: groups(s.joined.assign(pay=lambda both: both.pay * both.age), "region"),
+    "added from both sides": lambda s: groups(
+        s.joined.assign(pay=lambda both: both.pay + both.age), "region", {"pay": ["sum", "mean"]}
+    ),
+    "joined, with no groups": lambda s: s.joined.agg(v=("pay", "sum"), min_size=5),
+    "joined twice": lambda s: groups(s.joined[["id", "region"]].merge(s.u, on="id"), "region", {"pay": ["sum"]}),
+    "found in another table": lambda s: total(s.t.filter(s.t.id.isin(s.ours.id))),
+    "recipient's key": lambda s: total(s.t.filter(s.t.bonus == s.own[0])),
+    "product of one owner's columns": lambda s: total(s.t.assign(pay=s.t.pay * s.x)),
+    "totals of two tables": lambda s: total(s.t) - total(s.u),
     "sorted groups": lambda s: groups(s.t, wanted={"pay": ["mean", "sum"]}).sort_values("pay_mean"),
     "one column of groups": lambda s: groups(s.t).pay_mean,
     "by hand": lambda s: tm.where(counts(s) >= 5, totals(s) / counts(s), 0),
@@ -72,6 +84,17 @@ UNGUARDED = {
         (twice := tm.concatenate([s.t, s.t])).grade.sum(axis=0) >= 5, twice.pay @ twice.grade, 0
     ),
     "repeated by a join": lambda s: tm.where((both := s.joined).valid.sum() >= 5, both.pay.sum(), 0),
+    "difference of two totals": lambda s: total(s.t) - total(s.t.filter(np.arange(8) > 0)),
+    "difference under the recipient's mask": lambda s: total(s.t) - total(s.t.filter(s.mask)),
+    "difference from a join": lambda s: total(s.t) - total(s.t.merge(s.ours, on="id")),
+    "difference of groups": lambda s: groups(s.t).pay_sum - groups(s.t.filter(s.t.pay < 999)).pay_sum,
+    "two totals side by side": lambda s: {"all": total(s.t), "most": total(s.t.filter(s.mask))},
+    "a total beside that of the first rows": lambda s: {"all": total(s.t), "most": total(s.t.head(7))},
+    "the recipient's weights": lambda s: total(s.t.assign(pay=s.t.pay * s.own)),
+    "the recipient's bounds": lambda s: total(s.t.assign(pay=tm.minimum(s.t.pay, s.own))),
+    "the recipient's offsets, clipped": lambda s: total(s.t.assign(pay=(s.t.pay + s.own).clip(0))),
+    "largest under the recipient's offsets": lambda s: groups(s.t.assign(pay=s.t.pay + s.own), wanted={"pay": ["max"]}),
+    "weights from a join": lambda s: groups(s.joined.assign(pay=lambda both: both.pay * both.age), "region"),
     "a stricter column beside a lax one": lambda s: {"a": groups(s.t).pay_sum, "b": totals(s)},
 }
 

@@ -66,4 +66,4 @@ def test_an_invalid_transcript_request_names_its_party(note, possible):
 def test_a_program_is_not_traced_past_the_values_that_were_opened():
     program = tm.program(lambda p: p.output("x", p.input("x", 1, dtype=tm.Field))).compile(2)
     with pytest.raises(CheckFailed, match="opens more values"):
-        trace(program, 40, {}, vector([1]))
+        trace(program, 40, {}, vector([1]).to_bytes(), lambda step: None)

@@ -123,7 +123,7 @@ class _Words:
         if replaced := [_quoted(each.name) for each in account.stores if each.replaces]:
             yield 1, f"It overwrites what is stored as {_listed(replaced)}."
         if account.trust.passive:
-            yield 1, "WARNING: it is safe only if no party cheats."
+            yield 1, "WARNING: its protocol is safe only if no party cheats."
 
     def inputs(self) -> Iterator[_Line]:
         for each in sorted(self.account.inputs, key=lambda each: each.party != self.me):

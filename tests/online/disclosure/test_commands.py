@@ -26,6 +26,10 @@ def test_explain_warns_the_party_whose_value_is_exposed(command):
     assert 'there is no party "3"' in command("explain", "scaled.py", "--party", "3", code=2).err
 
 
+def test_explain_assumes_a_cluster_that_can_run_the_protocol(command):
+    assert "Any 2 parties together can read all the data" in command("explain", "scaled.py", "--protocol", "bgw").out
+
+
 def test_explain_gives_the_account_as_json(command):
     found = json.loads(command("explain", "scaled.py", "--parties", "acme,beta", "--json").out)
     assert found["needs"] == json.loads(command("cost", "scaled.py").out)["needs"]

@@ -26,6 +26,10 @@ def test_explain_warns_the_party_whose_value_is_exposed(command):
     assert 'there is no party "3"' in command("explain", "scaled.py", "--party", "3", code=2).err
 
 
+def test_explain_assumes_a_cluster_that_can_run_the_protocol(command):
+    assert "Any 2 parties together can read all the data" in command("explain", "scaled.py", "--protocol", "bgw").out
+
+
 def test_explain_gives_the_account_as_json(command):
     found = json.loads(command("explain", "scaled.py", "--parties", "acme,beta", "--json").out)
     assert found["needs"] == json.loads(command("cost", "scaled.py").out)["needs"]
@@ -57,6 +61,24 @@ def test_a_json_file_is_never_executed(command, tmp_path):
     (tmp_path / "sent.json").write_text("open('ran', 'w')")
     assert "not valid JSON" in command("explain", "sent.json", code=2).err
     assert not (tmp_path / "ran").exists()
+
+
+def test_the_account_gives_the_scale_of_noise(capsys):
+    def program(p):
+        total = p.input("x", 2, 4, tm.Int(8)).sum()
+        p.output("exact", total)
+        p.output("noisy", total + p.laplace((), 0.25) + p.laplace((), 3))
+
+    found = account(program)
+    assert [output.noise_scale for output in found.outputs] == [None, 0.25]
+    print_account(found, "beta")
+    assert capsys.readouterr().out.count("It carries noise of scale 0.25.") == 1
+
+
+def test_an_exposed_stored_secret_is_not_called_a_partys_own(capsys):
+    print_account(account(lambda p: p.output("old", p.load("earlier", 4))), "beta")
+    text = capsys.readouterr().out
+    assert "every party must allow it" in text and "YOURS" not in text
 
 
 def test_names_and_labels_stay_text(capsys):

@@ -19,7 +19,7 @@ from triplemint.online.io.limits import MAX_BITS
 
 S = TypeVar("S", bound=ShapeMixin)
 
-_MOST_DECIMALS = 40
+MAX_DECIMALS = 40
 
 
 def _forward(op: str) -> Callable[[S, Any], S]:
@@ -187,8 +187,8 @@ class SecretBase(ShapeMixin):
     def round(self, decimals: Any = 0) -> Self:
         """Round to this many decimal places. A half goes to the even neighbour, as in Python and NumPy."""
         places, value = public_int(decimals, "decimals"), self.trace.value(self.number)
-        if abs(places) > _MOST_DECIMALS:
-            raise InvalidInput(f"decimals must be from -{_MOST_DECIMALS} to {_MOST_DECIMALS}.", hint="write fewer.")
+        if abs(places) > MAX_DECIMALS:
+            raise InvalidInput(f"decimals must be from -{MAX_DECIMALS} to {MAX_DECIMALS}.", hint="write fewer.")
         if value.is_integer and places >= 0:
             return self
         unit = Fraction(10) ** -places

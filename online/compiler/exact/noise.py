@@ -18,7 +18,8 @@ from triplemint.online.compiler.exact.arrays import Array
 from triplemint.online.compiler.exact.bits import compose, rows
 
 DISTANCE_BITS = 64
-_SCALES = Fraction(1, 1000), 10**18
+MAX_SCALE = 10**18
+_LEAST_SCALE = Fraction(1, 1000)
 
 
 class Coins(NamedTuple):
@@ -34,7 +35,7 @@ class Coins(NamedTuple):
 
 
 def coins(scale: Fraction) -> Coins:
-    if not _SCALES[0] <= scale <= _SCALES[1]:
+    if not _LEAST_SCALE <= scale <= MAX_SCALE:
         raise InvalidInput(
             "the scale of the noise must be from 0.001 to 10^18.",
             hint="pass the most that one person can change the result, divided by epsilon.",

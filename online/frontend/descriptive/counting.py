@@ -14,7 +14,7 @@ from triplemint.online.frontend.indexing import public_int
 from triplemint.online.frontend.operands import exact_constants, find_secret
 from triplemint.online.frontend.secret_base import SecretBase
 
-_MOST_BINS = 10_000
+MAX_BINS = 10_000
 
 
 class Histogram(NamedTuple):
@@ -65,8 +65,8 @@ def _edges(bins: Any, span: Any) -> list[Any]:
         edges = []
     else:
         count, (low, high) = max(public_int(bins, "the number of bins"), 0), exact_constants(span)
-        if count > _MOST_BINS:
-            raise InvalidInput(f"a range is cut into at most {_MOST_BINS:,} bins.", hint="use wider bins.")
+        if count > MAX_BINS:
+            raise InvalidInput(f"a range is cut into at most {MAX_BINS:,} bins.", hint="use wider bins.")
         edges = [low + Fraction(k, count) * (high - low) for k in range(count + 1)] if count else []
     if len(edges) < 2 or not all(map(operator.lt, edges, edges[1:])):
         raise InvalidInput("a histogram needs two or more edges, in increasing order.", hint="write bins=[0, 18, 65].")

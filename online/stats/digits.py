@@ -35,9 +35,10 @@ class Digits(NamedTuple):
     input_place: Fraction
 
 
-def with_digits(arrays: list[Secret]) -> list[Digits]:
-    """Round those of the arrays that need it. They have the same number of rows."""
-    room = WIDEST - max(map(whole_bits, arrays)) - len(arrays[0]).bit_length()
+def with_digits(arrays: list[Secret], beside: Secret | None) -> list[Digits]:
+    """Round those of the arrays that need it. They will be added to and multiplied by each other and `beside`."""
+    every = arrays if beside is None else [*arrays, beside]
+    room = WIDEST - max(whole_bits(array) + len(array).bit_length() for array in every)
     return [_with_digits(array, min(room, _MOST_BITS)) for array in arrays]
 
 

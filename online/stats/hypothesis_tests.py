@@ -1,24 +1,25 @@
 """Welch's t-test, and Pearson's chi-squared test of independence."""
 
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from triplemint.common.errors import InvalidInput
-from triplemint.online.frontend.functions import secrets, sqrt
+from triplemint.online.frontend.functions import sqrt
 from triplemint.online.frontend.secret import Secret
 from triplemint.online.stats.digits import NEGLIGIBLE
 from triplemint.online.stats.results import missing_field
 from triplemint.online.stats.rounding import as_float, null_unless, rounded
-from triplemint.online.stats.samples import one_hot, sample, vector
+from triplemint.online.stats.samples import as_secrets, one_hot, sample, vector
 
 
 class TTest(NamedTuple):
     statistic: Secret
     df: Secret
 
-    __getattr__ = missing_field
+    def __getattr__(self, name: str) -> NoReturn:
+        missing_field(self, name)
 
     @property
     def pvalue_rule(self) -> dict[str, Any]:
@@ -29,7 +30,8 @@ class ChiSquaredTest(NamedTuple):
     statistic: Secret
     df: Secret
 
-    __getattr__ = missing_field
+    def __getattr__(self, name: str) -> NoReturn:
+        missing_field(self, name)
 
     @property
     def pvalue_rule(self) -> dict[str, Any]:
@@ -41,9 +43,9 @@ def ttest_ind(a: Any, b: Any, *, equal_var: bool = False) -> TTest:
     if equal_var:
         hint = "leave out equal_var. Welch's test is valid whether or not the variances are equal."
         raise InvalidInput("ttest_ind is Welch's test, so equal_var must be False.", hint=hint)
-    a, b = secrets(a, b) or (a, b)
-    mean_a, error_a, n_a, rounding_a = _summary("a", a)
-    mean_b, error_b, n_b, rounding_b = _summary("b", b)
+    a, b = as_secrets({"a": a, "b": b})
+    mean_a, error_a, n_a, rounding_a = _summary("a", a, b)
+    mean_b, error_b, n_b, rounding_b = _summary("b", b, a)
     error, difference = error_a + error_b, mean_a - mean_b
     if rounding := max(rounding_a, rounding_b):
         error = null_unless(error > (rounding * NEGLIGIBLE) ** 2, error)
@@ -52,9 +54,9 @@ def ttest_ind(a: Any, b: Any, *, equal_var: bool = False) -> TTest:
     return TTest(as_float(difference / sqrt(error), 40), as_float(df, 32))
 
 
-def _summary(name: str, values: Any) -> tuple[Secret, Secret, Any, Fraction]:
+def _summary(name: str, values: Secret, other: Secret) -> tuple[Secret, Secret, Any, Fraction]:
     """Return the mean, the square of its standard error, the count, and the rounding of the values."""
-    (x,), _, n, (rounding,), _ = sample(**{name: values})
+    (x,), _, n, (rounding,), _ = sample(other, **{name: values})
     if len(vector(name, x)) < 2:
         raise InvalidInput(f"{name} has one value, and so no variance.", hint="give each sample at least two.")
     total = x.sum()

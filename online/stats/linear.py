@@ -1,6 +1,6 @@
 """Ordinary least squares, from the correlation matrix. Only the exact sums of products grow with the rows."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -21,7 +21,8 @@ class LinearFit(NamedTuple):
     stderr: Secret
     r2: Secret
 
-    __getattr__ = missing_field
+    def __getattr__(self, name: str) -> NoReturn:
+        missing_field(self, name)
 
 
 class PublicSizeFit(LinearFit):
@@ -36,7 +37,8 @@ class LinearFitWithDf(NamedTuple):
     r2: Secret
     df: Secret
 
-    __getattr__ = missing_field
+    def __getattr__(self, name: str) -> NoReturn:
+        missing_field(self, name)
 
     @property
     def pvalue_rule(self) -> dict[str, Any]:

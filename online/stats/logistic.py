@@ -4,7 +4,7 @@ The steps are rounded freely, and may even wrap around. Only the last one is rel
 step hardly moved any row's log-odds, and if the probabilities were precise enough to show it.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -32,7 +32,8 @@ class LogisticFit(NamedTuple):
     stderr: Secret
     converged: Secret
 
-    __getattr__ = missing_field
+    def __getattr__(self, name: str) -> NoReturn:
+        missing_field(self, name)
 
     @property
     def pvalue_rule(self) -> dict[str, Any]:

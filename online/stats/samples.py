@@ -34,9 +34,12 @@ class Sample(NamedTuple):
     input_places: tuple[Fraction, ...]
 
 
-def sample(**arguments: Any) -> Sample:
-    """Align arrays that have a row for each observation. `count` is an `int` if every row counts."""
-    arrays = _as_secrets(arguments)
+def sample(beside: Secret | None = None, /, **arguments: Any) -> Sample:
+    """Align arrays that have a row for each observation. `count` is an `int` if every row counts.
+
+    `beside` is another sample, which computed arrays must leave room for.
+    """
+    arrays = as_secrets(arguments)
     rows = len(arrays[0])
     for name, array in zip(arguments, arrays, strict=True):
         if len(array) != rows:
@@ -46,17 +49,17 @@ def sample(**arguments: Any) -> Sample:
             )
     counted = arrays[0].lift(np.ones(rows, dtype=np.int64))
     if not any(array.masks for array in arrays):
-        return _rounded_sample(arrays, counted, rows)
+        return _rounded_sample(arrays, counted, rows, beside)
     # A row of this sum is padding, or missing, if it is in any column.
     total = reduce(operator.add, (column for array in arrays for column in _split(array)))
     counted = Secret.of(padding.filled(padding.like(total, counted)))
     plain = (Secret.of(padding.forget(array)) for array in arrays)
     zeroed = [where(counted if array.ndim == 1 else counted[:, None], array, 0) for array in plain]
-    return _rounded_sample(zeroed, counted, counted.sum())
+    return _rounded_sample(zeroed, counted, counted.sum(), beside)
 
 
-def _rounded_sample(arrays: list[Secret], counted: Secret, count: Any) -> Sample:
-    columns, roundings, input_places = zip(*with_digits(arrays), strict=True)
+def _rounded_sample(arrays: list[Secret], counted: Secret, count: Any, beside: Secret | None) -> Sample:
+    columns, roundings, input_places = zip(*with_digits(arrays, beside), strict=True)
     return Sample(list(columns), counted, count, roundings, input_places)
 
 
@@ -69,7 +72,7 @@ def features(x: Any, y: Any) -> dict[str, Any]:
     # A category's first label is the baseline, which the intercept stands for.
     blocks = [block[:, 1:] if isinstance(block, CategoryColumn) else block for block in blocks]
     named = {f"x[{k}]" if len(blocks) > 1 else "x": block for k, block in enumerate(blocks)}
-    *arrays, _ = _as_secrets(named | {"y": y})
+    *arrays, _ = as_secrets(named | {"y": y})
     return {f"feature {k}": column for k, column in enumerate((c for array in arrays for c in _split(array)), 1)}
 
 
@@ -146,7 +149,7 @@ def _split(array: Secret) -> list[Secret]:
     return [array] if array.ndim == 1 else [array[:, k] for k in range(array.shape[1])]
 
 
-def _as_secrets(arguments: dict[str, Any]) -> list[Secret]:
+def as_secrets(arguments: dict[str, Any]) -> list[Secret]:
     for name, value in arguments.items():
         if isinstance(value, Table):
             raise InvalidInput(f"{name} must be a column, not a table.", hint='write table["name"].')

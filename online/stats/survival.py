@@ -1,6 +1,6 @@
 """The Kaplan–Meier curve and the log-rank test, from the counts of events and of rows at risk at each whole time."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -20,7 +20,8 @@ MAX_PERIODS = 4096
 class SurvivalCurve(NamedTuple):
     survival: Secret
 
-    __getattr__ = missing_field
+    def __getattr__(self, name: str) -> NoReturn:
+        missing_field(self, name)
 
 
 def kaplan_meier(time: Any, event: Any, periods: Any) -> SurvivalCurve:

@@ -240,6 +240,30 @@ async def test_each_party_must_name_the_outputs_that_expose_its_own_values(parti
         assert (await parties.ended())[1][1].outputs == {"debug": 5}
 
 
+async def test_every_party_must_allow_an_output_that_exposes_a_stored_secret(parties):
+    @tm.program
+    def keep(p):
+        p.store("kept", p.input("x", party=1, shape=3))
+
+    @tm.program
+    def reveal(p):
+        p.output("shown", p.load("kept", 3), to=3)
+
+    async with parties:
+        for number, party in parties.up.items():
+            submit(party.engine, "keep", keep, inputs=INPUTS[1] if number == 1 else {})
+        await parties.until(lambda party: party.engine.get("keep").state == "succeeded")
+        with pytest.raises(InvalidInput, match='"shown" would expose'):
+            await parties.up[1].propose("q3", body(reveal))
+        await parties.up[1].propose("q3", body(reveal, allow_raw=["shown"]))
+        await parties.until(lambda party: party.all())
+        for number in (2, 3):
+            with pytest.raises(InvalidInput, match='"shown" would expose'):
+                await parties.approve(number, inputs={})
+            await parties.approve(number, inputs={}, allow_raw=["shown"])
+        assert (await parties.ended())[1][3].outputs == {"shown": [1, 2, 3]}
+
+
 @pytest.mark.guards("An approval is for the proposal that was read", "Proposals.approve", "call require_digest")
 async def test_a_proposal_that_was_replaced_after_it_was_read_is_not_approved(parties):
     async with parties:

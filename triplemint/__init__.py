@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from triplemint.client.audit import audit
     from triplemint.client.contributor import submit
-    from triplemint.client.party import Order, Party, connect
+    from triplemint.client.node import Order
+    from triplemint.client.party import Party, connect
     from triplemint.client.session import Session
     from triplemint.common.errors import (
         CheckFailed,

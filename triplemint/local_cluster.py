@@ -15,7 +15,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from triplemint.client.party import CLUSTER_FILE_VERSION, Party, connect
+from triplemint.client.cluster_file import CLUSTER_FILE_VERSION
+from triplemint.client.party import Party, connect
 from triplemint.common.errors import Conflict, InvalidInput, TriplemintError, Unavailable
 from triplemint.common.party.folder import PartyFolder, write_private
 from triplemint.common.party.format_version import refuse_newer_json

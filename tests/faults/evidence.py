@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 
 from tests.system.clusters import eventually, http
-from triplemint.client.party import UNFINISHED
+from triplemint.client.records import UNFINISHED
 
 
 @dataclass

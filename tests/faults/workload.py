@@ -8,7 +8,7 @@ import time
 from collections import Counter
 
 from tests.system.clusters import dot
-from triplemint.client.party import UNFINISHED
+from triplemint.client.records import UNFINISHED
 from triplemint.common.errors import NotFound, TriplemintError
 
 # The cluster must have chosen lattice. Its stock is in other pools than the insecure stock of the Paillier generator.

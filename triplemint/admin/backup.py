@@ -20,7 +20,7 @@ from typing import BinaryIO, NamedTuple
 
 from triplemint.admin.backup_encryption import decrypt, encrypt
 from triplemint.api.core import migrations
-from triplemint.client.party import CLUSTER_FILE_VERSION
+from triplemint.client.cluster_file import CLUSTER_FILE_VERSION
 from triplemint.common.errors import Conflict, InvalidInput, StoreDamaged
 from triplemint.common.party.folder import SETTINGS_FILE, PartyFolder, sync, write_private
 from triplemint.common.party.format_version import refuse_newer

@@ -12,7 +12,8 @@ from triplemint.bench.link import Links
 from triplemint.bench.tables import Figures, Row
 from triplemint.bench.usage import Costs, metered, peak_mb, per_operation
 from triplemint.client import JsonObject
-from triplemint.client.party import Order, Party
+from triplemint.client.node import Order
+from triplemint.client.party import Party
 from triplemint.common.errors import Timeout
 from triplemint.common.stock import Kind, ProtocolName
 from triplemint.local_cluster import LocalCluster

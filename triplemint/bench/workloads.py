@@ -17,7 +17,7 @@ from triplemint.bench.link import Links
 from triplemint.bench.processes.mpyc_party import PROGRAMS, P
 from triplemint.bench.usage import Costs, metered, peak_mb, per_operation, wait_until_idle
 from triplemint.client import JsonObject
-from triplemint.client.party import succeeded
+from triplemint.client.records import succeeded
 from triplemint.common.protocols import min_parties
 from triplemint.common.stock import KINDS, ProtocolName, StockSpec
 from triplemint.local_cluster import WEAK_POLICY, LocalCluster

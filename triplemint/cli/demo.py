@@ -15,7 +15,7 @@ from triplemint.cli import demo_program
 from triplemint.cli.options import Generator, generator_setting
 from triplemint.cli.output import LATTICE_CAVEAT, print_table, results, wait_for_jobs
 from triplemint.client import JsonObject
-from triplemint.client.party import Order
+from triplemint.client.node import Order
 from triplemint.client.records import succeeded
 from triplemint.common.errors import TriplemintError
 from triplemint.local_cluster import LocalCluster, spawn

@@ -21,7 +21,7 @@ from triplemint.client import JsonObject
 from triplemint.common.errors import TriplemintError, name_parties
 
 if TYPE_CHECKING:
-    from triplemint.client.party import Order
+    from triplemint.client.node import Order
 
 results = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 messages = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)

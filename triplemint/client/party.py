@@ -2,25 +2,22 @@
 
 import contextlib
 import os
-import re
 import signal
-import ssl
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from secrets import token_urlsafe
-from typing import Any, Self
-from urllib.parse import quote
+from typing import Any
 
 import httpx
 
 from triplemint.client import JsonObject
 from triplemint.client.audit import require_writable, write_transcript
-from triplemint.client.cluster_file import CLUSTER_FILE_VERSION, cluster_entry
+from triplemint.client.cluster_file import cluster_entry
 from triplemint.client.collections import Collections
+from triplemint.client.connection import idempotency_header, page_params, path_segment
 from triplemint.client.export import Export
+from triplemint.client.node import NodeClient, Order
 from triplemint.client.proposals import Proposals, output_names
 from triplemint.client.records import POLL_SECONDS, UNFINISHED, succeeded
 from triplemint.client.run import CallbackObserver, Observer, Run
@@ -30,22 +27,17 @@ from triplemint.common.errors import (
     InsufficientStock,
     InvalidInput,
     NotFound,
-    Timeout,
     TriplemintError,
     Unavailable,
     quoted,
 )
 from triplemint.common.party.folder import PartyFolder
-from triplemint.common.party.identity import Service
-from triplemint.common.party.names import number_of
 from triplemint.common.rest.client import (
-    client_options,
     raise_for_problem,
     read_trust,
-    safe_url,
     translate_transport_errors,
 )
-from triplemint.common.stock import DEFAULT_PROTOCOL, DEFAULT_TIMEOUT, NAME_PATTERN, Kind, StockSpec, stock_spec
+from triplemint.common.stock import DEFAULT_TIMEOUT, stock_spec
 from triplemint.online.cost import cost
 from triplemint.online.engine.parameters import as_texts
 from triplemint.online.export.request import export_request
@@ -56,69 +48,23 @@ from triplemint.online.proposals import DEFAULT_LIFETIME
 from triplemint.online.values import inputs_to_json, outputs_from_json
 from triplemint.signals import exiting_on
 
-__all__ = ["CLUSTER_FILE_VERSION", "UNFINISHED", "Order", "Party", "connect", "succeeded"]
-
 # Short, because a user who has pressed Ctrl-C is waiting for the prompt.
 _WITHDRAWAL_SECONDS = 15.0
 
 
-class Party:
+class Party(NodeClient):
     """A client for one party. Create it with `connect`. A failure raises a `TriplemintError`, which has a `code`.
 
     Where a method takes `**level`, that means `protocol`, `security` and `insecure`.
     """
 
-    def __init__(self, url: str | None, engine_url: str | None, token: str, trust: ssl.SSLContext | None = None):
-        if not re.fullmatch(r"[!-~]+", token):
-            raise InvalidInput("the token has spaces or other odd characters.", hint="copy it again from keys/token.")
-        urls: dict[Service, str | None] = {"node": url, "engine": engine_url}
-        self._trust = trust
-        self._services = {
-            service: httpx.Client(**client_options(safe_url(address), token, trust))
-            for service, address in urls.items()
-            if address
-        }
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        for service in self._services.values():
-            service.close()
-
-    @property
-    def id(self) -> int:
-        return int(self._identity["party"])
-
-    @property
-    def parties(self) -> int:
-        return int(self._identity["parties"])
-
-    @property
-    def names(self) -> list[str]:
-        """The names of all the parties, in the order of their numbers."""
-        return list(self._identity["names"])
-
-    @property
-    def fingerprint(self) -> str:
-        """The cluster's fingerprint, which auditors and contributors use to identify it."""
-        return str(self._identity["cluster"])
-
     @property
     def collections(self) -> Collections:
-        return Collections(partial(self._call, "engine"), _path_segment, self._number_of)
+        return Collections(partial(self._call, "engine"), path_segment, self._number_of)
 
     @property
     def proposals(self) -> Proposals:
-        return Proposals(self, partial(self._call, "engine"), _path_segment)
-
-    def order(self, count: int, *, idempotency_key: str | None = None, **options: Any) -> "Order":
-        """Start a job. `options` are the other fields of `POST /v1/jobs`, such as `kind` and `generator`."""
-        headers = {} if idempotency_key is None else _idempotency_header(idempotency_key)
-        return Order(self, [self._call("node", "POST", "jobs", json={"count": count, **options}, headers=headers)])
+        return Proposals(self, partial(self._call, "engine"), path_segment)
 
     def prepare(
         self,
@@ -131,7 +77,7 @@ class Party:
         priority: int = 0,
         start_at: str | None = None,
         **level: Any,
-    ) -> "Order":
+    ) -> Order:
         """Order the stock that is missing for `times` runs. If every party orders it, it is still made only once.
 
         That holds unless they name a `generator`, and order at the same moment. It applies only to new jobs.
@@ -150,61 +96,6 @@ class Party:
         for kind, count in shortfall(needs, spec, self.inventory()).items():
             jobs += jobs_making({kind: count}, spec, known) or self.order(count, kind=kind, **options).jobs
         return Order(self, jobs)
-
-    def plan(self, count: int, **options: Any) -> JsonObject:
-        """Return the batches that `order` would run with these arguments, without ordering anything."""
-        return self._call("node", "POST", "plans", json={"count": count, **options})
-
-    def jobs(self, limit: int = 100, before: str | None = None) -> list[JsonObject]:
-        return list(self._call("node", "GET", "jobs", params=_page_params(limit, before))["jobs"])
-
-    def job(self, id: str, wait: float = 0) -> JsonObject:
-        """Return a job, after waiting up to `wait` seconds for it to end."""
-        return self._call("node", "GET", f"jobs/{_path_segment(id)}", params={"wait": wait})
-
-    def cancel(self, id: str) -> JsonObject:
-        return self._call("node", "DELETE", f"jobs/{_path_segment(id)}")
-
-    def inventory(self) -> list[JsonObject]:
-        return list(self._call("node", "GET", "inventory")["pools"])
-
-    def discard(self, kind: str, *, count: int | None = None, **level: Any) -> JsonObject:
-        """Discard available stock from exactly one pool, at all parties. Return `discarded` and the `pools`."""
-        body = {"kind": kind, **level} | ({} if count is None else {"count": count})
-        return self._call("node", "POST", "inventory/discard", json=body)
-
-    def set_refill(
-        self, low: int, target: int, *, protocol: str = DEFAULT_PROTOCOL, kind: str = "triple", **options: Any
-    ) -> JsonObject:
-        """Refill a pool to `target` whenever it is below `low`. `options` are `security`, `insecure` and `priority`."""
-        body = {"low": low, "target": target, **options}
-        return self._call("node", "PUT", f"refills/{_path_segment(protocol)}/{_path_segment(kind)}", json=body)
-
-    def refills(self) -> list[JsonObject]:
-        return list(self._call("node", "GET", "refills")["refills"])
-
-    def remove_refill(self, *, protocol: str = DEFAULT_PROTOCOL, kind: str = "triple") -> JsonObject:
-        return self._call("node", "DELETE", f"refills/{_path_segment(protocol)}/{_path_segment(kind)}")
-
-    def create_token(self, name: str, scopes: list[str], **options: Any) -> JsonObject:
-        return self._call("node", "POST", "tokens", json={"name": name, "scopes": scopes, **options})
-
-    def tokens(self) -> list[JsonObject]:
-        return list(self._call("node", "GET", "tokens")["tokens"])
-
-    def revoke_token(self, name: str) -> JsonObject:
-        return self._call("node", "DELETE", f"tokens/{_path_segment(name)}")
-
-    def status(self) -> JsonObject:
-        return self._call("node", "GET", "status")
-
-    def overview(self, span: str = "1h") -> JsonObject:
-        """Return everything that the dashboard shows, with the history of the last `span`: 15m, 1h, 24h or 7d."""
-        return self._call("node", "GET", "overview", params={"span": span})
-
-    def resume(self) -> JsonObject:
-        """Accept jobs again after a failed check has halted them."""
-        return self._call("node", "POST", "resume")
 
     def compile(self, program: ProgramFunction | Program, params: Mapping[str, object] | None = None) -> Program:
         if isinstance(program, Program):
@@ -259,14 +150,14 @@ class Party:
         """
         _, body = self._submission(program, inputs, params, timeout, transcript, False, level)
         body |= {"note": note, "expires_in": expires_in, "allow_raw": output_names(allow_raw)}
-        return self._call("engine", "PUT", f"proposals/{_path_segment(name)}", json=body)
+        return self._call("engine", "PUT", f"proposals/{path_segment(name)}", json=body)
 
     def withdraw(self, name: str, idempotency_key: str | None = None) -> JsonObject:
         """Withdraw a computation unless it has started, and return it. Its `state` shows whether that worked.
 
         With `idempotency_key`, only the submission that had this key is withdrawn.
         """
-        path = f"computations/{_path_segment(name)}"
+        path = f"computations/{path_segment(name)}"
         params = {"unstarted": "true"} if idempotency_key is None else {"submission": idempotency_key}
         return self._call("engine", "DELETE", path, params=params, timeout=_WITHDRAWAL_SECONDS)
 
@@ -336,16 +227,16 @@ class Party:
     ) -> Run:
         """Check the inputs, and return the steps of `run` for a caller that shows progress. Nothing is ordered yet."""
         compiled, body = self._submission(program, inputs, params, timeout, transcript, refuse_transcript, level)
-        order = partial(self._top_up, stock_spec(**level), label=f"for {_path_segment(name)}")
+        order = partial(self._top_up, stock_spec(**level), label=f"for {path_segment(name)}")
         return Run(self, name, compiled, body, partial(self._send_submission, name, body), order if prepare else None)
 
     def transcript(self, name: str) -> bytes:
         """Return a computation's transcript. Every party has it if any party asked for one."""
-        return self._request("engine", "GET", f"computations/{_path_segment(name)}/transcript").content
+        return self._request("engine", "GET", f"computations/{path_segment(name)}/transcript").content
 
     def save_transcript(self, name: str, file: str | os.PathLike[str]) -> None:
         """Download a computation's transcript to a new file, without holding it in memory."""
-        client, path = self._service("engine"), f"/v1/computations/{_path_segment(name)}/transcript"
+        client, path = self._service("engine"), f"/v1/computations/{path_segment(name)}/transcript"
         with translate_transport_errors("engine", client.base_url), client.stream("GET", path) as response:
             if not response.is_success:
                 response.read()
@@ -362,7 +253,7 @@ class Party:
         """Open a live session in a `with` block, once every other party has too. It reserves stock as it needs it."""
         party, names, spec = self.id, self.names, stock_spec(**level)
         with (
-            dial(self._service("engine"), _path_segment(name), self._trust) as socket,
+            dial(self._service("engine"), path_segment(name), self._trust) as socket,
             Session(socket, party, names, spec).running(reserve or {}, timeout) as session,
         ):
             yield session
@@ -387,7 +278,7 @@ class Party:
         the `directory`, and the `items` that it holds, spares included. The other arguments are as for `run`.
         """
         request = export_request(triples=triples, bits=bits, inputs=inputs, inverses=inverses, timeout=timeout, **level)
-        connect = partial(dial, self._service("engine"), _path_segment(name), self._trust, "exports")
+        connect = partial(dial, self._service("engine"), path_segment(name), self._trust, "exports")
         order = partial(self._top_up, request.spec, label=f"for {name}") if prepare else None
         observer = on_progress if isinstance(on_progress, Observer) else CallbackObserver(on_progress)
         with exiting_on(signal.SIGTERM, signal.SIGHUP):
@@ -411,14 +302,14 @@ class Party:
 
     def computation(self, name: str, wait: float = 0) -> JsonObject:
         """Return a computation, after waiting up to `wait` seconds for it to end."""
-        return self._call("engine", "GET", f"computations/{_path_segment(name)}", params={"wait": wait})
+        return self._call("engine", "GET", f"computations/{path_segment(name)}", params={"wait": wait})
 
     def computations(self, limit: int = 100, before: str | None = None) -> list[JsonObject]:
-        return list(self._call("engine", "GET", "computations", params=_page_params(limit, before))["computations"])
+        return list(self._call("engine", "GET", "computations", params=page_params(limit, before))["computations"])
 
     def delete(self, name: str) -> JsonObject:
         """Cancel a computation that has not ended, or delete the result of one that has."""
-        return self._call("engine", "DELETE", f"computations/{_path_segment(name)}")
+        return self._call("engine", "DELETE", f"computations/{path_segment(name)}")
 
     def secrets(self) -> list[JsonObject]:
         """List the stored secrets of which this party has shares, sorted by name."""
@@ -430,16 +321,12 @@ class Party:
         return found
 
     def secret(self, name: str) -> JsonObject:
-        return self._call("engine", "GET", f"secrets/{_path_segment(name)}")
+        return self._call("engine", "GET", f"secrets/{path_segment(name)}")
 
     def delete_secret(self, name: str, version: int | None = None) -> JsonObject:
         """Erase this party's shares of a stored secret, or of one version of it."""
         params = {} if version is None else {"version": version}
-        return self._call("engine", "DELETE", f"secrets/{_path_segment(name)}", params=params)
-
-    def _top_up(self, spec: StockSpec, needs: Mapping[Kind, int], **scheduling: Any) -> list[JsonObject]:
-        body = {**spec.model_dump(), "needs": needs, **scheduling}
-        return list(self._call("node", "POST", "top-ups", json=body)["jobs"])
+        return self._call("engine", "DELETE", f"secrets/{path_segment(name)}", params=params)
 
     def _submission(
         self,
@@ -462,58 +349,13 @@ class Party:
         return compiled, body
 
     def _send_submission(self, name: str, body: JsonObject, idempotency_key: str) -> JsonObject:
-        headers = _idempotency_header(idempotency_key)
-        send = partial(self._call, "engine", "PUT", f"computations/{_path_segment(name)}", json=body, headers=headers)
+        headers = idempotency_header(idempotency_key)
+        send = partial(self._call, "engine", "PUT", f"computations/{path_segment(name)}", json=body, headers=headers)
         try:
             return send()
         except Unavailable:
             # The engine may have accepted it and only the response was lost. The key makes a retry safe.
             return send()
-
-    @cached_property
-    def _identity(self) -> JsonObject:
-        return self._call("node" if "node" in self._services else "engine", "GET", "party")
-
-    def _number_of(self, party: int | str) -> int:
-        return number_of(party, self.names) if isinstance(party, str) else party
-
-    def _service(self, service: Service) -> httpx.Client:
-        if service not in self._services:
-            variable = "TRIPLEMINT_URL" if service == "node" else "TRIPLEMINT_ENGINE_URL"
-            raise InvalidInput(f"the address of this party's {service} is not known.", hint=f"set {variable}.")
-        return self._services[service]
-
-    def _call(self, service: Service, method: str, path: str, **options: Any) -> JsonObject:
-        return dict(self._request(service, method, path, **options).json())
-
-    def _request(self, service: Service, method: str, path: str, **options: Any) -> httpx.Response:
-        client = self._service(service)
-        wait = options.get("params", {}).get("wait", 0)
-        options.setdefault("timeout", httpx.Timeout((client.timeout.read or 0) + wait, connect=client.timeout.connect))
-        with translate_transport_errors(service, client.base_url):
-            return raise_for_problem(client.request(method, f"/v1/{path}", **options))
-
-
-@dataclass
-class Order:
-    """Jobs that were ordered together. `jobs` is empty if no stock was missing."""
-
-    party: Party
-    jobs: list[JsonObject]
-
-    def wait(
-        self, timeout: float | None = None, on_progress: Callable[[list[JsonObject]], None] = lambda jobs: None
-    ) -> list[JsonObject]:
-        """Wait until all the jobs have succeeded. Raise the error of the first that fails or is cancelled."""
-        started = time.monotonic()
-        while True:
-            on_progress(self.jobs)
-            unfinished = [job for job in self.jobs if job["state"] in UNFINISHED or not succeeded(job)]
-            if not unfinished:
-                return self.jobs
-            if timeout is not None and time.monotonic() - started > timeout:
-                raise Timeout(f"job {unfinished[0]['id']} has not ended within {timeout:g} s.", hint="it continues.")
-            self.jobs = [self.party.job(job["id"], POLL_SECONDS if job is unfinished[0] else 0) for job in self.jobs]
 
 
 def connect(
@@ -549,20 +391,3 @@ def connect(
             "or set TRIPLEMINT_URL, TRIPLEMINT_ENGINE_URL and TRIPLEMINT_TOKEN.",
         )
     return Party(url, engine_url, token.strip(), read_trust())
-
-
-def _idempotency_header(key: str) -> dict[str, str]:
-    if not re.fullmatch(r"[!-~]{1,255}", key):
-        raise InvalidInput("this cannot be an idempotency key.", hint="use up to 255 ASCII characters, no spaces.")
-    return {"Idempotency-Key": key}
-
-
-def _page_params(limit: int, before: str | None) -> JsonObject:
-    return {"limit": limit} if before is None else {"limit": limit, "before": _path_segment(before)}
-
-
-def _path_segment(name: str) -> str:
-    if not isinstance(name, str) or not re.fullmatch(NAME_PATTERN, name):
-        hint = "use up to 128 letters, digits and . _ -, starting with a letter or digit."
-        raise InvalidInput(f"{str(name)[:140]!r} cannot be a name or an id.", hint=hint)
-    return quote(name)

@@ -43,7 +43,7 @@ def everything(p):
 def functions(p):
     x = p.input("x", 1, 2, tm.Fixed(4, 2))
     p.output("a", tm.log(x) + tm.exp(x) + tm.sigmoid(x) + 1.5**x)
-    p.output("b", np.argsort(x) + p.laplace((), 0.01))
+    p.output("b", np.argsort(x) + p.laplace(2, 0.01))
 
 
 def document_of(*operations):

@@ -4,7 +4,6 @@ from triplemint.cli import options as opt
 from triplemint.cli.account import print_account
 from triplemint.cli.output import print_json
 from triplemint.cli.program_loader import load_program
-from triplemint.cli.simulate import named_party
 from triplemint.common.errors import InvalidInput, quoted, suggestion
 from triplemint.common.party.names import count_and_names
 from triplemint.common.protocols import min_parties, require_fit
@@ -30,7 +29,7 @@ def explain(
     level = stock_spec(protocol=protocol, security=security)
     me = opt.parse_party(target.party) if target.party else None
     given = None if parties is None else opt.parse_parties(parties)
-    if given is None and (client := named_party(target)):
+    if given is None and (client := target.connect_if_named()):
         given, me = tuple(client.names), None if target.cluster and me is None else client.id
     compiled = load_program(program, param, given)
     if given:

@@ -2,10 +2,11 @@
 
 import functools
 import inspect
+import os
 import re
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
@@ -79,6 +80,12 @@ class Target:
         if self.party is not None and not (self.cluster or self.folder):
             raise InvalidInput("--party was given without --cluster.", hint="add --cluster FILE.")
         return connect(self.cluster or self.folder, parse_party(self.party) if self.party else None)
+
+    def connect_if_named(self) -> "Party | None":
+        """Connect to any party of the cluster that was named, for a command that can also do without one."""
+        if self.cluster or self.folder or os.environ.get("TRIPLEMINT_TOKEN"):
+            return replace(self, party=self.party or ("1" if self.cluster else None)).connect()
+        return None
 
     def party_folder(self) -> PartyFolder:
         """Open the party's folder, for a command that works on its files and not through its services."""

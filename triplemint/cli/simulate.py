@@ -2,8 +2,7 @@
 
 import contextlib
 import linecache
-import os
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -38,7 +37,6 @@ from triplemint.online.program import Program
 
 if TYPE_CHECKING:
     from triplemint.cli.estimate import Estimate
-    from triplemint.client.party import Party
 
 _LINES_SHOWN = 10
 _CHARACTERS_SHOWN = 70
@@ -133,23 +131,17 @@ def _collection_needs(program: Program, level: StockSpec) -> dict[str, object]:
     return {"collections": collection_needs(program, level)} if program.collections else {}
 
 
-def named_party(target: opt.Target) -> "Party | None":
-    if target.cluster or target.folder or os.environ.get("TRIPLEMINT_TOKEN"):
-        return replace(target, party=target.party or ("1" if target.cluster else None)).connect()
-    return None
-
-
 def _parties(option: str | None, target: opt.Target) -> Parties | None:
     """Return the parties of --parties, or else those of the cluster, if one was named."""
     if option is not None:
         return opt.parse_parties(option)
-    return party.names if (party := named_party(target)) else None
+    return party.names if (party := target.connect_if_named()) else None
 
 
 def _cluster_generator(target: opt.Target) -> str:
     """Return `lattice` if a cluster was named, and its node says that every party has chosen it."""
     with contextlib.suppress(TriplemintError):
-        if (party := named_party(target)) and not party.status()["without_lattice"]:
+        if (party := target.connect_if_named()) and not party.status()["without_lattice"]:
             return "lattice"
     return "paillier"
 

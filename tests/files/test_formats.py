@@ -42,6 +42,7 @@ def test_a_workbook_gives_what_was_typed_wherever_the_table_stands(files):
     assert files.read(taking_table(), misstated, ".xlsx") == TABLE
 
 
+@pytest.mark.soak
 def test_other_sheets_may_have_a_formatted_cell_in_their_last_row(files):
     book, stream = openpyxl.load_workbook(io.BytesIO(workbook(Staff=ROWS, A=[], B=[]))), io.BytesIO()
     for name in "AB":

@@ -120,9 +120,8 @@ def test_another_version_is_refused():
 
 
 @pytest.mark.usefixtures("masks_must_cover")
-@pytest.mark.parametrize(
-    "function", [everything, pytest.param(functions, marks=pytest.mark.soak)], ids=lambda f: f.name
-)
+@pytest.mark.parametrize("function", [everything, functions], ids=lambda f: f.name)
+@pytest.mark.soak
 def test_a_damaged_program_is_refused_or_else_runs(function):
     original, rng, accepted = function.compile().to_json(), random.Random(0), 0
     for _ in range(200):

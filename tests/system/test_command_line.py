@@ -134,6 +134,7 @@ def test_every_name_that_the_package_offers_is_there():
     assert not hasattr(tm, "simulat")
 
 
+@pytest.mark.soak
 def test_the_benchmark_reports_ratios_to_a_yardstick():
     figures = Command("bench", "--parties", 2, "--count", 30, "--json").finish().json
 

@@ -62,6 +62,7 @@ def test_two_parties_make_every_kind_in_every_way_and_what_both_ask_for_is_made_
         assert_triples_are_right(cluster, 4, insecure=True)
 
 
+@pytest.mark.soak
 def test_nine_parties_make_triples_and_compute(tmp_path):
     with running(tmp_path, 9) as cluster:
         make(cluster, 4, party=9, **QUICK)

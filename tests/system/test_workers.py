@@ -59,6 +59,7 @@ def test_a_job_runs_through_redis_even_after_it_was_emptied_and_garbled_and_the_
         eventually(lambda: "broker of party 1" in client.job(job["id"])["waiting"])
 
 
+@pytest.mark.soak
 def test_batches_run_side_by_side_only_when_every_party_has_the_workers_and_a_cancel_stops_them(tmp_path):
     with running(tmp_path, 2) as cluster:
         client = cluster.client(1)

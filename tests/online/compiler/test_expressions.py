@@ -77,6 +77,7 @@ def test_an_expression_of_any_types_and_sizes_is_right_or_null_or_refused(start)
     assert check_against_exact_values(range(start, start + 100))["right"] > 0.94
 
 
+@pytest.mark.soak
 def test_expressions_stay_right_at_a_security_level_whose_masks_fill_much_of_the_field():
     assert check_against_exact_values(range(300, 400), security=100)["right"] > 0.8
 

@@ -84,6 +84,7 @@ def test_a_thousand_scalar_comparisons_take_the_rounds_of_one_and_of_their_masks
     assert (many.rounds, many.check_rounds) == (one.rounds + 2, one.check_rounds + 2)
 
 
+@pytest.mark.soak
 def test_a_hundred_thousand_operations_compile_into_few_rounds():
     @tm.program
     def long(p):

@@ -14,7 +14,6 @@ from triplemint.common.errors import InvalidInput, quoted, suggestion
 from triplemint.common.stock import NAME_PATTERN
 from triplemint.online.compiler.circuit import Circuit, Precision
 from triplemint.online.compiler.collection_inputs import COLUMN, secret_names
-from triplemint.online.compiler.exact import arrays
 from triplemint.online.compiler.exact.arrays import Array, constant
 from triplemint.online.compiler.inputs import lower_input
 from triplemint.online.compiler.operations import PARAMETERISED, ROW_WISE, SIMPLE, apply
@@ -278,9 +277,7 @@ class Lowering:
         self.stores[name] = Layout(value.shape, dtype_of(value))
         _check_secret_limits(self.stores, "stored")
         self._stored.append(StoredWire(name, value.numerator.wire.as_secret()))
-        if value.undefined is not None:
-            total = arrays.sum_over(value.undefined, range(len(value.undefined.shape)))
-            self._undefined_stores = undefined.union(self._undefined_stores, total)
+        self._undefined_stores = undefined.union(self._undefined_stores, undefined.any_null(value.undefined))
 
     def _constant(self, fields: ObjectReader) -> Value:
         shape, values = fields.shape(), fields.wide_integers("values")

@@ -9,7 +9,7 @@ import math
 
 from triplemint.common.algebra.field import P
 from triplemint.common.mpc.hashing import digest
-from triplemint.online.compiler.exact import arithmetic, logic
+from triplemint.online.compiler.exact import arithmetic, arrays, logic
 from triplemint.online.compiler.exact.arrays import Array
 
 NullCount = Array | None
@@ -30,6 +30,11 @@ def union(*counts: NullCount) -> NullCount:
         if count is not None and count.high and count.size:
             total = count if total is None else arithmetic.add(total, count)
     return total if total is None or total.high <= _LARGEST_COUNT else logic.not_(defined(total))
+
+
+def any_null(nulls: NullCount) -> NullCount:
+    """Return a scalar count that is nonzero if any of these is."""
+    return nulls and union(arrays.sum_over(nulls, range(len(nulls.shape))))
 
 
 def only_where(bits: Array, nulls: NullCount) -> NullCount:

@@ -13,7 +13,7 @@ from triplemint.online.compiler.circuit import Wire
 from triplemint.online.compiler.exact.arrays import Array
 from triplemint.online.compiler.exact.bits import exact_shift, is_zero
 from triplemint.online.compiler.real import structure
-from triplemint.online.compiler.real.undefined import only_where, union
+from triplemint.online.compiler.real.undefined import any_null, only_where, union
 from triplemint.online.compiler.real.value import Value, require_bits
 from triplemint.online.compiler.tables import networks
 from triplemint.online.compiler.tables.columns import Combination, Term, UniqueKey
@@ -27,7 +27,7 @@ from triplemint.online.compiler.tables.ordering import (
     words_of,
 )
 from triplemint.online.compiler.tables.ownership import Ownership, Part
-from triplemint.online.compiler.tables.row_maps import RowMap, any_null
+from triplemint.online.compiler.tables.row_maps import RowMap
 
 
 def lookup(

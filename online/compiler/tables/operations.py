@@ -8,6 +8,7 @@ from triplemint.common.errors import InvalidInput, quoted, suggestion
 from triplemint.online.compiler.circuit import Circuit, Wire
 from triplemint.online.compiler.exact.arrays import Array
 from triplemint.online.compiler.operations import apply
+from triplemint.online.compiler.real.undefined import any_null
 from triplemint.online.compiler.real.value import Value, from_integers, require_bits, typed
 from triplemint.online.compiler.tables.columns import VALID, Term
 from triplemint.online.compiler.tables.encoding import EnteredTable, number_type
@@ -15,7 +16,7 @@ from triplemint.online.compiler.tables.joining import lookup
 from triplemint.online.compiler.tables.networks import Network
 from triplemint.online.compiler.tables.ordering import sort_rows
 from triplemint.online.compiler.tables.ownership import Ownership, Part
-from triplemint.online.compiler.tables.row_maps import RowMap, any_null, compaction
+from triplemint.online.compiler.tables.row_maps import RowMap, compaction
 from triplemint.online.compiler.tables.selection import order_statistic
 from triplemint.online.io.dtypes import Bit, Category, Fixed, KeyType, cell_type, column_type_from_json
 from triplemint.online.io.json_fields import ObjectReader

@@ -9,14 +9,14 @@ from triplemint.common.algebra.field import Vector
 from triplemint.common.errors import InvalidInput
 from triplemint.online.compiler.circuit import Overflow, Wire
 from triplemint.online.compiler.exact import arrays, quotients, rounding
-from triplemint.online.compiler.real.undefined import NullCount, only_where, union
+from triplemint.online.compiler.real.undefined import NullCount, any_null, only_where, union
 from triplemint.online.compiler.real.value import Value, require_bits, require_numbers
 from triplemint.online.compiler.tables import networks
 from triplemint.online.compiler.tables.columns import VALID, Combination
 from triplemint.online.compiler.tables.encoding import EnteredTable
 from triplemint.online.compiler.tables.networks import Network, Run
 from triplemint.online.compiler.tables.ownership import Ownership
-from triplemint.online.compiler.tables.row_maps import RowMap, any_null, compaction
+from triplemint.online.compiler.tables.row_maps import RowMap, compaction
 from triplemint.online.io.shapes import varies_along
 
 # The tables whose rows make up some keys, each with the network that its owner has set.

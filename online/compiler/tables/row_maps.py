@@ -12,7 +12,7 @@ from triplemint.online.compiler.exact import arrays
 from triplemint.online.compiler.exact.arrays import Array
 from triplemint.online.compiler.exact.bits import decompose
 from triplemint.online.compiler.exact.quotients import Quotient
-from triplemint.online.compiler.real.undefined import NullCount, only_where, union
+from triplemint.online.compiler.real.undefined import NullCount, any_null, only_where, union
 from triplemint.online.compiler.real.value import Value, require_bits
 from triplemint.online.compiler.tables import networks
 from triplemint.online.compiler.tables.networks import Network
@@ -111,11 +111,6 @@ def moved_rows(value: Value, move: Callable[[Array], Array]) -> Value:
     moved = Quotient(move(q.numerator), q.denominator and companion(q.denominator), q.known)
     error, nulls = value.error and value.error.rearranged(companion), value.undefined and companion(value.undefined)
     return Value(moved, value.frac_bits, error, nulls, value.root, value.nonnegative)
-
-
-def any_null(nulls: NullCount) -> NullCount:
-    """Return a scalar count that is nonzero if any of these is."""
-    return nulls and union(arrays.sum_over(nulls, range(len(nulls.shape))))
 
 
 def compaction(valid: Wire) -> RowMap:
